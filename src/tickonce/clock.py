@@ -1,6 +1,7 @@
-"""The store's time, as seen from this process. The local wall clock is never read."""
+"""Every reading of time that decides something. The local wall clock is never read."""
 
-from time import monotonic
+import time
+from collections.abc import Callable
 from typing import Final
 
 DRIFT: Final = 0.2
@@ -8,7 +9,13 @@ DRIFT: Final = 0.2
 
 
 class StoreClock:
-    """Bounds the store's time by its answers: each was read between a request and its reply."""
+    """This process's monotonic time, and the store's time.
+
+    The store reads its time between a request and its reply, so each answer bounds the difference between the two.
+    """
+
+    monotonic: Callable[[], float] = staticmethod(time.monotonic)
+    sleep: Callable[[float], None] = staticmethod(time.sleep)
 
     def __init__(self) -> None:
         # The store's time minus the monotonic clock lies between two bounds, as of a monotonic time.
@@ -16,7 +23,7 @@ class StoreClock:
 
     def observe(self, now: int, sent: float) -> None:
         """Take in the time that came with an answer, for a request sent at monotonic time `sent`."""
-        received = monotonic()
+        received = self.monotonic()
         low, high = now - received * 1000, now + 1 - sent * 1000
         old_low, old_high, as_of = self._bounds
         drift = (received - as_of) * DRIFT
@@ -29,15 +36,15 @@ class StoreClock:
     @property
     def is_fresh(self) -> bool:
         low, high, as_of = self._bounds
-        return monotonic() - as_of < 2 and high - low < 50
+        return self.monotonic() - as_of < 2 and high - low < 50
 
     def now(self) -> int:
         """A time that the store's clock has reached."""
-        return int(self._bounds[0] + monotonic() * 1000)
+        return int(self._bounds[0] + self.monotonic() * 1000)
 
     def ceiling(self) -> int:
         """A time that the store's clock has not passed, from which a delay can be counted."""
-        return int(self._bounds[1] + monotonic() * 1000) + 1
+        return int(self._bounds[1] + self.monotonic() * 1000) + 1
 
-    def seconds_until(self, time: int) -> float:
-        return (time - self._bounds[0]) / 1000 - monotonic()
+    def seconds_until(self, moment: int) -> float:
+        return (moment - self._bounds[0]) / 1000 - self.monotonic()

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
-from time import monotonic, sleep
 from typing import Final, TypeVar
 
 from msgspec import MsgspecError, json
@@ -47,7 +46,7 @@ class Ledger:
 
     def call(self, operation: Callable[[bool], Answer], patience: Patience | None = None) -> Answer:
         """Call `operation(replay)` until the store answers or patience runs out."""
-        patience = patience or partial(_client_patience, monotonic())
+        patience = patience or partial(_client_patience, self.clock, self.clock.monotonic())
         failures = 0
         while True:
             try:
@@ -73,11 +72,11 @@ class Ledger:
         return self.clock.ceiling() + delay if delay else now
 
     def _ask_time(self, _: bool) -> None:
-        sent = monotonic()
+        sent = self.clock.monotonic()
         self.clock.observe(self.store.now(), sent)
 
     def lanes(self) -> Lanes:
-        sent = monotonic()
+        sent = self.clock.monotonic()
         lanes = self.ask(lambda store, namespace: store.lanes(namespace))
         self.clock.observe(lanes.now, sent)
         return lanes
@@ -120,7 +119,7 @@ class Ledger:
         op = new_op()
 
         def commit(replay: bool) -> dict[RecordId, Record | None]:
-            sent = monotonic()
+            sent = self.clock.monotonic()
             committed = self.store.commit(self.namespace, op, changes, replay=replay)
             if not replay:
                 self.clock.observe(committed.now, sent)
@@ -170,12 +169,12 @@ class Ledger:
         return bool(self.rewrite({CONTROL: rewrite}))
 
 
-def _client_patience(began: float, error: Exception, failures: int) -> bool:
+def _client_patience(clock: StoreClock, began: float, error: Exception, failures: int) -> bool:
     # One slow failure still gets a replay, but never one that the store may no longer recognise.
     limit = CLIENT_PATIENCE if failures else REPLAY_WINDOW / 2000
-    if not isinstance(error, StoreUnavailable) or monotonic() - began > limit:
+    if not isinstance(error, StoreUnavailable) or clock.monotonic() - began > limit:
         return False
-    sleep(min(0.1 * failures, 0.5))
+    clock.sleep(min(0.1 * failures, 0.5))
     return True
 
 

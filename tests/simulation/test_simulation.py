@@ -5,7 +5,6 @@ The examples are the same on every run. `TICKONCE_SIMULATIONS=5000` tries that m
 
 import logging
 import os
-import sys
 from collections import Counter
 
 import pytest
@@ -48,9 +47,6 @@ def simulate(release, steps):
     world = World(release)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(logging.getLogger("tickonce"), "disabled", True)
-        for name, module in list(sys.modules.items()):
-            if name.startswith(("tickonce.worker.", "tickonce.ledger")) and hasattr(module, "monotonic"):
-                patch.setattr(module, "monotonic", lambda: world.now / 1000)
         try:
             world.boot(0)
             for step in steps:

@@ -14,6 +14,8 @@ class VirtualClock(StoreClock):
 
     def __init__(self, time: int) -> None:
         self.time = time
+        self.monotonic = lambda: self.time / 1000
+        self.sleep = lambda seconds: None
 
     def observe(self, now: int, sent: float) -> None:
         """Learn nothing from an answer."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from functools import partial
 from threading import Condition, Lock
-from time import monotonic
 from typing import TYPE_CHECKING, Final
 
 from msgspec import json
@@ -71,7 +70,7 @@ class Claimer:
             self._changed.notify()
 
     def hold_off(self, seconds: float) -> None:
-        self._not_before = monotonic() + seconds
+        self._not_before = self._worker.ledger.clock.monotonic() + seconds
 
     def claim_forever(self) -> None:
         while shares := self._wait_for_work():
@@ -101,7 +100,7 @@ class Claimer:
     def _may_claim(self) -> bool:
         """What we hold comes first: claiming while its commits or renewals lag would take over our own runs."""
         worker = self._worker
-        if committer.ACTIVITY in worker.reporter.failing or monotonic() < self._not_before:
+        if committer.ACTIVITY in worker.reporter.failing or self._worker.ledger.clock.monotonic() < self._not_before:
             return False
         runs = worker.runs
         uncommitted = len(runs.live) - len(runs.launched)
@@ -121,7 +120,7 @@ class Claimer:
 
         def claim(replay: bool) -> Claimed:
             nonlocal sent
-            sent = monotonic()
+            sent = self._worker.ledger.clock.monotonic()
             # After an outage, only ask what the lost claim got. No record has this control version.
             expected = "?" if replay else version
             return ledger.store.claim(ledger.namespace, op, wants, worker.settings.lease, expected, replay=replay)
@@ -137,7 +136,9 @@ class Claimer:
             by_lane[lane].append(record)
         for lane, wake in claimed.wakes.items():
             if wake <= claimed.now and len(by_lane[lane]) < limits[lane]:
-                claimed.wakes[lane] = ledger.clock.now() + max(CONTENDED_WAIT, round((monotonic() - sent) * 1000))
+                claimed.wakes[lane] = ledger.clock.now() + max(
+                    CONTENDED_WAIT, round((self._worker.ledger.clock.monotonic() - sent) * 1000)
+                )
         self.note(claimed.wakes)
         self._start([(share, marks[share[0]], by_lane[share[0]]) for share in shares], claimed.now, sent)
         if claimed.control != version:
@@ -155,7 +156,7 @@ class Claimer:
 
     def _start(self, lanes: list[tuple[Share, Mark, list[Record]]], now: int, sent: float) -> None:
         worker = self._worker
-        deadline, patience = worker.leases.deadline_from(sent), monotonic() + AHEAD_PATIENCE
+        deadline, patience = worker.leases.deadline_from(sent), self._worker.ledger.clock.monotonic() + AHEAD_PATIENCE
         ready: list[Holding] = []
         to_commit: list[Holding] = []
         parked: list[Change] = []

@@ -1,7 +1,6 @@
 """A handler's own writes, which go through only while its run holds the lease."""
 
 from collections.abc import Callable
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from msgspec import Raw
@@ -37,7 +36,11 @@ class Fence(RunControl):
     def cancellation(self) -> Status | None:
         holding = self.holding
         # A process that has just thawed must not wait for its watchdog to be scheduled.
-        if holding.cancellation is None and not holding.settled and monotonic() >= holding.deadline:
+        if (
+            holding.cancellation is None
+            and not holding.settled
+            and self.worker.ledger.clock.monotonic() >= holding.deadline
+        ):
             self.worker.runs.cancel([holding], "lost")
         holding.noticed = holding.cancellation is not None
         return holding.cancellation

@@ -4,7 +4,7 @@ These are two threads, so that a renewal that hangs cannot delay the cancellatio
 """
 
 from threading import Event
-from time import monotonic, sleep
+from time import sleep
 from typing import TYPE_CHECKING, Final
 
 from tickonce.ledger import in_batches
@@ -25,7 +25,7 @@ class Leases:
     def __init__(self, worker: "Worker") -> None:
         self._worker = worker
         self._lease = worker.settings.lease / 1000
-        self._renewed_at = monotonic()
+        self._renewed_at = self._worker.ledger.clock.monotonic()
         self._next_check = float("inf")
         self._check_sooner = Event()
 
@@ -34,17 +34,17 @@ class Leases:
 
     @property
     def are_current(self) -> bool:
-        return monotonic() < self.deadline_from(self._renewed_at)
+        return self._worker.ledger.clock.monotonic() < self.deadline_from(self._renewed_at)
 
     def renew_forever(self) -> None:
         worker = self._worker
         pause = self._lease / 4
         while not worker.closed.wait(pause):
-            began = monotonic()
+            began = self._worker.ledger.clock.monotonic()
             try:
                 self._renew()
                 self._renewed_at = began
-                pause = max(0, began + self._lease / 4 - monotonic())
+                pause = max(0, began + self._lease / 4 - self._worker.ledger.clock.monotonic())
             except Exception as error:
                 worker.reporter.failed(ACTIVITY, error)
                 pause = worker.retry_pause
@@ -56,7 +56,7 @@ class Leases:
         locked = locked_by_handlers(ledger, held)
         for holdings in in_batches([each for each in held if each not in locked]):
             leases = [(each.draft.job, each.draft.record_key, each.draft.token) for each in holdings]
-            sent = monotonic()
+            sent = self._worker.ledger.clock.monotonic()
             lost = set(ledger.store.renew(ledger.namespace, leases, worker.settings.lease))
             deadline = self.deadline_from(sent)
             for holding, (job, key, _) in zip(holdings, leases, strict=True):
@@ -76,7 +76,7 @@ class Leases:
         while not self._worker.closed.is_set():
             self._next_check = float("inf")
             self._check_sooner.clear()
-            now = monotonic()
+            now = self._worker.ledger.clock.monotonic()
             next_check = now + self._lease / 2
             runs.withdraw([each for each in list(runs.launched) if not each.started_at and each.time_limit <= now])
             for holding in list(runs.launched):
@@ -94,7 +94,7 @@ class Leases:
                         next_check = min(next_check, holding.deadline)
                 next_check = min(next_check, holding.time_limit)
             self._next_check = next_check
-            self._check_sooner.wait(next_check - monotonic())
+            self._check_sooner.wait(next_check - self._worker.ledger.clock.monotonic())
             sleep(0.005)  # a burst of runs with timeouts would otherwise have us scan for each
 
     def close(self) -> None:

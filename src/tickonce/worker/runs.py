@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from math import inf
 from threading import Lock
-from time import monotonic
 from typing import TYPE_CHECKING, Final
 
 from tickonce.errors import Cancelled
@@ -91,7 +90,7 @@ class Runs:
             return None
         worker, attempt = self._worker, holding.attempt
         assert attempt is not None
-        now = monotonic()
+        now = self._clock.monotonic()
         if worker.stopping or now >= holding.deadline or holding.cancellation or attempt.aborted:
             self._end_unstarted(holding, "aborted" if attempt.aborted else holding.cancellation)
             return None
@@ -154,7 +153,7 @@ class Runs:
                 self._end_unstarted(holding, status)
                 continue
             if status in ("timed_out", "aborted") and not holding.winding_down:
-                holding.time_limit = monotonic() + WIND_DOWN[holding.definition.pool]
+                holding.time_limit = self._clock.monotonic() + WIND_DOWN[holding.definition.pool]
                 holding.winding_down = True
                 self._worker.leases.watch(holding.time_limit)
             if is_first:

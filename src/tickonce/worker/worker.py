@@ -112,7 +112,7 @@ class Worker:
     def healthy(self) -> bool:
         if self.stopping or self._answered_at is None or self.reporter.failing - {scout.LISTENING}:
             return False
-        return monotonic() - self._answered_at < self.settings.poll / 1000 + 3
+        return self.ledger.clock.monotonic() - self._answered_at < self.settings.poll / 1000 + 3
 
     def look_again(self) -> None:
         """Act on a change in this process: a new job or a local pause."""
@@ -120,7 +120,7 @@ class Worker:
 
     def answered(self, activity: str) -> None:
         """Note that the store has answered."""
-        now = monotonic()
+        now = self.ledger.clock.monotonic()
         silence = 0 if self._answered_at is None else now - self._answered_at
         if silence > self.settings.lease / 2000 + self.settings.poll / 1000 or activity in self.reporter.failing:
             # Leases may have run out only because the store was away. Let their holders get back to it first.
