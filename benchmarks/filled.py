@@ -15,8 +15,8 @@ from benchmarks.bench import Bench
 from benchmarks.contenders import NATIVE_STORES, OURS, Contender
 from benchmarks.process import Failed, spawn
 from tickonce import Scheduler, cron
-from tickonce.ledger import BATCH_RECORDS, new_op
-from tickonce.policy.model import Entry
+from tickonce.cluster.namespace import BATCH_RECORDS, new_op
+from tickonce.policy.formats import Entry
 from tickonce.stores import ABSENT, Change, Record, Row
 
 HOUR: Final = 3_600_000

@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from tickonce.declaring import JobOptions
+from tickonce.api.declaring import JobOptions
 
 NAMESPACE: Final = "chaos"
 ONE_SHOTS: Final = "one-shot"

@@ -1,6 +1,8 @@
 """Scheduled work for apps with many replicas: each tick runs on one of them."""
 
-from tickonce.declaring import JobOptions, Jobs
+from tickonce.api.declaring import JobOptions, Jobs
+from tickonce.api.jobs import Job, StoredJob
+from tickonce.api.scheduler import Scheduler
 from tickonce.errors import (
     Cancelled,
     CommandFailed,
@@ -25,10 +27,8 @@ from tickonce.events import (
     RunSucceeded,
     SchedulerError,
 )
-from tickonce.jobs import Job, StoredJob
+from tickonce.registry.settings import Retention
 from tickonce.run import Run
-from tickonce.scheduler import Scheduler
-from tickonce.settings import Retention
 from tickonce.stores import Store
 from tickonce.timetables import Timetable, at, cron, daily, every, hourly, monthly, quarterly, weekly, yearly
 from tickonce.version import VERSION

@@ -1,9 +1,9 @@
 """One sentence on what a job is doing, or on why it is not running."""
 
+from tickonce.api.jobs import Job
+from tickonce.api.scheduler import Scheduler
 from tickonce.errors import InvalidValue, NotFound
-from tickonce.jobs import Job
-from tickonce.policy.rules import suggest
-from tickonce.scheduler import Scheduler
+from tickonce.values.checks import suggest
 from tickonce.views import JobInfo, WorkerInfo
 from tickonce.wording import length, outcome, relative
 
@@ -27,7 +27,7 @@ def why(scheduler: Scheduler, job: str, key: str = "") -> str:
 
 
 def find_job(scheduler: Scheduler, name: str, *, recent: int = 1) -> JobInfo:
-    """Give a stored job, or raise `NotFound` with the name that was probably meant."""
+    """Return a stored job, or raise `NotFound` with the name that was probably meant."""
     for info in scheduler.jobs([name], recent=recent):
         return info
     if isinstance(scheduler[name], Job):
@@ -56,7 +56,7 @@ def refuse_forgotten_key(scheduler: Scheduler, job: JobInfo, option: str) -> Non
 
 
 class _Diagnosis:
-    """Each check gives the end of the sentence, or None if it has nothing to say."""
+    """Each check returns the end of the sentence, or None if it has nothing to say."""
 
     def __init__(self, scheduler: Scheduler, job: JobInfo, key: str) -> None:
         self._scheduler, self._job, self._key = scheduler, job, key

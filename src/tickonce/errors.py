@@ -37,7 +37,7 @@ class UnreadableRecord(TickonceError):
 
 
 class Cancelled(TickonceError):
-    """Raised by `Run.check()` once the run has timed out, been aborted or lost its lease."""
+    """Announced by `Run.check()` once the run has timed out, been aborted or lost its lease."""
 
 
 class LeaseLost(Cancelled):

@@ -80,7 +80,7 @@ class Hooks:
 
 
 class Hookable:
-    """Gives `Scheduler` and `Job` their `on`."""
+    """Returns `Scheduler` and `Job` their `on`."""
 
     _hooks: Hooks
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Raw, json
 
-from tickonce.aio import blocking
 from tickonce.errors import Cancelled, InvalidValue, LeaseLost
-from tickonce.payloads import encode_payload
 from tickonce.policy.draft import Draft
-from tickonce.policy.model import Attempt, Cause, Status
+from tickonce.policy.formats import Attempt, Cause, Status
 from tickonce.policy.starts import previous_tick
-from tickonce.times import from_ms, to_ms, zone
+from tickonce.values.aio import blocking
+from tickonce.values.payloads import encode_payload
+from tickonce.values.times import from_ms, to_ms, zone
 
 _WHY_CANCELLED = {
     "timed_out": "ran past its timeout",
@@ -51,12 +51,12 @@ class RunControl(ABC):
 class Run:
     """One attempt at a tick. A handler gets it by having a parameter named `run`."""
 
-    __slots__ = ("_attempt", "_control", "_draft", "_state", "_watermark")
+    __slots__ = ("_attempt", "_draft", "_state", "_watermark", "control")
 
     def __init__(self, draft: Draft, attempt: Attempt, control: RunControl) -> None:
         self._draft = draft
         self._attempt = attempt
-        self._control = control
+        self.control = control
         self._state = draft.schedule.state
         self._watermark = draft.schedule.watermark
 
@@ -123,34 +123,34 @@ class Run:
     @property
     def stopping(self) -> bool:
         """Whether the worker has begun to shut down. Raising `Cancelled` then hands the tick to another worker."""
-        return self._control.is_stopping()
+        return self.control.is_stopping()
 
     @property
     def cancelled(self) -> bool:
         """Whether the run should end: it timed out, was aborted or interrupted by a shutdown, or lost its lease."""
-        return self._control.cancellation() is not None
+        return self.control.cancellation() is not None
 
     def check(self) -> None:
         """Raise `Cancelled` if the run is cancelled. Call it between steps of long work."""
-        if (status := self._control.cancellation()) is not None:
+        if (status := self.control.cancellation()) is not None:
             raise (LeaseLost if status == "lost" else Cancelled)(f"Run {self.id} {_WHY_CANCELLED[status]}.")
 
     @blocking
     def save(self, state: Any) -> None:
         """Store a JSON checkpoint for later attempts and ticks. Raises `LeaseLost` once the lease is lost."""
         encoded = encode_payload(state, "The values in the state")
-        self._control.save(encoded)
+        self.control.save(encoded)
         self._state = encoded
 
     @blocking
     def release(self, next_at: datetime | None = None) -> bool:
-        """Finish the tick as a success now, while the handler goes on. Gives False if it was already finished.
+        """Finish the tick as a success now, while the handler goes on. Returns False if it was already finished.
 
         `next_at` names the schedule's next tick; a past time leaves that to the timetable.
         """
         if next_at is not None and self._draft.is_overlapping_tick:
             raise InvalidValue("next_at cannot move a schedule that has overlap=True, since it has already gone on.")
-        return self._control.release(None if next_at is None else to_ms(next_at, "next_at"))
+        return self.control.release(None if next_at is None else to_ms(next_at, "next_at"))
 
     @blocking
     def complete_in(self, connection: object) -> None:
@@ -159,7 +159,7 @@ class Run:
         Call it last, then commit and return. Once the lease is lost it raises `LeaseLost`, and the transaction can
         only roll back.
         """
-        self._control.complete_in(connection)
+        self.control.complete_in(connection)
 
     def _local(self, ms: int | None) -> datetime | None:
         return None if ms is None else from_ms(ms, zone(self._draft.schedule.tz))

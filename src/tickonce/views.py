@@ -1,4 +1,4 @@
-"""What reads give back. Every time is an aware `datetime`."""
+"""What reads return. Every time is an aware `datetime`."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -6,12 +6,12 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import MsgspecError, Struct, json
 
-from tickonce.policy.model import NO_ARGS, Cause, Entry, SkipReason, Status
+from tickonce.policy.formats import NO_ARGS, Cause, Entry, SkipReason, Status
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import Row
-from tickonce.times import from_ms
 from tickonce.timetables import Timetable
+from tickonce.values.times import from_ms
 
 Item = TypeVar("Item")
 

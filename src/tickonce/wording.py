@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 from typing import Final
 
 from tickonce import JobInfo, RunRecord
-from tickonce.policy.outcomes import headline
-from tickonce.times import format_duration
+from tickonce.values.times import format_duration
+from tickonce.values.tracebacks import headline
 
 _UNITS: Final = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 _SKIPS: Final = {
@@ -26,17 +26,17 @@ _TONE_OF: Final = {status: tone for tone, statuses in _TONES.items() for status 
 
 
 def tone(status: str) -> str:
-    """Give the colour, as a CSS class, of the status of a job, schedule, run or worker."""
+    """Return the colour, as a CSS class, of the status of a job, schedule, run or worker."""
     return _TONE_OF.get(status, "calm")
 
 
 def label(status: str) -> str:
-    """Give a status as a word."""
+    """Return a status as a word."""
     return "OK" if status == "ok" else status.replace("_", " ").capitalize()
 
 
 def length(duration: timedelta | None) -> str:
-    """Give a duration in at most two units: "84 ms", "2.5 s", "3m 20s"."""
+    """Return a duration in at most two units: "84 ms", "2.5 s", "3m 20s"."""
     if duration is None:
         return ""
     seconds = max(duration.total_seconds(), 0)
@@ -46,7 +46,7 @@ def length(duration: timedelta | None) -> str:
 
 
 def relative(time: datetime, now: datetime) -> str:
-    """Give "in 3h 20m" or "12s ago"."""
+    """Return "in 3h 20m" or "12s ago"."""
     seconds = (time - now).total_seconds()
     if abs(seconds) < 1:
         return "in under 1s" if seconds > 0 else "just now"
@@ -63,19 +63,19 @@ def _in_units(seconds: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """Give "1 job" or "1,200 jobs"."""
+    """Return "1 job" or "1,200 jobs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def outcome(run: RunRecord) -> str:
-    """Give one line on why a run did not succeed, or nothing."""
+    """Return one line on why a run did not succeed, or nothing."""
     if run.reason:
         return f"{counted(run.ticks, 'tick')}: {_SKIPS[run.reason]}"
     return headline(run.error or "")
 
 
 def options(job: JobInfo) -> dict[str, str]:
-    """Give the options that apply to a job, by the names that they have in code."""
+    """Return the options that apply to a job, by the names that they have in code."""
     rules = job.rules
     backoff = rules.backoff if isinstance(rules.backoff, tuple) else (rules.backoff,)
     durations = {"grace": rules.grace, "lookback": rules.lookback, "timeout": rules.timeout, "spread": rules.spread}

@@ -132,7 +132,7 @@ def test_run_works_off_the_main_thread(cluster):
 
 
 def test_a_store_that_is_down_at_start_is_reported_and_tried_again(cluster, monkeypatch):
-    monkeypatch.setattr("tickonce.ledger.CLIENT_PATIENCE", 0)
+    monkeypatch.setattr("tickonce.cluster.namespace.CLIENT_PATIENCE", 0)
     spy, worker = cluster.spy(), cluster.scheduler()
     worker.job("job", every("10ms"))(spy)
     errors = heard(worker, SchedulerError)

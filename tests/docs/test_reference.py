@@ -8,7 +8,7 @@ import pytest
 import tickonce
 from tests.support.manual import ROOT, code_spans
 from tickonce import JobOptions, Retention, Scheduler, Store
-from tickonce.aio import blocking
+from tickonce.values.aio import blocking
 
 REFERENCE = ROOT / "docs/reference.md"
 TEXT = REFERENCE.read_text(encoding="utf-8")
@@ -68,5 +68,5 @@ def test_the_scheduler_has_the_stated_defaults():
 def test_a_job_has_the_stated_defaults():
     stated = stated_defaults("Options")
     assert stated.keys() == JobOptions.__optional_keys__
-    plain, spelt_out = (Scheduler().job("job", **options)(lambda: None)._definition for options in ({}, stated))
-    assert (spelt_out.card(), spelt_out.when) == (plain.card(), plain.when)
+    plain, spelt_out = (Scheduler().job("job", **options)(lambda: None).definition for options in ({}, stated))
+    assert (spelt_out.registration(), spelt_out.when) == (plain.registration(), plain.when)

@@ -12,8 +12,8 @@ import yaml
 
 from tests.servers.base import free_port, require
 from tests.servers.postgres import PASSWORD
-from tickonce.times import duration_ms
-from tickonce.worker.worker import HAND_BACK_WAIT
+from tickonce.values.times import duration_ms
+from tickonce.worker.shutdown import HAND_BACK_WAIT
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()

@@ -8,7 +8,7 @@ import pytest
 from tests.support.operations import run_now, switchable, wait_for_problems
 from tests.support.waiting import wait_until
 from tickonce import ProblemCleared, ProblemRaised, RunFailed, SchedulerError, every
-from tickonce.upkeep import raised
+from tickonce.upkeep import announced
 
 PROBLEMS = "tickonce:problems"
 
@@ -166,7 +166,7 @@ def test_thousands_of_problems_are_each_raised_once(make, caplog):
 
 
 def test_problems_that_cannot_be_remembered_wait_and_are_logged(make, monkeypatch, caplog):
-    monkeypatch.setattr(raised, "MAX_PACKED_BYTES", 400)
+    monkeypatch.setattr(announced, "MAX_PACKED_BYTES", 400)
     scheduler = make()
     heard = listen(scheduler)
     fail_many(scheduler, 30)

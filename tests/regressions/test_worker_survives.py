@@ -12,7 +12,7 @@ import pytest
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Scheduler, every
 from tickonce.stores.contract import Change
-from tickonce.worker import runs
+from tickonce.worker import table
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_an_exception_whose_attributes_raise_fails_its_run(make, is_async):
 
 
 def test_a_coroutine_that_has_ended_is_not_timed_out_by_a_neighbour_that_blocks_the_loop(make, monkeypatch):
-    monkeypatch.setitem(runs.WIND_DOWN, "async", 0.05)
+    monkeypatch.setitem(table.WIND_DOWN, "async", 0.05)
     scheduler, unblock = make(), Event()
 
     @scheduler.job("charge", timeout="1s")

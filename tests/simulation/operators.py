@@ -7,7 +7,7 @@ from hypothesis import assume
 from tests.simulation.journal import Edited, Recorded, Started, Times
 from tests.simulation.world import timetable_of
 from tickonce import InvalidValue, NotFound, StoreUnavailable
-from tickonce.times import from_ms, to_ms
+from tickonce.values.times import from_ms, to_ms
 
 
 def edit(world, intent, fault, call):

@@ -84,8 +84,8 @@ def check_all_is_settled(world):
         assert "\t" not in record.key, f"an overlapping tick's record is left: {record}"
     for replica in world.replicas.values():
         world.check_errors(replica)
-        assert not replica.runs.live and not replica.runs.launched, f"{replica.id} still holds something"
-        assert not any(replica.claimer._agenda._busy.values()), f"{replica.id} has miscounted its free slots"
+        assert replica.table.is_idle(), f"{replica.id} still holds something"
+        assert not any(replica.slots.busy.values()), f"{replica.id} has miscounted its free slots"
 
     stored = world.store.history(NAMESPACE, HistoryQuery(job=JOB, limit=100_000))
     journaled = [entry for entry in world.journal if isinstance(entry, Recorded)]

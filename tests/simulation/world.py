@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from tests.simulation.journal import KEYS, LEASE, START, Claimed, Deployed, Edited, Recorded, Started
 from tickonce import LeaseLost, Scheduler, StoreUnavailable, at, cron, every
-from tickonce.ledger import Ledger
+from tickonce.cluster.namespace import Namespace
 from tickonce.stores.contract import CONTROL, NEVER
 from tickonce.testing.stepping import SteppedWorker
 from tickonce.testing.virtual import VirtualClock, VirtualStore
-from tickonce.times import from_ms, to_ms
+from tickonce.values.times import from_ms, to_ms
 from tickonce.views import stored_run
+from tickonce.worker import leases
 
 JOB = "job"
 NAMESPACE = "default"
@@ -127,13 +128,10 @@ class Replica(SteppedWorker):
         scheduler = world.scheduler_behind(self.link, lease=LEASE / 1000, worker_id=name, concurrency=concurrency)
         times, options = release
         scheduler.job(JOB, timetable_of(times), **options)(lambda serial=0: None)
-        super().__init__(scheduler)
+        super().__init__(scheduler.core)
         self.handlers = {}
         self.busy = set()
         """Those of its threads that are stalled in a store call."""
-
-    def persist(self, activity, error, failures):
-        return isinstance(error, StoreUnavailable)
 
     @contextmanager
     def on(self, thread, fault, intent=None):
@@ -148,79 +146,79 @@ class Replica(SteppedWorker):
 
     def beat(self, fault=None):
         with self.on("beat", fault, Edited("declare", "", self.release[0])):
-            self.presence.beat()
-            self.scout._find_aborted()
+            self.registrar.beat()
+
+    def wakes(self):
+        return [wake for lane, wake in self.poller.poll().wakes.items() if self.controls.job_of(lane)]
 
     def poll(self, fault=None):
         with self.on("poll", fault):
-            self.claimer.note(self.wakes())
+            self.poller.poll()
 
     def claim(self, fault=None):
-        shares = self.claimer._agenda.share_out(self.world.now)
-        if not shares:
-            return False
         since = len(self.world.journal)
+        planned = True
         with self.on("claim", fault):
-            self.claimer.claim(shares)
+            planned = super().claim()
         won = {
             (e.record, e.token) for e in self.world.journal[since:] if isinstance(e, Claimed) and e.worker == self.id
         }
         held = {(record.key, record.token) for record in self.world.records() if record.lease_until}
-        known = {(holding.draft.record_key, holding.draft.token) for holding in self.runs.live}
+        known = {(claim.draft.record_key, claim.draft.token) for claim in self.table.leased().values()}
         assert won & held <= known, f"{self.id} has claimed records without knowing it: {won - known}"
-        return True
+        return planned
 
     def commit(self, fault=None):
         with self.on("commit", fault):
-            self.committer.flush()
+            super().commit()
 
     def renew(self, fault=None):
         with self.on("renew", fault):
-            self.leases._renew()
+            self.carry_out(leases.renew(self.namespace, self.table, LEASE))
 
     def start(self, fault=None):
-        while self.ready:
-            holding = self.ready.popleft()
-            if (run := self.runs.begin(holding)) is not None:
-                tick, record = to_ms(run.scheduled_at, "tick"), holding.draft.record_key
+        while self.launched:
+            claim = self.launched.popleft()
+            if (run := self.runs.begin(claim)) is not None:
+                tick, record = to_ms(run.scheduled_at, "tick"), claim.draft.record_key
                 fields = self.id, record, run.key, tick, run.id, run.attempt, run.cause, run.token, run.args
                 memory = run.state, run.last_success_at and to_ms(run.last_success_at, "watermark")
-                self.handlers[holding] = run, self.world.log(Started(*fields, *memory, self.world.trusting()))
+                self.handlers[claim] = run, self.world.log(Started(*fields, *memory, self.world.trusting()))
 
     def withdraw(self, fault=None):
         """Give back what has not started, as at a shutdown."""
-        self.runs.withdraw(list(self.runs.launched))
+        self.carry_out(self.table.withdraw())
 
     def end(self, which, result, fault=None):
-        if (holding := self.pick(which)) is None:
+        if (claim := self.pick(which)) is None:
             return
-        run, started = self.handlers.pop(holding)
+        run, started = self.handlers.pop(claim)
         if result in ("timed_out", "interrupted"):
-            self.runs.cancel([holding], result)
-        if not holding.settled:
+            self.runs.cancel(claim, result)
+        if not claim.is_decided:
             started.result = result
         self.world.say(f"  {run.id} ends: {result}")
         failed = result not in ("succeeded", "skipped")
-        self.runs.conclude(holding, result != "skipped", RuntimeError(result) if failed else None)
-        self.runs.end([holding])
+        self.runs.conclude(claim, result != "skipped", RuntimeError(result) if failed else None)
+        self.runs.end([claim])
 
     def save(self, which, fault=None):
-        if holding := self.pick(which):
-            run, started = self.handlers[holding]
-            with self.on(holding, fault, Edited("save", run.key, started)):
+        if claim := self.pick(which):
+            run, started = self.handlers[claim]
+            with self.on(claim, fault, Edited("save", run.key, started)):
                 run.save(started.index)
 
     def let_go(self, which, next_in, fault=None):
-        if holding := self.pick(which):
-            run, started = self.handlers[holding]
+        if claim := self.pick(which):
+            run, started = self.handlers[claim]
             next_at = next_in and self.world.unique_time(next_in)
-            if not holding.settled:
+            if not claim.is_decided:
                 started.result = "succeeded"
-            with self.on(holding, fault, Edited("release", run.key, (started, next_at))):
+            with self.on(claim, fault, Edited("release", run.key, (started, next_at))):
                 run.release(next_at and from_ms(next_at))
 
     def pick(self, which):
-        free = [holding for holding in self.handlers if holding not in self.busy]
+        free = [claim for claim in self.handlers if claim not in self.busy]
         return free[which % len(free)] if free else None
 
     def work(self, result, fault=None):
@@ -232,14 +230,14 @@ class Replica(SteppedWorker):
             while self.handlers:
                 self.end(0, result)
             self.commit()
-            if self.ready:
+            if self.launched:
                 continue
             self.poll()
             before, entries = self.world.progress(), len(self.world.journal)
             if not self.claim():
                 return
             self.commit()
-            in_vain = len(self.world.journal) > entries and not self.ready and self.world.progress() == before
+            in_vain = len(self.world.journal) > entries and not self.launched and self.world.progress() == before
             idle_claims = idle_claims + 1 if in_vain else 0
             assert idle_claims < 3, f"a record is due, yet claiming it changes nothing: {before}"
         raise AssertionError("the work never ends, although time stands still")
@@ -263,7 +261,7 @@ class World:
 
     def scheduler_behind(self, link, **settings):
         scheduler = Scheduler(**settings)
-        scheduler._opened = Ledger(link, NAMESPACE, self.clock)
+        scheduler.core.opened, scheduler.core.default_store = Namespace(link, NAMESPACE, self.clock), None
         return scheduler
 
     def say(self, line):
@@ -285,8 +283,8 @@ class World:
         return [
             started.index
             for replica in self.replicas.values()
-            for holding, (_, started) in replica.handlers.items()
-            if not holding.settled and holding.cancellation != "lost" and self.now / 1000 < holding.deadline
+            for claim, (_, started) in replica.handlers.items()
+            if not claim.is_decided and claim.cancellation != "lost" and self.now / 1000 < claim.deadline
         ]
 
     def unique_time(self, seconds):
@@ -312,7 +310,7 @@ class World:
                 self.boot(slot)
             replica = self.replicas[slot]
             for name in action.split():
-                # The gate's lock makes polling and claiming one thread here.
+                # The lock around the control record makes polling and claiming one thread here.
                 needs = {"work": replica.busy, "poll": {"poll", "claim"}, "claim": {"poll", "claim"}}.get(name, {name})
                 if replica.busy.isdisjoint(needs):
                     self.say(f"{replica.id}: {name} {args if name in ('work', 'let_go') else ''}")
@@ -379,5 +377,5 @@ class World:
                 replica.work("succeeded")
             if self.now == until:
                 return
-            wakes = [wake for replica in self.replicas.values() for wake in replica.wakes().values()]
+            wakes = [wake for replica in self.replicas.values() for wake in replica.wakes()]
             self.clock.time = max(self.now + 1, min([until, *wakes]))

@@ -1,8 +1,9 @@
 import random
 import threading
 
-from tickonce.stores import REPLAY_WINDOW, MemoryStore
 from tickonce.stores.sortedlist import SortedList
+
+from tickonce.stores import REPLAY_WINDOW, MemoryStore
 from tickonce.testing.conformance.space import LANE, PAST, Space, create, edit, keys
 
 

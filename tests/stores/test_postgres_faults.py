@@ -27,6 +27,7 @@ from tests.support.waiting import wait_until
 from tickonce.errors import StoreError, StoreUnavailable
 from tickonce.stores.postgres import wire
 from tickonce.stores.postgres.connections import MAX_CONNECTIONS
+from tickonce.stores.postgres.schema import SUFFIX
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +119,7 @@ def test_a_client_that_stops_reading_holds_no_locks(postgres_server, namespace):
     with opened(postgres_server.url) as store:
         create(store, namespace, "a", body="x" * 20_000_000)
         with closing(psycopg.connect(postgres_server.url, application_name=namespace)) as frozen:
-            frozen.pgconn.send_query_params(b"CALL tickonce_call(1, 'claim', $1)", [request.encode()])
+            frozen.pgconn.send_query_params(f"CALL tickonce_call{SUFFIX}(1, 'claim', $1)".encode(), [request.encode()])
             wait_until(lambda: sessions(postgres_server, namespace, "wait_event = 'ClientWrite'"), "a blocked answer")
             query = "SELECT version FROM tickonce_records WHERE namespace = %s FOR UPDATE NOWAIT"
             assert postgres_server.sql(query, [namespace]) == [("frozen",)]

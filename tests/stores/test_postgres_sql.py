@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.postgres import claim, create, locked, opened, unique, wait_for_blocked
 from tickonce.stores import ABSENT, Change, HistoryQuery, Row
+from tickonce.stores.postgres.schema import SUFFIX
 
 
 @pytest.fixture
@@ -139,6 +140,6 @@ def test_no_operation_visits_rows_that_it_does_not_need(postgres_server, statist
         for operation, request in requests.items():
             [before] = connection.execute(visited, [schema]).fetchone()
             message = json.dumps({"namespace": "app", "job": "job", "limit": 5, **request})
-            connection.execute(f"SELECT {schema}.tickonce_dispatch(1, %s, %s)", [operation, message])
+            connection.execute(f"SELECT {schema}.tickonce_dispatch{SUFFIX}(1, %s, %s)", [operation, message])
             [after] = connection.execute(visited, [schema]).fetchone()
             assert 0 < after - before < 50, operation

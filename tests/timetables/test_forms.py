@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tickonce.errors import InvalidValue
-from tickonce.times import END
 from tickonce.timetables import at, cron, daily, every, hourly, monthly, quarterly, weekly, yearly
+from tickonce.values.times import END
 
 SATURDAY = datetime(2027, 1, 2, 12, tzinfo=UTC)
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tickonce.errors import InvalidValue
-from tickonce.times import duration_ms, format_duration, from_ms, iso, to_ms, zone, zone_name
+from tickonce.values.times import duration_ms, format_duration, from_ms, iso, to_ms, zone, zone_name
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import msgspec
 
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, cron, daily, every, hourly, weekly
-from tickonce.policy.model import Entry
+from tickonce.policy.formats import Entry
 from tickonce.stores import open_store
 from tickonce.stores.contract import ABSENT, Change, Row
 

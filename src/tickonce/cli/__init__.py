@@ -8,7 +8,7 @@ __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None, *, scheduler: Scheduler | None = None) -> int:
-    """Run a command and give its exit status. Given a `scheduler`, commands need no app or URL."""
+    """Run a command and return its exit status. Given a `scheduler`, commands need no app or URL."""
     from tickonce.cli.app import execute
 
     return execute(argv, scheduler)

@@ -44,7 +44,7 @@ def _offset(zone: tzinfo, at: datetime) -> timedelta:
 
 
 def _clock_changes(zone: tzinfo, start: datetime) -> Iterator[datetime]:
-    """Give the first instant of each new offset within a year."""
+    """Return the first instant of each new offset within a year."""
     start = start.astimezone(UTC).replace(microsecond=0)
     for day in range(366):
         low, high = start + day * _DAY, start + (day + 1) * _DAY

@@ -15,14 +15,14 @@ REREAD: Final = timedelta(seconds=10)
 
 
 class Feed:
-    """Gives each attempt once while it is running, if a look falls there, and once when it has ended."""
+    """Returns each attempt once while it is running, if a look falls there, and once when it has ended."""
 
     def __init__(self, scheduler: Scheduler, job: str | None, since: datetime, **filters: Any) -> None:
         self._scheduler, self._job, self._since, self._filters = scheduler, job, since, filters
         self._seen: set[object] = set()
 
     def news(self) -> list[RunRecord]:
-        """Give what the last call did not, oldest first."""
+        """Return what the last call did not, oldest first."""
         now = self._scheduler.now()
         runs: dict[object, RunRecord] = {}
         cursor = None

@@ -65,7 +65,7 @@ def new(
 
 
 def _identifier(job: str) -> str:
-    """Give a name for the module and its function that hides no other."""
+    """Return a name for the module and its function that hides no other."""
     name = "_".join(re.findall("[a-z0-9]+", job.lower()))
     return name if name.isidentifier() and not keyword.iskeyword(name) and name not in _TAKEN else f"job_{name}"
 

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from tickonce import InvalidValue
-from tickonce.times import duration_ms, shown
+from tickonce.values.checks import shown
+from tickonce.values.times import duration_ms
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.", show_default=False)]
 MaybeJobName = Annotated[str | None, typer.Argument(metavar="JOB", help="The job's name.", show_default=False)]

@@ -32,7 +32,7 @@ def defuse(text: str) -> str:
 
 
 def plain(text: Cell, style: str = "") -> Text:
-    """Give text for one line, with any line breaks in it turned into spaces."""
+    """Return text for one line, with any line breaks in it turned into spaces."""
     return text if isinstance(text, Text) else Text(re.sub("[\n\t]", " ", defuse(text)), style)
 
 
@@ -108,5 +108,5 @@ def clock(time: datetime) -> str:
 
 
 def moment(time: datetime | None, now: datetime) -> str:
-    """Give a time in this machine's zone, and how far off it is."""
+    """Return a time in this machine's zone, and how far off it is."""
     return f"{clock(time.astimezone())} ({relative(time, now)})" if time else ""

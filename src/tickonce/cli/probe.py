@@ -12,7 +12,7 @@ from tickonce import ConfigurationError, Scheduler
 
 @contextmanager
 def answering_probes(scheduler: Scheduler, address: str) -> Iterator[str]:
-    """Answer 200 while the worker is healthy and 503 while it is not, with no call to the store. Gives the URL."""
+    """Answer 200 while the worker is healthy and 503 while it is not, with no call to the store. Returns the URL."""
     host, _, port = address.rpartition(":")
     host = host or "127.0.0.1"
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_signals() -> Iterator[list[int]]:
-    """Give a list to which Ctrl-C, SIGTERM and a closed terminal add their signal's number."""
+    """Return a list to which Ctrl-C, SIGTERM and a closed terminal add their signal's number."""
     received: list[int] = []
     numbers = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     heeded = [number for number in numbers if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN]

@@ -50,7 +50,7 @@ class Target:
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[Scheduler]:
-        """Give the scheduler. Unless `create`, a store that is not there is an error."""
+        """Yield the scheduler. Unless `create`, a store that is not there is an error."""
         namespace = self.namespace or _variable("NAMESPACE")
         code = self._code()
         if isinstance(code, Scheduler):

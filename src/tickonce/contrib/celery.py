@@ -67,7 +67,7 @@ def dispatch(
 
 
 def from_beat(app: Celery, **job_options: Unpack[JobOptions]) -> Jobs:
-    """Give a job for each entry of the app's `beat_schedule`, under the entry's name, for `Scheduler.include`.
+    """Return a job for each entry of the app's `beat_schedule`, under the entry's name, for `Scheduler.include`.
 
     If some entries cannot keep their meaning, the error names them all.
     """
@@ -84,7 +84,7 @@ def from_beat(app: Celery, **job_options: Unpack[JobOptions]) -> Jobs:
 
 
 def to_timetable(schedule: object, app: Celery) -> Timetable:
-    """Give the timetable of a beat entry's schedule: a `crontab`, in the app's zone, or an interval."""
+    """Return the timetable of a beat entry's schedule: a `crontab`, in the app's zone, or an interval."""
     if isinstance(schedule, int | float | timedelta):
         return every(schedule)
     if type(schedule) not in (schedules.crontab, schedules.schedule):  # a subclass may be due at any time

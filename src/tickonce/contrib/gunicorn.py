@@ -5,14 +5,14 @@ from pkgutil import resolve_name
 from typing import Any
 
 from tickonce import ConfigurationError, Scheduler
-from tickonce.scheduler import Names
-from tickonce.times import Duration, duration_ms
+from tickonce.registry.selection import Names
+from tickonce.values.times import Duration, duration_ms
 
 
 def hooks(
     app: str, *, only: Names | None = None, exclude: Names = (), timeout: Duration | None = None
 ) -> tuple[Callable[[Any], None], Callable[[Any, Any], None]]:
-    """Give two hooks: `post_worker_init, worker_exit = hooks("app:scheduler")`.
+    """Return two hooks: `post_worker_init, worker_exit = hooks("app:scheduler")`.
 
     Args:
         app: The scheduler's module and name. Each worker imports it, so a reload brings in new code.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from weakref import WeakSet
 
+from tickonce.api.scheduler import Scheduler
 from tickonce.errors import ConfigurationError
 from tickonce.run import Run
-from tickonce.scheduler import Scheduler
 from tickonce.version import VERSION
 
 try:

@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Final
 from weakref import WeakKeyDictionary
 
+from tickonce.api.scheduler import Scheduler
 from tickonce.errors import ConfigurationError, TickonceError
 from tickonce.events import RunFinished, RunSkipped, SchedulerError
 from tickonce.policy.names import is_built_in
-from tickonce.scheduler import Scheduler
 from tickonce.views import JobInfo
 
 try:
@@ -54,7 +54,7 @@ def instrument(scheduler: Scheduler, registry: CollectorRegistry | None = None) 
 
 
 def render(scheduler: Scheduler) -> tuple[bytes, str]:
-    """Give the body and content type of a scrape. It needs no worker, and says so if the store is down."""
+    """Return the body and content type of a scrape. It needs no worker, and says so if the store is down."""
     registry = CollectorRegistry()
     registry.register(ClusterCollector(scheduler))
     if _is_multiprocess():
@@ -142,7 +142,7 @@ class _Metrics:
     def count(self, scheduler: Scheduler) -> None:
         namespace = scheduler.namespace
         errors = self._errors.labels(namespace)
-        for job in list(scheduler._registry.jobs):
+        for job in list(scheduler.core.registry.jobs):
             if not is_built_in(job):
                 for status in ("succeeded", "failed", "timed_out"):  # increase() misses a series' first value
                     self._runs.labels(namespace, job, status)

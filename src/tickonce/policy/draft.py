@@ -5,11 +5,11 @@ from typing import Final
 from msgspec import MsgspecError, Struct, json
 
 from tickonce.errors import InvalidValue, UnreadableRecord
-from tickonce.policy.model import FORMAT, NO_STATE, Attempt, Entry, Schedule, Status, Trouble, is_paused
+from tickonce.policy.formats import FORMAT, NO_STATE, Attempt, Entry, Failure, Schedule, Status, is_paused
 from tickonce.policy.names import SEPARATOR, Tick, lane_name, schedule_key
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record, RecordId, Row
-from tickonce.times import zone
 from tickonce.timetables import from_spec
+from tickonce.values.times import zone
 
 FORGET_FAILURE_AFTER: Final = 86_400_000
 """How long a one-shot's failure stays a problem. No later success would ever clear it."""
@@ -28,12 +28,14 @@ class Draft(Struct, gc=False):
     record_key: str
     schedule: Schedule
     version: str = ABSENT
-    held: bool = False
+    leased: bool = False
     token: int = 0
     releases: bool = False
     """Set by the lease's holder when it is done with the record."""
     rows: tuple[Row, ...] = ()
     spawn: tuple[Change, ...] = ()
+    presumed: bool = False
+    """Its claim is taken to have started the stored tick, without asking the timetable about later ones."""
 
     @property
     def key(self) -> str:
@@ -57,16 +59,16 @@ class Draft(Struct, gc=False):
 
     def change(self, now: int) -> Change:
         schedule = self.schedule
-        schedule.pinned = self.held and not self.releases
-        trouble = schedule.trouble
+        schedule.pinned = self.leased and not self.releases
+        failure = schedule.failure
         if has_work(schedule):
             due_at = due_at_of(schedule, now)
-            lane = lane_name(self.job, trouble.kind if trouble else "", _has_manual_work(schedule))
-        elif trouble is not None and not self.is_overlapping_tick and _still_matters(trouble, now):
-            due_at = NEVER if trouble.held else trouble.at + FORGET_FAILURE_AFTER
-            lane = lane_name(self.job, trouble.kind, spent=True)
+            lane = lane_name(self.job, failure.kind if failure else "", _has_manual_work(schedule))
+        elif failure is not None and not self.is_overlapping_tick and _still_matters(failure, now):
+            due_at = NEVER if failure.held else failure.at + FORGET_FAILURE_AFTER
+            lane = lane_name(self.job, failure.kind, spent=True)
         elif schedule.pinned or (not self.record_key and _has_memory(schedule)):
-            schedule.trouble = None
+            schedule.failure = None
             due_at, lane = NEVER, self.job
         else:
             return Change(self.job, self.record_key, self.version, None, "", NEVER, True, self.rows, self.spawn)
@@ -119,7 +121,7 @@ def next_tick_due(schedule: Schedule) -> int:
 
 def ticks_may_start(schedule: Schedule) -> bool:
     """False while the schedule is paused or held, or an earlier tick waits for another attempt."""
-    if schedule.trouble is not None and schedule.trouble.held:
+    if schedule.failure is not None and schedule.failure.held:
         return False
     if schedule.queue and any(is_unfinished_tick(attempt) for attempt in schedule.queue):
         return False
@@ -128,13 +130,13 @@ def ticks_may_start(schedule: Schedule) -> bool:
 
 def backfills_may_start(schedule: Schedule) -> bool:
     """A backfill keeps its order: it waits while one of its ticks is held, or waits for another attempt."""
-    trouble = schedule.trouble
-    if not schedule.backfills or (trouble is not None and trouble.held and trouble.origin == "backfill"):
+    failure = schedule.failure
+    if not schedule.backfills or (failure is not None and failure.held and failure.origin == "backfill"):
         return False
     return not any(attempt.origin == "backfill" for attempt in schedule.queue)
 
 
-def same_tick(one: Attempt | Trouble, other: Attempt | Trouble) -> bool:
+def same_tick(one: Attempt | Failure, other: Attempt | Failure) -> bool:
     """A trigger is a tick of its own, even at the time of one on the timetable."""
     return one.tick == other.tick and (one.origin == "trigger") == (other.origin == "trigger")
 
@@ -166,8 +168,8 @@ def _has_manual_work(schedule: Schedule) -> bool:
     return bool(schedule.queue) and any(attempt.manual for attempt in schedule.queue)
 
 
-def _still_matters(trouble: Trouble, now: int) -> bool:
-    return trouble.held or now < trouble.at + FORGET_FAILURE_AFTER
+def _still_matters(failure: Failure, now: int) -> bool:
+    return failure.held or now < failure.at + FORGET_FAILURE_AFTER
 
 
 def _has_memory(schedule: Schedule) -> bool:

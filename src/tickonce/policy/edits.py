@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses
 from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, next_tick_due, same_tick
-from tickonce.policy.model import NO_ARGS, Attempt, Entry, Schedule, Span, Stored
+from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Plan, Request, Schedule, Span
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, count_ticks, first_pending, pending_spans
@@ -18,32 +18,6 @@ from tickonce.timetables import Timetable, from_spec
 MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
 MAX_QUEUED: Final = 20
-
-
-class Plan(Stored):
-    """When a schedule is to run, and with what."""
-
-    timetable: str = ""
-    """Empty for a one-shot, which runs `at`."""
-    at: int | None = None
-    tz: str = "UTC"
-    args: Raw = NO_ARGS
-    keep: bool = False
-    """Leave an existing schedule as it is."""
-    counted: bool = False
-    """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
-
-
-class Request(Stored):
-    """An edit that waits in the inbox."""
-
-    job: str
-    key: str
-    plan: Plan | None = None
-    """None unschedules."""
-    delay: int | None = None
-    """For a one-shot: how long after the request it runs."""
-    spread: int = 0
 
 
 def carry_out(draft: Draft, request: Request, asked_at: int) -> None:
@@ -71,7 +45,7 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int) -> bool:
         schedule.args = plan.args
         return changed
     if plan.counted and plan.at is not None:
-        before = schedule.running or schedule.trouble
+        before = schedule.running or schedule.failure
         plan = replace(plan, at=max(plan.at, before.tick + 1 if before else 0, (schedule.watermark or 0) + 1))
     _retime(draft, plan, rules, now)
     return True
@@ -98,7 +72,7 @@ def declared_in_code(job: str) -> InvalidValue:
 
 def is_scheduled(schedule: Schedule) -> bool:
     """Whether the key is in use. A run that outlives `unschedule` does not count."""
-    if schedule.next is not None or schedule.timetable or (schedule.trouble is not None and schedule.trouble.held):
+    if schedule.next is not None or schedule.timetable or (schedule.failure is not None and schedule.failure.held):
         return True
     attempts = (*schedule.queue, schedule.running) if schedule.running else schedule.queue
     return any(not attempt.final for attempt in attempts)
@@ -109,7 +83,7 @@ def unschedule(draft: Draft) -> bool:
     old = draft.schedule
     if old.declared:
         raise declared_in_code(draft.job)
-    if not is_scheduled(old) and old.trouble is None:
+    if not is_scheduled(old) and old.failure is None:
         return False
     if old.running is not None:
         old.running.final = True
@@ -165,7 +139,7 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, *, history_is_whole: 
         raise InvalidValue(f"{MAX_QUEUED} runs already wait on this schedule. Let them run, or use a backfill.")
     again = Attempt(tick.at, last.args, origin=last.origin, cause="retry", number=last.attempt + 1)
     # Failures outlast successes in the history, so an old failure may be all that is left of a tick that succeeded.
-    if not history_is_whole and not (schedule.trouble and same_tick(schedule.trouble, again)):
+    if not history_is_whole and not (schedule.failure and same_tick(schedule.failure, again)):
         raise InvalidValue(
             f"Successes later than {tick.id} have been pruned from the history, so it cannot tell whether a retry "
             "succeeded. To run it anyway, backfill it with rerun=True or schedule it again."
@@ -214,10 +188,10 @@ def resume(draft: Draft, now: int) -> bool:
 
 
 def lift_hold(draft: Draft) -> bool:
-    trouble = draft.schedule.trouble
-    if trouble is None or not trouble.held:
+    failure = draft.schedule.failure
+    if failure is None or not failure.held:
         return False
-    draft.schedule.trouble = None
+    draft.schedule.failure = None
     return True
 
 
@@ -283,8 +257,8 @@ def _retime(draft: Draft, plan: Plan, rules: Rules, now: int) -> None:
         schedule.queue = tuple(
             each for each in schedule.queue if each.cause == "takeover" or each.manual or each.tick == schedule.previous
         )
-        if schedule.trouble is not None and schedule.trouble.tick != schedule.previous:
-            schedule.trouble = None
+        if schedule.failure is not None and schedule.failure.tick != schedule.previous:
+            schedule.failure = None
     schedule.timetable, schedule.tz, schedule.args, schedule.next = plan.timetable, plan.tz, plan.args, plan.at
     if plan.timetable:
         timetable = from_spec(plan.timetable)

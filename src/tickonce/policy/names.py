@@ -1,13 +1,13 @@
 """What jobs, keys, runs and lanes are called."""
 
-import re
 from datetime import datetime
 from functools import lru_cache
 from typing import Final, Literal, NamedTuple
 from urllib.parse import unquote
 
 from tickonce.errors import InvalidValue
-from tickonce.times import iso, to_ms
+from tickonce.values.checks import check_text
+from tickonce.values.times import iso, to_ms
 
 RESERVED: Final = "tickonce:"
 """Job names that start with this belong to built-in jobs and bookkeeping records."""
@@ -18,23 +18,9 @@ SEPARATOR: Final = "\t"
 MAX_NAME_BYTES: Final = 200
 MAX_KEY_BYTES: Final = 1000
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _TRIGGER = "~trigger"
 
 Health = Literal["", "failing", "lost", "unreadable"]
-
-
-def check_text(value: object, what: str, max_bytes: int, *, allow_empty: bool = False) -> str:
-    """Give back a name or key that every store can hold, or refuse it."""
-    if not isinstance(value, str):
-        raise InvalidValue(f"{what} must be text, not {type(value).__name__} ({value!r:.60}). Pass str(value).")
-    if not value and not allow_empty:
-        raise InvalidValue(f"{what} is empty. Give it at least one character.")
-    if _UNPRINTABLE.search(value, 0, max_bytes + 1):
-        raise InvalidValue(f"{what} {value[:60]!r} has a control character. Use printable text.")
-    if len(value) > max_bytes or len(value.encode()) > max_bytes:
-        raise InvalidValue(f"{what} {value[:40]!r}... is longer than {max_bytes} bytes. Shorten it or use a hash.")
-    return value
 
 
 def check_key(key: object) -> str:

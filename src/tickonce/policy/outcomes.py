@@ -1,4 +1,4 @@
-"""What follows from the way a run ended: history, retries, takeovers and trouble."""
+"""What follows from the way a run ended: history, retries, takeovers and failure."""
 
 from typing import Final, Literal
 
@@ -6,9 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, next_tick_due, same_tick
-from tickonce.policy.model import Attempt, Cause, Entry, Schedule, Status, Trouble
+from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Schedule, Status
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, skip_through
+from tickonce.values.tracebacks import headline
 
 MAX_CRASHES: Final = 5
 
@@ -22,8 +23,8 @@ class Outcome(Struct, gc=False):
     error: str | None = None
     next_at: int | None = None
     """The next tick, where the handler named one."""
-    exit_code: int | None = None
-    output: str | None = None
+    output: tuple[int, str] | None = None
+    """A command's exit code and output."""
 
 
 def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
@@ -48,7 +49,7 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
         elif status != "aborted":
             _fail(draft, attempt, outcome, rules)
     if outcome.output is not None:
-        entry.exit_code, entry.output = outcome.exit_code, outcome.output
+        entry.exit_code, entry.output = outcome.output
     draft.log(status, attempt.tick, now, entry)
     if rules.missed == "skip":
         busy = schedule.busy  # an earlier run's time is kept while a tick that fell due in it is pending
@@ -88,7 +89,7 @@ def give_up(
     if attempt.final:
         return
     held = rules.on_failure == "hold" and attempt.origin != "trigger"
-    _note_trouble(draft.schedule, Trouble(kind, now, attempt.tick, attempt.origin, headline(error), held))
+    _note_failure(draft.schedule, Failure(kind, now, attempt.tick, attempt.origin, headline(error), held))
 
 
 def report_to_parent(parent: Draft, child: Schedule, attempt: Attempt, status: str) -> bool:
@@ -98,27 +99,27 @@ def report_to_parent(parent: Draft, child: Schedule, attempt: Attempt, status: s
         return False
     if child.saved:
         schedule.state = child.state
-    if child.trouble is not None:
-        _note_trouble(schedule, child.trouble)
+    if child.failure is not None:
+        _note_failure(schedule, child.failure)
     elif status == "succeeded":
         _succeed(schedule, attempt)
     return True
 
 
-def _note_trouble(schedule: Schedule, trouble: Trouble) -> None:
-    if schedule.trouble is None or not schedule.trouble.held or same_tick(schedule.trouble, trouble):
-        schedule.trouble = trouble
+def _note_failure(schedule: Schedule, failure: Failure) -> None:
+    if schedule.failure is None or not schedule.failure.held or same_tick(schedule.failure, failure):
+        schedule.failure = failure
 
 
 def _succeed(schedule: Schedule, attempt: Attempt) -> None:
     if schedule.watermark is None or schedule.watermark < attempt.tick:
         schedule.watermark = attempt.tick
-    trouble = schedule.trouble
-    if trouble is None:
+    failure = schedule.failure
+    if failure is None:
         return
-    is_past_it = attempt.tick >= trouble.tick or trouble.origin == "trigger"  # an older tick's success proves nothing
-    if same_tick(trouble, attempt) or (is_past_it and not trouble.held):
-        schedule.trouble = None
+    is_past_it = attempt.tick >= failure.tick or failure.origin == "trigger"  # a backfill of an older tick is not
+    if same_tick(failure, attempt) or (is_past_it and not failure.held):
+        schedule.failure = None
 
 
 def _fail(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> None:
@@ -154,8 +155,3 @@ def _name_next_tick(draft: Draft, next_at: int, worker: str, now: int) -> None:
         return  # a follow-up is already queued
     skip_through(draft, now, "released", worker, now)
     schedule.next = schedule.anchor = next_at
-
-
-def headline(error: str) -> str:
-    """A stored error starts with the line that sums it up."""
-    return error.strip().partition("\n")[0][:300]

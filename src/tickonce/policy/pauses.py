@@ -1,44 +1,40 @@
 """Pauses, and the control record that holds those of whole jobs."""
 
+from collections.abc import Callable
 from typing import Final
 
 from msgspec.structs import replace
 
-from tickonce.policy.model import Pause, Stored, is_paused
+from tickonce.policy.formats import Control, Pause, is_paused
 from tickonce.policy.names import is_built_in
 from tickonce.stores.contract import NEVER
 
 PAUSES_REMEMBERED: Final = 4
-"""Ended pauses are kept because the ticks that fell in them are skipped only when a worker gets to them."""
+"""A tick that fell in a pause is skipped only when a worker gets to it, so the last few ended pauses are kept."""
 
 
-class Control(Stored):
-    """The one record per namespace that every claim checks, so that a pause holds from the moment it is written."""
+def of_job(control: Control, job: str) -> tuple[Pause, ...]:
+    """The pauses that cover a whole job. Built-in jobs go on under `pause_all`, so that alerts still come."""
+    own = control.jobs.get(job, ())
+    return own if is_built_in(job) else own + control.everything
 
-    everything: tuple[Pause, ...] = ()
-    jobs: dict[str, tuple[Pause, ...]] = {}  # noqa: RUF012 (msgspec copies it)
 
-    def pauses_of(self, job: str) -> tuple[Pause, ...]:
-        own = self.jobs.get(job, ())
-        return own if is_built_in(job) else own + self.everything
+def pause(control: Control, job: str | None, reason: str, now: int) -> bool:
+    return _change(control, job, lambda pauses: begin(pauses, reason, now))
 
-    def pause(self, job: str | None, reason: str, now: int) -> bool:
-        return self._set(job, begin(self._get(job), reason, now))
 
-    def resume(self, job: str | None, now: int) -> bool:
-        return self._set(job, end(self._get(job), now))
+def resume(control: Control, job: str | None, now: int) -> bool:
+    return _change(control, job, lambda pauses: end(pauses, now))
 
-    def _get(self, job: str | None) -> tuple[Pause, ...]:
-        return self.everything if job is None else self.jobs.get(job, ())
 
-    def _set(self, job: str | None, pauses: tuple[Pause, ...]) -> bool:
-        if pauses == self._get(job):
-            return False
-        if job is None:
-            self.everything = pauses
-        else:
-            self.jobs[job] = pauses
-        return True
+def _change(control: Control, job: str | None, change: Callable[[tuple[Pause, ...]], tuple[Pause, ...]]) -> bool:
+    before = control.everything if job is None else control.jobs.get(job, ())
+    after = change(before)
+    if job is None:
+        control.everything = after
+    elif after != before:
+        control.jobs[job] = after
+    return after != before
 
 
 def begin(pauses: tuple[Pause, ...], reason: str, now: int) -> tuple[Pause, ...]:

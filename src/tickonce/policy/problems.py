@@ -3,7 +3,7 @@
 from typing import Final
 
 from tickonce.policy.draft import next_tick_due
-from tickonce.policy.model import Pause, Schedule, is_paused
+from tickonce.policy.formats import Pause, Schedule, is_paused
 from tickonce.policy.names import Lane
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import NEVER

@@ -1,14 +1,21 @@
 """What a claim starts.
 
 The claim is the start marker: `begin` is a pure function of the record, the mark and the claim's time, so anyone who
-reads a held record can work out which tick its holder runs, and starting needs no write of its own.
+reads a leased record can work out which tick is running, and starting needs no write of its own.
+
+That makes it a stored format. A mark names its edition, and a new edition may only make more starts wait for a commit.
+An older reader then at worst takes over a tick that had not started.
+
+1. The claim marks whatever `begin` chooses.
+2. Where another machine's time zone data could choose differently, it marks only the tick that is stored in the record,
+   and only within `PROMPT` of its time.
 """
 
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Final
 
-from msgspec import MsgspecError, json
+from msgspec import MsgspecError, json, structs
 
 from tickonce.errors import InvalidValue
 from tickonce.policy import outcomes
@@ -22,15 +29,25 @@ from tickonce.policy.draft import (
     ticks_may_start,
     unreadable,
 )
-from tickonce.policy.model import Attempt, Mark, Schedule, is_paused
-from tickonce.policy.ticks import drop_through, take_tick
+from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
+from tickonce.policy.rules import Rules
+from tickonce.policy.ticks import drop_through, first_pending, take_tick
 from tickonce.stores.contract import Record
 from tickonce.timetables import from_spec
+from tickonce.timetables.timetable import is_arithmetic
 
 SUSPECT_AFTER: Final = 2
 """A tick whose worker has died this often may be what kills it."""
 
 SUSPECT_WAIT: Final = 250
+
+EDITION: Final = 2
+PROMPT: Final = 60_000
+
+
+@lru_cache(maxsize=1024)
+def marked(rules: Rules) -> MarkedRules:
+    return MarkedRules(**structs.asdict(rules), edition=EDITION)
 
 
 @lru_cache(maxsize=1024)
@@ -41,15 +58,26 @@ def read_mark(text: str) -> Mark:
 def open_record(record: Record) -> Draft:
     """Decode a record, with whatever its claim started as `running`."""
     draft = decode(record)
-    if draft.held and not draft.schedule.pinned:
+    if draft.leased and not draft.schedule.pinned:
         try:
-            begin(draft, read_mark(record.mark), record.claimed_at)
+            _replay_claim(draft, read_mark(record.mark), record.claimed_at)
         except (MsgspecError, InvalidValue) as error:
             raise unreadable(record, error) from error
         running = draft.schedule.running
         if running is not None and running.crashes >= SUSPECT_AFTER:
-            outcomes.withdraw(draft)  # a suspect starts only by a commit, so that one left waiting gets no blame
+            outcomes.withdraw(draft)  # a suspect may have been left waiting, so only a commit marks its start
     return draft
+
+
+def _replay_claim(draft: Draft, mark: Mark, claimed_at: int) -> None:
+    schedule, rules = draft.schedule, mark.rules
+    needs_zone_data = schedule.owed or (schedule.timetable and not is_arithmetic(from_spec(schedule.timetable)))
+    if not needs_zone_data or rules.edition == 1 or (rules.missed == "all" and rules.lookback is None):
+        return begin(draft, mark, claimed_at)
+    lateness = claimed_at - rules.spread_delay(draft.job, draft.record_key) - first_pending(schedule)
+    if lateness < min(PROMPT, rules.lookback or PROMPT) and not rules.overlap:
+        draft.presumed = True
+        begin(draft, mark, claimed_at, stored_tick=True)
 
 
 def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
@@ -58,8 +86,14 @@ def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     If not, the draft is to be committed first, and then its `running` attempt, if any, started.
     """
     draft = open_record(record)
-    running = draft.schedule.running
-    if running is not None:
+    if (
+        draft.presumed
+        and mark.op in record.mark
+        and mark.rules.missed != "all"
+        and next_tick_due(draft.schedule) <= now
+    ):
+        draft = decode(record)  # a later tick is due too, so the stored one is not the one to run
+    if (running := draft.schedule.running) is not None:
         if running.claim == mark.op:
             return draft, True
         outcomes.recover(draft, mark.rules, now)
@@ -77,12 +111,12 @@ def may_join(attempt: Attempt, suspects: Collection[Attempt]) -> bool:
     return len(suspects) < (8 if most_crashes == SUSPECT_AFTER else 1)
 
 
-def begin(draft: Draft, mark: Mark, now: int) -> None:
-    """Make the next piece of due work the running attempt."""
+def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> None:
+    """Make the next piece of due work the running attempt. With `stored_tick`, later ticks are not looked at."""
     schedule, rules = draft.schedule, mark.rules
     if schedule.timetable:
         schedule.delay = rules.spread_delay(draft.job, draft.record_key)
-    attempt = _choose(draft, mark, now)
+    attempt = _choose(draft, mark, now, stored_tick)
     if attempt is None:
         return
     if rules.overlap and attempt.cause in ("schedule", "trigger") and _repeats_by_the_clock(schedule):
@@ -102,7 +136,7 @@ def previous_tick(schedule: Schedule, attempt: Attempt) -> int | None:
     return from_spec(schedule.timetable).at_or_before(attempt.tick - 1, schedule.anchor)
 
 
-def _choose(draft: Draft, mark: Mark, now: int) -> Attempt | None:
+def _choose(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt | None:
     schedule = draft.schedule
     job_paused = is_paused(mark.pauses)
     if schedule.queue:
@@ -119,7 +153,7 @@ def _choose(draft: Draft, mark: Mark, now: int) -> Attempt | None:
     backfilling = schedule.backfills and backfills_may_start(schedule)
     if not job_paused and not (schedule.backfill_next and backfilling) and ticks_may_start(schedule):
         if schedule.timetable or schedule.owed:
-            attempt = take_tick(draft, mark, now)
+            attempt = take_tick(draft, mark, now, stored_tick)
         if attempt is None and not schedule.timetable and schedule.next is not None and schedule.next <= now:
             attempt = Attempt(schedule.next, schedule.args)  # a one-shot runs however late
             schedule.next = None

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from tickonce.policy.draft import Draft, is_unfinished_tick
-from tickonce.policy.model import Attempt, Entry, Mark, Schedule, SkipReason, Span
+from tickonce.policy.formats import Attempt, Entry, Mark, Schedule, SkipReason, Span
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 
 
-def take_tick(draft: Draft, mark: Mark, now: int) -> Attempt | None:
-    """Apply the job's `missed` policy to the ticks that are due, and give the one to run."""
+def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt | None:
+    """Apply the job's `missed` policy to the ticks that are due, and return the one to run."""
     schedule, rules = draft.schedule, mark.rules
     horizon = now - schedule.delay
     if first_pending(schedule) > horizon:
@@ -21,7 +21,7 @@ def take_tick(draft: Draft, mark: Mark, now: int) -> Attempt | None:
         if tick > horizon:
             return None
     else:
-        tick = _newest_pending(schedule, horizon)
+        tick = first_pending(schedule) if stored_tick else _newest_pending(schedule, horizon)
         reason = _reason_to_skip(schedule, mark, tick, horizon)
         skip_through(draft, tick if reason else tick - 1, reason or "missed", mark.worker, now)
         if reason:

@@ -29,7 +29,7 @@ RecordId = tuple[str, str]
 
 
 class Record(Struct, array_like=True, gc=False):
-    """One stored record. It wakes at `lease_until` while it is held, and otherwise at `due_at`."""
+    """One stored record. It wakes at `lease_until` while it is leased, and otherwise at `due_at`."""
 
     job: str
     key: str
@@ -42,7 +42,7 @@ class Record(Struct, array_like=True, gc=False):
     token: int = 0
     """The fencing token of its latest claim, kept when the lease is released."""
     lease_until: int = 0
-    """0 unless it is held. A lease that has run out counts as held until a commit releases it."""
+    """0 unless it is leased. A record whose lease has run out counts as leased until a commit releases it."""
     claimed_at: int = 0
     """When it was first claimed since its last release, or 0."""
     mark: str = ""
@@ -146,7 +146,7 @@ class Hints(Protocol):
     """A subscription to the wake times that commits write. It may drop or repeat any of them."""
 
     def wait(self, timeout: float) -> dict[str, int] | None:
-        """Wait up to `timeout` seconds, and give the earliest wake time written to each lane.
+        """Wait up to `timeout` seconds, and return the earliest wake time written to each lane.
 
         Empty means that nothing came. None means that something was written, without saying what. Once the
         connection is lost it raises `StoreUnavailable`, and the caller subscribes again.
@@ -170,7 +170,7 @@ class Store(ABC):
 
     @abstractmethod
     def now(self) -> int:
-        """Give the store's time, by asking the store."""
+        """Return the store's time, by asking the store."""
 
     @abstractmethod
     def claim(
@@ -180,17 +180,17 @@ class Store(ABC):
 
         If the `CONTROL` record's version is not `control`, claim nothing new. Otherwise each claimed record gets
         `version = op`, `lease_until = now + lease` and `token = max(token + 1, now in microseconds)`; one that
-        was not held also gets `claimed_at = now` and its lane's mark. No two claims get the same record. A token may
+        was not leased also gets `claimed_at = now` and its lane's mark. No two claims get the same record. A token may
         be higher than that, and must be if a record of the same job and key once had as high a one.
 
-        `replay` says that this `op` was sent before and no answer came. If any record is still held by that
-        claim, give exactly those records, with `lease_until = now + lease` and nothing else changed, whatever
+        `replay` says that this `op` was sent before and no answer came. If any record is still leased by that
+        claim, return exactly those records, with `lease_until = now + lease` and nothing else changed, whatever
         `control` is and even if they were edited since.
         """
 
     @abstractmethod
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
-        """Apply each change whose record has the expected version, and give that record `version = op`.
+        """Apply each change whose record has the expected version, and return that record `version = op`.
 
         Changes name different records, and one's conflict does not stop another. A record that is written
         without a lease and is due within `HINT_HORIZON` is hinted to subscribers.
@@ -202,27 +202,27 @@ class Store(ABC):
 
     @abstractmethod
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
-        """Set `lease_until = now + lease` on each (job, key, token) still held by that token; give the others."""
+        """Set `lease_until = now + lease` on each (job, key, token) still leased by that token; return the others."""
 
     @abstractmethod
     def lanes(self, namespace: str) -> Lanes:
-        """Give every lane's earliest wake time. The cost grows with the number of lanes."""
+        """Return every lane's earliest wake time. The cost grows with the number of lanes."""
 
     @abstractmethod
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
-        """Give those of these records that exist, in any order."""
+        """Return those of these records that exist, in any order."""
 
     @abstractmethod
     def scan(self, namespace: str, job: str, *, prefix: str = "", after: str | None = None, limit: int) -> list[Record]:
-        """Give a job's records whose keys start with `prefix` and sort after `after`, in key order."""
+        """Return a job's records whose keys start with `prefix` and sort after `after`, in key order."""
 
     @abstractmethod
     def held(self, namespace: str, *, job: str | None = None, limit: int) -> list[Record]:
-        """Give held records, those with expired leases too, in any order. The cost grows with all held records."""
+        """Return leased records, those with expired leases too, in any order. The cost grows with all of them."""
 
     @abstractmethod
     def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
-        """Give up to `limit` records of each lane, earliest wake time first within a lane."""
+        """Return up to `limit` records of each lane, earliest wake time first within a lane."""
 
     @abstractmethod
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
@@ -230,11 +230,11 @@ class Store(ABC):
 
     @abstractmethod
     def history(self, namespace: str, query: HistoryQuery) -> list[Row]:
-        """Give the matching rows, newest first."""
+        """Return the matching rows, newest first."""
 
     @abstractmethod
     def latest(self, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
-        """Give each job's newest `limit` rows that have one of these statuses, newest first within a job."""
+        """Return each job's newest `limit` rows that have one of these statuses, newest first within a job."""
 
     @abstractmethod
     def prune(self, namespace: str, job: str, status: str, *, keep: int, before: int, limit: int) -> Pruned:
@@ -245,14 +245,14 @@ class Store(ABC):
 
     @abstractmethod
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
-        """Delete about `limit` records and rows of a job, or of all jobs. Give how many: 0 once none is left."""
+        """Delete about `limit` records and rows of a job, or of all jobs. Return how many: 0 once none is left."""
 
     def subscribe(self, namespace: str) -> Hints | None:
-        """Start listening for hints, or give None if this store has none."""
+        """Start listening for hints, or return None if this store has none."""
         return None
 
     def inspect(self) -> list[str]:
-        """Give a sentence for each server setting that puts stored data at risk. Workers report them at start."""
+        """Return a sentence for each server setting that puts stored data at risk. Workers report them at start."""
         return []
 
     @abstractmethod

@@ -1,5 +1,7 @@
 """A store in this process's memory, for tests and for apps with a single process."""
 
+from __future__ import annotations
+
 import heapq
 import threading
 import time
@@ -8,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
+from sortedcontainers import SortedList
 
 from tickonce.stores.contract import (
     ABSENT,
@@ -26,7 +29,6 @@ from tickonce.stores.contract import (
     Store,
     Want,
 )
-from tickonce.stores.sortedlist import SortedList
 from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, merge_hints
 
 
@@ -63,7 +65,7 @@ class MemoryStore(Store):
                     records += space.take(want, op, now, self._last_token)
             for record in records:
                 space.dequeue(record)
-            wakes = {want.lane: space.lanes[want.lane].first()[0] for want in wants if want.lane in space.lanes}
+            wakes = {want.lane: space.lanes[want.lane][0][0] for want in wants if want.lane in space.lanes}
             for record in records:
                 record.lease_until = now + lease
                 space.enqueue(record)
@@ -107,7 +109,7 @@ class MemoryStore(Store):
     def lanes(self, namespace: str) -> Lanes:
         with self._lock:
             space = self._spaces[namespace]
-            wakes = {lane: queue.first()[0] for lane, queue in space.lanes.items()}
+            wakes = {lane: queue[0][0] for lane, queue in space.lanes.items()}
             return Lanes(self._clock(), space.version(CONTROL), wakes)
 
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
@@ -118,7 +120,7 @@ class MemoryStore(Store):
     def scan(self, namespace: str, job: str, *, prefix: str = "", after: str | None = None, limit: int) -> list[Record]:
         with self._lock:
             space = self._spaces[namespace]
-            onward = space.ids.starting_at((job, prefix if after is None else max(prefix, after + "\0")))
+            onward = space.ids.irange((job, prefix if after is None else max(prefix, after + "\0")))
             ids = takewhile(lambda id_: id_[0] == job and id_[1].startswith(prefix), onward)
             return _copies(space.records[id_] for id_ in islice(ids, limit))
 
@@ -154,16 +156,16 @@ class MemoryStore(Store):
         with self._lock:
             rows = self._spaces[namespace].rows.get(job, {}).get(status, SortedList())
             count = newest = 0
-            while rows and count < limit and (len(rows) > keep or rows.first()[0] < before):
-                newest = rows.first()[0]
-                rows.remove(rows.first())
+            while rows and count < limit and (len(rows) > keep or rows[0][0] < before):
+                newest = rows[0][0]
+                del rows[0]
                 count += 1
             return Pruned(count, newest)
 
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         with self._lock:
             space = self._spaces[namespace]
-            ids = takewhile(lambda id_: job in (None, id_[0]), space.ids.starting_at((job or "", "")))
+            ids = takewhile(lambda id_: job in (None, id_[0]), space.ids.irange((job or "", "")))
             doomed = list(islice(ids, limit))
             for id_ in doomed:
                 space.delete(id_)
@@ -171,7 +173,7 @@ class MemoryStore(Store):
             for statuses in space.rows.values() if job is None else [space.rows.get(job, {})]:
                 for rows in statuses.values():
                     while rows and count < limit:
-                        rows.remove(rows.first())
+                        del rows[0]
                         count += 1
             return count
 
@@ -270,7 +272,7 @@ class _Namespace:
         self, jobs: Iterable[str], statuses: Sequence[str] | None, before: tuple[int, int] | None
     ) -> Iterator[Row]:
         streams = [
-            rows.below(before or END_OF_HISTORY)  # type: ignore[arg-type]  # (at, seq) sorts just before its row
+            rows.irange(None, before or END_OF_HISTORY, reverse=True)  # type: ignore[arg-type]  # (at, seq) sorts just before its row
             for job in jobs
             for status, rows in self.rows.get(job, {}).items()
             if statuses is None or status in statuses
@@ -279,7 +281,7 @@ class _Namespace:
 
 
 class _Subscriber:
-    def __init__(self, subscribers: set["_Subscriber"], lock: threading.Lock) -> None:
+    def __init__(self, subscribers: set[_Subscriber], lock: threading.Lock) -> None:
         self._subscribers = subscribers
         self._changed = threading.Condition(lock)
         self._pending: dict[str, int] = {}

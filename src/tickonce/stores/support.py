@@ -16,7 +16,7 @@ _resets: WeakKeyDictionary[Any, Callable[[Any], object]] = WeakKeyDictionary()
 
 
 def hints_for(changes: Iterable[Change], now: int) -> dict[str, int]:
-    """Give the earliest due time within `HINT_HORIZON` that these changes and their spawn write to each lane."""
+    """Return the earliest due time within `HINT_HORIZON` that these changes and their spawn write to each lane."""
     hints: dict[str, int] = {}
     beyond = now + HINT_HORIZON + 1
     for change in changes:

@@ -10,7 +10,7 @@ INBOX: Final = "tickonce:inbox"
 """The job and lane of the records that `post` writes."""
 
 Execute = Callable[[str, dict[str, Any]], Any]
-"""Runs SQL with `:name` parameters on the app's connection, and gives the first value of its result, if any."""
+"""Runs SQL with `:name` parameters on the app's connection, and returns the first value of its result, if any."""
 
 
 class TransactionalStore(Store):
@@ -25,7 +25,7 @@ class TransactionalStore(Store):
 
     @abstractmethod
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
-        """As `commit`, but apply all of the changes or none, and give which."""
+        """As `commit`, but apply all of the changes or none, and return which."""
 
 
 class CompletingStore(TransactionalStore):
@@ -33,7 +33,7 @@ class CompletingStore(TransactionalStore):
 
     @abstractmethod
     def commit_in(self, execute: Execute, namespace: str, op: str, change: Change, token: int, lease: int) -> bool:
-        """Apply one change on the app's connection. Gives False if the record's version has moved on.
+        """Apply one change on the app's connection. Returns False if the record's version has moved on.
 
         If `token` does not hold the record, raise `LeaseLost` and leave the transaction unable to commit. The record
         stays locked until the transaction ends, so end one that sits idle for `lease`.
@@ -41,4 +41,4 @@ class CompletingStore(TransactionalStore):
 
     @abstractmethod
     def locked(self, namespace: str, ids: Sequence[RecordId]) -> list[RecordId]:
-        """Give those of these records that an open transaction has locked, without waiting for it."""
+        """Return those of these records that an open transaction has locked, without waiting for it."""

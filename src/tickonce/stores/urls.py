@@ -42,7 +42,7 @@ _SECRET_OPTION: Final = r"(?is)(?:password|passwd|pwd|secret|token)\s*=\s*('(?:\
 
 
 def open_store(value: object, *, create: bool = True) -> Store:
-    """Give the store for a URL, for the app's own client or pool, or a `Store` as it is. Nothing connects yet.
+    """Return the store for a URL, for the app's own client or pool, or a `Store` as it is. Nothing connects yet.
 
     Readers pass `create=False`, so that a mistyped path or database name is an error and not a new, empty store.
     """
@@ -109,7 +109,7 @@ def _sqlite_path(url: str, create: bool) -> str:
 
 
 def redact(url: str) -> str:
-    """Give the URL with its passwords masked. It need not be well formed: in doubt, more is masked."""
+    """Return the URL with its passwords masked. It need not be well formed: in doubt, more is masked."""
     shown = []
     position = 0
     for start, end in sorted(_secret_spans(url)):
@@ -120,7 +120,7 @@ def redact(url: str) -> str:
 
 
 def scrub(text: str, url: str) -> str:
-    """Give the text, such as a driver's error message, with the URL's passwords masked in every spelling."""
+    """Return the text, such as a driver's error message, with the URL's passwords masked in every spelling."""
     spellings = set()
     for start, end in _secret_spans(url):
         raw = url[start:end]

@@ -6,20 +6,20 @@ from contextlib import AsyncExitStack
 from contextvars import Context
 from typing import Any
 
-from tickonce.definitions import Around
+from tickonce.registry.definitions import Around
 from tickonce.run import Run
-from tickonce.worker.calls import Result, call_handler, drive
-from tickonce.worker.holding import Holding
-from tickonce.worker.loops import resolve
+from tickonce.worker.claim import Claim
+from tickonce.worker.runners.calls import Result, call_handler, drive
+from tickonce.worker.runners.loop import resolve
 
 Ending = tuple[bool, BaseException | None]
 """Whether the job's `when` let it run, and what it raised."""
 
 
-async def _ending(holding: Holding, run: Run, arounds: Sequence[Around], *ways: Callable[..., Any]) -> Ending:
-    assert holding.attempt is not None
+async def _ending(claim: Claim, run: Run, arounds: Sequence[Around], *ways: Callable[..., Any]) -> Ending:
+    assert claim.attempt is not None
     try:
-        return await call_handler(holding.definition, holding.attempt, run, arounds, *ways), None
+        return await call_handler(claim.definition, claim.attempt.args, run, arounds, *ways), None
     except BaseException as error:
         return True, error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)  # less this frame
 
@@ -27,9 +27,9 @@ async def _ending(holding: Holding, run: Run, arounds: Sequence[Around], *ways: 
 class AsyncCaller:
     """For async tests. Each run is a task, so that one's context variables never reach the next."""
 
-    async def call(self, holding: Holding, run: Run, arounds: Sequence[Around]) -> Ending:
-        context = None if holding.definition.pool == "async" else Context()
-        task = asyncio.create_task(_ending(holding, run, arounds, resolve), context=context)
+    async def call(self, claim: Claim, run: Run, arounds: Sequence[Around]) -> Ending:
+        context = None if claim.definition.pool == "async" else Context()
+        task = asyncio.create_task(_ending(claim, run, arounds, resolve), context=context)
         try:
             return await asyncio.shield(task)  # or cancelling the test would pass for a failure of the handler
         finally:
@@ -45,10 +45,10 @@ class SyncCaller(AsyncCaller):
     def __init__(self) -> None:
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
-    async def call(self, holding: Holding, run: Run, arounds: Sequence[Around]) -> Ending:
-        if holding.definition.pool == "async":
-            return self._complete(_ending(holding, run, arounds, resolve))
-        return Context().run(drive, _ending(holding, run, arounds, self.wait_for, self._enter))
+    async def call(self, claim: Claim, run: Run, arounds: Sequence[Around]) -> Ending:
+        if claim.definition.pool == "async":
+            return self._complete(_ending(claim, run, arounds, resolve))
+        return Context().run(drive, _ending(claim, run, arounds, self.wait_for, self._enter))
 
     async def wait_for(self, pending: Any) -> Any:
         return self._complete(super().wait_for(pending))

@@ -6,16 +6,16 @@ from typing import Any, Final, Literal, get_args
 
 from msgspec import Raw, json
 
+from tickonce.api.jobs import StoredJob, zone_of
 from tickonce.errors import LeaseLost
-from tickonce.handlers import encode_args
-from tickonce.jobs import StoredJob, _zone_of
-from tickonce.payloads import encode_payload
 from tickonce.policy.draft import Draft
-from tickonce.policy.model import Attempt, Cause, Origin, Schedule, Status
+from tickonce.policy.formats import Attempt, Cause, Origin, Schedule, Status
 from tickonce.policy.names import check_job_name, check_key
-from tickonce.policy.rules import check_choice, check_count
+from tickonce.registry.handlers import encode_args
 from tickonce.run import Run, RunControl
-from tickonce.times import from_ms, to_ms
+from tickonce.values.checks import check_choice, check_count
+from tickonce.values.payloads import encode_payload
+from tickonce.values.times import from_ms, to_ms
 
 Cancellation = Literal["aborted", "timed_out", "lost", "interrupted"]
 
@@ -60,33 +60,33 @@ class _Recorder(RunControl):
 
 
 class RecordingRun(Run):
-    """A `Run` with no worker behind it, which keeps what its handler did. `make_run` gives one."""
+    """A `Run` with no worker behind it, which keeps what its handler did. `make_run` returns one."""
 
     __slots__ = ()
-    _control: _Recorder
+    control: _Recorder
 
     @property
     def saved(self) -> list[Any]:
         """Each state that was saved, oldest first, as it would come back from a store."""
-        return self._control.saved
+        return self.control.saved
 
     @property
     def released(self) -> bool:
         """Whether the handler finished its tick, by `release` or `complete_in`."""
-        return self._control.released
+        return self.control.released
 
     @property
     def next_at(self) -> datetime | None:
         """The time that was given to `release`."""
-        return None if self._control.next_at is None else from_ms(self._control.next_at)
+        return None if self.control.next_at is None else from_ms(self.control.next_at)
 
     def cancel(self, why: Cancellation = "aborted") -> None:
         """Make `cancelled` true and `check()` raise. After `"lost"`, `save` is refused too."""
-        self._control.status = check_choice(why, "why", get_args(Cancellation))
+        self.control.status = check_choice(why, "why", get_args(Cancellation))
 
     def stop(self) -> None:
         """Make `stopping` true, as a shutdown does."""
-        self._control.stopping = True
+        self.control.stopping = True
 
 
 def make_run(
@@ -104,7 +104,7 @@ def make_run(
     cancelled: bool | Cancellation = False,
     stopping: bool = False,
 ) -> RecordingRun:
-    """Give a `Run` with these values, to pass to a handler. `cause` is "retry" by default once `attempt` is over 1."""
+    """Return a `Run` with these values, for a handler. `cause` is "retry" by default once `attempt` is over 1."""
     number = check_count(attempt, "attempt")
     cause = check_choice(cause or ("schedule" if number == 1 else "retry"), "cause", get_args(Cause))
     origin: Origin = "trigger" if cause == "trigger" else "schedule"
@@ -112,7 +112,7 @@ def make_run(
     previous = None if previous_at is None else to_ms(previous_at, "previous_at")
     running = Attempt(tick, encode_args(args), previous, origin=origin, cause=cause, number=number, worker="test")
     schedule = Schedule(
-        tz=_zone_of(scheduled_at, "UTC"),
+        tz=zone_of(scheduled_at, "UTC"),
         watermark=None if last_success_at is None else to_ms(last_success_at, "last_success_at"),
         state=encode_payload(state, "The values in the state"),
     )

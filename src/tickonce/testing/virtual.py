@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import count
 
-from tickonce.clock import StoreClock
+from tickonce.cluster.clock import Clock
 from tickonce.stores.contract import ABSENT, Change, Committed, Row
 from tickonce.stores.memory import MemoryStore
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
 
-class VirtualClock(StoreClock):
+class VirtualClock(Clock):
     """Knows the store's time exactly, because the store reads it from here."""
 
     def __init__(self, time: int) -> None:

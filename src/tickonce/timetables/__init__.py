@@ -1,4 +1,4 @@
-"""Timetables: the pure rules that give a schedule's times."""
+"""Timetables: the pure rules that return a schedule's times."""
 
 from tickonce.timetables.builders import at, cron, daily, every, hourly, monthly, quarterly, weekly, yearly
 from tickonce.timetables.specs import from_spec

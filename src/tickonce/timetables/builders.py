@@ -6,13 +6,14 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Literal
 
 from tickonce.errors import InvalidValue
-from tickonce.times import Duration, duration_ms, shown, to_ms, zone_name
 from tickonce.timetables import calendars
 from tickonce.timetables.crontab import read_cron
 from tickonce.timetables.filters import NO_FILTERS
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.timetable import Timetable, checked
 from tickonce.timetables.words import TimeOfDay
+from tickonce.values.checks import shown
+from tickonce.values.times import Duration, duration_ms, to_ms, zone_name
 
 DayOfMonth = int | Literal["last"]
 """1 to 31, or "last". In a month that is too short for it, a day means that month's last."""

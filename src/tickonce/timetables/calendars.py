@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import date, timedelta, tzinfo
 
 from tickonce.errors import InvalidValue
-from tickonce.times import shown
 from tickonce.timetables.rule import call
 from tickonce.timetables.wallclock import WallClock
 from tickonce.timetables.words import (
@@ -22,6 +21,7 @@ from tickonce.timetables.words import (
     read_time,
     read_weekdays,
 )
+from tickonce.values.checks import shown
 
 _LAST = 31  # a day past a month's end means its last day, so this always does
 _MONTH_LENGTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)

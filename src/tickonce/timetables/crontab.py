@@ -10,10 +10,11 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from tickonce.errors import InvalidValue
-from tickonce.times import HOUR, MINUTE, SECOND, shown
 from tickonce.timetables.rule import call
 from tickonce.timetables.wallclock import WallClock
 from tickonce.timetables.words import MONTHS, WEEKDAYS
+from tickonce.values.checks import shown
+from tickonce.values.times import HOUR, MINUTE, SECOND
 
 if TYPE_CHECKING:
     from cronsim import CronSim

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tickonce.errors import InvalidValue
-from tickonce.times import DAY
 from tickonce.timetables.offsets import in_order
 from tickonce.timetables.words import (
     TimeOfDay,
@@ -17,6 +16,7 @@ from tickonce.timetables.words import (
     read_time,
     read_weekdays,
 )
+from tickonce.values.times import DAY
 
 Window = tuple[int, int]
 """Milliseconds since midnight: from the first, up to but not including the second."""

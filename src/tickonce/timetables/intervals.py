@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from tickonce import times
-from tickonce.times import DAY, END, WEEK, format_duration, from_ms, iso
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.offsets import in_order, stretches
 from tickonce.timetables.rule import HORIZON, Batch, Rule, call
+from tickonce.values import times
+from tickonce.values.times import DAY, END, WEEK, format_duration, from_ms, iso
 
 _LONGEST_WAIT = HORIZON // 5
 

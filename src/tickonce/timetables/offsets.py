@@ -8,7 +8,7 @@ from datetime import timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from tickonce.times import DAY, SECOND, from_ms
+from tickonce.values.times import DAY, SECOND, from_ms
 
 _T = TypeVar("_T")
 _BLOCK = 64 * DAY

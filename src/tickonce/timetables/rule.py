@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from tickonce.times import DAY
 from tickonce.timetables.filters import Filters
+from tickonce.values.times import DAY
 
 Batch = tuple[int, int, int]
 """Consecutive ticks: the first, the last, and how many there are (at least one)."""

@@ -13,13 +13,14 @@ from datetime import datetime
 from functools import lru_cache
 
 from tickonce.errors import InvalidValue
-from tickonce.times import duration_ms, shown, to_ms, zone_name
 from tickonce.timetables import calendars
 from tickonce.timetables.crontab import read_cron
 from tickonce.timetables.filters import NO_FILTERS
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.rule import Rule
 from tickonce.timetables.timetable import Timetable
+from tickonce.values.checks import shown
+from tickonce.values.times import duration_ms, to_ms, zone_name
 
 _LONGEST = 20_000
 

@@ -9,10 +9,10 @@ from datetime import date, tzinfo
 from functools import lru_cache
 from typing import Protocol
 
-from tickonce.times import DAY
 from tickonce.timetables.filters import NO_FILTERS, Filters, Window
 from tickonce.timetables.offsets import Stretch, in_order, stretches
 from tickonce.timetables.rule import HORIZON, Batch, Rule
+from tickonce.values.times import DAY
 
 _FIRST_ORDINAL = date(1970, 1, 1).toordinal()
 # Any date under today's daylight saving rules would do; a fixed one keeps the verdict the same on every replica.

@@ -8,7 +8,8 @@ from datetime import time
 from itertools import groupby
 
 from tickonce.errors import InvalidValue
-from tickonce.times import DAY, HOUR, MINUTE, SECOND, shown
+from tickonce.values.checks import shown
+from tickonce.values.times import DAY, HOUR, MINUTE, SECOND
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MONTHS = (

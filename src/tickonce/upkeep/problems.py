@@ -6,14 +6,14 @@ from functools import partial
 from time import monotonic
 from typing import Final
 
-from tickonce.definitions import Definition, Registry
 from tickonce.events import Hooks, ProblemCleared, ProblemRaised
-from tickonce.handlers import Handler
 from tickonce.policy.rules import Rules
+from tickonce.registry.definitions import Definition, Registry
+from tickonce.registry.handlers import Handler
+from tickonce.registry.settings import Settings
 from tickonce.run import Run
-from tickonce.settings import Settings
 from tickonce.timetables import every
-from tickonce.upkeep.raised import News, Raised
+from tickonce.upkeep.announced import Announced, News
 from tickonce.worker.reporter import logger
 from tickonce.worker.worker import Worker
 
@@ -22,7 +22,7 @@ WATCHES_PROBLEMS: Final = "tickonce:watches-problems"
 """The tag of jobs that are run ahead of their timetable when a problem seems to have begun or ended."""
 
 LONGEST_PERIOD: Final = 60_000
-"""Keeps an idle worker cheap. The lookout is what makes most alerts prompt."""
+"""Keeps an idle worker cheap. Most alerts come sooner, through `EarlyWarning`."""
 
 SAVE_EVERY: Final = 1.0
 """Seconds of announcing after which progress is saved, which bounds what a crash repeats."""
@@ -60,8 +60,8 @@ def announce(worker: Worker, run: Run) -> None:
         definition = registry.jobs.get(job)
         return job != NAME and (_listens(registry.hooks) or (definition is not None and _listens(definition.hooks)))
 
-    raised = Raised(run.state)
-    changes = raised.news(worker.ledger, is_heard_here)
+    raised = Announced(run.state)
+    changes = raised.news(worker.namespace, is_heard_here)
     saved_at = monotonic()
     for news in changes:
         run.check()

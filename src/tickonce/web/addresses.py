@@ -7,12 +7,12 @@ from starlette.types import Scope
 
 
 def root_of(request: Request) -> str:
-    """Give the path that the app is mounted under, ready for a link."""
+    """Return the path that the app is mounted under, ready for a link."""
     return quote(request.scope.get("root_path", "").rstrip("/"))
 
 
 def route_of(request: Request) -> str:
-    """Give the request's path below the mount."""
+    """Return the request's path below the mount."""
     path: str = request.scope["path"]
     return path.removeprefix(request.scope.get("root_path", "").rstrip("/"))
 
@@ -31,5 +31,5 @@ def to_segment(name: str) -> str:
 
 
 def from_segment(segment: str) -> str:
-    """Give the name in a routed path."""
+    """Return the name in a routed path."""
     return unquote(segment).removesuffix("\t")

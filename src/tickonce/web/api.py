@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from tickonce import TickonceError
 from tickonce.contrib.prometheus import render
 from tickonce.diagnosis import find_job, refuse_forgotten_key
-from tickonce.policy.model import Status
+from tickonce.policy.formats import Status
 from tickonce.web import models
 from tickonce.web.dependencies import Client, JobName, RunId, find_attempts, matching
 from tickonce.web.models import Page
@@ -70,7 +70,7 @@ def health(scheduler: Client, response: Response) -> models.Health:
 
 @private.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(scheduler: Client) -> Response:
-    """Give metrics in Prometheus's text format."""
+    """Return metrics in Prometheus's text format."""
     body, content_type = render(scheduler)
     return Response(body, media_type=content_type)
 
@@ -130,7 +130,7 @@ def backfill_job(scheduler: Client, name: JobName, order: models.Backfill) -> mo
 
 @private.get("/api/jobs/{name:path}", response_model=models.Job, dependencies=[Depends(_not_a_control)])
 def get_job(scheduler: Client, name: JobName, recent: Recent = 1) -> object:
-    """Give one job."""
+    """Return one job."""
     return find_job(scheduler, name, recent=recent)
 
 

@@ -17,13 +17,13 @@ Percent-encode job names and run ids in paths, slashes included. Times are RFC 3
 def create_app(
     scheduler: Scheduler, *, token: str | None = None, authorize: Authorize | None = None, read_only: bool = False
 ) -> FastAPI:
-    """Give the dashboard and the API as an ASGI app that can be mounted under any path.
+    """Return the dashboard and the API as an ASGI app that can be mounted under any path.
 
     Args:
         scheduler: Whose store and namespace to show. It need not be started, nor have any handlers.
         token: A secret that callers send as `Authorization: Bearer`, or type into the login page.
         authorize: Instead of a token, the app's own check: a plain or async function that takes the request and
-            gives whether it may go on. It may also give a `Response` to send instead, or raise `HTTPException`.
+            gives whether it may go on. It may also return a `Response` to send instead, or raise `HTTPException`.
         read_only: Refuse every control, and leave the buttons out.
     """
     access = Access(token, authorize, read_only)

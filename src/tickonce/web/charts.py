@@ -30,7 +30,7 @@ class Chart(NamedTuple):
 
 
 def chart(newest_first: Sequence[tuple[RunRecord, timedelta | None]], room: int) -> Chart | None:
-    """Lay out the runs that have a value from the right of a chart with `room` bars, or give None if none has."""
+    """Lay out the runs that have a value from the right of a chart with `room` bars, or return None if none has."""
     measured = [(run, value) for run, value in newest_first if value is not None]
     if not measured:
         return None

@@ -27,13 +27,13 @@ RunId = Annotated[str, Depends(_run_id)]
 
 
 def find_attempts(scheduler: Scheduler, run_id: str) -> list[RunRecord]:
-    """Give a run's attempts, newest first, or raise `NotFound`."""
+    """Return a run's attempts, newest first, or raise `NotFound`."""
     if attempts := scheduler.attempts(run_id):
         return attempts
     raise NotFound(f"There is no run {run_id!r}. It has not started yet, or its history has been pruned.")
 
 
 def matching(jobs: list[JobInfo], text: str) -> list[JobInfo]:
-    """Give the jobs whose name or a tag holds the text, in any case."""
+    """Return the jobs whose name or a tag holds the text, in any case."""
     wanted = text.strip().casefold()
     return [job for job in jobs if wanted in "\n".join((job.name, *job.tags)).casefold()]

@@ -21,7 +21,7 @@ _FOR_PROGRAMS: Final = ("/api", "/health", "/metrics", "/openapi.json", "/static
 
 
 async def respond(request: Request, error: Exception) -> Response:
-    """Give the answer for one of the `EXPECTED` errors."""
+    """Return the answer for one of the `EXPECTED` errors."""
     status, detail, headers = _describe(error)
     response: Response
     if route_of(request).startswith(_FOR_PROGRAMS):

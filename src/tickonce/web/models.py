@@ -1,14 +1,15 @@
-"""The JSON that the API takes and gives."""
+"""The JSON that the API takes and returns."""
 
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+from msgspec import Struct, structs
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, create_model
 
 from tickonce import Timetable as TimetableRule
-from tickonce.policy.model import Cause, SkipReason, Status
-from tickonce.policy.rules import Delivery, Missed, OnFailure
-from tickonce.views import ProblemKind, ScheduleStatus
+from tickonce import views
+from tickonce.policy.rules import Rules
+from tickonce.views import JobInfo, RunRecord, ScheduleInfo, WorkerInfo
 
 Item = TypeVar("Item")
 
@@ -39,7 +40,7 @@ Instant = Annotated[AwareDatetime, BeforeValidator(_text)]
 
 
 class Answer(BaseModel):
-    """Filled from the attributes of what the library gives."""
+    """Filled from the attributes of what the library returns."""
 
     model_config = ConfigDict(from_attributes=True)
 
@@ -74,111 +75,28 @@ class Timetable(Answer):
 MaybeTimetable = Annotated[Timetable | None, BeforeValidator(_timetable)]
 
 
-class Run(Answer):
-    """One attempt at a tick, or a stretch of skipped ticks."""
-
-    id: str
-    job: str
-    key: str
-    status: Status
-    scheduled_at: datetime
-    attempt: int
-    cause: Cause
-    worker: str
-    started_at: datetime | None
-    finished_at: datetime | None
-    duration: Seconds | None
-    lateness: Seconds | None
-    error: str | None
-    args: dict[str, Any] | None
-    reason: SkipReason | None
-    ticks: int
-    last_tick_at: datetime
-    exit_code: int | None
-    output: str | None
+def _model(name: str, view: type[Struct], **replaced: object) -> Any:
+    """Make the model of what a read returns. A field that is replaced with None is left out."""
+    kinds = {field.name: field.type for field in structs.fields(view)} | replaced
+    fields: dict[str, Any] = {field: (kind, ...) for field, kind in kinds.items() if kind is not None}
+    return create_model(name, __base__=Answer, __doc__=view.__doc__, **fields)
 
 
-class Problem(Answer):
-    """Something about one job that needs a person."""
-
-    job: str
-    kind: ProblemKind
-    message: str
-    since: datetime
-    count: int
-    key: str
-    run_id: str | None
-
-
-class Options(Answer):
-    """A job's options, as declared in code."""
-
-    missed: Missed
-    grace: StoredSeconds
-    lookback: StoredSeconds | None
-    delivery: Delivery
-    overlap: bool
-    retries: int
-    backoff: Annotated[float | list[float], BeforeValidator(_from_ms)]
-    on_failure: OnFailure
-    timeout: StoredSeconds | None
-    spread: StoredSeconds
-
-
-class Job(Answer):
-    """A job at a glance."""
-
-    name: str
-    status: Literal["ok", "running", "paused", "idle"] | ProblemKind
-    description: str
-    tags: list[str]
-    timetable: MaybeTimetable
-    rules: Options
-    max_per_worker: int | None
-    next_at: datetime | None
-    running: int
-    workers: int
-    paused_at: datetime | None
-    pause_reason: str | None
-    problems: list[Problem]
-    last_success_at: datetime | None
-    recent: list[Run]
-
-
-class Schedule(Answer):
-    """A stored schedule. The key "" is the one declared in code."""
-
-    job: str
-    key: str
-    status: ScheduleStatus
-    timetable: MaybeTimetable
-    args: dict[str, Any]
-    next_at: datetime | None
-    last_success_at: datetime | None
-    state: Any
-    running: Run | None
-    queued: list[str]
-    backfill_left: int
-    pause_reason: str | None
-    error: str | None
-
-
-class Worker(Answer):
-    """A live worker."""
-
-    id: str
-    host: str
-    pid: int
-    version: str
-    started_at: datetime
-    seen_at: datetime
-    concurrency: int
-    threads: int
-    jobs: list[str]
-    running: list[Run]
-    paused: bool
-    paused_jobs: list[str]
-    stopping: bool
+Run: Any = _model("Run", RunRecord, duration=Seconds | None, lateness=Seconds | None)
+Problem: Any = _model("Problem", views.Problem)
+Options = _model(
+    "Options",
+    Rules,
+    backoff=Annotated[float | list[float], BeforeValidator(_from_ms)],
+    **dict.fromkeys(("grace", "spread"), StoredSeconds),
+    **dict.fromkeys(("lookback", "timeout"), StoredSeconds | None),
+)
+Options.__doc__ = "A job's options, as declared in code."
+Job: Any = _model(
+    "Job", JobInfo, timetable=MaybeTimetable, rules=Options, problems=list[Problem], recent=list[Run], uses_threads=None
+)
+Schedule: Any = _model("Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None)
+Worker: Any = _model("Worker", WorkerInfo, running=list[Run])
 
 
 class Triggered(Answer):

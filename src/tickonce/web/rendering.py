@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tickonce import InvalidValue, wording
-from tickonce.times import zone
+from tickonce.values.times import zone
 from tickonce.web.addresses import root_of, to_segment
 
 STATIC: Final = Path(__file__).with_name("static")
@@ -56,21 +56,21 @@ class View:
         self.query = request.query_params
 
     def url(self, path: str, name: str = "", action: str = "", /, **query: object) -> str:
-        """Give the address of `path`, or of a named thing below it, or of an action on that."""
+        """Return the address of `path`, or of a named thing below it, or of an action on that."""
         parts = filter(None, (path, to_segment(name), action))
         parameters = urlencode({key: value for key, value in query.items() if value})
         return f"{self.root}/{'/'.join(parts)}{'?' if parameters else ''}{parameters}"
 
     def here(self, **changes: object) -> str:
-        """Give this page's address with some parameters changed, or if they are empty, dropped."""
+        """Return this page's address with some parameters changed, or if they are empty, dropped."""
         return "?" + urlencode({key: value for key, value in {**self.query, **changes}.items() if value})
 
     def asset(self, name: str) -> str:
-        """Give a static file's address, which changes when any of them does."""
+        """Return a static file's address, which changes when any of them does."""
         return self.url("static", name, v=f"{_ASSET_VERSION:x}")
 
     def clock(self, time: datetime, *, seconds: bool = True) -> str:
-        """Give a time in the viewer's zone, with its date unless that is today, and its year if it is far off."""
+        """Return a time in the viewer's zone, with its date unless that is today, and its year if it is far off."""
         local, today = time.astimezone(self.zone), self.now.astimezone(self.zone)
         year = "" if abs((local - today).days) < 180 else f" {local.year}"
         day = "" if local.date() == today.date() else f"{local:%b} {local.day}{year}, "

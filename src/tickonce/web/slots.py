@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Final
 
 from tickonce import JobInfo, ScheduleInfo, Timetable, every
-from tickonce.times import HOUR, MINUTE, from_ms, to_ms
+from tickonce.values.times import HOUR, MINUTE, from_ms, to_ms
 
 SLOT: Final = 15 * MINUTE
 """Every zone's offset is a multiple of it, so slots start on the quarter hour for every viewer."""
@@ -24,20 +24,20 @@ class Window:
         """The number of slot 0, counted from 1970."""
 
     def slot(self, time: datetime) -> int:
-        """Give the slot that holds a time, which may lie outside the window."""
+        """Return the slot that holds a time, which may lie outside the window."""
         return int(time.timestamp() * 1000) // SLOT - self.first
 
     def time(self, slot: int) -> datetime:
-        """Give the time at which a slot starts."""
+        """Return the time at which a slot starts."""
         return from_ms((self.first + slot) * SLOT)
 
     def hours(self, zone: tzinfo, step: int) -> dict[int, datetime]:
-        """Give the slots that start on every nth hour of a zone's clock, with their times there."""
+        """Return the slots that start on every nth hour of a zone's clock, with their times there."""
         starts = ((slot, self.time(slot).astimezone(zone)) for slot in range(self.size))
         return {slot: time for slot, time in starts if time.minute == 0 and time.hour % step == 0}
 
     def due(self, job: JobInfo, schedule: JobInfo | ScheduleInfo) -> Sequence[int]:
-        """Give the slots in which a schedule has work, `spread` included. A job stands for the one in its code."""
+        """Return the slots in which a schedule has work, `spread` included. A job stands for the one in its code."""
         if schedule.next_at is None or (soonest := max(self.slot(schedule.next_at), self.current)) >= self.size:
             return ()
         if (timetable := schedule.timetable) is None or timetable.instant is not None:

@@ -1,202 +1,112 @@
-"""The thread that sleeps until something is due, and claims as much as there is room to start."""
+"""Claiming what is due, as far as there is room to start it."""
 
-from collections import defaultdict
-from functools import partial
-from threading import Condition, Lock
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
 
 from msgspec import json
 
-from tickonce.definitions import Definition
+from tickonce.cluster.namespace import Namespace, new_op
 from tickonce.errors import UnreadableRecord
-from tickonce.ledger import new_op
-from tickonce.policy import starts
+from tickonce.policy import pauses, starts
 from tickonce.policy.draft import park
-from tickonce.policy.model import Mark
+from tickonce.policy.formats import Control, Mark
+from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Claimed, Record, Want
-from tickonce.worker import committer
-from tickonce.worker.agenda import Agenda
-from tickonce.worker.holding import Holding
-from tickonce.worker.pace import AHEAD_PATIENCE, MOST_AHEAD, Pace
-
-if TYPE_CHECKING:
-    from tickonce.worker.worker import Worker
-
-ACTIVITY: Final = "claim due work"
+from tickonce.worker.claim import Claim
+from tickonce.worker.controls import Controls
+from tickonce.worker.health import CLAIMING, Health
+from tickonce.worker.reporter import Reporter
+from tickonce.worker.slots import Share
+from tickonce.worker.table import ClaimTable, Effects
 
 CONTENDED_WAIT: Final = 5
 """Milliseconds to leave a lane whose due records another worker is claiming right now; longer if claims are slow."""
 
-Share = tuple[str, Definition, int]
 
-
+@dataclass
 class Claimer:
-    """Owns the agenda."""
+    """Makes the claims that the table plans, one at a time."""
 
-    def __init__(self, worker: "Worker") -> None:
-        self._worker = worker
-        self._agenda = Agenda(worker.settings, worker.gate.job_of)
-        self._changed = Condition(Lock())
-        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
-        self._not_before = 0.0
-        self.is_claiming = False
-
-    def note(self, wakes: dict[str, int]) -> None:
-        with self._changed:
-            if self._agenda.note(wakes):
-                self._changed.notify()
-
-    def free(self, holdings: list[Holding], wakes: dict[str, int] | None = None) -> None:
-        """Pass these holdings' slots to ticks that were claimed ahead, or else give them back."""
-        successors = []
-        with self._changed:
-            for holding in holdings:
-                if holding.has_slot:
-                    holding.has_slot = False
-                    if (successor := self._paces[holding.definition.name].pass_on(holding)) is None:
-                        self._agenda.occupy(holding.definition, -1)
-                        if holding.definition.is_timer:  # there may be no end of their names
-                            del self._paces[holding.definition.name]
-                    else:
-                        successor.has_slot = True
-                        successors.append(successor)
-            if (wakes and self._agenda.note(wakes)) or (len(successors) < len(holdings) and self._agenda.has_due()):
-                self._changed.notify()
-        if successors:
-            self._worker.runs.dispatch(successors)
-
-    def wake(self) -> None:
-        with self._changed:
-            self._changed.notify()
-
-    def hold_off(self, seconds: float) -> None:
-        self._not_before = self._worker.ledger.clock.monotonic() + seconds
-
-    def claim_forever(self) -> None:
-        while shares := self._wait_for_work():
-            try:
-                self.claim(shares)
-            except Exception as error:
-                self._worker.reporter.failed(ACTIVITY, error)
-                self.hold_off(1)
-            finally:
-                self.is_claiming = False
-
-    def _wait_for_work(self) -> list[Share]:
-        worker, clock = self._worker, self._worker.ledger.clock
-        with self._changed:
-            while not worker.stopping:
-                if not self._may_claim():
-                    self._changed.wait(0.02)
-                    continue
-                self.is_claiming = True
-                if shares := self._agenda.share_out(clock.now()):
-                    return shares
-                self.is_claiming = False
-                # Not for ever: the store's clock may be set forward while this thread sleeps.
-                self._changed.wait(min(clock.seconds_until(self._agenda.next_wake()), worker.settings.poll / 1000))
-        return []
-
-    def _may_claim(self) -> bool:
-        """What we hold comes first: claiming while its commits or renewals lag would take over our own runs."""
-        worker = self._worker
-        if committer.ACTIVITY in worker.reporter.failing or self._worker.ledger.clock.monotonic() < self._not_before:
-            return False
-        runs = worker.runs
-        uncommitted = len(runs.live) - len(runs.launched)
-        return uncommitted <= worker.settings.concurrency + MOST_AHEAD and (not runs.live or worker.leases.are_current)
+    worker_id: str
+    lease: int
+    namespace: Namespace
+    table: ClaimTable
+    controls: Controls
+    health: Health
+    reporter: Reporter
+    carry_out: Callable[[Effects], None]
+    on_control_change: Callable[[], None]
 
     def claim(self, shares: list[Share]) -> None:
-        worker = self._worker
-        ledger, op = worker.ledger, new_op()
-        control, version = worker.gate.control
-        marks = {
-            lane: Mark(op, worker.id, definition.rules, control.pauses_of(definition.name))
-            for lane, definition, _ in shares
-        }
-        limits = self._limits(shares)
-        wants = [Want(lane, limit, json.encode(marks[lane]).decode()) for lane, limit in limits.items()]
-        sent = 0.0
+        op, (control, version) = new_op(), self.controls.current
+        claims: dict[str, list[Claim]] = {share.lane: [] for share in shares}
+        wakes: dict[str, int] = {}
+        try:
+            marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
+            wants = [
+                Want(lane, slots + ahead, json.encode(marks[lane][1]).decode()) for lane, _, slots, ahead in shares
+            ]
+            claimed, sent = self._send(op, wants, version)
+            parked = self._open(claimed, marks, claims, self.table.deadline_from(sent))
+            clock = self.namespace.clock
+            later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - sent) * 1000))
+            short = {want.lane for want in wants if len(claims[want.lane]) < want.limit}
+            wakes = {lane: later if at <= claimed.now and lane in short else at for lane, at in claimed.wakes.items()}
+        finally:
+            self.carry_out(self.table.admit(claims, wakes))
+        self.namespace.commit(parked)
+        if claimed.control != version:
+            self.controls.reload()
+        if self.controls.version != version:  # a run may have been aborted before the table had its claim
+            self.on_control_change()
 
-        def claim(replay: bool) -> Claimed:
-            nonlocal sent
-            sent = self._worker.ledger.clock.monotonic()
+    def _mark(self, op: str, job: Definition, control: Control) -> Mark:
+        return Mark(op, self.worker_id, starts.marked(job.rules), pauses.of_job(control, job.name))
+
+    def _send(self, op: str, wants: list[Want], version: str) -> tuple[Claimed, float]:
+        namespace = self.namespace
+
+        def claim(replay: bool) -> tuple[Claimed, float]:
             # After an outage, only ask what the lost claim got. No record has this control version.
-            expected = "?" if replay else version
-            return ledger.store.claim(ledger.namespace, op, wants, worker.settings.lease, expected, replay=replay)
+            sent, expected = namespace.clock.monotonic(), "?" if replay else version
+            return namespace.store.claim(namespace.name, op, wants, self.lease, expected, replay=replay), sent
 
-        claimed = ledger.call(claim, partial(worker.persist, ACTIVITY))
-        ledger.clock.observe(claimed.now, sent)
-        worker.answered(ACTIVITY)
-        by_lane: dict[str, list[Record]] = {lane: [] for lane in limits}
+        claimed, sent = namespace.call(claim, self.health.persisting(CLAIMING))
+        namespace.clock.observe(claimed.now, sent)
+        self.health.answered(CLAIMING)
+        return claimed, sent
+
+    def _open(
+        self,
+        claimed: Claimed,
+        marks: dict[str, tuple[Definition, Mark]],
+        claims: dict[str, list[Claim]],
+        deadline: float,
+    ) -> list[Change]:
+        """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
+        parked = []
         for record in claimed.records:
             lane = record.lane
-            if lane not in by_lane:  # an edit has moved a replayed claim's record to another lane of its job
-                lane = next(lane for lane, definition, _ in shares if definition.name == record.job)
-            by_lane[lane].append(record)
-        for lane, wake in claimed.wakes.items():
-            if wake <= claimed.now and len(by_lane[lane]) < limits[lane]:
-                claimed.wakes[lane] = ledger.clock.now() + max(
-                    CONTENDED_WAIT, round((self._worker.ledger.clock.monotonic() - sent) * 1000)
-                )
-        self.note(claimed.wakes)
-        self._start([(share, marks[share[0]], by_lane[share[0]]) for share in shares], claimed.now, sent)
-        if claimed.control != version:
-            worker.gate.reload()
-        elif worker.gate.control[1] != version:
-            worker.scout.on_control_change()  # it may have looked for aborted runs before these were known
-
-    def _limits(self, shares: list[Share]) -> dict[str, int]:
-        limits = {lane: slots for lane, _, slots in shares}
-        room = min(MOST_AHEAD, self._worker.settings.batch_size - sum(limits.values()))
-        for lane, definition, slots in shares:
-            if definition.rules.delivery == "at_least_once":  # otherwise a crash would lose the ticks that waited
-                limits[lane] += max(0, min(room // len(shares), self._paces[definition.name].ahead(slots)))
-        return limits
-
-    def _start(self, lanes: list[tuple[Share, Mark, list[Record]]], now: int, sent: float) -> None:
-        worker = self._worker
-        deadline, patience = worker.leases.deadline_from(sent), self._worker.ledger.clock.monotonic() + AHEAD_PATIENCE
-        ready: list[Holding] = []
-        to_commit: list[Holding] = []
-        parked: list[Change] = []
-        seated: list[tuple[Definition, int, list[Holding]]] = []
-        for (_, definition, slots), mark, records in lanes:
-            first_ready, first_to_commit = len(ready), len(to_commit)
-            for record in records:
-                try:
-                    draft, may_start = starts.take(record, mark, now)
-                except Exception as error:
-                    parked.append(self._park(record, mark, error, now))
-                    continue
-                if may_start:
-                    ready.append(Holding(definition, mark, draft, deadline, draft.schedule.running))
-                    for row in draft.rows:
-                        worker.reporter.recorded(row)
-                else:
-                    to_commit.append(Holding(definition, mark, draft, deadline))
-            holdings = to_commit[first_to_commit:] + ready[first_ready:]
-            for holding in holdings[slots:]:
-                holding.has_slot, holding.time_limit = False, patience
-            seated.append((definition, min(slots, len(holdings)), [each for each in holdings[slots:] if each.attempt]))
-        if to_commit:
-            worker.runs.supersede([holding.draft for holding in to_commit])
-        worker.runs.live.update(ready, to_commit)
-        starting = worker.runs.expect(ready)
-        with self._changed:
-            for definition, slots, waiting in seated:
-                self._agenda.occupy(definition, slots)
-                if waiting:
-                    self._paces[definition.name].wait(waiting)
-        worker.runs.dispatch(starting)
-        worker.committer.add(to_commit)
-        worker.leases.watch(deadline if len(starting) == len(ready) else min(deadline, patience))
-        if parked:
-            worker.ledger.commit(parked)
+            if lane not in marks:  # an edit has moved a replayed claim's record to another lane of its job
+                lane = next(lane for lane, (job, _) in marks.items() if job.name == record.job)
+            job, mark = marks[lane]
+            try:
+                draft, may_start = starts.take(record, mark, claimed.now)
+            except Exception as error:
+                parked.append(self._park(record, mark, error, claimed.now))
+                continue
+            if may_start:
+                claims[lane].append(Claim(job, mark, draft, "waiting", deadline, draft.schedule.running))
+                for row in draft.rows:
+                    self.reporter.recorded(row)
+            else:
+                claims[lane].append(Claim(job, mark, draft, "preparing", deadline))
+        return parked
 
     def _park(self, record: Record, mark: Mark, error: Exception, now: int) -> Change:
         known = isinstance(error, UnreadableRecord)
         message = str(error) if known else f"The schedule {record.key!r} of job {record.job!r} is faulty: {error!r}"
-        self._worker.reporter.error(message, error, record.job)
-        # An earlier holder's mark is the only trace of what it started, so that one stays.
+        self.reporter.error(message, error, record.job)
+        # After a takeover, the earlier claim's mark is the only trace of what it started. Releasing would clear it.
         return park(record, now, release=mark.op in record.mark)

@@ -1,163 +1,145 @@
-"""The thread that writes what has ended, many records to a commit."""
+"""Writing the ends of runs, and the starts that a claim alone does not mark, many records to a commit."""
 
-from functools import partial
-from queue import Empty, SimpleQueue
-from threading import Timer
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
+from tickonce.cluster.namespace import Namespace, Patience, new_op, split
 from tickonce.errors import LeaseLost
 from tickonce.policy import outcomes, starts
 from tickonce.policy.draft import Draft, same_tick
-from tickonce.policy.model import Attempt
+from tickonce.policy.formats import Attempt
 from tickonce.policy.names import SEPARATOR
 from tickonce.stores.contract import Change, HistoryQuery, Record, Row
+from tickonce.stores.transactions import CompletingStore
+from tickonce.values.tracebacks import summary
 from tickonce.views import read_entry
-from tickonce.worker.calls import summary
-from tickonce.worker.holding import Holding, locked_by_handlers
+from tickonce.worker.claim import Claim
+from tickonce.worker.health import COMMITTING, Health
+from tickonce.worker.reporter import Reporter
+from tickonce.worker.table import ClaimTable, Effects
 
-if TYPE_CHECKING:
-    from tickonce.worker.worker import Worker
-
-ACTIVITY: Final = "record finished runs"
+Write = tuple[Claim, Change]
 
 
+@dataclass
 class Committer:
-    """Commits holdings: the ends of runs, and starts that the claim alone does not mark."""
+    """Takes claims that are preparing or ending, and tells the table what became of each."""
 
-    def __init__(self, worker: "Worker") -> None:
-        self._worker = worker
-        self._queue: SimpleQueue[list[Holding] | None] = SimpleQueue()
+    namespace: Namespace
+    table: ClaimTable
+    health: Health
+    reporter: Reporter
+    carry_out: Callable[[Effects], None]
 
-    def add(self, holdings: list[Holding]) -> None:
-        if holdings:
-            self._queue.put(holdings)
+    def commit(self, claims: list[Claim]) -> list[Claim]:
+        """Keep trying until the store answers. Returns those that have to wait for their handlers' transactions."""
+        patience = self.health.persisting(COMMITTING)
+        locked: set[Claim] = set()
+        try:
+            if any(claim.completion is not None for claim in claims):
+                locked = self.namespace.call(lambda _: locked_by_handlers(self.namespace, claims), patience)
+                claims = [claim for claim in claims if claim not in locked and not self._was_completed(claim, patience)]
+            self.write(claims, patience)
+        except Exception as error:
+            left = [claim for claim in claims if claim.phase in ("preparing", "ending") and claim not in locked]
+            self.reporter.error(f"Could not record {len(left)} run(s), so their leases will run out: {error}", error)
+            self._drop(left)
+        return list(locked)
 
-    def close(self) -> None:
-        self._queue.put(None)
+    def write(self, claims: list[Claim], patience: Patience | None = None) -> bool:
+        """Return whether all of them were written, which one that has lost its lease is not."""
+        all_written = True
+        while claims:
+            now = self.namespace.clock.now()
+            first, claims = _one_per_record(claims)
+            changes = [self._change(claim, now) for claim in first]
+            for part in split(changes):
+                op, writes = new_op(), list(zip(first[part], changes[part], strict=True))
+                if conflicts := self.namespace.commit_as(op, changes[part], patience):
+                    raced = [(claim, conflicts[id_]) for claim, c in writes if (id_ := (c.job, c.key)) in conflicts]
+                    reopened = [claim for claim, record in raced if self._reopen(claim, record, now)]
+                    claims += reopened
+                    all_written &= len(reopened) == len(raced)
+                    writes = [(claim, change) for claim, change in writes if (change.job, change.key) not in conflicts]
+                self.health.answered(COMMITTING)
+                self._confirm(writes, op)
+        return all_written
 
-    def commit_forever(self) -> None:
-        while (batch := self._queue.get()) is not None:
-            try:
-                while (more := self._queue.get_nowait()) is not None:
-                    batch += more
-                self._queue.put(None)
-            except Empty:
-                pass
-            try:
-                self.commit(batch)
-            except Exception as error:
-                self._drop(batch, f"Could not record {len(batch)} run(s), so their leases will run out: {error}", error)
-
-    def commit(self, holdings: list[Holding]) -> None:
-        worker = self._worker
-        if any(holding.completion is not None for holding in holdings):
-            holdings = self._without_completed(holdings)
-        if lost := set(holdings) - worker.runs.live:
-            holdings = [holding for holding in holdings if holding not in lost]
-            for holding in lost:
-                self._drop_lost(holding)
-        while holdings:
-            now = worker.ledger.clock.now()
-            holdings, later = _one_per_record(holdings)
-            writes = [(holding, self._change(holding, now)) for holding in holdings]
-            conflicts = worker.ledger.commit([change for _, change in writes], partial(worker.persist, ACTIVITY))
-            worker.answered(ACTIVITY)
-            holdings = later
-            if conflicts:
-                raced = [(holding, conflicts[c.job, c.key]) for holding, c in writes if (c.job, c.key) in conflicts]
-                holdings += [holding for holding, record in raced if self._reopen(holding, record, now)]
-                writes = [write for write in writes if (write[1].job, write[1].key) not in conflicts]
-            self.confirm(writes)
-
-    def _without_completed(self, holdings: list[Holding]) -> list[Holding]:
-        """Leave out ticks that their handlers' own transactions have ended, and look again later at open ones."""
-        worker = self._worker
-        locked = worker.ledger.call(
-            lambda _: locked_by_handlers(worker.ledger, holdings), partial(worker.persist, ACTIVITY)
-        )
-        if locked:
-            later = Timer(worker.retry_pause, self.add, [list(locked)])
-            later.daemon = True
-            later.start()
-        unlocked = (holding for holding in holdings if holding not in locked)
-        return [holding for holding in unlocked if holding.completion is None or not self._was_completed(holding)]
-
-    def _was_completed(self, holding: Holding) -> bool:
-        """Find out whether the transaction in which a handler completed its tick has committed."""
-        worker, completion = self._worker, holding.completion
-        assert completion is not None and holding.outcome is not None
-        row = completion.change.rows[-1]
-        query = HistoryQuery(job=row.job, statuses=[row.status], since=row.at, before=(row.at, row.seq + 1), limit=1)
-        ledger = worker.ledger
-        found = ledger.call(lambda _: ledger.store.history(ledger.namespace, query), partial(worker.persist, ACTIVITY))
-        if not found or found[0].seq != row.seq:
-            if holding.outcome.status == "succeeded":
-                holding.outcome.status = "failed"
-                holding.outcome.error = "The handler called complete_in, but that transaction did not commit."
+    def _was_completed(self, claim: Claim, patience: Patience) -> bool:
+        """Find out whether the handler ended its tick in a transaction of its own that has committed."""
+        if (completion := claim.completion) is None:
             return False
-        if holding.exception is not None:
-            message = f"A run of {row.job!r} raised {summary(holding.exception)} after it had completed its tick."
-            worker.reporter.error(message, holding.exception, row.job)
-        holding.draft, holding.outcome, holding.exception = completion.draft, completion.outcome, None
-        self.confirm([(holding, completion.change)])
+        assert claim.outcome is not None
+        namespace, row = self.namespace, completion.change.rows[-1]
+        query = HistoryQuery(job=row.job, statuses=[row.status], since=row.at, before=(row.at, row.seq + 1), limit=1)
+        found = namespace.call(lambda _: namespace.store.history(namespace.name, query), patience)
+        if not found or found[0].seq != row.seq:
+            if claim.outcome.status == "succeeded":
+                claim.outcome.status = "failed"
+                claim.outcome.error = "The handler called complete_in, but that transaction did not commit."
+            return False
+        if claim.exception is not None:
+            message = f"A run of {row.job!r} raised {summary(claim.exception)} after it had completed its tick."
+            self.reporter.error(message, claim.exception, row.job)
+        claim.draft = completion.draft
+        self._confirm([(claim, completion.change)], "")
         return True
 
-    def _change(self, holding: Holding, now: int) -> Change:
-        draft = holding.draft
-        if holding.outcome is not None:
-            outcomes.finish(draft, holding.outcome, holding.mark.rules)
-        elif (attempt := draft.schedule.running) and (holding.settled or not self._worker.runs.admit(holding, attempt)):
-            outcomes.withdraw(draft, now + starts.SUSPECT_WAIT if holding.has_slot and not holding.settled else 0)
-            draft.releases = True
+    def _change(self, claim: Claim, now: int) -> Change:
+        draft = claim.draft
+        if (attempt := draft.schedule.running) is not None:
+            if claim.outcome is not None:
+                outcomes.finish(draft, claim.outcome, claim.mark.rules)
+            elif claim.phase == "ending":
+                outcomes.withdraw(draft)
+                draft.releases = True
+            elif not self.table.may_start(claim, attempt):
+                outcomes.withdraw(draft, now + starts.SUSPECT_WAIT)
+                draft.releases = True
         return draft.change(now)
 
-    def _reopen(self, holding: Holding, record: Record | None, now: int) -> bool:
+    def _reopen(self, claim: Claim, record: Record | None, now: int) -> bool:
         """After a conflict, start again from the current record, so that an edit made during the run is kept."""
-        if record is None or not holding.holds(record):
-            self._drop_lost(holding)
-            return False
         try:
-            holding.draft = starts.open_record(record) if holding.settled else starts.take(record, holding.mark, now)[0]
+            if record is not None and claim.still_leases(record):
+                is_ending = claim.phase == "ending"
+                claim.draft = starts.open_record(record) if is_ending else starts.take(record, claim.mark, now)[0]
+                return True
+            if claim.outcome is not None:
+                raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({claim.outcome.status}) was not recorded.")
         except Exception as error:
-            self._drop([holding], str(error), error)
-            return False
-        return True
+            self.reporter.error(str(error), error, claim.draft.job)
+        self._drop([claim])
+        return False
 
-    def confirm(self, writes: list[tuple[Holding, Change]]) -> None:
+    def _confirm(self, writes: list[Write], op: str) -> None:
         """Act on changes that the store has accepted."""
-        worker = self._worker
         wakes: dict[str, int] = {}
-        released, idle, starting = [], [], []
-        for holding, change in writes:
+        started, done = [], []
+        for claim, change in writes:
             if change.rows:
-                self._report(holding, change)
+                self._report(claim, change)
             if change.spawn or change.body is not None:
                 for write in (change, *change.spawn) if change.release else change.spawn:
                     if write.body is not None:
                         wakes[write.lane] = min(write.due_at, wakes.get(write.lane, write.due_at))
             if not change.release:
-                # The draft's version is now out of date, so its end is worked out again from the stored record.
-                holding.attempt = holding.draft.schedule.running
-                starting.append(holding)
+                claim.draft.version, claim.draft.rows, claim.draft.spawn = op, (), ()
+                started.append(claim)
                 continue
-            released.append(holding)
-            if not holding.settled:
-                idle.append(holding)
+            done.append(claim)
             if change.rows and SEPARATOR in change.key:
-                self._report_to_parent(holding.draft, change.rows[-1])
-        if starting:
-            worker.runs.dispatch(worker.runs.expect(starting))
-        worker.runs.live.difference_update(released)
-        worker.claimer.free(idle, wakes)
+                self._report_to_parent(claim.draft, change.rows[-1])
+        self.carry_out(self.table.committed(started, done, wakes))
 
-    def _report(self, holding: Holding, change: Change) -> None:
-        reporter, outcome = self._worker.reporter, holding.outcome
-        if holding.attempt is None:
+    def _report(self, claim: Claim, change: Change) -> None:
+        last = change.rows[-1]
+        if claim.attempt is None:
             for row in change.rows:
-                reporter.recorded(row)
-        elif outcome is not None and (outcome.status != "succeeded" or reporter.is_heard(holding.definition)):
-            will_retry = any(same_tick(queued, holding.attempt) for queued in holding.draft.schedule.queue)
-            reporter.recorded(change.rows[-1], holding.exception, will_retry=will_retry)
+                self.reporter.recorded(row)
+        elif claim.outcome is not None and (last.status != "succeeded" or self.reporter.is_heard(claim.definition)):
+            will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
+            self.reporter.recorded(last, claim.exception, will_retry=will_retry)
 
     def _report_to_parent(self, child: Draft, row: Row) -> None:
         def edit(parent: Draft, now: int) -> bool:
@@ -166,30 +148,26 @@ class Committer:
             )
 
         try:
-            self._worker.ledger.edit(child.job, child.key, edit)
+            self.namespace.edit(child.job, child.key, edit)
         except Exception as error:
-            self._worker.reporter.error(
-                f"Could not update the schedule of an overlapping run: {error}", error, child.job
-            )
+            self.reporter.error(f"Could not update the schedule of an overlapping run: {error}", error, child.job)
 
-    def _drop_lost(self, holding: Holding) -> None:
-        message = None
-        if holding.outcome is not None and holding.attempt is not None:
-            message = f"{holding.run_id} lost its lease, so its end ({holding.outcome.status}) was not recorded."
-        self._drop([holding], message, LeaseLost(message))
-
-    def _drop(self, holdings: list[Holding], message: str | None, error: Exception) -> None:
-        worker = self._worker
-        if message is not None:
-            worker.reporter.error(message, error, holdings[0].draft.job)
-        worker.runs.live.difference_update(holdings)
-        worker.claimer.free([holding for holding in holdings if holding not in worker.runs.launched])
+    def _drop(self, claims: list[Claim]) -> None:
+        self.carry_out(self.table.committed((), claims, {}))
 
 
-def _one_per_record(holdings: list[Holding]) -> tuple[list[Holding], list[Holding]]:
-    """A commit may name a record only once, so a second holding of it waits for the next."""
-    first = {holding.draft.record_id: holding for holding in reversed(holdings)}
-    if len(first) == len(holdings):
-        return holdings, []
+def locked_by_handlers(namespace: Namespace, claims: Iterable[Claim]) -> set[Claim]:
+    """Those whose `complete_in` transaction is still open. Writing to one would hold up all the others in a batch."""
+    completing = {each.draft.record_id: each for each in claims if each.completion is not None}
+    if not completing or not isinstance(namespace.store, CompletingStore):
+        return set()
+    return {completing[id_] for id_ in namespace.store.locked(namespace.name, list(completing))}
+
+
+def _one_per_record(claims: list[Claim]) -> tuple[list[Claim], list[Claim]]:
+    """A commit may name a record only once, so a second claim of it waits for the next."""
+    first = {claim.draft.record_id: claim for claim in reversed(claims)}
+    if len(first) == len(claims):
+        return claims, []
     chosen = set(first.values())
-    return list(chosen), [holding for holding in holdings if holding not in chosen]
+    return list(chosen), [claim for claim in claims if claim not in chosen]

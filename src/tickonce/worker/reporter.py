@@ -9,19 +9,18 @@ from threading import Event as Flag
 from time import monotonic
 from typing import Any, Final
 
-from tickonce.definitions import Definition, Registry
 from tickonce.errors import CommandFailed, TickonceError
 from tickonce.events import Event, Hook, RunFailed, RunFinished, RunSkipped, RunStarted, RunSucceeded, SchedulerError
 from tickonce.policy.names import is_built_in
-from tickonce.policy.outcomes import headline
+from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
 from tickonce.stores.contract import Row
-from tickonce.times import format_duration
+from tickonce.values.times import format_duration
+from tickonce.values.tracebacks import headline, summary
 from tickonce.views import RunRecord, stored_run
-from tickonce.worker.calls import summary
 
 MAX_WAITING_EVENTS: Final = 200_000
-REPEAT_ERRORS_AFTER: Final = 60
+WARN_AGAIN_AFTER: Final = 60
 
 
 class _GuardedLogger(logging.LoggerAdapter[logging.Logger]):
@@ -40,12 +39,10 @@ class Reporter:
 
     def __init__(self, registry: Registry, worker_id: str, wait_for: Callable[[Awaitable[object]], object]) -> None:
         self._registry = registry
-        self._worker_id = worker_id
+        self.worker_id = worker_id
         self._wait_for = wait_for
         self._queue: SimpleQueue[Event | Flag | None] = SimpleQueue()
-        self._reported_at: dict[str, float] = {}
-        self.failing: set[str] = set()
-        """The activities whose last try failed."""
+        self._warned_at = float("-inf")
 
     def is_heard(self, definition: Definition) -> bool:
         """Whether routine news of a job goes anywhere. If not, none is made."""
@@ -87,29 +84,20 @@ class Reporter:
             self.emit(event)
 
     def error(self, message: str, exception: BaseException | None = None, job: str | None = None) -> None:
-        self._log_error(message, exception, job)
+        self.log_error(message, exception, job)
         self.emit(SchedulerError(job, message, exception))
 
-    def failed(self, activity: str, exception: Exception) -> None:
-        """Report a fault that may repeat many times a second: at once, and then once a minute."""
-        if activity not in self.failing or monotonic() - self._reported_at[activity] > REPEAT_ERRORS_AFTER:
-            self._reported_at[activity] = monotonic()
-            self.failing.add(activity)
-            self.error(f"Could not {activity}, and will keep trying: {exception}", exception)
-
-    def recovered(self, activity: str) -> None:
-        if activity in self.failing:
-            self.failing.discard(activity)
-            logger.warning("Able to %s again.", activity, extra={"worker": self._worker_id})
+    def warn(self, message: str) -> None:
+        logger.warning("%s", message, extra={"worker": self.worker_id})
 
     def emit(self, event: Event) -> None:
         if not self._hooks_for(event):
             return
         if self._queue.qsize() < MAX_WAITING_EVENTS:
             self._queue.put(event)
-        elif monotonic() - self._reported_at.get("drop", float("-inf")) > REPEAT_ERRORS_AFTER:
-            self._reported_at["drop"] = monotonic()
-            self._log_error(f"Hooks are {MAX_WAITING_EVENTS:,} events behind, so new events are dropped.", None, None)
+        elif monotonic() - self._warned_at > WARN_AGAIN_AFTER:
+            self._warned_at = monotonic()
+            self.log_error(f"Hooks are {MAX_WAITING_EVENTS:,} events behind, so new events are dropped.", None, None)
 
     def deliver(self, event: Event) -> bool:
         """Call an event's hooks on this thread, and say whether all of them returned."""
@@ -120,7 +108,7 @@ class Reporter:
                     self._wait_for(result)
             except BaseException as error:
                 delivered = False
-                report = self._log_error if isinstance(event, SchedulerError) else self.error
+                report = self.log_error if isinstance(event, SchedulerError) else self.error
                 name = getattr(hook, "__qualname__", type(hook).__name__)
                 report(f"The hook {name} failed on {type(event).__name__}: {summary(error)}", error, event.job)
         return delivered
@@ -145,9 +133,9 @@ class Reporter:
         definition = self._registry.jobs.get(event.job or "")
         return self._registry.hooks.of(type(event)) + (definition.hooks.of(type(event)) if definition else [])
 
-    def _log_error(self, message: str, exception: BaseException | None, job: str | None) -> None:
+    def log_error(self, message: str, exception: BaseException | None, job: str | None) -> None:
         traceback = None if isinstance(exception, TickonceError) else exception  # our own errors explain themselves
-        logger.error("%s", message, exc_info=traceback, extra={"job": job, "worker": self._worker_id})
+        logger.error("%s", message, exc_info=traceback, extra={"job": job, "worker": self.worker_id})
 
     def _fields(self, run: Run | RunRecord) -> dict[str, object]:
-        return {"job": run.job, "key": run.key, "run_id": run.id, "attempt": run.attempt, "worker": self._worker_id}
+        return {"job": run.job, "key": run.key, "run_id": run.id, "attempt": run.attempt, "worker": self.worker_id}

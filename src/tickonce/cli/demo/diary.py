@@ -50,7 +50,7 @@ class Diary:
             file.write(json.encode(Note(tick, worker, step, time())) + b"\n")
 
     def catch_up(self) -> list[Note]:
-        """Take in the notes written since the last call, and give them."""
+        """Take in the notes written since the last call, and return them."""
         with self._path.open("rb") as file:
             file.seek(self._position)
             lines = [line for line in file if line.endswith(b"\n")]

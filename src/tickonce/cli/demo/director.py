@@ -27,7 +27,7 @@ LATEST_FATAL_TICK: Final = 20
 
 
 def direct(seconds: int, url: str | None, address: tuple[str, int] | None) -> int:
-    """Give the exit status."""
+    """Return the exit status."""
     ticks = round(seconds / PERIOD)
     with stop_signals() as stopped, ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="tickonce-demo-")))
@@ -58,7 +58,7 @@ def direct(seconds: int, url: str | None, address: tuple[str, int] | None) -> in
 
 
 def _gather(scheduler: Scheduler, crew: Crew, stopped: list[int]) -> bool:
-    """Wait for every worker to appear in the store. Gives False if the demo was stopped first."""
+    """Wait for every worker to appear in the store. Returns False if the demo was stopped first."""
     limit = monotonic() + PATIENCE
     with console().status("Starting the workers"):
         while not stopped and len(scheduler.workers()) < len(NAMES):

@@ -101,7 +101,7 @@ class View:
 
 
 def tally(diary: Diary, ticks: int) -> bool:
-    """Print what the handlers' own notes add up to, and give whether each tick ran once."""
+    """Print what the handlers' own notes add up to, and return whether each tick ran once."""
     every_tick = [diary.ticks[number] for number in range(1, ticks + 1)]
     doubled = sum(tick.is_doubled for tick in every_tick)
     missed = sum(not tick.by("finished") for tick in every_tick)

@@ -4,17 +4,18 @@ from typing import Any, Final
 from uuid import NAMESPACE_URL, uuid5
 
 from tickonce import timetables
+from tickonce.api.jobs import Job
+from tickonce.api.scheduler import Scheduler
 from tickonce.contrib.alerts.endpoint import Endpoint
 from tickonce.contrib.alerts.pinger import Ping, Pinger
-from tickonce.definitions import Definition
 from tickonce.errors import InvalidValue
 from tickonce.events import RunFailed, RunFinished, RunSkipped, RunStarted
-from tickonce.handlers import Handler
-from tickonce.jobs import Job
 from tickonce.policy.rules import Rules
+from tickonce.registry.definitions import Definition
+from tickonce.registry.handlers import Handler
 from tickonce.run import Run
-from tickonce.scheduler import Scheduler
-from tickonce.times import Duration, shown
+from tickonce.values.checks import shown
+from tickonce.values.times import Duration
 from tickonce.views import RunRecord
 
 HEARTBEAT: Final = "tickonce:heartbeat"
@@ -22,10 +23,10 @@ HEARTBEAT: Final = "tickonce:heartbeat"
 
 def heartbeat(scheduler: Scheduler, url: str, every: Duration = "1m", *, timeout: Duration = 10) -> None:
     """Ping a dead-man's switch once per cluster each `every`, for as long as the store and some worker are alive."""
-    if HEARTBEAT in scheduler._registry.jobs:
+    if HEARTBEAT in scheduler.core.registry.jobs:
         raise InvalidValue("The scheduler already has a heartbeat. Call heartbeat() once.")
     endpoint = Endpoint(url, "heartbeat endpoint", timeout)
-    scheduler._register(
+    scheduler.core.register(
         Definition(
             name=HEARTBEAT,
             handler=Handler(lambda: endpoint.post(b""), HEARTBEAT),
@@ -57,7 +58,7 @@ def pings(job: Job[..., Any], url: str, *, timeout: Duration = 10) -> None:
     @job.on(RunFinished)
     def ping_end(event: RunFinished) -> None:
         status = event.run.status
-        taken_over = status in ("interrupted", "lost") and job._definition.rules.delivery == "at_least_once"
+        taken_over = status in ("interrupted", "lost") and job.definition.rules.delivery == "at_least_once"
         goes_on = event.will_retry if isinstance(event, RunFailed) else taken_over
         ping(event.run, "" if status == "succeeded" else "log" if goes_on else "fail", status)
 

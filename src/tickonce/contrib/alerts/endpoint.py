@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from tickonce.errors import InvalidValue, TickonceError
-from tickonce.times import Duration, duration_ms, format_duration
+from tickonce.values.times import Duration, duration_ms, format_duration
 from tickonce.version import VERSION
 
 

@@ -7,16 +7,16 @@ from typing import Any, Final
 
 from msgspec import json, to_builtins
 
+from tickonce.api.scheduler import Scheduler
 from tickonce.contrib.alerts.endpoint import Endpoint
 from tickonce.errors import InvalidValue
 from tickonce.events import ProblemRaised
-from tickonce.policy.names import check_text
 from tickonce.policy.rules import Rules
 from tickonce.run import Run
-from tickonce.scheduler import Scheduler
-from tickonce.times import Duration
+from tickonce.upkeep.announced import Announced, News
 from tickonce.upkeep.problems import watching_job
-from tickonce.upkeep.raised import News, Raised
+from tickonce.values.checks import check_text
+from tickonce.values.times import Duration
 
 NAME: Final = "tickonce:webhook"
 EVENTS_PER_MESSAGE: Final = 20
@@ -34,17 +34,17 @@ def webhook(scheduler: Scheduler, url: str, *, name: str = "", timeout: Duration
     A message is tried until the endpoint takes it. Give each further webhook of a scheduler a `name`.
     """
     job = f"{NAME}:{check_text(name, 'The webhook name', 100)}" if name else NAME
-    if job in scheduler._registry.jobs:
+    if job in scheduler.core.registry.jobs:
         raise InvalidValue(f'The scheduler already has the webhook {job!r}. Give this one its own name="...".')
     handler = partial(_notify, scheduler, Endpoint(url, "webhook", timeout))
-    scheduler._register(watching_job(job, handler, scheduler._settings, "Posts problems to a webhook.", _RULES))
+    scheduler.core.register(watching_job(job, handler, scheduler.core.settings, "Posts problems to a webhook.", _RULES))
 
 
 def _notify(scheduler: Scheduler, endpoint: Endpoint, run: Run) -> None:
     state = run.state or {}
-    raised = Raised(state.get("raised"))
+    raised = Announced(state.get("raised"))
     outbox: list[_Event] = state.get("outbox", [])
-    changes = deque(raised.news(scheduler._ledger, lambda job: job != run.job))
+    changes = deque(raised.news(scheduler.core.namespace, lambda job: job != run.job))
     while changes or outbox:
         size = len(json.encode(outbox))
         while changes and size < MAX_OUTBOX_BYTES:

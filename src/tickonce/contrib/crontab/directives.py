@@ -4,10 +4,9 @@ import re
 import shlex
 from typing import Any, Final
 
-from tickonce.declaring import JobOptions
+from tickonce.api.declaring import JobOptions
 from tickonce.errors import InvalidValue
-from tickonce.policy.rules import check_choice, suggest
-from tickonce.times import shown
+from tickonce.values.checks import check_choice, shown, suggest
 
 DIRECTIVE: Final = re.compile(r"#+\s*tickonce\s*:(.*)", re.IGNORECASE)
 
@@ -15,7 +14,7 @@ _KNOWN: Final = ("name", *(option for option in JobOptions.__annotations__ if op
 
 
 def read_directive(text: str) -> dict[str, Any]:
-    """Give the name and options that follow `tickonce:`, typed as `Scheduler.command` takes them."""
+    """Return the name and options that follow `tickonce:`, typed as `Scheduler.command` takes them."""
     try:
         words = shlex.split(text)
     except ValueError:

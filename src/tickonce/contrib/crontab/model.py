@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass, field
 
+from tickonce.api.declaring import JobOptions
+from tickonce.api.scheduler import Scheduler
 from tickonce.contrib.crontab.zones import zone_check
-from tickonce.declaring import JobOptions
-from tickonce.scheduler import Scheduler
 from tickonce.timetables import Timetable
 
 
@@ -28,7 +28,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Crontab:
-    """What `read_crontab` gives."""
+    """What `read_crontab` returns."""
 
     entries: list[Entry]
     notices: list[str]
@@ -51,4 +51,4 @@ class Crontab:
                 **entry.options,
             )
         if self.host_zone is not None:
-            scheduler._register(zone_check(scheduler, self.host_zone))
+            scheduler.core.register(zone_check(scheduler, self.host_zone))

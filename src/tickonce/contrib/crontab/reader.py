@@ -5,14 +5,15 @@ import re
 from contextlib import suppress
 from typing import Any, Final
 
+from tickonce.api.declaring import definer
 from tickonce.contrib.crontab.directives import DIRECTIVE, read_directive
 from tickonce.contrib.crontab.model import Crontab, Entry
 from tickonce.contrib.crontab.names import default_name, tell_twins_apart
 from tickonce.contrib.crontab.zones import host_zone
-from tickonce.declaring import definer
 from tickonce.errors import InvalidValue
-from tickonce.times import shown, zone_name
 from tickonce.timetables import cron
+from tickonce.values.checks import shown
+from tickonce.values.times import zone_name
 
 MAX_BYTES: Final = 1_000_000
 MAX_FAULTS: Final = 20

@@ -6,15 +6,15 @@ from datetime import datetime
 from functools import partial
 from typing import Final
 
-from tickonce import catalog
-from tickonce.definitions import Definition
+from tickonce.api.scheduler import Scheduler
+from tickonce.cluster import directory
 from tickonce.errors import ConfigurationError, InvalidValue
-from tickonce.handlers import Handler
-from tickonce.policy.deploys import Manifest
+from tickonce.policy.formats import Manifest
 from tickonce.policy.names import is_built_in
-from tickonce.scheduler import Scheduler
-from tickonce.times import zone
+from tickonce.registry.definitions import Definition
+from tickonce.registry.handlers import Handler
 from tickonce.timetables import every
+from tickonce.values.times import zone
 
 PREFIX: Final = "tickonce:crontab-zone:"
 """The zone goes in the job's name, since a worker's list of jobs is what the others can see of it."""
@@ -45,15 +45,15 @@ def zone_check(scheduler: Scheduler, own_zone: str) -> Definition:
         name=name,
         handler=Handler(partial(_compare_zones, scheduler, own_zone), name),
         pool="built_in",
-        timetable=every(scheduler._settings.lease / 2000, tz="UTC"),
+        timetable=every(scheduler.core.settings.lease / 2000, tz="UTC"),
         description="Checks that the hosts which share a crontab are in one time zone.",
     )
 
 
 def _compare_zones(scheduler: Scheduler, own_zone: str) -> None:
-    ledger = scheduler._ledger
-    beats = catalog.live_heartbeats(ledger)
-    manifests = catalog.manifests(ledger, beats)
+    namespace = scheduler.core.namespace
+    beats = directory.live_heartbeats(namespace)
+    manifests = directory.manifests(namespace, beats)
     hosts = {beat.manifest: beat.host for beat in beats.values()}
     zoned = [(name, hosts[digest], each) for digest, each in manifests.items() for name in _zones(each)]
     for host, ours in ((host, each) for name, host, each in zoned if name == own_zone):

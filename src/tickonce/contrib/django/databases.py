@@ -23,7 +23,7 @@ _ADVICE: Final = 'Name a store in the settings, such as TICKONCE = {"store": "re
 
 
 def database_url(alias: str) -> str:
-    """Give the URL of one of the project's databases."""
+    """Return the URL of one of the project's databases."""
     if alias not in connections:
         raise ConfigurationError(f'TICKONCE["database"] is {alias!r}. Use one of DATABASES: {", ".join(connections)}.')
     database = connections[alias]
@@ -37,7 +37,7 @@ def database_url(alias: str) -> str:
 
 
 def postgres_url(database: Mapping[str, Any]) -> str:
-    """Give a URL that connects as Django does."""
+    """Return a URL that connects as Django does."""
     options = {name: value for name, value in database["OPTIONS"].items() if name not in _NOT_FOR_LIBPQ}
     if role := database["OPTIONS"].get("assume_role"):
         escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
@@ -54,7 +54,7 @@ def postgres_url(database: Mapping[str, Any]) -> str:
 
 
 def sqlite_url(name: str | os.PathLike[str]) -> str:
-    """Give the URL of a file that is named by its path, or by a `file:` URI."""
+    """Return the URL of a file that is named by its path, or by a `file:` URI."""
     text = os.fspath(name)
     path = unquote(urlsplit(text).path) if text.startswith("file:") else text
     if path in ("", ":memory:") or "mode=memory" in text:

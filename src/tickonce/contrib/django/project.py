@@ -4,9 +4,9 @@ import inspect
 import os
 import sys
 from collections.abc import AsyncIterator, Iterator
-from functools import cache
+from functools import cache, partial
 from time import time_ns
-from typing import Any, Final
+from typing import Final
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.apps import apps
@@ -15,9 +15,8 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from tickonce import ConfigurationError, Scheduler
 from tickonce.contrib.django.databases import database_url
-from tickonce.ledger import Ledger
-from tickonce.policy.rules import suggest
 from tickonce.stores import Store
+from tickonce.values.checks import suggest
 
 _KEYS: Final = ["database", *inspect.signature(Scheduler).parameters]
 
@@ -32,41 +31,32 @@ def project_scheduler() -> Scheduler:
         raise ConfigurationError(f"TICKONCE has no key {key!r}.{suggest(key.lower(), _KEYS)} Keys: {', '.join(_KEYS)}.")
     if given.get("store") is not None and given.get("database") is not None:
         raise ConfigurationError('TICKONCE has both "store" and "database". Keep one.')
-    scheduler = _ProjectScheduler(**{"tz": settings.TIME_ZONE} | given)
+    options = {"tz": settings.TIME_ZONE} | given
+    real_store = cache(partial(_real_store, options.pop("store", None), options.pop("database", None)))
+    scheduler = Scheduler(**options)
+    # Django loads the apps before it is known whether tests will run, so the store is chosen at each use.
+    scheduler.core.default_store = lambda: _store_for_tests() if _has_tested() else real_store()
     scheduler.around(provides=())(_closing_async_connections)
     scheduler.around(provides=())(_closing_connections)
     return scheduler
 
 
-class _ProjectScheduler(Scheduler):
-    """Chooses its store at first use, since Django loads the apps before it is known whether tests will run."""
+def _real_store(store: object, database: str | None) -> object:
+    if not (apps.apps_ready and apps.is_installed(__package__)):  # a worker would start with no jobs
+        raise ConfigurationError(
+            f"Django has not loaded the jobs. Add {__package__!r} to INSTALLED_APPS, and use "
+            "`manage.py tickonce`, or call django.setup() first."
+        )
+    if store is not None:
+        return store
+    if database is not None:
+        return database_url(database)
+    return os.environ.get("TICKONCE_URL", "").strip() or database_url(DEFAULT_DB_ALIAS)
 
-    def __init__(self, store: object = None, database: str | None = None, **options: Any) -> None:
-        super().__init__(**options)
-        self._store_setting = store
-        self._database = database
-        self._real: Ledger | None = None
 
-    @property
-    def _ledger(self) -> Ledger:
-        with self._lock:
-            if self._opened is None and not _is_testing():
-                self._real = self._use_store(self._real_store())
-            elif self._opened in (None, self._real) and _is_testing():
-                self._use_store(_store_for_tests())
-        return super()._ledger
-
-    def _real_store(self) -> object:
-        if not (apps.apps_ready and apps.is_installed(__package__)):  # or a worker would start with no jobs
-            raise ConfigurationError(
-                f"Django has not loaded the jobs. Add {__package__!r} to INSTALLED_APPS, and use "
-                "`manage.py tickonce`, or call django.setup() first."
-            )
-        if self._store_setting is not None:
-            return self._store_setting
-        if self._database is not None:
-            return database_url(self._database)
-        return os.environ.get("TICKONCE_URL", "").strip() or database_url(DEFAULT_DB_ALIAS)
+def _has_tested() -> bool:
+    """What runs after the tests, such as a fixture's teardown, must not reach the real store either."""
+    return _is_testing() or _store_for_tests.cache_info().currsize > 0
 
 
 def _is_testing() -> bool:
@@ -78,6 +68,7 @@ def _is_testing() -> bool:
     return hasattr(getattr(utils, "_TestState", None), "saved_data")
 
 
+@cache
 def _store_for_tests() -> Store:
     """In memory. A test database will not do: SQLite's is no file, and PostgreSQL's cannot be dropped while in use."""
     from tickonce.testing.virtual import VirtualClock, VirtualStore

@@ -29,11 +29,11 @@ class Batch:
         self.values: list[Any] = []
 
     def own(self, values: list[Any]) -> Document:
-        """Give the expression for the current document's item of a list that is in the order of `ids`."""
+        """Return the expression for the current document's item of a list that is in the order of `ids`."""
         return {"$arrayElemAt": [{"$literal": values}, {"$indexOfArray": [{"$literal": self.ids}, "$_id"]}]}
 
     def with_versions(self, versions: list[str]) -> Document:
-        """Give the condition that each document has its own one of these versions."""
+        """Return the condition that each document has its own one of these versions."""
         if len(set(versions)) == 1:
             return {"version": versions[0]}
         return {"$expr": {"$eq": ["$version", self.own(versions)]}}
@@ -54,17 +54,17 @@ def batches(items: Sequence[tuple[str, Any, int]]) -> Iterator[Batch]:
 
 
 def update_ids(ids: list[str], condition: Document, update: Pipeline | Document) -> UpdateMany:
-    """Give the statement that updates those of these documents that meet the condition, each atomically."""
+    """Return the statement that updates those of these documents that meet the condition, each atomically."""
     return UpdateMany({"_id": {"$in": ids}, **condition}, update, hint="_id_")
 
 
 def run_updates(collection: Collection[Document], statements: Sequence[UpdateMany]) -> int:
-    """Send the statements together, and give how many documents they matched."""
+    """Send the statements together, and return how many documents they matched."""
     return collection.bulk_write(statements, ordered=False).matched_count if statements else 0
 
 
 def insert_new(collection: Collection[Document], documents: Sequence[Document]) -> set[str]:
-    """Insert the documents whose ids are free, and give the ids that were taken."""
+    """Insert the documents whose ids are free, and return the ids that were taken."""
     try:
         if documents:
             collection.insert_many(documents, ordered=False)
@@ -77,12 +77,12 @@ def insert_new(collection: Collection[Document], documents: Sequence[Document]) 
 
 
 def union(collection: Collection[Document], pipeline: Pipeline) -> Document:
-    """Give the stage that adds another pipeline's results."""
+    """Return the stage that adds another pipeline's results."""
     return {"$unionWith": {"coll": collection.name, "pipeline": pipeline}}
 
 
 def gather(collection: Collection[Document], pipelines: Sequence[Pipeline], **options: Any) -> list[Document]:
-    """Give the results of all these pipelines. Each one's results keep their order."""
+    """Return the results of all these pipelines. Each one's results keep their order."""
     documents: list[Document] = []
     for start in range(0, len(pipelines), _PIPELINES_PER_COMMAND):
         first, *others = pipelines[start : start + _PIPELINES_PER_COMMAND]

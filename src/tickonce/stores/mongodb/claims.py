@@ -22,13 +22,13 @@ class _Survey(NamedTuple):
 
 
 def lanes(db: Collections, namespace: str) -> Lanes:
-    """Give every lane's earliest wake time."""
+    """Return every lane's earliest wake time."""
     now, control, groups = _survey(db, namespace, [_earliest(namespace, {"lane": {"$gte": ""}})], hint="wakes")
     return Lanes(now, control, _wakes(groups))
 
 
 def peek(db: Collections, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
-    """Give up to `limit` records of each lane, earliest first."""
+    """Return up to `limit` records of each lane, earliest first."""
     limits = dict.fromkeys(lanes, limit)
     if not (limits and limit):
         return []
@@ -52,7 +52,7 @@ def claim(db: Collections, namespace: str, op: str, wants: Sequence[Want], lease
 
 
 def reclaim(db: Collections, namespace: str, op: str, wants: Sequence[Want], lease: int) -> Claimed | None:
-    """Give the records that a claim still holds, with fresh leases, or None if it holds none."""
+    """Return the records that a claim still holds, with fresh leases, or None if it holds none."""
     now = db.now()
     held = {"namespace": namespace, "claim": op, **HELD}
     db.records.update_many(held, {"$set": {"lease_until": now + lease, "wake": now + lease}}, hint="held")
@@ -65,7 +65,7 @@ def reclaim(db: Collections, namespace: str, op: str, wants: Sequence[Want], lea
 
 
 def renew(db: Collections, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
-    """Extend the leases that are still held by their tokens, and give the others."""
+    """Extend the leases that are still held by their tokens, and return the others."""
     by_token: dict[int, list[str]] = defaultdict(list)  # the records of one claim nearly always share a token
     for job, key, token in leases:
         by_token[token].append(join(namespace, job, key))
@@ -83,7 +83,7 @@ def renew(db: Collections, namespace: str, leases: Sequence[tuple[str, str, int]
 def _find_woken(
     db: Collections, namespace: str, wants: Sequence[Want], now: int
 ) -> tuple[str, list[Document], dict[str, int]]:
-    """Give the control version, one more woken record of each lane than is wanted, and the lanes' later wakes."""
+    """Return the control version, one more woken record of each lane than is wanted, and the lanes' later wakes."""
     limits = {want.lane: want.limit + 1 for want in wants}
     due = {"wake": {"$lte": now}}
     later = _earliest(namespace, {"lane": {"$in": list(limits)}, "wake": {"$gt": now}})
@@ -96,7 +96,7 @@ def _find_woken(
 
 
 def _earliest(namespace: str, condition: Document) -> Pipeline:
-    """Give the pipeline for each lane's earliest wake time, which reads one index entry a lane."""
+    """Return the pipeline for each lane's earliest wake time, which reads one index entry a lane."""
     return [
         {"$match": {"namespace": namespace, **condition}},
         {"$sort": {"namespace": 1, "lane": 1, "wake": 1}},
@@ -106,7 +106,7 @@ def _earliest(namespace: str, condition: Document) -> Pipeline:
 
 
 def _heads(namespace: str, limits: dict[str, int], condition: Document) -> Pipeline:
-    """Give the pipeline that reads lane after lane, earliest first, up to the sum of their limits.
+    """Return the pipeline that reads lane after lane, earliest first, up to the sum of their limits.
 
     One pipeline is far cheaper than one for each lane, but a long lane can crowd out those after it.
     """
@@ -160,7 +160,7 @@ def _survey(db: Collections, namespace: str, pipelines: Sequence[Pipeline], **op
 def _lease(
     db: Collections, op: str, woken: list[Document], marks: dict[str, str], now: int, until: int
 ) -> dict[str, Document]:
-    """Lease these documents where they are still as they were read. Give those, as they now are."""
+    """Lease these documents where they are still as they were read. Return those, as they now are."""
     alike = defaultdict(list)
     for document in woken:
         token = max((document.get("token") or document.get("fence", 0)) + 1, now * 1000)

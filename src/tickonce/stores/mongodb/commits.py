@@ -54,7 +54,7 @@ def commit(db: Collections, namespace: str, op: str, changes: Sequence[Change]) 
 
 
 def purge(db: Collections, namespace: str, job: str | None, limit: int) -> int:
-    """Delete up to `limit` records of a job, or of all jobs. Give how many were found."""
+    """Delete up to `limit` records of a job, or of all jobs. Return how many were found."""
     condition = {"namespace": namespace, "job": {"$gte": ""} if job is None else job}
     found = db.records.find(condition, ["_id"], limit=limit, hint="keys", batch_size=ONE_REPLY)
     ids = [document["_id"] for document in found] if limit else []
@@ -90,7 +90,7 @@ def _statements(op: str, writes: Sequence[_Write], now: int) -> list[UpdateMany]
 
 
 def _replacement(op: str, batch: Batch, now: int) -> Document:
-    """Give the expression for each document as its write leaves it. The batch's writes are of one kind."""
+    """Return the expression for each document as its write leaves it. The batch's writes are of one kind."""
     _, typical, entries = batch.values[0]
     queued = outbox.append(batch.own([write.entries for write in batch.values]), now) if entries else {}
     if typical.body is None:

@@ -66,7 +66,7 @@ class Connection:
 
     @contextmanager
     def call(self) -> Iterator[Collections]:
-        """Give the collections, set up, for commands that share one time limit and raise only tickonce's errors."""
+        """Return the collections, set up, for commands that share one time limit and raise only tickonce's errors."""
         with self._own_errors(None):
             database = self._open()
         with self.guard(database):

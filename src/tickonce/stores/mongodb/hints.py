@@ -41,7 +41,7 @@ class ChangeStreamHints:
         threading.Thread(target=self._read, name="tickonce-mongodb-hints", daemon=True).start()
 
     def wait(self, timeout: float) -> dict[str, int]:
-        """Wait up to `timeout` seconds, and give the earliest wake time written to each lane."""
+        """Wait up to `timeout` seconds, and return the earliest wake time written to each lane."""
         with self._arrived:
             self._arrived.wait_for(lambda: self._wakes or self._failure, timeout)
             if self._failure and not self._wakes:

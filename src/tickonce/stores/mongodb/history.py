@@ -24,7 +24,7 @@ def insert(db: Collections, namespace: str, rows: Iterable[Row]) -> None:
 
 
 def search(db: Collections, namespace: str, query: HistoryQuery) -> list[Row]:
-    """Give the matching rows, newest first."""
+    """Return the matching rows, newest first."""
     ids = starting_with(join(namespace, ""))
     if query.since is not None:
         ids["$gte"] = _row_id(namespace, query.since, 0)
@@ -44,7 +44,7 @@ def search(db: Collections, namespace: str, query: HistoryQuery) -> list[Row]:
 
 
 def latest(db: Collections, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
-    """Give each job's newest rows that have one of these statuses."""
+    """Return each job's newest rows that have one of these statuses."""
     pipelines: list[list[Document]] = [
         [
             {"$match": {"series": {"$in": _series(db, namespace, job, statuses)}}},
@@ -69,7 +69,7 @@ def prune(db: Collections, namespace: str, series: str, keep: int, before: int, 
 
 
 def purge(db: Collections, namespace: str, job: str | None, limit: int) -> int:
-    """Delete up to `limit` rows of a job, or of all jobs. Give how many were found."""
+    """Delete up to `limit` rows of a job, or of all jobs. Return how many were found."""
     prefix = join(namespace, "") if job is None else join(namespace, job, "")
     doomed = _first_ids(db, {"series": starting_with(prefix)}, limit)
     _delete(db, doomed)

@@ -74,15 +74,15 @@ class Collections:
         return dict(self.database.command("hello", codec_options=self.database.codec_options))
 
     def now(self) -> int:
-        """Give the server's time."""
+        """Return the server's time."""
         return int(self.hello()["localTime"])
 
     def require_format(self, stamp: Document | None) -> None:
-        """Set up a database that has no format stamp, and refuse one that has another format."""
+        """Set up a database that has no format stamp, and refuse one that needs a newer release."""
         if stamp is None:
             self.create_indexes()
             self.format.update_one({"_id": "format"}, {"$setOnInsert": {"format": FORMAT}}, upsert=True)
-        elif stamp["format"] != FORMAT:
+        elif stamp["format"] > FORMAT:
             raise IncompatibleStore(
                 f"The MongoDB database {self.database.name!r} holds tickonce's format {stamp['format']}, and this "
                 f"release reads format {FORMAT}. Upgrade tickonce."
@@ -100,7 +100,7 @@ def join(*parts: str) -> str:
 
 
 def starting_with(prefix: str) -> Document:
-    """Give the condition, as an index range, that a text starts with `prefix`."""
+    """Return the condition, as an index range, that a text starts with `prefix`."""
     stem = prefix.rstrip(chr(sys.maxunicode))
     if not stem:
         return {"$gte": prefix}
@@ -109,12 +109,12 @@ def starting_with(prefix: str) -> Document:
 
 
 def tombstone(namespace: str) -> Document:
-    """Give the fields that every document has, as they are for a record that never existed."""
+    """Return the fields that every document has, as they are for a record that never existed."""
     return {"namespace": namespace, "version": ABSENT, "ops": [], "outbox": [], "pending": 0}
 
 
 def written_fields(op: str, change: Change) -> Document:
-    """Give the fields that a change sets. `wake` is right only if the record is not held."""
+    """Return the fields that a change sets. `wake` is right only if the record is not held."""
     return {
         "job": change.job,
         "key": change.key,

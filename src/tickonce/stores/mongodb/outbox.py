@@ -47,24 +47,24 @@ class Entry(NamedTuple):
 
 
 def pack(op: str, change: Change) -> list[Document]:
-    """Give what a change adds to its record's outbox: one entry or none."""
+    """Return what a change adds to its record's outbox: one entry or none."""
     if not (change.rows or change.spawn):
         return []
     return [{"op": op, "load": msgspec.json.encode((change.rows, change.spawn)).decode()}]
 
 
 def append(items: Document, now: int) -> Document:
-    """Give the fields of a document whose outbox has gained the items that an expression gives."""
+    """Return the fields of a document whose outbox has gained the items that an expression gives."""
     return {"outbox": {"$concatArrays": ["$outbox", items]}, "pending": {"$cond": ["$pending", "$pending", now]}}
 
 
 def remember(op: str, earlier: Document | str) -> Document:
-    """Give the expression for a document's `ops`: those that `earlier` gives, and this one."""
+    """Return the expression for a document's `ops`: those that `earlier` gives, and this one."""
     return {"$concatArrays": [earlier, [{"op": {"$literal": op}, "at": "$$NOW"}]]}
 
 
 def recent_ops(now: int) -> Document:
-    """Give the expression for those of a document's `ops` that may still be replayed."""
+    """Return the expression for those of a document's `ops` that may still be replayed."""
     recent = {"$filter": {"input": "$ops", "cond": {"$gte": ["$$this.at", DatetimeMS(now - REPLAY_WINDOW)]}}}
     return {"$slice": [recent, 1 - OPS_LIMIT]}
 
@@ -96,7 +96,7 @@ def drain(db: Collections, namespace: str, *, op: str | None = None, limit: int 
 
 
 def deliver(db: Collections, namespace: str, entries: Mapping[str, Sequence[Entry]], now: int) -> dict[str, list[str]]:
-    """Take steps 1 to 3 for each commit's entries, as they were read at `now`. Give the ids that got its receipt."""
+    """Take steps 1 to 3 for each commit's entries, as they were read at `now`. Return the ids that got its receipt."""
     history.insert(db, namespace, (row for of_op in entries.values() for entry in of_op for row in entry.rows))
     spawned = {}
     for op, of_op in entries.items():
@@ -149,7 +149,7 @@ def _in_time(read_at: int) -> Document:
 
 
 def _without(op: str) -> Document:
-    """Give the fields of a document whose outbox has lost the item of this op, which it holds once."""
+    """Return the fields of a document whose outbox has lost the item of this op, which it holds once."""
     others = {"$filter": {"input": "$outbox", "cond": {"$ne": ["$$this.op", {"$literal": op}]}}}
     pending = {"$cond": [{"$eq": [{"$size": "$outbox"}, 1]}, 0, "$pending"]}
     return {"outbox": others, "pending": pending, "touched": "$$NOW"}

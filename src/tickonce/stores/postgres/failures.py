@@ -7,7 +7,7 @@ from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores.postgres.schema import FORMAT
 
 NOT_SET_UP: Final = frozenset({"3F000", "42883", "42P01", "TK002"})
-"""The SQLSTATEs for a missing schema, procedure or table, and for an older format."""
+"""The SQLSTATEs for a missing schema, procedure or table, and for an empty `tickonce_format`."""
 
 _NEWER_FORMAT: Final = "TK001"
 _READ_ONLY: Final = "25006"
@@ -23,7 +23,7 @@ _REFUSED_LOGIN: Final = (
 
 
 def explain(server: str, sqlstate: str | None, message: str) -> StoreError:
-    """Give the error for a failure. Its `sqlstate` is None if it did not come from a statement."""
+    """Return the error for a failure. Its `sqlstate` is None if it did not come from a statement."""
     said = " ".join(message.split()).rstrip(".")
     if sqlstate == _NEWER_FORMAT:
         return IncompatibleStore(f"Cannot use {server}: {said}, and this release knows {FORMAT}. Upgrade tickonce.")

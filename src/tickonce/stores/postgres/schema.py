@@ -9,9 +9,15 @@ from tickonce.stores.contract import CONTROL, HINT_HORIZON, REPLAY_WINDOW
 from tickonce.stores.transactions import INBOX
 
 FORMAT: Final = 1
-"""The version of the tables and functions. Any change to the SQL that has been released needs a new one."""
+"""This release may write to a store whose `tickonce_format.version` is no higher."""
 
-_DEFINITIONS: Final = ("tables", "common", "reads", "leases", "commit", "history", "admin", "transactions", "call")
+MIGRATIONS: Final = 2
+"""How many files sql/migrations has. Each only adds, so that the release before goes on working."""
+
+SUFFIX: Final = "_v2"
+"""Ends the name of every function. Change it with any change to released functions, so that both sets can exist."""
+
+_FUNCTIONS: Final = ("common", "reads", "leases", "commit", "history", "admin", "transactions", "call")
 
 
 def check_schema(schema: str | None) -> str | None:
@@ -22,17 +28,22 @@ def check_schema(schema: str | None) -> str | None:
 
 
 def migration_sql(schema: str | None) -> str:
-    """Give the statement that sets up the store in this schema, or else in the session's default one."""
+    """Return the statement that sets up the store in this schema, or else in the session's default one."""
     values = {
         "schema": f"'{schema}'" if schema else "NULL",
         "format": FORMAT,
+        "migration_count": MIGRATIONS,
         "control_job": f"'{CONTROL[0]}'",
         "control_key": f"'{CONTROL[1]}'",
         "inbox": f"'{INBOX}'",
         "hint_horizon": HINT_HORIZON,
         "replay_window": REPLAY_WINDOW,
     }
-    script = _read("migrate").replace("{definitions}", "\n".join(map(_read, _DEFINITIONS)))
+    steps = (f"IF applied < {n} THEN\n{_read(f'migrations/{n}')}END IF;" for n in range(1, MIGRATIONS + 1))
+    functions = "\n".join(_read(f"functions/{name}") for name in _FUNCTIONS)
+    script = _read("migrate").replace("{migrations}", "\n".join(steps)).replace("{functions}", functions)
+    names = "|".join(re.findall(r"CREATE OR REPLACE \w+ (\w+)", functions))
+    script = re.sub(rf"\b({names})\b", rf"\1{SUFFIX}", script)
     return re.sub(r"\{(\w+)\}", lambda placeholder: str(values[placeholder[1]]), script)
 
 

@@ -29,7 +29,7 @@ from tickonce.stores.contract import (
 from tickonce.stores.postgres import failures, wire
 from tickonce.stores.postgres.connections import Connections
 from tickonce.stores.postgres.listener import Listener
-from tickonce.stores.postgres.schema import FORMAT, check_schema, migration_sql
+from tickonce.stores.postgres.schema import FORMAT, SUFFIX, check_schema, migration_sql
 from tickonce.stores.postgres.source import PoolSource, UrlSource
 from tickonce.stores.support import hints_for
 from tickonce.stores.transactions import CompletingStore, Execute
@@ -60,7 +60,7 @@ class PostgresStore(CompletingStore):
         self._create = create
         self._source = UrlSource(url_or_pool) if isinstance(url_or_pool, str) else PoolSource(url_or_pool)
         self._schema = check_schema(self._source.schema if schema is None else schema)
-        self._procedure = f'"{self._schema}".tickonce_call' if self._schema else "tickonce_call"
+        self._procedure = (f'"{self._schema}".' if self._schema else "") + f"tickonce_call{SUFFIX}"
         self._connections = Connections(self._source)
 
     def __repr__(self) -> str:
@@ -71,7 +71,7 @@ class PostgresStore(CompletingStore):
         self._on_connection(self._migrate)
 
     def migration_sql(self) -> str:
-        """Give the SQL that `migrate` runs, without connecting. It is one statement, and safe to repeat."""
+        """Return the SQL that `migrate` runs, without connecting. It is one statement, and safe to repeat."""
         return migration_sql(self._schema)
 
     def now(self) -> int:
@@ -98,14 +98,14 @@ class PostgresStore(CompletingStore):
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         schema, database = self._home
         values = {"database": database, "namespace": namespace, "suffix": suffix, "body": body}
-        execute(f"SELECT {schema}.tickonce_post(:database, :namespace, :suffix, :body) IS NULL", values)
+        execute(f"SELECT {schema}.tickonce_post{SUFFIX}(:database, :namespace, :suffix, :body) IS NULL", values)
 
     def commit_in(self, execute: Execute, namespace: str, op: str, change: Change, token: int, lease: int) -> bool:
         schema, database = self._home
         request = json.encode({"namespace": namespace, "op": op, "token": token, "lease": lease, **_flatten([change])})
         values = {"database": database, "request": request.decode()}
         try:
-            return bool(execute(f"SELECT {schema}.tickonce_complete(:database, :request)", values))
+            return bool(execute(f"SELECT {schema}.tickonce_complete{SUFFIX}(:database, :request)", values))
         except Exception as error:  # each of the app's libraries wraps the server's error in its own way
             if "tickonce: the lease is lost" in str(error):
                 raise LeaseLost("The run no longer holds its tick, so its transaction cannot commit.") from None
@@ -157,7 +157,7 @@ class PostgresStore(CompletingStore):
         return int(self._call("purge", namespace=namespace, job=job, limit=limit))
 
     def subscribe(self, namespace: str) -> Hints | None:
-        """Start listening, or give None behind a pooler, where LISTEN would land on a session that others share."""
+        """Start listening, or return None behind a pooler, where LISTEN would land on a session that others share."""
         deadline = time.monotonic() + wire.TIMEOUT
         try:
             with ExitStack() as cleanup:
@@ -195,7 +195,7 @@ class PostgresStore(CompletingStore):
                 raise
         if not self._create:
             raise StoreError(
-                f"{self._source.name} has no up-to-date tickonce tables. Check the URL, or start a worker to add them."
+                f"{self._source.name} has no up-to-date tickonce tables. Check the URL, or run `tickonce migrate`."
             )
         self._migrate(connection, deadline)
         return wire.execute(connection, statement, deadline, [message])
@@ -220,7 +220,7 @@ class PostgresStore(CompletingStore):
 
 
 def _flatten(changes: Sequence[Change]) -> dict[str, list[tuple[object, ...]]]:
-    """Give the lists that commit.sql describes."""
+    """Return the lists that commit.sql describes."""
     edits: list[tuple[object, ...]] = []
     creates: list[tuple[object, ...]] = []
     spawn: list[tuple[object, ...]] = []

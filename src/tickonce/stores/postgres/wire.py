@@ -27,7 +27,7 @@ class Refusal(Exception):
 
 
 def execute(connection: PGconn, statement: str, deadline: float, parameters: Sequence[bytes] = ()) -> bytes:
-    """Run SQL outside any transaction, and give its first value, if any. Parameters and the value are binary."""
+    """Run SQL outside any transaction, and return its first value, if any. Parameters and the value are binary."""
     if parameters:
         formats = [pq.Format.BINARY] * len(parameters)
         connection.send_query_params(statement.encode(), parameters, None, formats, pq.Format.BINARY)
@@ -54,7 +54,7 @@ def execute(connection: PGconn, statement: str, deadline: float, parameters: Seq
 
 
 def receive(connection: PGconn, timeout: float, events: int = selectors.EVENT_READ) -> bool:
-    """Wait for the socket and take in what has arrived. Give False if the time ran out first."""
+    """Wait for the socket and take in what has arrived. Return False if the time ran out first."""
     with _Selector() as selector:
         selector.register(connection.socket, events)
         if not selector.select(timeout):

@@ -101,7 +101,7 @@ class Address:
         self._options |= given
 
     def open(self) -> Client:
-        """Give a new client. Only a Cluster's connects at once."""
+        """Return a new client. Only a Cluster's connects at once."""
         if self.topology == "cluster" or self._cluster_nodes:
             return self.open_cluster()
         if self.topology == "sentinel":
@@ -112,7 +112,7 @@ class Address:
         return Redis(*self._nodes[0], db=self.database, **self._options)
 
     def open_cluster(self) -> RedisCluster:
-        """Give a new client for the Cluster that these hosts belong to."""
+        """Return a new client for the Cluster that these hosts belong to."""
         if self.database:
             raise ConfigurationError(f"The URL names database {self.database} of a Redis Cluster. Use database 0.")
         seeds = dict.fromkeys(self._nodes + self._cluster_nodes)  # the URL's hosts may be down by now
@@ -135,7 +135,7 @@ def disconnect(client: Client) -> None:
 
 
 def check_client(client: object) -> Client:
-    """Give the app's own client back, if a store can use it."""
+    """Return the app's own client back, if a store can use it."""
     kind = f"{type(client).__module__}.{type(client).__qualname__}"  # its repr may hold a password
     if any(ancestor.__module__.startswith("redis.asyncio") for ancestor in type(client).__mro__):
         raise ConfigurationError(

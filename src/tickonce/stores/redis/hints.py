@@ -32,7 +32,7 @@ class Subscription:
             raise
 
     def wait(self, timeout: float) -> dict[str, int] | None:
-        """Wait up to `timeout` seconds, and give the earliest wake time written to each lane."""
+        """Wait up to `timeout` seconds, and return the earliest wake time written to each lane."""
         return self._link.use(lambda _: self._collect(monotonic() + timeout))
 
     def close(self) -> None:

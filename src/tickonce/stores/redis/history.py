@@ -15,7 +15,7 @@ _LARGEST_PAGE: Final = 2_000
 
 
 def search(link: Link, namespace: str, query: HistoryQuery) -> list[Row]:
-    """Give the matching rows, newest first. Each round reads further into the streams that may still hold one."""
+    """Return the matching rows, newest first. Each round reads further into the streams that may still hold one."""
     top = b"+" if query.before is None else b"(" + row_bound(*query.before)
     ceilings = dict.fromkeys(_streams(link, namespace, query), top)
     if not ceilings or query.limit <= 0:
@@ -41,7 +41,7 @@ def search(link: Link, namespace: str, query: HistoryQuery) -> list[Row]:
 
 
 def latest(link: Link, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
-    """Give each job's newest rows that have one of these statuses."""
+    """Return each job's newest rows that have one of these statuses."""
     if limit <= 0:
         return []
     ceilings = {join(job, status): b"+" for job in jobs for status in statuses}

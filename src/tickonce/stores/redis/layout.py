@@ -48,17 +48,17 @@ _unpack_row: Final = msgpack.Decoder(tuple[int, int, str, int, str]).decode
 
 
 def key_prefix(namespace: str) -> str:
-    """Give what a namespace's keys start with. Quoting keeps braces out of the hash tag, which may not be empty."""
+    """Return what a namespace's keys start with. Quoting keeps braces out of the hash tag, which may not be empty."""
     return f"tickonce:{{{quote(namespace, safe='') or '%'}}}:"
 
 
 def join(job: str, rest: str) -> str:
-    """Give a record's id, a stream's name, or the start of either."""
+    """Return a record's id, a stream's name, or the start of either."""
     return f"{job}\0{rest}"
 
 
 def encode_changes(op: str, changes: Sequence[Change]) -> tuple[tuple[object, ...], bytes]:
-    """Give the changes as columns, and their rows and values as one run of pieces, which Lua stores unread."""
+    """Return the changes as columns, and their rows and values as one run of pieces, which Lua stores unread."""
     pieces = [pack((row.at, row.seq, row.key, row.tick, row.body)) for change in changes for row in change.rows]
 
     def write(change: Change) -> tuple[int, str, int, bool]:
@@ -82,7 +82,7 @@ def encode_changes(op: str, changes: Sequence[Change]) -> tuple[tuple[object, ..
 
 
 def decode_records(reply: list[Any]) -> list[Record]:
-    """Give the records in a script's reply, each with its lease laid over it."""
+    """Return the records in a script's reply, each with its lease laid over it."""
     ids, values, runs = reply
     try:
         records = list(map(_unpack_record, values))
@@ -114,13 +114,13 @@ def _salvage(job: str, key: str, value: bytes) -> Record:
 
 
 def decode_wakes(reply: bytes) -> dict[str, int]:
-    """Give the lanes and times that a script joined with NUL."""
+    """Return the lanes and times that a script joined with NUL."""
     parts = reply.decode().split("\0")
     return dict(zip(parts[::2], map(int, parts[1::2]), strict=False))
 
 
 def decode_row(stream: str, value: bytes) -> Row | None:
-    """Give a stream's row, or None for garbage."""
+    """Return a stream's row, or None for garbage."""
     try:
         at, seq, key, tick, body = _unpack_row(value)
     except _GARBAGE:
@@ -130,10 +130,10 @@ def decode_row(stream: str, value: bytes) -> Row | None:
 
 
 def row_bound(at: int, seq: int = 0) -> bytes:
-    """Give bytes that sort just before the row `(at, seq)`: MessagePack's unsigned integers sort as numbers do."""
+    """Return bytes that sort just before the row `(at, seq)`: MessagePack's unsigned integers sort as numbers do."""
     return _ROW_HEADER + pack(max(at, 0)) + pack(max(seq, 0))
 
 
 def row_needle(key: str | None, tick: int | None) -> bytes:
-    """Give bytes that every row with this key and tick holds. Others may hold them too."""
+    """Return bytes that every row with this key and tick holds. Others may hold them too."""
     return b"".join(pack(part) for part in (key, tick) if part is not None)

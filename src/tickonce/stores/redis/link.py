@@ -79,7 +79,7 @@ class Link:
         self._lock = Lock()
 
     def run(self, script: str, namespace: str, arguments: tuple[object, ...], *binaries: bytes) -> Any:
-        """Run a script on a namespace, and give its reply with all text left as bytes."""
+        """Run a script on a namespace, and return its reply with all text left as bytes."""
         digest, source = _script(script)
         tail = (2, *_keys(namespace), pack(arguments), *binaries)
 

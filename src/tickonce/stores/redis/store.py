@@ -171,7 +171,7 @@ class RedisStore(Store):
 
 
 def _start_of(job: str | None) -> str:
-    """Give what the ids and streams of a job, or of all jobs, start with."""
+    """Return what the ids and streams of a job, or of all jobs, start with."""
     return "" if job is None else join(job, "")
 
 

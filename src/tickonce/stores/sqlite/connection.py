@@ -61,11 +61,11 @@ class Session:
         self._schema_checked = time.monotonic()
 
     def run(self, name: str, **parameters: object) -> int:
-        """Run a write, and give how many rows it changed."""
+        """Run a write, and return how many rows it changed."""
         return self.execute(queries()[name], parameters).rowcount
 
     def fetch(self, name: str, shape: Any, /, **parameters: object) -> Any:
-        """Run a query that gives one JSON value, and decode it as `shape`."""
+        """Run a query that returns one JSON value, and decode it as `shape`."""
         [(value,)] = self.execute(queries()[name], parameters)
         return msgspec.json.decode(str(value), type=shape)
 
@@ -173,6 +173,14 @@ class Connection:
         with self._lock:
             self._disconnect()
 
+    def suspend(self) -> None:
+        """Close the connection, and keep it closed until `resume`."""
+        self._lock.acquire()
+        self._disconnect()
+
+    def resume(self) -> None:
+        self._lock.release()
+
     def _open(self) -> Session:
         if self._session and self._session.is_stale():
             self._disconnect()
@@ -218,14 +226,13 @@ _fork_lock = threading.Lock()
 def _pause_connections() -> None:
     _fork_lock.acquire()
     for connection in list(_connections):
-        connection._lock.acquire()
+        connection.suspend()
         _paused.append(connection)
-        connection._disconnect()
 
 
 def _resume_connections() -> None:
     while _paused:
-        _paused.pop()._lock.release()
+        _paused.pop().resume()
     _fork_lock.release()
 
 

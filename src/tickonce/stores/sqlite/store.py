@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Final
 
@@ -195,7 +195,7 @@ class SQLiteStore(TransactionalStore):
             return count + session.run("purge_rows", namespace=namespace, job=job, limit=limit - count)
 
     def subscribe(self, namespace: str) -> Hints:
-        return _Subscriber(self, namespace)
+        return _Subscriber(self._fetch, self._nudges, namespace)
 
     def close(self) -> None:
         self._reader.close()
@@ -220,13 +220,14 @@ class SQLiteStore(TransactionalStore):
 class _Subscriber:
     """Reads hints from the log of commits: at once after this store's own, and every `HINT_POLL` for the others."""
 
-    def __init__(self, store: SQLiteStore, namespace: str) -> None:
-        self._store = store
+    def __init__(self, fetch: Callable[..., Any], nudges: set[threading.Event], namespace: str) -> None:
+        self._fetch = fetch
+        self._nudges = nudges
         self._namespace = namespace
-        self._seen: int = store._fetch("last_commit", int)
+        self._seen: int = fetch("last_commit", int)
         self._closed = False
         self._nudge = threading.Event()
-        store._nudges.add(self._nudge)
+        nudges.add(self._nudge)
 
     def wait(self, timeout: float) -> dict[str, int]:
         deadline = time.monotonic() + timeout
@@ -236,7 +237,7 @@ class _Subscriber:
             self._nudge.clear()
             if self._closed:
                 break
-            self._seen, commits = self._store._fetch("hints", Any, namespace=self._namespace, after=self._seen)
+            self._seen, commits = self._fetch("hints", Any, namespace=self._namespace, after=self._seen)
             for written in commits:
                 merge_hints(hints, written)
             if time.monotonic() >= deadline:
@@ -245,7 +246,7 @@ class _Subscriber:
 
     def close(self) -> None:
         self._closed = True
-        self._store._nudges.discard(self._nudge)
+        self._nudges.discard(self._nudge)
         self._nudge.set()
 
 

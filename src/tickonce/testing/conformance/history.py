@@ -10,7 +10,7 @@ STATUSES = ("succeeded", "failed", "lost")
 
 
 def newest_first(rows: Iterable[Row]) -> list[Row]:
-    """Give rows in the order of `history`."""
+    """Return rows in the order of `history`."""
     return sorted(rows, key=lambda row: (row.at, row.seq), reverse=True)
 
 

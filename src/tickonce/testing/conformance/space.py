@@ -18,28 +18,28 @@ _sequence = itertools.count(1)
 
 
 def new_op() -> str:
-    """Give an operation id that was never used."""
+    """Return an operation id that was never used."""
     return uuid.uuid4().hex
 
 
 def create(key: str, due_at: int = PAST, *, job: str = JOB, lane: str = LANE, body: str = "new", **more: Any) -> Change:
-    """Give the change that creates a record."""
+    """Return the change that creates a record."""
     return Change(job, key, ABSENT, body, lane, due_at, **more)
 
 
 def edit(record: Record, **changed: Any) -> Change:
-    """Give the change that rewrites a record, or with `body=None` deletes it."""
+    """Return the change that rewrites a record, or with `body=None` deletes it."""
     fields: dict[str, Any] = {"body": "edited", "lane": record.lane, "due_at": record.due_at, **changed}
     return Change(record.job, record.key, record.version, **fields)
 
 
 def row(at: int, *, job: str = JOB, key: str = "", status: str = "succeeded", seq: int = 0, tick: int = 0) -> Row:
-    """Give a history row, with a `seq` of its own unless one is given."""
+    """Return a history row, with a `seq` of its own unless one is given."""
     return Row(job, key, status, PAST + at, seq or next(_sequence), tick, f"row {at}")
 
 
 def keys(records: Iterable[Record]) -> list[str]:
-    """Give the records' keys, in their order."""
+    """Return the records' keys, in their order."""
     return [record.key for record in records]
 
 
@@ -60,18 +60,18 @@ class Space:
         self._neighbours: list[Space] = []
 
     def neighbour(self, suffix: str) -> "Space":
-        """Give another namespace, whose name starts with this one's."""
+        """Return another namespace, whose name starts with this one's."""
         self._neighbours.append(Space(self.store, self.name + suffix))
         return self._neighbours[-1]
 
     def write(self, *changes: Change) -> str:
-        """Commit changes that must not conflict, and give the op."""
+        """Commit changes that must not conflict, and return the op."""
         op = new_op()
         assert self.store.commit(self.name, op, changes).conflicts == {}
         return op
 
     def conflicts(self, *changes: Change, op: str = "", replay: bool = False) -> dict[RecordId, Record | None]:
-        """Commit changes, and give their conflicts."""
+        """Commit changes, and return their conflicts."""
         return self.store.commit(self.name, op or new_op(), changes, replay=replay).conflicts
 
     def log(self, *rows: Row) -> None:
@@ -103,7 +103,7 @@ class Space:
         return record
 
     def renew(self, *records: Record, lease: int = 2 * LEASE) -> list[RecordId]:
-        """Renew these records' leases, and give the lost ones."""
+        """Renew these records' leases, and return the lost ones."""
         return self.store.renew(self.name, [(record.job, record.key, record.token) for record in records], lease)
 
     def find(self, key: str, job: str = JOB) -> Record | None:
@@ -117,11 +117,11 @@ class Space:
         return record
 
     def scan(self, job: str = JOB, *, prefix: str = "", after: str | None = None, limit: int = 5000) -> list[str]:
-        """Give the keys that a scan finds."""
+        """Return the keys that a scan finds."""
         return keys(self.store.scan(self.name, job, prefix=prefix, after=after, limit=limit))
 
     def wakes(self) -> dict[str, int]:
-        """Give every lane's earliest wake time."""
+        """Return every lane's earliest wake time."""
         return self.store.lanes(self.name).wakes
 
     def history(self, **query: Any) -> list[Row]:

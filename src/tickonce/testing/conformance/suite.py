@@ -22,7 +22,7 @@ class StoreConformance(CommitTests, ClaimTests, ReadTests, HistoryTests, TextTes
 
     @pytest.fixture
     def space(self, store: Store) -> Iterator[Space]:
-        """Give a new namespace in the store under test."""
+        """Return a new namespace in the store under test."""
         space = Space(store)
         yield space
         space.clean_up()

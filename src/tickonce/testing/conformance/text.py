@@ -15,7 +15,7 @@ ODD_TEXT: Final = (
 
 
 def incompressible(size: int) -> str:
-    """Give this many bytes of text that an index cannot shrink much."""
+    """Return this many bytes of text that an index cannot shrink much."""
     return hashlib.shake_128(b"tickonce").hexdigest(size)[:size]
 
 

@@ -6,6 +6,6 @@ from tickonce.web.pages import job, overview, runs, session, timeline, workers
 
 
 def routers(*, login: bool) -> list[APIRouter]:
-    """Give the routes of every page. An app with its own check has no login page."""
+    """Return the routes of every page. An app with its own check has no login page."""
     modules = [overview, timeline, job, runs, workers] + [session] * login
     return [module.router for module in modules]

@@ -4,7 +4,7 @@ from typing import Final, Literal
 
 from fastapi import APIRouter, Request, Response
 
-from tickonce.policy.model import Status
+from tickonce.policy.formats import Status
 from tickonce.web.dependencies import Client, RunId, find_attempts
 from tickonce.web.rendering import render
 

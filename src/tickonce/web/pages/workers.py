@@ -15,7 +15,7 @@ router = APIRouter()
 
 @router.get("/workers")
 def workers_page(request: Request, scheduler: Client, page: int = 1) -> Response:
-    """By id, so that cards stay in place."""
+    """By id, so that registrations stay in place."""
     workers = sorted(scheduler.workers(), key=lambda worker: worker.id)
     return render(
         request,

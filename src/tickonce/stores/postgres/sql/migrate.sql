@@ -5,6 +5,7 @@ DECLARE
     target text := {schema};
     callers_path constant text := current_setting('search_path');
     stored integer;
+    applied integer;
 BEGIN
     -- Two sessions that CREATE ... IF NOT EXISTS at once collide, so they take turns.
     PERFORM pg_advisory_xact_lock(hashtextextended('tickonce:migrate', 0));
@@ -20,22 +21,26 @@ BEGIN
     PERFORM set_config('search_path', quote_ident(target) || ', pg_temp', true);
 
     IF to_regclass('tickonce_format') IS NOT NULL THEN
-        SELECT version INTO stored FROM tickonce_format;
+        SELECT version, coalesce(to_jsonb(f) ->> 'migrations', '1') INTO stored, applied FROM tickonce_format f;
     END IF;
     IF stored > {format} THEN
         RAISE USING ERRCODE = 'TK001', MESSAGE = 'it holds tickonce format ' || stored;
     END IF;
+    IF stored IS NULL OR NOT ARRAY['tickonce_records', 'tickonce_history', 'tickonce_receipts'] <@ ARRAY(
+        SELECT relname::text FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(target))
+    ) THEN
+        applied := 0;
+    END IF;
 
-    IF stored IS DISTINCT FROM {format} OR to_regproc('tickonce_call') IS NULL
-        OR to_regclass('tickonce_records') IS NULL
-        OR to_regclass('tickonce_history') IS NULL
-        OR to_regclass('tickonce_receipts') IS NULL
-    THEN
+{migrations}
 
-{definitions}
+    -- Other releases' functions have other names, and stay for their workers.
+    IF applied < {migration_count} OR to_regproc('tickonce_call') IS NULL THEN
+
+{functions}
 
         DELETE FROM tickonce_format;
-        INSERT INTO tickonce_format VALUES ({format});
+        INSERT INTO tickonce_format VALUES (coalesce(stored, {format}), greatest(applied, {migration_count}));
     END IF;
     PERFORM set_config('search_path', callers_path, true);
 END

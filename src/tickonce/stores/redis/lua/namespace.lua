@@ -15,7 +15,7 @@ local QUEUE, STREAMS, STREAM = PREFIX .. 'lane:', PREFIX .. 'histories', PREFIX 
 
 local stored_format, last_token, mend_cursor, rotated_at =
   unpack(call('HMGET', META, 'format', 'token', 'mend', 'rotated'))
-if stored_format and tonumber(stored_format) ~= FORMAT then
+if stored_format and (tonumber(stored_format) or math.huge) > FORMAT then
   return redis.error_reply('TICKONCE_FORMAT ' .. stored_format)
 end
 

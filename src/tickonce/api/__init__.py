@@ -1,0 +1,1 @@
+"""What users call: the scheduler, its jobs and its timers."""

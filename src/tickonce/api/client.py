@@ -1,0 +1,184 @@
+"""The half of a scheduler that needs no worker: its store, its reads and its controls."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from time import perf_counter
+from typing import Final, get_args
+
+from tickonce.api.core import Core
+from tickonce.api.jobs import StoredJob, check_reason, name_of
+from tickonce.cluster import directory, reads
+from tickonce.cluster.status import ClusterStatus
+from tickonce.errors import InvalidValue, NotFound
+from tickonce.policy import edits, pauses
+from tickonce.policy.deploys import BOOKKEEPING
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Status
+from tickonce.policy.names import Tick, check_job_name, check_key, is_built_in, parse_run_id
+from tickonce.stores import Store
+from tickonce.stores.contract import ABSENT, HistoryQuery
+from tickonce.values.aio import blocking
+from tickonce.values.checks import as_names, check_choice, check_count
+from tickonce.values.times import from_ms, to_ms
+from tickonce.views import JobInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo, read_entry
+
+MAX_PAGE: Final = 100_000
+
+
+class Client:
+    """Schedules, reads and controls. Every call that touches the store also has an awaitable `.aio`."""
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        """What tickonce's own integrations use. It is no part of the public API."""
+        self._handles: dict[str, StoredJob] = {}
+
+    @property
+    def namespace(self) -> str:
+        """The part of the store that this scheduler uses."""
+        return self.core.settings.namespace
+
+    @property
+    def store(self) -> Store:
+        """The store: the one given, or else the one that `TICKONCE_URL` names."""
+        return self.core.namespace.store
+
+    def __getitem__(self, name: str) -> StoredJob:
+        """Return the controls of a job, whether or not this process has its code."""
+        if check_job_name(name) in BOOKKEEPING:
+            raise NotFound(f"There is no job named {name!r}.")
+        return self._handles.get(name) or StoredJob(name, self.core)
+
+    __iter__ = None  # or `name in scheduler` would try scheduler[0]
+
+    @blocking
+    def ping(self) -> float:
+        """Ask the store for its time, and return the seconds that took. Raises `StoreError` if it cannot be used."""
+        began = perf_counter()
+        self.core.namespace.now(ask=True)
+        return perf_counter() - began
+
+    @blocking
+    def now(self) -> datetime:
+        """Return the store's time, which is what decides when ticks are due."""
+        return from_ms(self.core.namespace.now())
+
+    @blocking
+    def history(
+        self,
+        job: str | StoredJob | None = None,
+        *,
+        key: str | None = None,
+        status: Status | Iterable[Status] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[RunRecord]:
+        """Return runs, newest first: those under way, then those that ended from `since` up to `until`.
+
+        Built-in jobs appear only when they are named.
+        """
+        if key is not None and job is None:
+            raise InvalidValue(f"key={key!r:.60} belongs to a job. Name the job too.")
+        statuses = None if status is None else as_names(status, "status")
+        query = HistoryQuery(
+            job=name_of(job),
+            key=None if key is None else check_key(key),
+            statuses=statuses and [check_choice(each, "status", get_args(Status)) for each in statuses],
+            since=None if since is None else to_ms(since, "since"),
+            before=None if until is None else (to_ms(until, "until"), 0),
+            limit=check_count(limit, "limit", maximum=MAX_PAGE),
+        )
+        return reads.history(self.core.namespace, query, cursor)
+
+    @blocking
+    def attempts(self, run_id: str) -> list[RunRecord]:
+        """Return every attempt with this run id, newest first."""
+        return reads.attempts(self.core.namespace, parse_run_id(run_id))
+
+    @blocking
+    def schedules(
+        self, job: str | StoredJob | None = None, *, prefix: str = "", limit: int = 1000, cursor: str | None = None
+    ) -> Page[ScheduleInfo]:
+        """Return the stored schedules whose keys start with `prefix`, by job and then key."""
+        size = check_count(limit, "limit", maximum=MAX_PAGE)
+        return reads.schedules(self.core.caught_up(), name_of(job), check_key(prefix), size, cursor)
+
+    @blocking
+    def jobs(self, names: Sequence[str] | None = None, *, recent: int = 1) -> list[JobInfo]:
+        """Return every stored job at a glance, or those named, each with its `recent` newest runs.
+
+        `recent=0` reads no history, and leaves `last_success_at` None. Built-in jobs appear only when they are named.
+        """
+        only = None if names is None else [check_job_name(name) for name in as_names(names, "names")]
+        status = ClusterStatus(self.core.caught_up(), only)
+        listed = [name for name in status.names if only is not None or not is_built_in(name)]
+        return status.jobs(listed, check_count(recent, "recent", minimum=0, maximum=1000))
+
+    @blocking
+    def workers(self) -> list[WorkerInfo]:
+        """Return the live workers, and what each runs."""
+        return reads.workers(self.core.namespace)
+
+    @blocking
+    def problems(self) -> list[Problem]:
+        """Return what needs a person, grouped by job. It is worked out from the store, so it needs no live worker."""
+        return ClusterStatus(self.core.caught_up()).problems()
+
+    @blocking
+    def retry(self, run_id: str) -> bool:
+        """Run a tick that ended badly again, with its id and args. Returns False if it is already on its way."""
+        tick, namespace = parse_run_id(run_id), self.core.namespace
+
+        def retry(draft: Draft, now: int) -> bool:
+            # Read between the record's read and its write, so that an attempt that succeeds meanwhile is seen.
+            last = next(iter(reads.rows_of(namespace, tick)), None)
+            if last is None:
+                raise NotFound(f"The history has no finished run {run_id!r}.")
+            if last.status in ("succeeded", "skipped"):
+                raise InvalidValue(f"Run {run_id} {last.status}, so there is nothing to retry. Use a backfill.")
+            if draft.version == ABSENT:
+                draft.schedule.tz = self.core.settings.tz
+            registration = directory.registrations(namespace, [tick.job]).get(tick.job)
+            is_whole = registration is None or registration.pruned_through < last.at
+            return edits.retry(draft, tick, read_entry(last), now, history_is_whole=is_whole)
+
+        return namespace.edit(tick.job, self._record_key(tick), retry)
+
+    @blocking
+    def abort(self, run_id: str) -> bool:
+        """Cancel a run wherever it is, or drop one that waits, with no retry. Returns False if there is neither."""
+        tick, namespace = parse_run_id(run_id), self.core.namespace
+        aborted = namespace.edit(tick.job, self._record_key(tick), lambda draft, now: edits.abort(draft, tick, now))
+        attempts = reads.attempts(namespace, tick)
+        if not aborted and not attempts:
+            raise NotFound(f"There is no run {run_id!r}.")
+        if attempts and attempts[0].status == "running":
+            namespace.edit_control(lambda control, now: True)  # on any such edit, workers look for aborted runs
+        return aborted
+
+    @blocking
+    def pause_all(self, *, reason: str = "") -> bool:
+        """Pause every job, in the whole cluster, and return whether anything changed."""
+        check_reason(reason)
+        return self.core.namespace.edit_control(
+            lambda control, now: pauses.pause(control, None, reason, now), replace_unreadable=True
+        )
+
+    @blocking
+    def resume_all(self) -> bool:
+        """Undo `pause_all`, and return whether anything changed. Pauses of single jobs and keys stay."""
+        return self.core.namespace.edit_control(lambda control, now: pauses.resume(control, None, now))
+
+    @blocking
+    def delete_all(self, *, confirm: str) -> None:
+        """Delete every schedule and all history in the namespace, whose name `confirm` must repeat."""
+        if confirm != self.namespace:
+            raise InvalidValue(
+                f"confirm={confirm!r} is not the namespace. Pass confirm={self.namespace!r} to delete it."
+            )
+        directory.purge(self.core.namespace, None)
+
+    def _record_key(self, tick: Tick) -> str:
+        return tick.own_key if self.core.namespace.read([(tick.job, tick.own_key)]) else tick.key

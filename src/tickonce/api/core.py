@@ -1,0 +1,134 @@
+"""`scheduler.core`: the state that a scheduler shares with its jobs, and the seam for tickonce's own integrations."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import cache
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from tickonce.cluster import directory, transactions
+from tickonce.cluster.namespace import Namespace
+from tickonce.errors import ConfigurationError, NotFound
+from tickonce.registry.definitions import Definition, Registry
+from tickonce.registry.selection import Names, Selection
+from tickonce.registry.settings import Settings
+from tickonce.stores import open_store
+from tickonce.stores.support import after_fork
+from tickonce.values.checks import suggest
+
+if TYPE_CHECKING:
+    from tickonce.worker.worker import Worker
+
+
+class Core:
+    """It is no part of the public API: what it offers may change in any release."""
+
+    def __init__(self, settings: Settings, worker_id: str | None) -> None:
+        self.settings = settings
+        self.registry = Registry()
+        self.selection = Selection()
+        self.default_store: Callable[[], object] | None = cache(_url_from_environment)
+        """Asked at each use until a store is given. When it returns another object, that becomes the store."""
+        self.opened: Namespace | None = None
+        self.unset_timers: dict[str, int] = {}
+        """The delays of timers that were set before the start."""
+        self.timeouts: dict[str, Definition] = {}
+        """The one-shot timers that are stored. Once one has run, its function is let go."""
+        self._source: object = None
+        self._reset(worker_id)
+        after_fork(self, Core._reset)
+
+    def _reset(self, worker_id: str | None = None) -> None:
+        """A forked child is a client: the parent's threads are gone, and its locks may be held for good."""
+        self.worker: Worker | None = None
+        self.lock, self.starting, self._opening = Lock(), Lock(), Lock()
+        self._worker_id = worker_id
+
+    @property
+    def worker_id(self) -> str:
+        if self._worker_id is None:
+            import socket
+
+            self._worker_id = f"{socket.gethostname().partition('.')[0]}-{os.getpid()}-{os.urandom(2).hex()}"
+        return self._worker_id
+
+    @property
+    def is_started(self) -> bool:
+        return self.worker is not None and not self.worker.stopping
+
+    @property
+    def namespace(self) -> Namespace:
+        if self.default_store is not None and (source := self.default_store()) is not self._source:
+            with self._opening:
+                if source is not self._source:
+                    self._open(source)
+        assert self.opened is not None
+        return self.opened
+
+    def caught_up(self) -> Namespace:
+        """Return the namespace, once it shows the edits of every transaction that has committed."""
+        transactions.drain(namespace := self.namespace)
+        return namespace
+
+    def use_store(self, store: object) -> None:
+        self._open(store)
+        self.default_store = None
+
+    def _open(self, source: object) -> None:
+        self.opened = Namespace(open_store(source), self.settings.namespace)
+        self._source = source
+
+    def close_store(self) -> None:
+        """Close the store's connections, unless the app made the `Store` itself."""
+        if self.opened is not None and self.opened.store is not self._source:
+            self.opened.store.close()
+
+    def register(self, definition: Definition) -> None:
+        self.registry.jobs[definition.name] = definition
+        self.tell_worker()
+
+    def tell_worker(self) -> None:
+        """Have a running worker act on a change in this process: a new job or a local pause."""
+        if self.worker is not None:
+            self.worker.poll_again(register=True)
+
+    def prepare(self, only: Names | None, exclude: Names) -> None:
+        """Check what a worker is about to run."""
+        for definition in self.registry.jobs.values():
+            self.registry.check_runnable(definition)
+        self.selection.choose(self.registry, only, exclude)
+
+    def require_job(self, name: str) -> None:
+        namespace = self.namespace
+        if (
+            name in self.registry.jobs
+            or directory.registrations(namespace, [name])
+            or any(namespace.scan(name, batch=1))
+        ):
+            return
+        known = [*self.registry.jobs, *directory.registrations(namespace)]
+        raise NotFound(f"There is no job named {name!r} in namespace {namespace.name!r}.{suggest(name, known)}")
+
+    @contextmanager
+    def lent_to(self, namespace: Namespace, worker_id: str) -> Iterator[None]:
+        """Use another store for the length of a test, without the built-in jobs and forgetting its timers."""
+        before, jobs = dict(vars(self)), self.registry.jobs
+        self.opened, self._source, self.default_store, self._worker_id = namespace, namespace.store, None, worker_id
+        self.selection, self.unset_timers, self.timeouts = copy(self.selection), dict(self.unset_timers), {}
+        self.registry.jobs = {name: job for name, job in jobs.items() if job.pool != "built_in"}
+        try:
+            yield
+        finally:
+            self.registry.jobs = jobs | {name: job for name, job in self.registry.jobs.items() if not job.is_timer}
+            vars(self).update(before)
+
+
+def _url_from_environment() -> str:
+    if url := os.environ.get("TICKONCE_URL", "").strip():
+        return url
+    raise ConfigurationError(
+        "The scheduler has no store. Pass a URL to Scheduler(...), call scheduler.configure(store=...), or set "
+        "TICKONCE_URL. All replicas must share that store."
+    )

@@ -1,0 +1,221 @@
+"""The decorators that declare jobs, on a scheduler or in a module that has none."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack, get_args
+
+from tickonce.api.jobs import Job, Params, Result, check_timetable
+from tickonce.errors import InvalidValue
+from tickonce.policy.names import RESERVED, check_job_name, is_built_in
+from tickonce.policy.rules import Delivery, Missed, OnFailure, Rules
+from tickonce.registry.definitions import Definition, Pool
+from tickonce.registry.handlers import Handler
+from tickonce.run import Run
+from tickonce.timetables import Timetable
+from tickonce.values.checks import as_names, check_choice, check_count, check_text, shown, suggest
+from tickonce.values.times import Duration, duration_ms
+
+
+class JobOptions(TypedDict, total=False):
+    """The keyword options of `job`, `command` and `Jobs`."""
+
+    missed: Missed
+    """Of ticks that were missed, run the `"latest"` (the default), `"all"`, or `"skip"` those later than `grace`."""
+    grace: Duration
+    """How late a start may be before it is a problem. One minute by default."""
+    lookback: Duration | None
+    """Ticks older than this are never caught up."""
+    delivery: Delivery
+    """After a crash, `"at_least_once"` (the default) runs the tick again and `"at_most_once"` records it as lost."""
+    overlap: bool
+    """Let a tick start while the one before still runs."""
+    retries: int
+    """How many more attempts a failed tick gets."""
+    backoff: Duration | Sequence[Duration]
+    """The wait before the first retry (10 s by default), which doubles up to an hour; or each retry's own wait."""
+    on_failure: OnFailure
+    """When a tick has failed for good, `"continue"` (the default), or `"hold"` the schedule for a person."""
+    timeout: Duration | None
+    """How long a run may take."""
+    spread: Duration | None
+    """Delay each key's ticks by its own stable share of this window."""
+    max_per_worker: int | None
+    """The most runs of this job at once in one worker."""
+    when: Callable[..., object] | None
+    """Asked before each run; a false answer records a skip. It takes what a handler may take."""
+    tags: str | Iterable[str]
+    """Names for `start(only=, exclude=)`."""
+
+
+class Declarer(ABC):
+    """What `Scheduler` and `Jobs` share."""
+
+    _defaults: JobOptions = {}  # noqa: RUF012 (never changed in place)
+
+    @abstractmethod
+    def _add(self, job: Job[..., Any]) -> None: ...
+
+    def job(
+        self, name: str, timetable: Timetable | None = None, **options: Unpack[JobOptions]
+    ) -> Callable[[Callable[Params, Result]], Job[Params, Result]]:
+        """Decorate a function as a job. With no timetable, it runs when it is scheduled or triggered.
+
+        A `def` runs on a thread and an `async def` on the event loop. It gets the `Run` if it has a parameter named
+        `run`, and its args as keywords, converted to their annotated types.
+        """
+        if callable(name):
+            raise InvalidValue('A job needs a name that outlives its function. Write @scheduler.job("name", ...).')
+        define = definer(name, timetable, self._defaults | options)
+
+        def declare(function: Callable[Params, Result]) -> Job[Params, Result]:
+            job = Job(function, define(function, None))
+            self._add(job)
+            return job
+
+        return declare
+
+    def command(
+        self,
+        name: str,
+        argv: Sequence[str | os.PathLike[str]],
+        timetable: Timetable | None = None,
+        *,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Job[[Run], None]:
+        """Declare a job that runs a program, with no shell. A status other than 0 fails the run.
+
+        `env` is added to this process's environment, along with `TICKONCE_RUN_ID`.
+        """
+        words, variables = _check_argv(argv), _check_env(env or {})
+        if not isinstance(cwd, str | os.PathLike | None) or not isinstance(stdin, str | None):
+            raise InvalidValue(f"cwd={shown(cwd)} must be a path, and stdin={shown(stdin)} must be text.")
+        folder = None if cwd is None else os.fspath(cwd)
+
+        def command(run: Run) -> None:
+            from tickonce.worker.runners.commands import run_command
+
+            run_command(run, words, folder, variables, stdin)
+
+        job = Job(command, definer(name, timetable, self._defaults | options)(command, "command"))
+        self._add(job)
+        return job
+
+
+class Jobs(Declarer):
+    """A group of jobs for a module that has no scheduler. Options given here are defaults for its jobs."""
+
+    def __init__(self, **defaults: Unpack[JobOptions]) -> None:
+        definer("defaults", None, defaults)
+        self._defaults = defaults
+        self.declared: dict[str, Job[..., Any]] = {}
+        self.adopt: Callable[[Job[..., Any]], None] | None = None
+        """Set by the scheduler that includes the group."""
+
+    def _add(self, job: Job[..., Any]) -> None:
+        if job.name in self.declared:
+            raise declared_twice(job.name)
+        if self.adopt is not None:
+            self.adopt(job)
+        self.declared[job.name] = job
+
+
+def declared_twice(name: str) -> InvalidValue:
+    return InvalidValue(f"A job named {name!r} is already declared. Give each job a name of its own.")
+
+
+def definer(
+    name: str, timetable: Timetable | None, options: JobOptions
+) -> Callable[[Callable[..., Any], Pool | None], Definition]:
+    """Check a declaration, and return what completes it once its function is known."""
+    if is_built_in(check_job_name(name)):
+        raise InvalidValue(f"The job name {name!r} starts with {RESERVED!r}, which is reserved. Choose another.")
+    known = list(JobOptions.__annotations__)
+    for option in options.keys() - known:
+        raise InvalidValue(f"{option}= is not an option of a job.{suggest(option, known)} Options: {', '.join(known)}.")
+    rest: dict[str, Any] = dict(options)
+    when, most = rest.pop("when", None), rest.pop("max_per_worker", None)
+    tags = tuple(sorted({check_text(tag, "The tag", 200) for tag in as_names(rest.pop("tags", ()), "tags")}))
+    predicate = None if when is None else Handler(when, f"The `when` of job {name!r}")
+    limit = None if most is None else check_count(most, "max_per_worker")
+    checked = None if timetable is None else check_timetable(timetable)
+    rules = _make_rules(**rest)
+
+    def define(function: Callable[..., Any], pool: Pool | None) -> Definition:
+        handler = Handler(function.function if isinstance(function, Job) else function, f"Job {name!r}")
+        return Definition(
+            name=name,
+            handler=handler,
+            pool=pool or ("async" if handler.is_async else "thread"),
+            timetable=checked,
+            rules=rules,
+            when=predicate,
+            max_per_worker=limit,
+            tags=tags,
+            description=handler.description,
+        )
+
+    return define
+
+
+def _make_rules(
+    *,
+    missed: Missed = "latest",
+    grace: Duration = 60,
+    lookback: Duration | None = None,
+    delivery: Delivery = "at_least_once",
+    overlap: bool = False,
+    retries: int = 0,
+    backoff: Duration | Sequence[Duration] = 10,
+    on_failure: OnFailure = "continue",
+    timeout: Duration | None = None,
+    spread: Duration | None = None,
+) -> Rules:
+    """Check options as a user writes them."""
+    if not isinstance(overlap, bool):
+        raise InvalidValue(f"overlap={shown(overlap)} is not True or False.")
+    if check_count(retries, "retries", minimum=0) and delivery == "at_most_once":
+        raise InvalidValue(
+            f"retries={retries} would start a tick twice, which delivery='at_most_once' forbids. Drop one of them."
+        )
+    return Rules(
+        missed=check_choice(missed, "missed", get_args(Missed)),
+        grace=duration_ms(grace, "grace"),
+        lookback=None if lookback is None else duration_ms(lookback, "lookback"),
+        delivery=check_choice(delivery, "delivery", get_args(Delivery)),
+        overlap=overlap,
+        retries=retries,
+        backoff=_backoff_ms(backoff),
+        on_failure=check_choice(on_failure, "on_failure", get_args(OnFailure)),
+        timeout=None if timeout is None else duration_ms(timeout, "timeout"),
+        spread=0 if spread is None else duration_ms(spread, "spread", allow_zero=True),
+    )
+
+
+def _backoff_ms(backoff: Duration | Sequence[Duration]) -> int | tuple[int, ...]:
+    if isinstance(backoff, str) or not isinstance(backoff, Sequence):
+        return duration_ms(backoff, "backoff", allow_zero=True)
+    if not 1 <= len(backoff) <= 100:
+        raise InvalidValue(f"backoff lists {len(backoff)} delays. List 1 to 100; the last one repeats.")
+    return tuple(duration_ms(delay, "backoff", allow_zero=True) for delay in backoff)
+
+
+def _check_argv(argv: Sequence[str | os.PathLike[str]]) -> list[str]:
+    is_list = isinstance(argv, Sequence) and not isinstance(argv, str)
+    if not is_list or not argv or not all(isinstance(w, str | os.PathLike) and "\0" not in os.fspath(w) for w in argv):
+        raise InvalidValue(
+            f'argv={shown(argv)} is not a list of words. Write ["pg_dump", "app"], or ["sh", "-c", "..."] for a shell.'
+        )
+    return [os.fspath(word) for word in argv]
+
+
+def _check_env(env: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        raise InvalidValue(f'env is a {type(env).__name__}, not a dict. Write env={{"NAME": "value"}}.')
+    for name, value in env.items():
+        if not isinstance(name, str) or not isinstance(value, str) or "=" in name or "\0" in name + value:
+            raise InvalidValue(f"env: the name or value of {shown(name)} is not plain text. Pass str(value).")
+    return dict(env)

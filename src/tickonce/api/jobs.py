@@ -1,0 +1,279 @@
+"""A job's controls: scheduling it, and stepping in."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import update_wrapper
+from time import time_ns
+from typing import Any, Generic, Literal, ParamSpec, TypeVar
+
+from msgspec import Raw
+
+from tickonce.api.core import Core
+from tickonce.cluster import directory, reads, transactions
+from tickonce.cluster.schedules import Schedules
+from tickonce.errors import ConfigurationError, InvalidValue
+from tickonce.events import Hookable
+from tickonce.policy import edits, pauses
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Plan, Request
+from tickonce.policy.names import Tick, check_job_name, check_key
+from tickonce.registry.definitions import Definition
+from tickonce.registry.handlers import encode_args
+from tickonce.stores.contract import ABSENT
+from tickonce.timetables import Timetable
+from tickonce.values.aio import blocking
+from tickonce.values.checks import check_choice, check_text, shown
+from tickonce.values.times import Duration, duration_ms, iso, to_ms, zone_name
+from tickonce.views import ScheduleInfo
+
+Params = ParamSpec("Params")
+Result = TypeVar("Result")
+
+Args = Mapping[str, Any]
+IfExists = Literal["replace", "keep"]
+
+
+class StoredJob:
+    """The controls of a job, whether or not this process has its code. `scheduler[name]` returns one."""
+
+    def __init__(self, name: str, core: Core | None) -> None:
+        self.name = name
+        self.core = core
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+    @blocking
+    def schedule(
+        self,
+        timetable: Timetable,
+        *,
+        key: str = "",
+        args: Args | None = None,
+        if_exists: IfExists = "replace",
+        connection: object = None,
+    ) -> bool:
+        """Store a timetable under a key, and return whether anything changed. The same timetable again is a no-op.
+
+        With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
+        """
+        key, plan = self._run_time_key(key), self._plan(timetable, args, _keeps(if_exists))
+        if connection is not None:
+            spread = declared.rules.spread if (declared := self._declared) else 0
+            return self._post(connection, Request(self.name, key, plan, spread=spread))
+        return bool(self._schedules().put({key: plan}))
+
+    @blocking
+    def once(
+        self,
+        *,
+        delay: Duration | None = None,
+        at: datetime | None = None,
+        key: str | None = None,
+        args: Args | None = None,
+        if_exists: IfExists = "replace",
+        connection: object = None,
+    ) -> str:
+        """Run once: after a delay, at a time, or with neither, now. Returns the key, which is unique if none is given.
+
+        With a `connection`, it happens only if that connection's transaction commits.
+        """
+        if delay is not None and at is not None:
+            raise InvalidValue(f"once() got both delay={shown(delay)} and at={shown(at)}. Give one of them.")
+        namespace = self._core.namespace
+        is_new = key is None
+        key = _unique_key() if key is None else self._run_time_key(key)
+        plan = Plan("", None, self._core.settings.tz, self._encode(args), _keeps(if_exists), counted=at is None)
+        wait = 0 if delay is None else duration_ms(delay, "delay", allow_zero=True)
+        if at is not None:
+            plan.at = to_ms(at, "at")
+            plan.tz = zone_of(at, plan.tz)
+        if connection is not None:
+            self._post(connection, Request(self.name, key, plan, wait if at is None else None))
+            return key
+        if at is None:
+            plan.at = namespace.after(wait)
+        self._schedules(catch_up=not is_new).put({key: plan})
+        return key
+
+    @blocking
+    def schedule_many(
+        self, schedules: Mapping[str, Timetable | tuple[Timetable, Args | None]], *, prune: bool = False
+    ) -> int:
+        """Store many keys' timetables, all checked first. Returns how many schedules changed.
+
+        `prune` also unschedules every other key of the job, except "".
+        """
+        if not isinstance(schedules, Mapping):
+            raise InvalidValue(f"{shown(schedules)} is not a dict. Pass {{key: timetable or (timetable, args)}}.")
+        plans: dict[str, Plan] = {}
+        without_args: dict[str, Plan] = {}
+        for key, entry in schedules.items():
+            timetable, args = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
+            try:
+                if args is not None:
+                    plan = self._plan(timetable, args, False)
+                elif (known := without_args.get(check_timetable(timetable).spec)) is not None:
+                    plan = known
+                else:
+                    plan = without_args[timetable.spec] = self._plan(timetable, None, False)
+                plans[self._run_time_key(key)] = plan
+            except InvalidValue as error:
+                raise InvalidValue(f"For key {shown(key)}: {error}") from None
+        stored = self._schedules()
+        return stored.put(plans) + (stored.unschedule_all_but(plans) if prune else 0)
+
+    @blocking
+    def unschedule(self, key: str, *, connection: object = None) -> bool:
+        """Remove a schedule, and return whether there was one. A run under way finishes, and is not retried.
+
+        With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
+        """
+        if connection is not None:
+            return self._post(connection, Request(self.name, self._run_time_key(key)))
+        return bool(self._schedules().unschedule([self._run_time_key(key)]))
+
+    @blocking
+    def get(self, key: str = "") -> ScheduleInfo | None:
+        """Return the schedule with this key, or None."""
+        namespace, id_ = self._core.caught_up(), (self.name, check_key(key))
+        record = namespace.read([id_]).get(id_)
+        if record is None:
+            return None
+        return reads.describe_schedule(record, pauses.of_job(namespace.control()[0], self.name), namespace.now())
+
+    @blocking
+    def trigger(self, key: str = "") -> str:
+        """Run now, behind any current run and even if paused. Returns the run id, shared by triggers that coalesce."""
+        ticks: list[Tick] = []
+        self._core.require_job(self.name)
+
+        def trigger(draft: Draft, now: int) -> bool:
+            if not key and draft.version == ABSENT and not draft.schedule.declared:
+                self._encode(None)
+            ticks.append(edits.trigger(draft, now))
+            return True
+
+        self._schedules().edit(check_key(key), trigger)
+        return ticks[-1].id
+
+    @blocking
+    def backfill(
+        self, start: datetime, end: datetime, key: str = "", *, rerun: bool = False, dry_run: bool = False
+    ) -> list[datetime]:
+        """Run the timetable's past ticks from `start` to `end`, both included, in order. Returns those ticks.
+
+        Ticks that succeeded are left out unless `rerun`, and so are those that are about to run anyway.
+        """
+        first, last = to_ms(start, "start"), to_ms(end, "end")
+        if first > last:
+            raise InvalidValue(f"The backfill starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
+        self._core.require_job(self.name)
+        return self._schedules().backfill(check_key(key), first, last, rerun=rerun, dry_run=dry_run)
+
+    @blocking
+    def pause(self, key: str | None = None, *, reason: str = "") -> bool:
+        """Stop ticks from starting, in the whole cluster, and return whether anything changed.
+
+        With no key it covers the whole job, later keys too. Runs under way finish.
+        """
+        reason = check_reason(reason)
+        self._core.require_job(self.name)
+        if key is None:
+            return self._core.namespace.edit_control(lambda control, now: pauses.pause(control, self.name, reason, now))
+        return self._schedules().edit_with_ticks(check_key(key), lambda draft, now: edits.pause(draft, reason, now))
+
+    @blocking
+    def resume(self, key: str | None = None) -> bool:
+        """Undo `pause` with the same key, let that key's schedule go on if it is held, and return whether either did.
+
+        With no key, a job that is not paused has its declared schedule's hold lifted. Ending a job's pause lifts none.
+        """
+        self._core.require_job(self.name)
+        if key is not None:
+            return self._schedules().edit_with_ticks(check_key(key), edits.resume)
+        resumed = self._core.namespace.edit_control(lambda control, now: pauses.resume(control, self.name, now))
+        return resumed or self._core.namespace.edit(self.name, "", lambda draft, now: edits.lift_hold(draft))
+
+    @blocking
+    def remove(self) -> None:
+        """Delete the job's schedules and history. A live worker that declares the job creates it again."""
+        self._core.require_job(self.name)
+        directory.purge(self._core.caught_up(), self.name)
+
+    @property
+    def _core(self) -> Core:
+        if self.core is None:
+            raise ConfigurationError(f"Job {self.name!r} has no scheduler yet. Call scheduler.include(jobs) first.")
+        return self.core
+
+    @property
+    def _declared(self) -> Definition | None:
+        return self._core.registry.jobs.get(self.name)
+
+    def _run_time_key(self, key: str) -> str:
+        if key == "" and (declared := self._declared) is not None and declared.timetable is not None:
+            raise edits.declared_in_code(self.name)
+        return check_key(key)
+
+    def _encode(self, args: Args | None) -> Raw:
+        declared = self._declared
+        return declared.handler.encode_args(args, self._core.registry.provided()) if declared else encode_args(args)
+
+    def _plan(self, timetable: object, args: Args | None, keep: bool) -> Plan:
+        zoned = check_timetable(timetable).in_zone(self._core.settings.tz)
+        return edits.plan_for(zoned, self._encode(args), keep=keep)
+
+    def _post(self, connection: object, request: Request) -> bool:
+        transactions.post(self._core.namespace, connection, request)
+        return True
+
+    def _schedules(self, *, catch_up: bool = True) -> Schedules:
+        core = self._core
+        return Schedules(core.caught_up() if catch_up else core.namespace, self.name, self._declared, core.settings.tz)
+
+
+class Job(StoredJob, Hookable, Generic[Params, Result]):
+    """A job declared in code. Calling it calls the plain function, with no scheduler involved."""
+
+    def __init__(self, function: Callable[Params, Result], definition: Definition) -> None:
+        update_wrapper(self, function, updated=())
+        super().__init__(definition.name, None)
+        self.function = function
+        self.definition = definition
+        self._hooks = definition.hooks
+
+    def __call__(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
+        return self.function(*args, **kwargs)
+
+
+def name_of(job: str | StoredJob | None) -> str | None:
+    return job.name if isinstance(job, StoredJob) else None if job is None else check_job_name(job)
+
+
+def check_timetable(timetable: object) -> Timetable:
+    if not isinstance(timetable, Timetable):
+        raise InvalidValue(f'{shown(timetable)} is not a timetable. Write cron("0 9 * * *"), every("30s") or the like.')
+    return timetable
+
+
+def check_reason(reason: str) -> str:
+    return check_text(reason, "The reason", 500, allow_empty=True)
+
+
+def _unique_key() -> str:
+    # The time comes first, so that new keys land together in a store's index and keep it compact.
+    return f"{time_ns() // 1_000_000:011x}{os.urandom(8).hex()}"
+
+
+def _keeps(if_exists: IfExists) -> bool:
+    return check_choice(if_exists, "if_exists", ("replace", "keep")) == "keep"
+
+
+def zone_of(time: datetime, default: str) -> str:
+    assert time.tzinfo is not None
+    try:
+        return zone_name(time.tzinfo)
+    except InvalidValue:  # a tzinfo with no name still gives the right instant
+        return default

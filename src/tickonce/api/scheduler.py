@@ -1,0 +1,223 @@
+"""`Scheduler`: a client, a place to declare jobs, and once started, a worker."""
+
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from datetime import tzinfo
+from functools import partial
+from threading import current_thread, main_thread
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from msgspec.structs import replace
+
+from tickonce.api.core import Core
+from tickonce.api.declaring import Declarer, Jobs, declared_twice
+from tickonce.api.jobs import Job
+from tickonce.api.local import LocalWorker
+from tickonce.api.timers import Timers, tend_timers
+from tickonce.errors import ConfigurationError, InvalidValue
+from tickonce.events import Hookable
+from tickonce.registry.definitions import Around
+from tickonce.registry.selection import Names
+from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
+from tickonce.values.aio import blocking, calling_loop
+from tickonce.values.checks import check_count, check_text
+from tickonce.values.times import Duration, duration_ms, zone_name
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from tickonce.worker.worker import Worker
+
+Generator = TypeVar("Generator", bound=Callable[..., Any])
+
+
+class Scheduler(Timers, Declarer, Hookable):
+    """Gives each tick of its jobs to one of the processes that share its store.
+
+    Constructing it and declaring jobs do no I/O. Until it is started, it is only a client.
+
+    Args:
+        store: A URL, a `Store`, or the app's own pool, client or database object. By default, `TICKONCE_URL`.
+        namespace: Keeps apps that share a store apart.
+        tz: The zone of timetables that name none.
+        lease: How long after a worker's death its runs are taken over. Leases renew themselves.
+        concurrency: The most runs at once in this worker.
+        threads: The most runs of `def` handlers at once.
+        batch_size: The most ticks claimed at a time. 1 spreads them most evenly between workers.
+        poll: The longest that the worker goes without asking the store.
+        worker_id: This worker's name, which no other may share. By default, from its host and process.
+        retention: How much history each job keeps: a `Retention`, a number of successes, or their greatest age.
+        auto_clear: Delete a job, with its schedules and history, once no worker has declared it for this long.
+    """
+
+    def __init__(
+        self,
+        store: object = None,
+        *,
+        namespace: str = "default",
+        tz: str | tzinfo = "UTC",
+        lease: Duration = 30,
+        concurrency: int = 100,
+        threads: int = 16,
+        batch_size: int | None = None,
+        poll: Duration = 1,
+        worker_id: str | None = None,
+        retention: Retention | int | Duration = Retention(),  # noqa: B008 (frozen)
+        auto_clear: Duration | None = None,
+    ) -> None:
+        settings = Settings(
+            namespace=check_text(namespace, "The namespace", 100),
+            tz=zone_name(tz),
+            lease=lease_ms(lease),
+            concurrency=check_count(concurrency, "concurrency", maximum=100_000),
+            threads=check_count(threads, "threads", maximum=10_000),
+            batch_size=2000 if batch_size is None else check_count(batch_size, "batch_size", maximum=100_000),
+            poll=duration_ms(poll, "poll"),
+            retention=as_retention(retention),
+            auto_clear=None if auto_clear is None else duration_ms(auto_clear, "auto_clear"),
+        )
+        super().__init__(Core(settings, None if worker_id is None else check_text(worker_id, "worker_id", 200)))
+        if store is not None:
+            self.core.use_store(store)
+        self.worker = LocalWorker(self.core)
+        """This process's own controls."""
+        self._hooks = self.core.registry.hooks
+
+    def __repr__(self) -> str:
+        return f"<Scheduler {self.namespace!r} on {self.core.opened.store if self.core.opened else 'no store yet'}>"
+
+    def configure(self, *, store: object) -> None:
+        """Give the store after construction, as an app factory does."""
+        if self.core.is_started:
+            raise ConfigurationError("The scheduler is running, so its store cannot change. Shut it down first.")
+        self.core.use_store(store)
+
+    def include(self, jobs: Jobs) -> None:
+        """Adopt a group's jobs, and any that it declares later."""
+        if not isinstance(jobs, Jobs):
+            raise InvalidValue(f"{jobs!r:.80} is not a Jobs group. Pass the Jobs() object that the module declares.")
+        for job in jobs.declared.values():
+            self._add(job)
+        jobs.adopt = self._add
+
+    @overload
+    def around(self, generator: Generator, /) -> Generator: ...
+    @overload
+    def around(self, /, *, provides: Names) -> Callable[[Generator], Generator]: ...
+    def around(self, generator: Any = None, /, *, provides: Names | None = None) -> Any:
+        """Decorate a generator that wraps each run, in the handler's own thread or task. An error in it fails the run.
+
+        It may take `run`, and may yield a dict of values that handlers take by parameter name. Naming those in
+        `provides` keeps the check for missing args when a job is scheduled.
+        """
+
+        def add(generator: Generator) -> Generator:
+            self.core.registry.arounds.append(Around(generator, provides))
+            return generator
+
+        return add if generator is None else add(generator)
+
+    @blocking
+    def start(self, *, only: Names | None = None, exclude: Names = ()) -> None:
+        """Begin to run jobs in the background: all of them, or as chosen by name or tag.
+
+        Coroutines run on the caller's event loop, if it has one. If the store is down, the worker keeps trying.
+        """
+        from tickonce.worker.runners.loop import running_loop
+
+        self._start(only, exclude, running_loop() or calling_loop.get())
+
+    @blocking
+    def shutdown(self, timeout: Duration = 10) -> bool:
+        """Stop claiming, wait for runs, and hand back those that outlast the timeout. Returns whether none did.
+
+        Called from a handler, a hook, or the event loop that a run needs, it begins the shutdown and returns False.
+        It closes the connections that the scheduler opened, also on one that is only a client.
+        """
+        seconds = duration_ms(timeout, "timeout", allow_zero=True) / 1000
+        if self.core.worker is not None and not self.core.worker.wait_until_drained(0):
+            return self.core.worker.shutdown(seconds)
+        self.core.close_store()
+        return self.core.worker is None or self.core.worker.shutdown(0)
+
+    def run(self, *, only: Names | None = None, exclude: Names = (), timeout: Duration = 10) -> bool:
+        """Start, and block until SIGTERM, SIGINT or `shutdown`. Returns whether every run ended within `timeout`.
+
+        A second signal ends the wait.
+        """
+        seconds = duration_ms(timeout, "timeout", allow_zero=True) / 1000
+        signals: list[int] = []
+        handled = (signal.SIGTERM, signal.SIGINT) if current_thread() is main_thread() else ()
+        # The handler only takes note, since it may interrupt this thread while it holds a lock.
+        before = {number: signal.signal(number, lambda number, _: signals.append(number)) for number in handled}
+        try:
+            worker = self._start(only, exclude, None, wait_until=lambda: bool(signals))
+            seen = 0
+            while not worker.wait_until_drained(0.1):
+                if len(signals) > seen:
+                    seen = len(signals)
+                    worker.ask_to_stop(seconds if seen == 1 else 0)
+            return worker.shutdown(0)
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+
+    async def __aenter__(self) -> Self:
+        await self.start.aio()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.shutdown.aio()
+
+    @asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Run for as long as an ASGI app does: `FastAPI(lifespan=scheduler.lifespan)`."""
+        async with self:
+            yield
+
+    def _add(self, job: Job[..., Any]) -> None:
+        core, declared = self.core, job.definition
+        if self._handles.get(job.name, job) is not job or (
+            job.name in core.registry.jobs and not core.registry.is_job(job.name)
+        ):
+            raise declared_twice(job.name)
+        if core.is_started:
+            core.registry.check_runnable(declared)
+        core.register(replace(declared, timetable=declared.timetable and declared.timetable.in_zone(core.settings.tz)))
+        self._handles[job.name], job.core = job, core
+
+    def _start(
+        self,
+        only: Names | None,
+        exclude: Names,
+        loop: "AbstractEventLoop | None",
+        wait_until: Callable[[], bool] = lambda: False,
+    ) -> "Worker":
+        from tickonce.upkeep import built_in_jobs
+        from tickonce.worker.threads import ThreadedWorker
+
+        core = self.core
+        with core.starting:
+            if core.worker is not None and core.is_started:
+                return core.worker
+            parts = core.worker_id, core.namespace, core.registry, core.settings, core.selection
+            core.prepare(only, exclude)
+            if core.worker is not None:
+                core.worker.registrar.is_superseded = True
+            worker = core.worker = ThreadedWorker(*parts, loop, partial(tend_timers, core), self._on_closed)
+            core.registry.jobs |= {definition.name: definition for definition in built_in_jobs(worker)}
+            worker.start()
+        worker.wait_for_first_try(wait_until)
+        return worker
+
+    def _on_closed(self, worker: "Worker") -> None:
+        if self.core.worker is worker:
+            self.core.close_store()

@@ -1,0 +1,1 @@
+"""Reading and editing what the workers of one namespace share."""

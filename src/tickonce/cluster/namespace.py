@@ -1,0 +1,254 @@
+"""One namespace of a store: calls that survive a lost reply, and edits that survive a race."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from itertools import count
+from typing import Concatenate, Final, ParamSpec, TypeVar
+
+from msgspec import MsgspecError, json
+
+from tickonce.cluster.clock import Clock
+from tickonce.errors import StoreError, StoreUnavailable, UnreadableRecord
+from tickonce.policy import deploys
+from tickonce.policy.draft import Draft, unreadable
+from tickonce.policy.formats import Control, Schedule
+from tickonce.policy.starts import open_record
+from tickonce.stores.contract import ABSENT, CONTROL, NEVER, REPLAY_WINDOW, Change, Lanes, Record, RecordId, Store
+
+Answer = TypeVar("Answer")
+Body = TypeVar("Body")
+Params = ParamSpec("Params")
+
+Edit = Callable[[Draft, int], object]
+"""Changes a draft, given the store's time, and says whether it did. It runs again if another writer got there first."""
+
+Rewrite = Callable[[Record | None, int], Change | None]
+Patience = Callable[[Exception, int], bool]
+"""Given an error and how many came before it, waits and says whether to try again."""
+
+BATCH_RECORDS: Final = 1000
+BATCH_BYTES: Final = 4_000_000
+CLIENT_PATIENCE: Final = 2.0
+MAX_RACES: Final = 200
+
+
+def new_op() -> str:
+    return os.urandom(8).hex()
+
+
+class Namespace:
+    """Everything above the store contract reaches the store through here."""
+
+    def __init__(self, store: Store, name: str, clock: Clock | None = None) -> None:
+        self.store = store
+        self.name = name
+        self.clock = clock or Clock()
+
+    def call(self, operation: Callable[[bool], Answer], patience: Patience | None = None) -> Answer:
+        """Call `operation(replay)` until the store answers or patience runs out."""
+        patience = patience or partial(_client_patience, self.clock, self.clock.monotonic())
+        failures = 0
+        while True:
+            try:
+                return operation(failures > 0)
+            except Exception as error:
+                if not patience(error, failures):
+                    raise
+            failures += 1
+
+    def ask(
+        self, method: Callable[Concatenate[str, Params], Answer], *args: Params.args, **kwargs: Params.kwargs
+    ) -> Answer:
+        """Call one of the store's methods on this namespace, again if the store is briefly unavailable."""
+        return self.call(lambda _: method(self.name, *args, **kwargs))
+
+    def now(self, *, ask: bool = False) -> int:
+        """The store's time, asked for only if no recent answer tells it."""
+        if ask or not self.clock.is_fresh:
+            self.call(self._ask_time)
+        return self.clock.now()
+
+    def after(self, delay: int) -> int:
+        """The store's time a delay from now, never early. With no delay, a time that is already due."""
+        now = self.now()
+        return self.clock.ceiling() + delay if delay else now
+
+    def _ask_time(self, _: bool) -> None:
+        sent = self.clock.monotonic()
+        self.clock.observe(self.store.now(), sent)
+
+    def lanes(self) -> Lanes:
+        sent = self.clock.monotonic()
+        lanes = self.ask(self.store.lanes)
+        self.clock.observe(lanes.now, sent)
+        return lanes
+
+    def read(self, ids: Sequence[RecordId]) -> dict[RecordId, Record]:
+        records = (record for batch in in_batches(ids) for record in self.ask(self.store.read, batch))
+        return {(record.job, record.key): record for record in records}
+
+    def scan(self, job: str, *, prefix: str = "", after: str | None = None, batch: int = 1000) -> Iterator[Record]:
+        """A job's records in key order, read as they are needed."""
+        while True:
+            records = self.ask(self.store.scan, job, prefix=prefix, after=after, limit=batch)
+            yield from records
+            if len(records) < batch:
+                return
+            after = records[-1].key
+
+    def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
+        """Write changes, and return the current record of each that lost a race."""
+        conflicts: dict[RecordId, Record | None] = {}
+        for part in split(changes):
+            conflicts |= self.commit_as(new_op(), changes[part])
+        return conflicts
+
+    def commit_as(
+        self, op: str, changes: Sequence[Change], patience: Patience | None = None
+    ) -> dict[RecordId, Record | None]:
+        """The same in one call to the store. `op` becomes the version of each record that is written."""
+        number_rows(changes)
+
+        def commit(replay: bool) -> dict[RecordId, Record | None]:
+            sent = self.clock.monotonic()
+            committed = self.store.commit(self.name, op, changes, replay=replay)
+            if not replay:
+                self.clock.observe(committed.now, sent)
+            return committed.conflicts
+
+        # After a long outage the store has forgotten the op, but a record that bears it is still our own write.
+        conflicts = self.call(commit, patience)
+        return {id_: record for id_, record in conflicts.items() if record is None or record.version != op}
+
+    def rewrite(
+        self, rewrites: Mapping[RecordId, Rewrite], known: Mapping[RecordId, Record | None] | None = None
+    ) -> set[RecordId]:
+        """Commit what each function makes of its record, and return the records that changed.
+
+        `known` saves the read: records missing from it are taken to be absent, and a wrong guess costs one more commit.
+        """
+        if not rewrites:
+            return set()
+        records = self.read(list(rewrites)) if known is None else known
+        changed: set[RecordId] = set()
+        pending: Iterable[RecordId] = rewrites
+        for _ in range(MAX_RACES):
+            now = self.now()
+            changes = [change for id_ in pending if (change := rewrites[id_](records.get(id_), now)) is not None]
+            pending = records = self.commit(changes)
+            changed.update(id_ for change in changes if (id_ := (change.job, change.key)) not in records)
+            if not records:
+                return changed
+        raise StoreError(f"Other writers changed {next(iter(records))} {MAX_RACES} times in a row. Try again.")
+
+    def edit(self, job: str, key: str, edit: Edit) -> bool:
+        """Apply an edit to one schedule, and say whether it changed."""
+        return bool(self.rewrite({(job, key): editing(job, key, edit)}))
+
+    def control(self) -> tuple[Control, str]:
+        """The pauses of whole jobs, and the version of the record that holds them."""
+        return read_control(self.read([CONTROL]).get(CONTROL))
+
+    def edit_control(self, edit: Callable[[Control, int], bool], *, replace_unreadable: bool = False) -> bool:
+        """Change the control record, which makes every worker look again at its pauses and its runs."""
+
+        def rewrite(record: Record | None, now: int) -> Change | None:
+            control = Control()
+            with suppress(*[UnreadableRecord] * replace_unreadable):
+                control, _ = read_control(record)
+            # Stores hint only writes that are due soon, so this one is due at once. Nothing claims its lane.
+            return note(CONTROL, record, control, due_at=0) if edit(control, now) else None
+
+        return bool(self.rewrite({CONTROL: rewrite}))
+
+
+def _client_patience(clock: Clock, began: float, error: Exception, failures: int) -> bool:
+    # A first try that timed out is still replayed, unless the store may have forgotten its op by now.
+    limit = CLIENT_PATIENCE if failures else REPLAY_WINDOW / 2000
+    if not isinstance(error, StoreUnavailable) or clock.monotonic() - began > limit:
+        return False
+    clock.sleep(min(0.1 * failures, 0.5))
+    return True
+
+
+def split(changes: Sequence[Change]) -> Iterator[slice]:
+    """Divide changes into parts that are small enough for one commit."""
+    first = size = 0
+    for index, change in enumerate(changes, 1):
+        size += len(change.body or "")
+        for row in change.rows:
+            size += len(row.body)
+        if index - first == BATCH_RECORDS or size > BATCH_BYTES or index == len(changes):
+            yield slice(first, index)
+            first, size = index, 0
+
+
+def number_rows(changes: Sequence[Change]) -> None:
+    """Give history rows numbers that keep their order."""
+    numbers = _row_numbers(os.getpid())
+    for change in changes:
+        for row in change.rows:
+            row.seq = next(numbers)
+
+
+@cache
+def _row_numbers(pid: int) -> Iterator[int]:
+    return count(int.from_bytes(os.urandom(6)) << 4)  # a random start keeps processes' numbers apart
+
+
+def editing(job: str, key: str, edit: Edit) -> Rewrite:
+    """Turn an edit of a schedule into a rewrite of its record."""
+
+    def rewrite(record: Record | None, now: int) -> Change | None:
+        draft = Draft(job, key, Schedule()) if record is None else open_record(record)
+        if not edit(draft, now):
+            return None
+        change = draft.change(now)
+        return None if record is None and change.body is None else change
+
+    return rewrite
+
+
+def note(id_: RecordId, record: Record | None, body: object, *, due_at: int = NEVER) -> Change:
+    """Write a bookkeeping record over what was read of it."""
+    return Change(
+        *id_, record.version if record else ABSENT, json.encode(body).decode(), deploys.lane_of(id_[0]), due_at
+    )
+
+
+def erase(record: Record | None, now: int = 0) -> Change | None:
+    """A rewrite that deletes its record."""
+    return None if record is None else Change(record.job, record.key, record.version, None)
+
+
+def read_body(record: Record, kind: type[Body]) -> Body:
+    try:
+        return json.decode(record.body, type=kind)
+    except MsgspecError as error:
+        raise unreadable(record, error) from error
+
+
+def read_control(record: Record | None) -> tuple[Control, str]:
+    try:
+        return (Control(), ABSENT) if record is None else (json.decode(record.body, type=Control), record.version)
+    except MsgspecError as error:
+        raise UnreadableRecord(
+            f"The stored pauses cannot be read: {error}. No job runs until they can. Upgrade tickonce if a newer "
+            "release wrote them; otherwise replace them with `tickonce pause --all`, and resume."
+        ) from error
+
+
+def in_batches(items: Sequence[Answer], size: int = BATCH_RECORDS) -> Iterator[Sequence[Answer]]:
+    return (items[first : first + size] for first in range(0, len(items), size))
+
+
+def in_parallel(work: Callable[[Sequence[Body]], Answer], items: Sequence[Body]) -> list[Answer]:
+    """Work through batches a few at a time, so that one is prepared while the store is busy with another."""
+    if len(items) <= BATCH_RECORDS:
+        return [work(items)]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(3, "tickonce-bulk") as threads:
+        return list(threads.map(work, in_batches(items)))

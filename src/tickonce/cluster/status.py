@@ -1,0 +1,227 @@
+"""The state of every job, and its problems, from a few reads whose cost does not grow with schedules or history."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Final, get_args
+
+from msgspec.structs import replace
+
+from tickonce.cluster import directory, reads
+from tickonce.cluster.namespace import Namespace, in_batches
+from tickonce.errors import InvalidValue, UnreadableRecord
+from tickonce.policy import deploys, pauses, problems
+from tickonce.policy.draft import decode, due_at_of
+from tickonce.policy.formats import Declaration, Status
+from tickonce.policy.names import Tick, is_built_in, parse_lane, schedule_key
+from tickonce.stores.contract import NEVER, Record, Row
+from tickonce.timetables import Timetable, from_spec
+from tickonce.values.times import END, format_duration, from_ms
+from tickonce.views import JobInfo, Problem, ProblemKind, maybe_time, stored_run
+
+COUNT_LIMIT: Final = 1000
+COUNT_BUDGET: Final = 100_000
+"""When very many lanes have problems at once, each is counted less far."""
+
+WORST_FIRST: Final[tuple[ProblemKind, ...]] = ("dormant", "unreadable", "stuck", "lost", "failing", "overdue")
+FINISHED: Final = tuple(status for status in get_args(Status) if status != "running")
+
+_UNDECLARED: Final = Declaration()
+
+
+class ClusterStatus:
+    """One look at a namespace, or at some of its jobs."""
+
+    def __init__(self, namespace: Namespace, only: Sequence[str] | None = None) -> None:
+        self._namespace = namespace
+        lanes = namespace.lanes()
+        self._now = lanes.now
+        self._control = namespace.control()[0]
+        self._registrations = directory.registrations(namespace, only)
+        self._beats = directory.live_heartbeats(namespace)
+        self._manifests = directory.manifests(namespace, self._beats)
+        known = self._registrations.keys() | reads.scheduled_jobs(lanes.wakes)
+        self.names = sorted(known if only is None else known.intersection(only))
+        self._wakes: dict[str, dict[str, int]] = {name: {} for name in self.names}
+        for lane, wake in lanes.wakes.items():
+            self._wakes.get(parse_lane(lane).job, {})[lane] = wake
+        self._leased: dict[str, list[reads.Leased]] = defaultdict(list)
+        for leased in reads.leased_runs(namespace, only[0] if only is not None and len(only) == 1 else None):
+            self._leased[leased.run.job].append(leased)
+        live = self._manifests.values()
+        self._dormant = {name for name in self.names if deploys.is_dormant(name, self._registrations.get(name), live)}
+
+    def _declaration(self, job: str) -> Declaration:
+        return registration.declaration if (registration := self._registrations.get(job)) else _UNDECLARED
+
+    def problems(self) -> list[Problem]:
+        """At most one of each kind for each job; by job, and then worst first."""
+        awake = [name for name in self.names if name not in self._dormant]
+        found = [*self._dormant_problems(), *self._lane_problems(awake), *self._run_problems(awake)]
+        merged: dict[tuple[str, ProblemKind], list[Problem]] = defaultdict(list)
+        for problem in found:
+            # When workers are down, built-in jobs are late too. The app's own jobs already report that.
+            if not is_built_in(problem.job) or problem.kind not in ("overdue", "dormant", "lost"):
+                merged[problem.job, problem.kind].append(problem)
+        return [_merge(merged[id_]) for id_ in sorted(merged, key=lambda id_: (id_[0], WORST_FIRST.index(id_[1])))]
+
+    def _dormant_problems(self) -> Iterator[Problem]:
+        for job in self._dormant:
+            if (wake := min(self._wakes[job].values(), default=NEVER)) < NEVER:
+                registration = self._registrations.get(job)
+                since = (
+                    registration.dormant_since if registration and registration.dormant_since else min(wake, self._now)
+                )
+                message = "No worker declares this job, so it does not run. Deploy its code, or remove it."
+                yield Problem(job=job, kind="dormant", message=message, since=from_ms(since))
+
+    def _lane_problems(self, jobs: list[str]) -> Iterator[Problem]:
+        late: dict[str, int] = {}
+        unhealthy: dict[str, int] = {}
+        for job in jobs:
+            for name, wake in self._wakes[job].items():
+                lane = parse_lane(name)
+                rules = self._declaration(job).rules
+                if wake <= (
+                    through := problems.overdue_through(lane, rules, pauses.of_job(self._control, job), self._now)
+                ):
+                    late[name] = through
+                if lane.health:
+                    unhealthy[name] = NEVER
+        first = {record.lane: record for record in self._peek(list(late | unhealthy), 1)}
+        for name, count in self._count(late).items():
+            if count and (record := first.get(name)):
+                yield self._overdue(record, count)
+        for name, count in self._count(unhealthy).items():
+            if count and (record := first.get(name)) and (problem := self._failure(record, count)):
+                yield problem
+
+    def _overdue(self, record: Record, count: int) -> Problem:
+        due = record.lease_until or record.due_at
+        message = f"A tick has waited {_roughly(self._now - due)} for a worker to start it."
+        key = schedule_key(record.key)
+        return Problem(job=record.job, kind="overdue", message=message, since=from_ms(due), count=count, key=key)
+
+    def _failure(self, record: Record, count: int) -> Problem | None:
+        job, key = record.job, schedule_key(record.key)
+        try:
+            failure = decode(record).schedule.failure
+        except UnreadableRecord as error:
+            since = from_ms(self._now)
+            return Problem(job=job, kind="unreadable", message=str(error), since=since, count=count, key=key)
+        if failure is None:
+            return None
+        what = "failed" if failure.kind == "failing" else "was lost, and is not run again"
+        message = f"The last tick {what}: {failure.error.rstrip('. ')}."
+        if failure.held:
+            message += " The schedule is held until someone retries that tick or resumes it."
+        run_id = Tick(job, key, failure.tick, failure.origin == "trigger").id
+        since = from_ms(failure.at)
+        return Problem(job=job, kind=failure.kind, message=message, since=since, count=count, key=key, run_id=run_id)
+
+    def _run_problems(self, jobs: list[str]) -> Iterator[Problem]:
+        for job in jobs:
+            for record, draft, run in self._leased.get(job, ()):
+                kind: ProblemKind
+                if run.status == "lost":
+                    kind, since = "lost", problems.lost_since(record.lease_until)
+                    message = f"Worker {run.worker} died during a run, and no worker has taken it over."
+                else:
+                    kind, since = "stuck", problems.stuck_since(draft.schedule, self._declaration(job).rules)
+                    assert draft.schedule.running is not None
+                    message = f"A run has gone on for {_roughly(self._now - draft.schedule.running.started_at)}"
+                    message += f" on worker {run.worker}."
+                if since <= self._now:
+                    yield Problem(job=job, kind=kind, message=message, since=from_ms(since), key=run.key, run_id=run.id)
+
+    def jobs(self, names: Sequence[str], recent: int) -> list[JobInfo]:
+        found: dict[str, list[Problem]] = defaultdict(list)
+        for problem in self.problems():
+            found[problem.job].append(problem)
+        newest: dict[str, list[Row]] = defaultdict(list)
+        for row in latest_rows(self._namespace, names, FINISHED, recent) if recent else ():
+            newest[row.job].append(row)
+        successes = {row.job: row.at for rows in newest.values() for row in rows[::-1] if row.status == "succeeded"}
+        unknown = [name for name in names if name not in successes] if recent else []
+        successes |= {row.job: row.at for row in latest_rows(self._namespace, unknown, ["succeeded"], 1)}
+        next_times = self._next_times(names)
+        return [self._job(name, found[name], newest[name], successes.get(name), next_times[name]) for name in names]
+
+    def _job(self, name: str, found: list[Problem], recent: list[Row], succeeded: int | None, due: int) -> JobInfo:
+        declaration = self._declaration(name)
+        pause = pauses.current(pauses.of_job(self._control, name))
+        running = sum(leased.run.status == "running" for leased in self._leased.get(name, ()))
+        manifests = (self._manifests.get(beat.manifest) for beat in self._beats.values())
+        return JobInfo(
+            name=name,
+            status=found[0].kind if found
+            else "dormant" if name in self._dormant and not declaration.is_timer
+            else "paused" if pause
+            else "running" if running
+            else "ok" if due < END
+            else "idle",
+            description=declaration.description,
+            tags=declaration.tags,
+            timetable=_timetable(declaration.timetable),
+            rules=declaration.rules,
+            max_per_worker=declaration.max_per_worker,
+            uses_threads=declaration.pool == "thread",
+            next_at=from_ms(due) if due < END and not pause else None,
+            running=running,
+            workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),
+            paused_at=from_ms(pause.since) if pause else None,
+            pause_reason=pause.reason if pause else None,
+            problems=tuple(found),
+            last_success_at=maybe_time(succeeded),
+            recent=tuple(map(stored_run, recent)),
+        )  # fmt: skip
+
+    def _next_times(self, names: Sequence[str]) -> dict[str, int]:
+        """Where a lease may be what wakes a lane, its wake time is no due time, so its first records are read."""
+        due = dict.fromkeys(names, NEVER)
+        woken_by_lease = []
+        for job in names:
+            leased = self._leased.get(job, ())
+            leases = {(each.record.lane, each.record.lease_until) for each in leased}
+            due[job] = min((due_at_of(each.draft.schedule, self._now) for each in leased), default=NEVER)
+            for name, wake in self._wakes[job].items():
+                if (lane := parse_lane(name)).spent or lane.health == "unreadable":
+                    continue
+                if any(name == leased_lane and wake <= until for leased_lane, until in leases) and wake > self._now:
+                    woken_by_lease.append(name)
+                else:
+                    due[job] = min(due[job], wake)
+        most_leased = max(map(len, self._leased.values()), default=0)
+        for record in self._peek(woken_by_lease, min(most_leased, 200) + 1):
+            if not record.lease_until:
+                due[record.job] = min(due[record.job], record.due_at)
+        return due
+
+    def _peek(self, lanes: list[str], limit: int) -> list[Record]:
+        return self._namespace.ask(self._namespace.store.peek, lanes, limit) if lanes else []
+
+    def _count(self, lanes: dict[str, int]) -> dict[str, int]:
+        limit = max(1, min(COUNT_LIMIT, COUNT_BUDGET // max(len(lanes), 1)))
+        return self._namespace.ask(self._namespace.store.count, lanes, limit) if lanes else {}
+
+
+def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
+    def read(batch: Sequence[str]) -> list[Row]:
+        return namespace.ask(namespace.store.latest, batch, statuses, limit)
+
+    return [row for batch in in_batches(jobs, 1000) for row in read(batch)]
+
+
+def _merge(same: list[Problem]) -> Problem:
+    return replace(min(same, key=lambda problem: problem.since), count=min(sum(p.count for p in same), COUNT_LIMIT))
+
+
+def _timetable(spec: str) -> Timetable | None:
+    with suppress(InvalidValue):  # a newer release may have declared it
+        return from_spec(spec) if spec else None
+    return None
+
+
+def _roughly(ms: int) -> str:
+    unit = 1000 if ms < 600_000 else 60_000
+    return format_duration(max(ms // unit * unit, 1000))

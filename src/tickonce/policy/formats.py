@@ -1,0 +1,231 @@
+"""Every body that is stored. Two releases share a store, so read docs/architecture.md before changing one."""
+
+from typing import Final, Literal
+
+from msgspec import Raw, Struct, field
+
+from tickonce.policy.rules import Rules
+from tickonce.stores.contract import NEVER
+
+FORMAT: Final = 1
+NO_ARGS: Final = Raw(b"{}")
+NO_STATE: Final = Raw(b"null")
+
+Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "interrupted", "lost", "skipped"]
+Origin = Literal["schedule", "trigger", "backfill"]
+Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
+SkipReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
+
+
+class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """An older release would drop a newer one's field when it writes the body back, so it refuses to read it."""
+
+
+class Pause(Stored):
+    since: int
+    until: int = NEVER
+    reason: str = ""
+
+
+class Attempt(Stored):
+    """A run of one tick, waiting or under way."""
+
+    tick: int
+    args: Raw = NO_ARGS
+    previous: int | None = None
+    delay: int = 0
+    """How far `spread` moved the tick."""
+    origin: Origin = "schedule"
+    cause: Cause = "schedule"
+    number: int = 1
+    failures: int = 0
+    crashes: int = 0
+    not_before: int = 0
+    manual: bool = False
+    """A person asked for it, so no pause holds it back."""
+    final: bool = False
+    """Its schedule was removed, so it is not retried, and leaves nothing to a new schedule with its key."""
+    aborted: bool = False
+    claim: str = ""
+    worker: str = ""
+    started_at: int = 0
+    at_most_once: bool = False
+
+
+class Span(Stored):
+    """The ticks of a timetable from `first` to `last`, both included."""
+
+    timetable: str
+    anchor: int
+    first: int
+    last: int
+
+
+class Failure(Stored):
+    """The last tick ended badly, and nothing will try it again."""
+
+    kind: Literal["failing", "lost"]
+    at: int
+    tick: int
+    origin: Origin
+    error: str
+    held: bool = False
+
+
+class Schedule(Stored):
+    """The body of a schedule's record."""
+
+    next: int | None = None
+    """The first tick that is neither started nor recorded as skipped."""
+    args: Raw = NO_ARGS
+    timetable: str = ""
+    """Empty for a one-shot."""
+    tz: str = "UTC"
+    anchor: int = 0
+    delay: int = 0
+    """How far `spread` moves each tick."""
+    previous: int | None = None
+    watermark: int | None = None
+    state: Raw = NO_STATE
+    declared: str = ""
+    """The timetable that code last declared, so that declaring it again changes nothing."""
+    owed: tuple[Span, ...] = ()
+    """Ticks that were due when their timetable was replaced."""
+    queue: tuple[Attempt, ...] = ()
+    backfills: tuple[Span, ...] = ()
+    backfill_next: bool = False
+    """Ticks and backfills take turns, so that neither starves the other."""
+    last_trigger: int = 0
+    """Keeps two triggers within one millisecond from sharing an id."""
+    running: Attempt | None = None
+    pinned: bool = False
+    """What the claim started is written here, so its mark is not to be read again."""
+    busy: tuple[int, int] | None = None
+    """When the last run started and ended, under `missed="skip"`."""
+    pauses: tuple[Pause, ...] = ()
+    failure: Failure | None = field(default=None, name="trouble")
+    overlaps: bool = False
+    """Some of its ticks run from records of their own."""
+    saved: bool = False
+    """It is one of those records, and has state to pass back."""
+    format: int = FORMAT
+
+
+class MarkedRules(Rules, frozen=True):
+    """The edition is kept among the rules, the one place in a mark where release 0.1.0 ignores an unknown field."""
+
+    edition: int = 1
+    """Which starts the claim marks by itself. See `starts`."""
+
+
+class Mark(Stored):
+    """Left on a record by a claim. With the record and the claim's time, it tells anyone what was started."""
+
+    op: str
+    worker: str
+    rules: MarkedRules = MarkedRules()
+    pauses: tuple[Pause, ...] = ()
+
+
+class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
+    """The body of a history row. Rare fields come last, where defaults take no room."""
+
+    attempt: int
+    cause: Cause
+    worker: str
+    started_at: int | None
+    delay: int = 0
+    origin: Origin = "schedule"
+    error: str | None = None
+    args: Raw = NO_ARGS
+    """Kept where the tick may be retried."""
+    reason: SkipReason | None = None
+    ticks: int = 1
+    last_tick: int | None = None
+    exit_code: int | None = None
+    output: str | None = None
+
+
+class Control(Stored):
+    """The one record per namespace that every claim checks, so that a pause holds from the moment it is written."""
+
+    everything: tuple[Pause, ...] = ()
+    jobs: dict[str, tuple[Pause, ...]] = {}
+
+
+class Plan(Stored):
+    """When a schedule is to run, and with what."""
+
+    timetable: str = ""
+    """Empty for a one-shot, which runs `at`."""
+    at: int | None = None
+    tz: str = "UTC"
+    args: Raw = NO_ARGS
+    keep: bool = False
+    """Leave an existing schedule as it is."""
+    counted: bool = False
+    """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
+
+
+class Request(Stored):
+    """An edit that waits in the inbox."""
+
+    job: str
+    key: str
+    plan: Plan | None = None
+    """None unschedules."""
+    delay: int | None = None
+    """For a one-shot: how long after the request it runs."""
+    spread: int = 0
+
+
+class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What code says about a job, for readers that do not have the code."""
+
+    timetable: str = ""
+    rules: Rules = Rules()
+    tags: tuple[str, ...] = ()
+    description: str = ""
+    max_per_worker: int | None = None
+    pool: str = "thread"
+    is_timer: bool = False
+
+
+class Registration(Struct, omit_defaults=True, gc=False):
+    """A job's stored declaration."""
+
+    declaration: Declaration
+    digest: str
+    replaced: tuple[str, ...] = ()
+    """The digests that ruled before this one, which tell an old replica's restart from a new release."""
+    dormant_since: int | None = None
+    pruned_through: int = 0
+    """Successes up to this time may have been pruned from the history."""
+
+
+class Manifest(Struct, omit_defaults=True, gc=False):
+    """A worker's jobs. It is written only when they change, since there may be thousands."""
+
+    digests: dict[str, str]
+    excluded: frozenset[str] = frozenset()
+
+
+class Heartbeat(Struct, omit_defaults=True, gc=False):
+    """A worker's sign of life."""
+
+    host: str
+    pid: int
+    release: str
+    started_at: int
+    seen_at: int
+    expires_at: int
+    manifest: str
+    concurrency: int
+    threads: int
+    paused: bool = False
+    paused_jobs: tuple[str, ...] = ()
+    stopping: bool = False
+
+
+def is_paused(pauses: tuple[Pause, ...]) -> bool:
+    return any(pause.until == NEVER for pause in pauses) if pauses else False

@@ -1,0 +1,1 @@
+"""What code has declared, and the options that it gave. Nothing here does I/O."""

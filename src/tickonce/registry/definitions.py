@@ -1,0 +1,89 @@
+"""What code has declared: jobs, wrappers and hooks. The worker reads it, and it does no I/O."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from tickonce.errors import InvalidValue, NotFound
+from tickonce.events import Hooks
+from tickonce.policy.deploys import digest_of
+from tickonce.policy.formats import Declaration, Registration
+from tickonce.policy.rules import Rules
+from tickonce.registry.handlers import Handler
+from tickonce.timetables import Timetable
+from tickonce.values.checks import as_names, suggest
+
+Pool = Literal["async", "thread", "command", "built_in"]
+"""Where a job runs. Built-in jobs have room of their own, so that they also run on a full worker."""
+
+
+class Definition(Struct, eq=False, kw_only=True):
+    """One declared job."""
+
+    name: str
+    handler: Handler
+    pool: Pool
+    timetable: Timetable | None = None
+    rules: Rules = Rules()
+    when: Handler | None = None
+    max_per_worker: int | None = None
+    tags: tuple[str, ...] = ()
+    description: str = ""
+    is_timer: bool = False
+    is_announced: bool = False
+    """A worker has stored its registration."""
+    hooks: Hooks = field(default_factory=Hooks)
+
+    def registration(self) -> Registration:
+        spec = self.timetable.spec if self.timetable else ""
+        declaration = Declaration(
+            spec, self.rules, self.tags, self.description, self.max_per_worker, self.pool, self.is_timer
+        )
+        return Registration(declaration, digest_of(declaration))
+
+
+class Around:
+    """A generator that wraps each run."""
+
+    def __init__(self, generator: Callable[..., Any], provides: Iterable[str] | None) -> None:
+        self.is_async = inspect.isasyncgenfunction(generator)
+        if not self.is_async and not inspect.isgeneratorfunction(generator):
+            raise InvalidValue(f"{generator!r} is not a generator. An `around` must `yield` once, where the run goes.")
+        self._enter: Callable[..., Any] = asynccontextmanager(generator) if self.is_async else contextmanager(generator)
+        self._wants_run = "run" in inspect.signature(generator).parameters
+        self.provides = None if provides is None else frozenset(as_names(provides, "provides"))
+
+    def context(self, run: object) -> Any:
+        return self._enter(run=run) if self._wants_run else self._enter()
+
+
+class Registry:
+    """Everything that a scheduler's code has declared."""
+
+    def __init__(self) -> None:
+        self.jobs: dict[str, Definition] = {}
+        self.arounds: list[Around] = []
+        self.hooks = Hooks()
+
+    def known(self, name: str | None) -> str | None:
+        if name is not None and name not in self.jobs:
+            raise NotFound(f"This process has no job {name!r}.{suggest(name, list(self.jobs))}")
+        return name
+
+    def is_job(self, name: str) -> bool:
+        """Whether the name is taken by something other than a timer."""
+        return name in self.jobs and not self.jobs[name].is_timer
+
+    def check_runnable(self, definition: Definition) -> None:
+        """A declared timetable brings no args. This waits for the start, when it is known what `around` provides."""
+        if definition.timetable is not None:
+            definition.handler.encode_args(None, self.provided())
+
+    def provided(self) -> set[str] | None:
+        """The names that `around` wrappers yield, or None if one of them has not said."""
+        if any(around.provides is None for around in self.arounds):
+            return None
+        return {name for around in self.arounds for name in around.provides or ()}

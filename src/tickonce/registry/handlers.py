@@ -1,0 +1,118 @@
+"""A user's function, and how its parameters get their values."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from msgspec import MsgspecError, Raw, convert, json
+
+from tickonce.errors import InvalidValue
+from tickonce.policy.formats import NO_ARGS
+from tickonce.values.checks import suggest
+from tickonce.values.payloads import encode_payload, load_model
+
+_decode_args = json.Decoder(dict[str, Any]).decode
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Handler:
+    """A handler or a `when` predicate. It gets the `Run` as `run`, and other values by parameter name."""
+
+    def __init__(self, function: Callable[..., Any], what: str) -> None:
+        if not callable(function):
+            raise InvalidValue(f"{what} is {function!r:.60}, which cannot be called. Pass the function itself.")
+        self.function = function
+        self.what = what
+        self._body = _innermost(function)
+        if inspect.isgeneratorfunction(self._body) or inspect.isasyncgenfunction(self._body):
+            raise InvalidValue(f"{what} is a generator, so calling it would run nothing. Remove its `yield`.")
+        self.is_async = inspect.iscoroutinefunction(self._body)
+        self._parameters = _parameters(function)
+        self._takes_any = any(each.kind is each.VAR_KEYWORD for each in self._parameters.values())
+        self._names = {name for name, each in self._parameters.items() if each.kind not in _VARIADIC}
+        for name, each in self._parameters.items():
+            if each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
+                raise InvalidValue(f"{what} takes {name!r} by position only, and values come by name. Remove the `/`.")
+        self.wants_run = "run" in self._names
+
+    @property
+    def description(self) -> str:
+        """The first line of its docstring."""
+        return (self._body.__doc__ or "").strip().partition("\n")[0][:200] if inspect.isroutine(self._body) else ""
+
+    @cached_property
+    def _required(self) -> set[str]:
+        return {name for name in self._names - {"run"} if self._parameters[name].default is inspect.Parameter.empty}
+
+    @cached_property
+    def _types(self) -> dict[str, Any]:
+        """Resolved late and one by one: an annotation may name a class defined later, or never imported."""
+        namespace = getattr(inspect.unwrap(self._body), "__globals__", {})
+        types: dict[str, Any] = {}
+        for name in self._names - {"run"}:
+            if (annotation := self._parameters[name].annotation) is not inspect.Parameter.empty:
+                with suppress(NameError):
+                    holder = SimpleNamespace(__annotations__={name: annotation})
+                    types |= get_type_hints(holder, namespace, include_extras=True)
+        return types
+
+    def encode_args(self, args: Mapping[str, Any] | None, provided: Collection[str] | None) -> Raw:
+        """Check args as they will come back from the store. `provided` is what `around` yields, or None if unknown."""
+        encoded = encode_args(args)
+        if args and not self._takes_any and (unknown := args.keys() - self._names):
+            name = min(unknown)
+            known = sorted(self._names - {"run"})
+            takes = ", ".join(known) or "nothing"
+            raise InvalidValue(f"{self.what} has no parameter {name!r}.{suggest(name, known)} It takes: {takes}.")
+        if self._required and provided is not None and (missing := self._required.difference(args or (), provided)):
+            raise InvalidValue(
+                f"{self.what} needs a value for {', '.join(map(repr, sorted(missing)))}. "
+                "Schedule it with args={...}, or give the parameter a default."
+            )
+        if args:
+            self.decode_args(encoded)
+        return encoded
+
+    def decode_args(self, encoded: Raw) -> dict[str, Any]:
+        args = _decode_args(encoded)
+        for name, value in args.items():
+            kind = self._types.get(name, Any)
+            if kind is not Any and type(value) is not kind:
+                try:
+                    args[name] = convert(value, kind, dec_hook=load_model, str_keys=True)
+                except (MsgspecError, TypeError) as error:
+                    raise InvalidValue(
+                        f"{self.what} cannot take {name}={value!r:.100}: {error}. Pass a value of its annotated type."
+                    ) from None
+        return args
+
+    def accepted(self, values: Mapping[str, Any], *, by_name_only: bool = False) -> dict[str, Any]:
+        """Those of the values that it has a parameter for."""
+        takes_any = self._takes_any and not by_name_only
+        return {name: value for name, value in values.items() if takes_any or name in self._names}
+
+
+def encode_args(args: Mapping[str, Any] | None) -> Raw:
+    if args is None:
+        return NO_ARGS
+    if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
+        raise InvalidValue(f"args={args!r:.100} is not a dict by parameter name. Write args={{'tenant': ...}}.")
+    if "run" in args:
+        raise InvalidValue("args cannot hold 'run', which is how a handler gets its Run. Rename that argument.")
+    return encode_payload(dict(args), "The args") if args else NO_ARGS
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, partial):
+        function = function.func
+    return function if inspect.isroutine(function) or inspect.isclass(function) else function.__call__
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # some built-ins have none
+        return {}

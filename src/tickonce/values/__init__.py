@@ -1,0 +1,1 @@
+"""Checking and converting the values that users pass."""

@@ -1,0 +1,92 @@
+"""One record that this worker has claimed, and the outcome of its run."""
+
+from math import inf
+from typing import Literal
+
+from msgspec import Struct
+
+from tickonce.errors import Cancelled
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt, Mark, Status
+from tickonce.policy.outcomes import Outcome
+from tickonce.registry.definitions import Definition
+from tickonce.stores.contract import Change, Record
+from tickonce.values.times import format_duration
+from tickonce.values.tracebacks import describe
+
+Phase = Literal["preparing", "waiting", "launched", "running", "cancelled", "winding_down", "ending", "done"]
+
+
+class Completion(Struct):
+    """The end of a run, as written inside the handler's own transaction, which may or may not commit."""
+
+    draft: Draft
+    change: Change
+
+
+class Claim(Struct, eq=False):
+    """Each group of fields has one writer, so that only the table needs a lock."""
+
+    definition: Definition
+    mark: Mark
+
+    # The committer writes this, while the claim is preparing or ending.
+    draft: Draft
+
+    # The table writes these.
+    phase: Phase
+    deadline: float
+    """The monotonic time at which its lease can no longer be relied on."""
+    attempt: Attempt | None = None
+    """Set once the store shows that it runs."""
+    has_slot: bool = False
+    started_at: int = 0
+    time_limit: float = inf
+    """The monotonic time by which it must leave its phase."""
+    cancellation: Status | None = None
+    outcome: Outcome | None = None
+    """What is recorded. None for a claim that ends without having started."""
+
+    # Its handler's thread or task writes these.
+    noticed: bool = False
+    """Its handler has learnt of the cancellation, so returning does not mean that the work is done."""
+    result: Outcome | None = None
+    """How its handler ended. The table may have decided another outcome before that."""
+    exception: BaseException | None = None
+    output: tuple[int, str] | None = None
+    """A command's exit code and output."""
+    completion: Completion | None = None
+
+    @property
+    def run_id(self) -> str:
+        assert self.attempt is not None
+        return self.draft.tick_of(self.attempt).id
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether its outcome is fixed, although its handler may go on."""
+        return self.phase in ("ending", "done")
+
+    def still_leases(self, record: Record) -> bool:
+        return record.token == self.draft.token and record.lease_until != 0
+
+    def conclude(self, ran: bool, error: BaseException | None, now: int, *, stopping: bool) -> None:
+        """Note how its handler has just ended. `ran` is False if the job's `when` said not to run."""
+        status = self.cancellation
+        if status is None and stopping and isinstance(error, Cancelled):
+            status = "interrupted"  # the handler hands its tick back
+        if status is None or (status in ("lost", "interrupted") and not self.noticed and error is None):
+            status = "failed" if error is not None else "succeeded" if ran else "skipped"
+        self.exception = error if status == "failed" else None
+        self.result = self.outcome_as(status, now, error)
+
+    def outcome_as(self, status: Status, now: int, error: BaseException | None = None) -> Outcome:
+        text = None if error is None or (isinstance(error, Cancelled) and status != "failed") else describe(error)
+        if status != "succeeded" and (why := self._explain(status)):
+            text = f"{why}\n\n{text}" if text else why
+        return Outcome(status, self.started_at or now, max(now, self.started_at), text, None, self.output)
+
+    def _explain(self, status: Status) -> str | None:
+        if status == "timed_out":
+            return f"The run passed its timeout of {format_duration(self.mark.rules.timeout or 0)}."
+        return {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}.get(status)

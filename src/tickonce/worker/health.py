@@ -1,0 +1,79 @@
+"""Whether the store is answering this worker, and how its threads wait while it is not."""
+
+from threading import Event
+from typing import Final
+
+from tickonce.cluster.clock import Clock
+from tickonce.cluster.namespace import Patience
+from tickonce.registry.settings import Settings
+from tickonce.worker.reporter import Reporter
+
+POLLING: Final = "reach the store"
+DECLARING: Final = "store this worker's jobs"
+LISTENING: Final = "listen for new work"
+CLAIMING: Final = "claim due work"
+RENEWING: Final = "renew leases"
+COMMITTING: Final = "record finished runs"
+READING_PAUSES: Final = "read the stored pauses"
+
+REPEAT_ERRORS_AFTER: Final = 60
+
+
+class Health:
+    """Each activity above belongs to one thread, which says here how its last try went."""
+
+    def __init__(self, clock: Clock, settings: Settings, reporter: Reporter) -> None:
+        self._clock = clock
+        self._poll = settings.poll / 1000
+        self._lease = settings.lease / 1000
+        self._reporter = reporter
+        self._failing: dict[str, float] = {}  # when each failing activity was last reported
+        self._answered_at: float | None = None
+        self._claim_from = 0.0
+        self.retry_pause = min(0.25, self._lease / 10)
+        self.closed = Event()
+        """Set once the worker has shut down, which ends every thread's retries."""
+
+    @property
+    def is_good(self) -> bool:
+        if self._answered_at is None or self._failing.keys() - {LISTENING}:
+            return False
+        return self._clock.monotonic() - self._answered_at < self._poll + 3
+
+    @property
+    def may_claim(self) -> bool:
+        return COMMITTING not in self._failing and self._clock.monotonic() >= self._claim_from
+
+    def delay_claims(self, seconds: float) -> None:
+        self._claim_from = self._clock.monotonic() + seconds
+
+    def answered(self, activity: str) -> None:
+        now = self._clock.monotonic()
+        silence = 0 if self._answered_at is None else now - self._answered_at
+        if silence > self._lease / 2 + self._poll or activity in self._failing:
+            # Leases may have run out only because the store was unavailable. Their workers get to renew them first.
+            self.delay_claims(3 * self.retry_pause)
+        self._answered_at = now
+        self.recovered(activity)
+
+    def recovered(self, activity: str) -> None:
+        if self._failing.pop(activity, None) is not None:
+            self._reporter.warn(f"Able to {activity} again.")
+
+    def failed(self, activity: str, error: Exception) -> None:
+        """Report a fault that may repeat many times a second: at once, and then once a minute."""
+        now = self._clock.monotonic()
+        if activity not in self._failing or now - self._failing[activity] > REPEAT_ERRORS_AFTER:
+            self._failing[activity] = now
+            self._reporter.error(f"Could not {activity}, and will keep trying: {error}", error)
+
+    def persisting(self, activity: str) -> Patience:
+        """For a write whose outcome must be learnt: it is replayed until the store answers."""
+
+        def persist(error: Exception, failures: int) -> bool:
+            if failures:  # the first failure is usually just a connection that had gone stale
+                self.failed(activity, error)
+                self._clock.sleep(self.retry_pause)
+            return not self.closed.is_set()
+
+        return persist

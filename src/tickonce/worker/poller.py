@@ -1,0 +1,78 @@
+"""Finding out what others have written: due work, requests from transactions, pauses and aborts."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tickonce.cluster import directory, transactions
+from tickonce.cluster.namespace import Namespace
+from tickonce.errors import UnreadableRecord
+from tickonce.policy.formats import Request
+from tickonce.policy.starts import open_record
+from tickonce.stores.contract import Lanes
+from tickonce.stores.transactions import INBOX
+from tickonce.worker.controls import Controls
+from tickonce.worker.health import POLLING, Health
+from tickonce.worker.reporter import Reporter
+from tickonce.worker.table import ClaimTable, Effects
+
+
+@dataclass
+class Poller:
+    """Called from one thread only, but for `on_control_change`."""
+
+    namespace: Namespace
+    table: ClaimTable
+    controls: Controls
+    health: Health
+    reporter: Reporter
+    carry_out: Callable[[Effects], None]
+    poll_again: Callable[..., None]
+    _aborts_seen: str | None = ""
+    """The version of the control record at which aborted runs were last looked for."""
+    _unreadable: set[str] = field(default_factory=set)
+
+    def on_control_change(self) -> None:
+        self._aborts_seen = None
+        self.poll_again()
+
+    def poll(self) -> Lanes:
+        lanes = self.namespace.lanes()
+        self.health.answered(POLLING)
+        if INBOX in lanes.wakes and transactions.drain(self.namespace, batches=10):  # it may unschedule what is due
+            lanes = self.namespace.lanes()
+            if INBOX in lanes.wakes:
+                self.poll_again()
+        elif INBOX in lanes.wakes:
+            self._report_unreadable_requests()
+        if lanes.control != self.controls.version:
+            self.controls.reload()
+        if self._aborts_seen != self.controls.version:
+            self._cancel_aborted()
+            self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again
+        self.carry_out(self.table.note(lanes.wakes))
+        return lanes
+
+    def _report_unreadable_requests(self) -> None:
+        for record in islice(self.namespace.scan(INBOX, batch=100), 100):
+            if record.key not in self._unreadable and directory.readable(record, Request) is None:
+                self._unreadable.add(record.key)
+                self.reporter.error(
+                    f"The request {record.key}, made in a transaction of the app's, cannot be read. It is kept: "
+                    "upgrade tickonce if a newer release wrote it."
+                )
+
+    def _cancel_aborted(self) -> None:
+        self._aborts_seen = self.controls.version  # first, so that a change during the read leads to another look
+        claims = self.table.leased()
+        try:
+            records = self.namespace.read(list(claims))
+        except Exception:
+            self._aborts_seen = None
+            raise
+        for id_, record in records.items():
+            with suppress(UnreadableRecord):
+                running = open_record(record).schedule.running
+                if running is not None and running.aborted and record.token == claims[id_].draft.token:
+                    self.carry_out(self.table.cancel([claims[id_]], "aborted"))

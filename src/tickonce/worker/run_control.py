@@ -1,0 +1,133 @@
+"""What a handler may ask of its worker. Its writes go through only while its run has the lease."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from tickonce.cluster.connections import executor_for, require_store
+from tickonce.cluster.namespace import Namespace, new_op, number_rows
+from tickonce.errors import LeaseLost, StoreError
+from tickonce.policy import edits, outcomes
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Status
+from tickonce.policy.starts import open_record
+from tickonce.run import Run, RunControl
+from tickonce.stores.contract import ABSENT, Change
+from tickonce.stores.transactions import CompletingStore
+from tickonce.values.tracebacks import summary
+from tickonce.worker.claim import Claim, Completion
+from tickonce.worker.committer import Committer
+from tickonce.worker.reporter import Reporter
+from tickonce.worker.table import ClaimTable, Effects
+
+
+@dataclass
+class Runs:
+    """What a runner calls just before and just after a handler."""
+
+    lease: int
+    namespace: Namespace
+    table: ClaimTable
+    committer: Committer
+    reporter: Reporter
+    carry_out: Callable[[Effects], None]
+
+    def begin(self, claim: Claim) -> Run | None:
+        """Return the `Run` for a launched claim, or None if its handler is no longer to be called."""
+        if (effects := self.table.begin(claim)) is not None:
+            self.carry_out(effects)
+        if not claim.started_at:
+            return None
+        assert claim.attempt is not None
+        run = Run(claim.draft, claim.attempt, ClaimControl(self, claim))
+        if self.reporter.is_heard(claim.definition):
+            self.reporter.started(run)
+        return run
+
+    def conclude(self, claim: Claim, ran: bool, error: BaseException | None) -> None:
+        if error is not None and claim.is_decided and not claim.cancellation:
+            message = f"A run of {claim.draft.job!r} raised {summary(error)} after it had released its tick."
+            self.reporter.error(message, error, claim.draft.job)
+        claim.conclude(ran, error, self.namespace.clock.now(), stopping=self.table.stopping)
+
+    def end(self, claims: list[Claim]) -> None:
+        self.carry_out(self.table.end(claims))
+
+    def cancel(self, claim: Claim, status: Status) -> None:
+        self.carry_out(self.table.cancel([claim], status))
+
+
+class ClaimControl(RunControl):
+    """Connects a `Run` to its claim."""
+
+    __slots__ = ("_claim", "_runs")
+
+    def __init__(self, runs: Runs, claim: Claim) -> None:
+        self._runs = runs
+        self._claim = claim
+
+    def is_stopping(self) -> bool:
+        return self._runs.table.stopping
+
+    def cancellation(self) -> Status | None:
+        claim = self._claim
+        # A process that was frozen past its lease must learn that here, as its watchdog may not have run yet.
+        if claim.phase == "running" and self._runs.namespace.clock.monotonic() >= claim.deadline:
+            self._runs.cancel(claim, "lost")
+        claim.noticed = claim.cancellation is not None
+        return claim.cancellation
+
+    def save(self, state: Raw) -> None:
+        claim = self._claim
+        if claim.is_decided or claim.cancellation == "lost":
+            raise self._lost()
+
+        def save(draft: Draft, now: int) -> bool:
+            if draft.token != claim.draft.token or draft.schedule.running is None:
+                raise self._lost()
+            edits.save(draft, state)
+            return True
+
+        self._runs.namespace.edit(*claim.draft.record_id, save)
+
+    def release(self, next_at: int | None) -> bool:
+        claim, runs = self._claim, self._runs
+        outcome = replace(claim.outcome_as("succeeded", runs.namespace.clock.now()), next_at=next_at)
+        if self.cancellation() is not None or not runs.table.decide(claim, outcome):
+            return False
+        claim.draft = replace(claim.draft, schedule=replace(claim.draft.schedule))  # the `Run` still reads the first
+        try:
+            return runs.committer.write([claim])
+        except StoreError:  # the decision stands, and the committer's thread gets it to the store
+            runs.carry_out(Effects(commit=[claim]))
+            return True
+
+    def complete_in(self, connection: object) -> None:
+        claim, namespace = self._claim, self._runs.namespace
+        store = require_store(namespace.store, CompletingStore, "complete_in", "a PostgreSQL store")  # type: ignore[type-abstract]
+        execute, id_ = executor_for(connection), claim.draft.record_id
+        try:
+            while True:
+                record = namespace.read([id_]).get(id_)
+                if claim.is_decided or record is None or not claim.still_leases(record):
+                    change, token = Change(*id_, ABSENT, None), -1  # the store refuses it, and spoils the transaction
+                else:
+                    draft, outcome = open_record(record), claim.outcome_as("succeeded", namespace.clock.now())
+                    outcomes.finish(draft, outcome, claim.mark.rules)
+                    change, token = draft.change(outcome.finished_at), record.token
+                    number_rows([change])
+                    claim.completion = Completion(draft, change)
+                if store.commit_in(execute, namespace.name, new_op(), change, token, self._runs.lease):
+                    return
+        except LeaseLost:
+            raise self._lost() from None
+
+    def record_output(self, exit_code: int, output: str) -> None:
+        self._claim.output = exit_code, output
+
+    def _lost(self) -> LeaseLost:
+        self._runs.cancel(self._claim, "lost")
+        self._claim.noticed = True
+        return LeaseLost(f"Run {self._claim.run_id} no longer holds its tick, so it cannot write.")

@@ -1,0 +1,115 @@
+"""Running handlers as tasks on the event loop, or on threads."""
+
+from collections.abc import Sequence
+from contextvars import Context, ContextVar
+from functools import partial
+from queue import SimpleQueue
+from threading import Lock, Thread
+from typing import Any, Final
+
+from tickonce.registry.definitions import Around
+from tickonce.worker.claim import Claim
+from tickonce.worker.run_control import Runs
+from tickonce.worker.runners.calls import call_handler, drive
+from tickonce.worker.runners.loop import Loop, resolve
+
+TASKS_PER_TURN: Final = 100
+"""A burst starts in slices, so that the app's own tasks get the loop in between."""
+
+inside_worker: Final = ContextVar("inside_worker", default=False)
+"""True in handlers and hooks. A shutdown that one of them asks for must not wait for it."""
+
+
+class TaskRunner:
+    """Runs coroutines, with one thread hop for each batch of starts and each batch of ends."""
+
+    def __init__(self, runs: Runs, loop: Loop, arounds: Sequence[Around]) -> None:
+        self._runs = runs
+        self._loop = loop
+        self._arounds = arounds
+        self._ended: list[Claim] = []
+
+    def launch(self, claims: list[Claim]) -> None:
+        self._loop.get().call_soon_threadsafe(self._spawn, claims, context=Context())
+
+    def _spawn(self, claims: list[Claim]) -> None:
+        inside_worker.set(True)  # in this callback's own context, which the tasks copy
+        loop, tasks = self._loop.get(), self._loop.tasks
+        for claim in claims[:TASKS_PER_TURN]:
+            tasks[claim] = loop.create_task(self._run(claim))
+        if len(claims) > TASKS_PER_TURN:
+            loop.call_soon(self._spawn, claims[TASKS_PER_TURN:])
+
+    async def _run(self, claim: Claim) -> None:
+        runs = self._runs
+        if (run := runs.begin(claim)) is not None:
+            assert claim.attempt is not None
+            try:
+                ran = await call_handler(claim.definition, claim.attempt.args, run, self._arounds, resolve)
+                runs.conclude(claim, ran, None)
+            except BaseException as error:
+                if isinstance(error, GeneratorExit) and not self._loop.is_current:
+                    raise  # the task is being collected, along with its loop
+                if self._loop.is_closing:
+                    runs.cancel(claim, "interrupted")
+                runs.conclude(claim, True, error)
+        if not self._ended:
+            self._loop.get().call_soon(self._flush)
+        self._ended.append(claim)
+
+    def _flush(self) -> None:
+        ended, self._ended = self._ended, []
+        for claim in ended:
+            del self._loop.tasks[claim]
+        self._runs.end(ended)
+
+
+class ThreadRunner:
+    """Runs plain functions on daemon threads, so that the process can exit even if a handler hangs.
+
+    There is a thread for every handler under way. The table's slots are what bounds them.
+    """
+
+    def __init__(self, runs: Runs, loop: Loop, arounds: Sequence[Around]) -> None:
+        self._runs = runs
+        self._loop = loop
+        self._arounds = arounds
+        self._queue: SimpleQueue[Claim | None] = SimpleQueue()
+        self._lock = Lock()
+        self._threads = 0
+        self._taken = 0
+
+    def launch(self, claims: list[Claim]) -> None:
+        with self._lock:
+            while self._threads < self._taken + len(claims):
+                Thread(target=self._serve, name=f"tickonce-run-{self._threads}", daemon=True).start()
+                self._threads += 1
+            self._taken += len(claims)
+        for claim in claims:
+            self._queue.put(claim)
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._queue.put(None)
+
+    def _serve(self) -> None:
+        while (claim := self._queue.get()) is not None:
+            Context().run(self._run, claim)  # one run's context variables never reach the next
+            with self._lock:
+                self._taken -= 1
+            self._runs.end([claim])
+
+    def _run(self, claim: Claim) -> None:
+        if (run := self._runs.begin(claim)) is None:
+            return
+        assert claim.attempt is not None
+        inside_worker.set(True)
+        wait, enter = partial(self._block_on, claim), self._loop.enter_from_thread
+        try:
+            ran = drive(call_handler(claim.definition, claim.attempt.args, run, self._arounds, wait, enter))
+            self._runs.conclude(claim, ran, None)
+        except BaseException as error:
+            self._runs.conclude(claim, True, error)
+
+    async def _block_on(self, claim: Claim, pending: Any) -> Any:
+        return self._loop.wait_for(pending, claim)

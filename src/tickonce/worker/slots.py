@@ -1,0 +1,134 @@
+"""When each lane next wakes, and how much this worker has room to claim from it."""
+
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from heapq import heapify, heappop, heappush
+from typing import Final, NamedTuple, get_args
+
+from tickonce.registry.definitions import Definition, Pool
+from tickonce.registry.settings import Settings
+from tickonce.stores.contract import NEVER
+
+BUILT_IN_SLOTS: Final = 4
+
+AHEAD_WINDOW: Final = 20
+"""A tick is claimed without a slot only if one should come free for it within this many milliseconds."""
+
+MOST_AHEAD: Final = 1000
+
+
+class Share(NamedTuple):
+    """One lane's part of a claim."""
+
+    lane: str
+    job: Definition
+    slots: int
+    ahead: int = 0
+    """How many more records than slots to claim."""
+
+
+class Slots:
+    """Knowing each lane's wake time lets a claim name only the lanes that are due, however many jobs there are.
+
+    The table holds its lock around every call.
+    """
+
+    def __init__(self, settings: Settings, job_of: Callable[[str], Definition | None]) -> None:
+        self._settings = settings
+        self._job_of = job_of
+        self._wakes: dict[str, int] = {}
+        self._heap: list[tuple[int, str]] = []
+        self._due: dict[Pool, OrderedDict[str, None]] = {pool: OrderedDict() for pool in get_args(Pool)}
+        self._turns: deque[Pool] = deque(get_args(Pool))
+        self._busy_jobs: defaultdict[str, int] = defaultdict(int)
+        self._timings: dict[str, tuple[int, int]] = {}  # each job's recent runs, and their milliseconds in all
+        self.busy: dict[Pool, int] = dict.fromkeys(get_args(Pool), 0)
+        self.most_claims = 2 * (settings.concurrency + MOST_AHEAD)
+
+    def note(self, wakes: dict[str, int]) -> bool:
+        """Take in wake times, and say whether the earliest moved. One that is too early costs an empty claim."""
+        earliest = self.next_wake()
+        for lane, wake in wakes.items():
+            if wake < self._wakes.get(lane, NEVER) and self._job_of(lane) is not None:
+                self._wakes[lane] = wake
+                heappush(self._heap, (wake, lane))
+        if len(self._heap) > 2 * len(self._wakes) + 100:
+            self._heap = [(wake, lane) for lane, wake in self._wakes.items()]
+            heapify(self._heap)
+        return self.next_wake() < earliest
+
+    def forget_wakes(self) -> None:
+        self._wakes, self._heap = {}, []
+        for lanes in self._due.values():
+            lanes.clear()
+
+    def next_wake(self) -> int:
+        return self._heap[0][0] if self._heap else NEVER
+
+    def share_out(self, now: int, count_ahead: Callable[[Definition], int]) -> list[Share]:
+        """Take the free slots for the due lanes. Lanes take turns, so that a backlog starves no other job."""
+        while self._heap and self._heap[0][0] <= now:
+            wake, lane = heappop(self._heap)
+            if self._wakes.get(lane) == wake:
+                del self._wakes[lane]
+                if (job := self._job_of(lane)) is not None:
+                    self._due[job.pool][lane] = None
+        busy, settings = self.busy, self._settings
+        free = min(settings.batch_size, settings.concurrency - sum(busy.values()) + busy["built_in"])
+        shares = self._share_pool("built_in", BUILT_IN_SLOTS - busy["built_in"])
+        pools = [pool for pool in self._turns if pool != "built_in" and self._due[pool]]
+        for index, pool in enumerate(pools):
+            room = -(-free // (len(pools) - index))
+            taken = self._share_pool(pool, min(room, settings.threads - busy[pool]) if pool == "thread" else room)
+            if taken:
+                self._turns.remove(pool)
+                self._turns.append(pool)
+            free -= sum(share.slots for share in taken)
+            shares += taken
+        room = min(MOST_AHEAD, settings.batch_size - sum(share.slots for share in shares)) // (len(shares) or 1)
+        return [
+            Share(lane, job, slots, max(0, min(room, self._ahead(job, slots), MOST_AHEAD - count_ahead(job))))
+            for lane, job, slots, _ in shares
+        ]
+
+    def _share_pool(self, pool: Pool, free: int) -> list[Share]:
+        due = self._due[pool]
+        shares: list[Share] = []
+        served = []
+        for index, lane in enumerate(due):
+            if free <= 0:
+                break
+            if (job := self._job_of(lane)) is not None:
+                slots = max(1, free // (len(due) - index))
+                if job.max_per_worker is not None:
+                    slots = min(slots, job.max_per_worker - self._busy_jobs[job.name])
+                    if slots <= 0:
+                        continue
+                    self._busy_jobs[job.name] += slots
+                self.busy[job.pool] += slots
+                shares.append(Share(lane, job, slots))
+                free -= slots
+            served.append(lane)
+        for lane in served:
+            del due[lane]
+        return shares
+
+    def vacate(self, job: Definition, slots: int) -> bool:
+        """Count slots as free again, and say whether a lane is waiting for one."""
+        self.busy[job.pool] -= slots
+        if job.max_per_worker is not None:
+            self._busy_jobs[job.name] -= slots
+        return any(self._due.values())
+
+    def time_run(self, job: Definition, milliseconds: int) -> None:
+        if not job.is_timer:  # an app may use any number of timer names, each of which runs one at a time
+            runs, total = self._timings.get(job.name, (0, 0))
+            halve = runs > 2 * MOST_AHEAD
+            self._timings[job.name] = (runs >> halve) + 1, (total >> halve) + milliseconds
+
+    def _ahead(self, job: Definition, slots: int) -> int:
+        """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""
+        runs, total = self._timings.get(job.name, (0, 0))
+        if total > runs or job.rules.delivery == "at_most_once":  # a crash would lose the ticks that waited
+            return 0
+        return min(3 * runs, slots * AHEAD_WINDOW * runs // (total + 1))

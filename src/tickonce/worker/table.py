@@ -1,0 +1,368 @@
+"""The state of a worker: every claim that it has, and every move between their phases.
+
+The table does no I/O and starts nothing. Each method takes the lock once, and returns the `Effects` that its caller
+must carry out. docs/architecture.md draws the phases.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from math import inf
+from threading import Lock
+from typing import Final
+
+from msgspec import Struct
+
+from tickonce.cluster.clock import Clock
+from tickonce.policy import starts
+from tickonce.policy.formats import Attempt, Status
+from tickonce.policy.outcomes import Outcome
+from tickonce.registry.definitions import Definition
+from tickonce.stores.contract import RecordId
+from tickonce.worker.claim import Claim, Phase
+from tickonce.worker.slots import Share, Slots
+
+MOVES: Final[dict[Phase, set[Phase]]] = {
+    "preparing": {"waiting", "launched", "ending", "done"},  # its start has to be committed first
+    "waiting": {"launched", "ending"},  # it was claimed ahead, and has no slot yet
+    "launched": {"running", "ending"},  # a runner has it, and has not called its handler yet
+    "running": {"cancelled", "winding_down", "ending"},
+    "cancelled": {"winding_down", "ending"},  # by a lost lease or a shutdown, which set no time limit
+    "winding_down": {"ending"},  # cancelled by a timeout or an abort
+    "ending": {"done"},  # its outcome is decided, and has to be committed
+    "done": set(),
+}
+_UNSTARTED: Final = ("waiting", "launched")
+_UNDER_WAY: Final = ("running", "cancelled", "winding_down")
+
+TRUSTED_SHARE: Final = 0.9
+"""A lease is relied on for this share of its length, which leaves the rest for a cancelled run to stop in."""
+
+AHEAD_PATIENCE: Final = 0.25
+"""Seconds after which a tick that was claimed ahead, and still has no slot, goes back to the store."""
+
+WIND_DOWN: Final = {"async": 5.0, "command": 5.0, "thread": 1.0, "built_in": 1.0}
+"""Seconds that a handler has to end after a timeout or an abort, before its tick goes on without it."""
+
+MAX_RUNAWAYS: Final = 100
+"""This many handlers that ignore their cancellation give up their slots. Further ones keep them."""
+
+
+class Effects(Struct, gc=False):
+    """What has to happen after a change to the table."""
+
+    launch: list[Claim] = []
+    cancel: list[Claim] = []
+    """Their tasks, if they have any."""
+    commit: list[Claim] = []
+    fenced_off: list[Claim] = []
+    """To be reported: their ticks go on while their handlers still run."""
+    wake_claimer: bool = False
+    """A slot has come free for a lane that is due, or a lane falls due sooner."""
+    wake_watchdog: bool = False
+
+
+class ClaimTable:
+    """A claim is in the table until it is done. Its slot is taken until its handler ends, which may be later."""
+
+    def __init__(self, slots: Slots, clock: Clock, lease: int) -> None:
+        self._slots = slots
+        self._clock = clock
+        self._trusted = lease / 1000 * TRUSTED_SHARE
+        self._lock = Lock()
+        self._claims: set[Claim] = set()
+        self._handlers: set[Claim] = set()
+        self._runaways: set[Claim] = set()
+        self._suspects: dict[Claim, Attempt] = {}
+        self._ahead: defaultdict[Definition, deque[Claim]] = defaultdict(deque)
+        self._planned: list[Share] = []
+        self._renewed_until = self.deadline_from(clock.monotonic())
+        self.next_check = inf
+        """The monotonic time at which `check_times` next has something to do."""
+        self.stopping = False
+        """Once it is set, no claim is planned and no handler starts."""
+
+    def deadline_from(self, sent: float) -> float:
+        """Return how long a lease can be relied on, given when the claim or the renewal was sent."""
+        return sent + self._trusted
+
+    # Claiming
+
+    def note(self, wakes: dict[str, int]) -> Effects:
+        """Take in lanes' wake times."""
+        with self._lock:
+            return Effects(wake_claimer=self._slots.note(wakes))
+
+    @property
+    def may_claim(self) -> bool:
+        """False while commits or renewals lag, when a claim could take over this worker's own runs."""
+        count = len(self._claims)
+        return not count or (count <= self._slots.most_claims and self._clock.monotonic() < self._renewed_until)
+
+    def plan(self) -> tuple[list[Share], int]:
+        """Set slots aside for one claim, until `admit`. Also returns when the next lane wakes."""
+        with self._lock:
+            self._planned = [] if self.stopping else self._slots.share_out(self._clock.now(), self._count_ahead)
+            return self._planned, self._slots.next_wake()
+
+    def admit(self, claimed: dict[str, list[Claim]], wakes: dict[str, int]) -> Effects:
+        """Take in what the planned claim got from each lane, as waiting or preparing."""
+        effects, patience = Effects(), self._clock.monotonic() + AHEAD_PATIENCE
+        with self._lock:
+            self._slots.note(wakes)
+            arrivals = [claim for claims in claimed.values() for claim in claims]
+            effects.commit += [claim for claim in arrivals if claim.phase == "preparing"]
+            if taken := {claim.draft.record_id for claim in effects.commit}:
+                # A takeover of this worker's own expired lease means that the earlier claim has lost it.
+                self._cancel([each for each in self._claims if each.draft.record_id in taken], "lost", effects)
+            self._claims.update(arrivals)
+            for lane, job, slots, _ in self._planned:
+                claims = claimed.get(lane, [])
+                for claim in claims[:slots]:
+                    self._seat(claim, effects)
+                for claim in claims[slots:]:
+                    claim.time_limit = patience
+                    self._ahead[job].append(claim)
+                    self._check_by(patience, effects)
+                self._vacate(job, slots - len(claims), effects)
+            self._planned = []
+            if arrivals:
+                self._check_by(arrivals[0].deadline, effects)
+            if self.stopping:
+                self._withdraw(arrivals, effects)
+        return effects
+
+    # Running
+
+    def begin(self, claim: Claim) -> Effects | None:
+        """Move a claim to running, and set its `started_at`, unless its handler is no longer to be called."""
+        with self._lock:
+            if claim.phase != "launched":
+                return None
+            attempt, now = claim.attempt, self._clock.monotonic()
+            assert attempt is not None
+            if now >= claim.deadline or attempt.aborted or self.stopping:
+                self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
+                return effects
+            self._move(claim, "running")
+            self._handlers.add(claim)
+            claim.started_at = max(self._clock.now(), attempt.started_at)
+            if (timeout := claim.mark.rules.timeout) is None:
+                claim.time_limit = inf
+                return None
+            claim.time_limit = now + timeout / 1000
+            self._check_by(claim.time_limit, effects := Effects())
+            return effects
+
+    def end(self, claims: Iterable[Claim]) -> Effects:
+        """Take the results of handlers that have ended, and free their slots."""
+        effects = Effects()
+        with self._lock:
+            for claim in claims:
+                self._end(claim, effects)
+        return effects
+
+    def decide(self, claim: Claim, outcome: Outcome) -> bool:
+        """Fix the outcome of a handler that goes on, unless it is cancelled. If so, the caller must commit it."""
+        with self._lock:
+            if is_open := claim.phase == "running":
+                self._decide(claim, outcome, Effects())
+            return is_open
+
+    def cancel(self, claims: Iterable[Claim], status: Status) -> Effects:
+        """Tell handlers to end. Those that have not started never will."""
+        with self._lock:
+            self._cancel(claims, status, effects := Effects())
+        return effects
+
+    def withdraw(self, claims: Iterable[Claim] | None = None) -> Effects:
+        """Hand back to the store those of these claims, or of all, that have not started."""
+        with self._lock:
+            self._withdraw(self._claims if claims is None else claims, effects := Effects())
+        return effects
+
+    # Committing
+
+    def may_start(self, claim: Claim, attempt: Attempt) -> bool:
+        """Whether a preparing claim's attempt may start. A suspect needs a slot, and room beside the others."""
+        if attempt.crashes < starts.SUSPECT_AFTER:
+            return True
+        with self._lock:
+            others = {other: each for other, each in self._suspects.items() if other.has_slot and other is not claim}
+            admitted = claim.has_slot and starts.may_join(attempt, others.values())
+            self._suspects = others | {claim: attempt} if admitted else others
+            return admitted
+
+    def committed(self, started: Iterable[Claim], done: Iterable[Claim], wakes: dict[str, int]) -> Effects:
+        """Take in claims whose starts are now stored, and those whose records are released or no longer ours."""
+        effects = Effects()
+        with self._lock:
+            for claim in started:
+                claim.attempt = claim.draft.schedule.running
+                self._move(claim, "launched" if claim.has_slot else "waiting")
+                if claim.cancellation is not None or self.stopping:
+                    self._cancel([claim], claim.cancellation or "interrupted", effects)
+                elif claim.has_slot:
+                    effects.launch.append(claim)
+                else:
+                    self._check_by(claim.time_limit, effects)
+            for claim in done:
+                self._move(claim, "done")
+                self._claims.remove(claim)
+                if claim.has_slot and not claim.started_at:
+                    self._free(claim, effects)
+            if wakes and self._slots.note(wakes):
+                effects.wake_claimer = True
+        return effects
+
+    # Leases and time limits
+
+    def leased(self) -> dict[RecordId, Claim]:
+        """Return the newest claim of each record. An older one stays in the table until its commit is confirmed."""
+        with self._lock:
+            claims = list(self._claims)
+        return {claim.draft.record_id: claim for claim in sorted(claims, key=lambda claim: claim.draft.token)}
+
+    def renewed(self, kept: Iterable[Claim], lost: Iterable[Claim], sent: float) -> Effects:
+        """Take in the answer to a renewal of every lease, which was sent at this monotonic time."""
+        with self._lock:
+            self._renewed_until = self.deadline_from(sent)
+            for claim in kept:
+                claim.deadline = max(claim.deadline, self._renewed_until)
+            # A handler's own transaction may be what has released the record.
+            self._cancel([claim for claim in lost if claim.completion is None], "lost", effects := Effects())
+        return effects
+
+    def check_times(self) -> Effects:
+        """Act on the leases and time limits that have run out, and set `next_check`."""
+        effects, now = Effects(), self._clock.monotonic()
+        with self._lock:
+            self._withdraw([claim for claim in self._claims if claim.time_limit <= now], effects)
+            for claim in self._claims:
+                if claim.phase in _UNDER_WAY and claim.result is not None:
+                    self._end(claim, effects)  # its event loop is too busy to say that it has ended
+                elif claim.phase == "winding_down" and claim.time_limit <= now:
+                    self._fence_off(claim, effects)
+                elif claim.phase in _UNDER_WAY and claim.time_limit <= now:
+                    self._cancel([claim], "timed_out", effects)
+                elif claim.deadline <= now:
+                    self._cancel([claim], "lost", effects)
+            self.next_check = min(map(_next_check_of, self._claims), default=inf)
+        effects.wake_watchdog = False
+        return effects
+
+    # Shutting down
+
+    def handlers(self) -> list[Claim]:
+        """Return the claims whose handlers are under way and have slots."""
+        with self._lock:
+            return list(self._handlers)
+
+    def is_idle(self, but_for: Iterable[Claim] = ()) -> bool:
+        """Whether nothing is being claimed, run or committed, but for these."""
+        excepted = set(but_for)
+        with self._lock:
+            return not self._planned and self._claims <= excepted and self._handlers <= excepted
+
+    def abandon(self) -> Effects:
+        """End every tick that is under way, since the process is about to exit."""
+        effects = Effects()
+        with self._lock:
+            for claim in list(self._handlers):
+                self._cancel([claim], "interrupted", effects)
+                if claim.phase in _UNDER_WAY:
+                    self._fence_off(claim, effects)
+        return effects
+
+    # The moves themselves. Their callers hold the lock.
+
+    def _move(self, claim: Claim, phase: Phase) -> None:
+        assert phase in MOVES[claim.phase], f"a claim cannot go from {claim.phase} to {phase}"
+        claim.phase = phase
+
+    def _seat(self, claim: Claim, effects: Effects) -> None:
+        claim.has_slot, claim.time_limit = True, inf
+        if claim.phase == "waiting":
+            self._move(claim, "launched")
+            effects.launch.append(claim)
+
+    def _decide(self, claim: Claim, outcome: Outcome | None, effects: Effects) -> None:
+        self._move(claim, "ending")
+        claim.outcome = outcome
+        effects.commit.append(claim)
+
+    def _end(self, claim: Claim, effects: Effects) -> None:
+        if claim.phase in _UNDER_WAY:
+            self._decide(claim, claim.result, effects)
+        if claim.has_slot:
+            self._free(claim, effects)
+        else:
+            self._runaways.discard(claim)
+
+    def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
+        unstarted = [claim for claim in claims if claim.phase in _UNSTARTED]
+        for claim in unstarted:
+            self._decide(claim, claim.outcome_as("aborted", self._clock.now()) if aborted else None, effects)
+        for claim in unstarted:  # afterwards, so that none of them is passed another's slot
+            if claim.has_slot:
+                self._free(claim, effects)
+
+    def _cancel(self, claims: Iterable[Claim], status: Status, effects: Effects) -> None:
+        for claim in claims:
+            # A shutdown also cancels a handler that has released its tick and goes on.
+            if claim.result is not None or (claim.is_decided and status != "interrupted"):
+                continue
+            if claim.cancellation is None:
+                claim.cancellation = status
+                if claim.started_at:
+                    effects.cancel.append(claim)
+            if claim.phase in _UNSTARTED:
+                self._withdraw([claim], effects, aborted=status == "aborted")
+            elif claim.phase in ("running", "cancelled") and status in ("timed_out", "aborted"):
+                self._move(claim, "winding_down")
+                claim.time_limit = self._clock.monotonic() + WIND_DOWN[claim.definition.pool]
+                self._check_by(claim.time_limit, effects)
+            elif claim.phase == "running":
+                self._move(claim, "cancelled")
+
+    def _fence_off(self, claim: Claim, effects: Effects) -> None:
+        """End a tick whose cancelled handler goes on. Whatever that writes later is refused."""
+        status = claim.cancellation or "interrupted"
+        self._decide(claim, claim.result or claim.outcome_as(status, self._clock.now()), effects)
+        if status != "interrupted":
+            effects.fenced_off.append(claim)
+        if len(self._runaways) < MAX_RUNAWAYS:
+            self._runaways.add(claim)
+            self._free(claim, effects)
+
+    def _free(self, claim: Claim, effects: Effects) -> None:
+        claim.has_slot = False
+        self._handlers.discard(claim)
+        if (outcome := claim.outcome) is not None:
+            self._slots.time_run(claim.definition, outcome.finished_at - outcome.started_at)
+        self._vacate(claim.definition, 1, effects)
+
+    def _vacate(self, job: Definition, slots: int, effects: Effects) -> None:
+        """Pass slots on to the job's ticks that were claimed ahead, and return the rest."""
+        if (ahead := self._ahead.get(job)) is not None:
+            while slots > 0 and ahead:
+                if not (successor := ahead.popleft()).is_decided:
+                    self._seat(successor, effects)
+                    slots -= 1
+            if not ahead:
+                del self._ahead[job]
+        if slots > 0 and self._slots.vacate(job, slots):
+            effects.wake_claimer = True
+
+    def _count_ahead(self, job: Definition) -> int:
+        return len(self._ahead.get(job, ()))
+
+    def _check_by(self, time: float, effects: Effects) -> None:
+        if time < self.next_check:
+            self.next_check, effects.wake_watchdog = time, True
+
+
+def _next_check_of(claim: Claim) -> float:
+    if claim.is_decided:
+        return inf
+    deadline = claim.deadline if claim.cancellation is None else inf
+    return deadline if claim.phase == "preparing" else min(deadline, claim.time_limit)

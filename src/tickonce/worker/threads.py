@@ -1,0 +1,269 @@
+"""The threads of a started scheduler. Each is a loop around one part of the worker."""
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from contextlib import closing, suppress
+from queue import SimpleQueue
+from random import SystemRandom
+from threading import Event, Thread, Timer
+from time import monotonic, sleep
+from typing import Final
+
+from tickonce.cluster.namespace import Namespace
+from tickonce.errors import IncompatibleStore
+from tickonce.registry.definitions import Registry
+from tickonce.registry.selection import Selection
+from tickonce.registry.settings import Settings
+from tickonce.stores.contract import CONTROL
+from tickonce.stores.transactions import INBOX
+from tickonce.values.tracebacks import summary
+from tickonce.worker import leases
+from tickonce.worker.claim import Claim
+from tickonce.worker.health import CLAIMING, DECLARING, LISTENING, POLLING, RENEWING
+from tickonce.worker.reporter import Reporter, logger
+from tickonce.worker.runners.loop import Loop
+from tickonce.worker.runners.pools import TaskRunner, ThreadRunner, inside_worker
+from tickonce.worker.shutdown import Shutdown
+from tickonce.worker.table import Effects
+from tickonce.worker.worker import Worker
+
+FIRST_TRY_WAIT: Final = 5.0
+"""How long `start` waits to see the jobs stored, before it leaves that to the background."""
+
+_jitter = SystemRandom().uniform  # the app may have seeded the shared generator, and alike in every replica
+
+
+class ThreadedWorker(Worker):
+    """`before_beat` is called before each heartbeat, and `on_closed` once the store's connections may be closed."""
+
+    def __init__(
+        self,
+        worker_id: str,
+        namespace: Namespace,
+        registry: Registry,
+        settings: Settings,
+        selection: Selection,
+        app_loop: AbstractEventLoop | None,
+        before_beat: Callable[[], None],
+        on_closed: Callable[[Worker], None],
+    ) -> None:
+        self._loop = Loop(app_loop)
+        super().__init__(namespace, registry, settings, selection, Reporter(registry, worker_id, self._loop.wait_for))
+        self._before_beat = before_beat
+        self._on_closed = on_closed
+        self._tasks = TaskRunner(self.runs, self._loop, registry.arounds)
+        self._threads = ThreadRunner(self.runs, self._loop, registry.arounds)
+        self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
+        self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
+        self._first_try, self._left = Event(), Event()
+        self._first_error: Exception | None = None
+        self._beat_now, self._leaving = True, False
+        self._shutdown = Shutdown(self.table, self._loop, settings.lease, self.carry_out, self._close)
+
+    def start(self) -> None:
+        loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch, self._hooks, self._stop)
+        self._loop.on_closing(self._on_loop_closing)
+        for loop in loops:  # the last one too, since no thread can be started at exit
+            Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
+
+    def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
+        limit = monotonic() + FIRST_TRY_WAIT
+        while not self._first_try.wait(0.1) and not or_until() and monotonic() < limit:
+            pass
+        if self._first_error is not None:
+            self.shutdown(0)
+            raise self._first_error
+        logger.info("Worker %s started on %r.", self.id, self.namespace.store, extra={"worker": self.id})
+
+    def ask_to_stop(self, timeout: float) -> None:
+        self._shutdown.ask(timeout)
+
+    def wait_until_drained(self, seconds: float) -> bool:
+        return self._shutdown.drained.wait(seconds)
+
+    def shutdown(self, timeout: float) -> bool:
+        self._shutdown.ask(timeout)
+        # Waiting in a handler, in a hook or on the loop that a run needs would keep that from ending.
+        if not inside_worker.get() and not (self._loop.is_current and self._loop.tasks):
+            self._shutdown.drained.wait()
+        return self._shutdown.drained.is_set() and self._shutdown.was_clean
+
+    def poll_again(self, *, register: bool = False) -> None:
+        self._beat_now |= register
+        self._poll_now.set()
+
+    def carry_out(self, effects: Effects) -> None:
+        if effects.commit:
+            self._to_commit.put(effects.commit)
+        if effects.launch:
+            self._launch(effects.launch)
+        if effects.wake_claimer and not self._claim_now.is_set():
+            self._claim_now.set()
+        if effects.wake_watchdog:
+            self._check_now.set()
+        for claim in effects.cancel:
+            self._loop.cancel(claim)
+        for claim in effects.fenced_off:
+            self.reporter.error(
+                f"{claim.run_id} was cancelled ({claim.cancellation}), but its handler still runs. It is fenced off, "
+                "and its schedule goes on. Call run.check() between steps so that it can stop.",
+                job=claim.draft.job,
+            )
+
+    def _launch(self, claims: list[Claim]) -> None:
+        on_threads = [claim for claim in claims if claim.definition.pool != "async"]
+        on_loop = [claim for claim in claims if claim.definition.pool == "async"] if on_threads else claims
+        for runner, batch in ((self._tasks, on_loop), (self._threads, on_threads)):
+            try:
+                if batch:
+                    runner.launch(batch)
+            except RuntimeError as error:  # the loop is closed, or the system has no more threads
+                self.reporter.error(f"Could not start a handler, so its tick is handed back: {error}", error)
+                self.health.delay_claims(1)
+                if self._loop.is_gone:
+                    self._on_loop_closing()
+                self.carry_out(self.table.withdraw(batch))
+
+    def _serve(self, loop: Callable[[], None]) -> None:
+        try:
+            loop()
+        except BaseException as error:  # the other threads would keep leases on ticks that can no longer finish
+            self.reporter.error(f"One of the worker's threads failed, so it shuts down: {summary(error)}", error)
+            self._shutdown.ask(0)
+        if self.health.closed.is_set() and loop in (self._poll, self._listen):
+            self._on_closed(self)  # it was still in a call at the shutdown, which may have connected again
+
+    def _poll(self) -> None:
+        next_beat = next_poll = 0.0
+        retry_pause = self.health.retry_pause
+        while not self._leaving:
+            asked = self._poll_now.is_set()
+            self._poll_now.clear()
+            if self._beat_now or monotonic() >= next_beat:
+                self._beat_now = False
+                pause = self.registrar.interval if self._attempt(DECLARING, self._beat) else retry_pause
+                next_beat = monotonic() + pause
+            if asked or monotonic() >= next_poll:
+                began, pause = monotonic(), self.settings.poll / 1000 * _jitter(0.8, 1)
+                next_poll = began + (pause if self._attempt(POLLING, self._look) else retry_pause)
+            self._first_try.set()
+            self._poll_now.wait(min(next_beat, next_poll) - monotonic())
+        with suppress(Exception):  # the heartbeat expires anyway
+            self.registrar.leave()
+        self._left.set()
+
+    def _beat(self) -> None:
+        self._before_beat()
+        self.registrar.beat(stopping=self.stopping)
+
+    def _look(self) -> None:
+        lanes = self.poller.poll()
+        for watch in self.after_poll:
+            watch(lanes)
+
+    def _attempt(self, activity: str, action: Callable[[], None]) -> bool:
+        try:
+            action()
+        except Exception as error:
+            if isinstance(error, IncompatibleStore) and not self._first_try.is_set():
+                self._first_error = error
+            self.health.failed(activity, error)
+            self._first_try.set()
+            return False
+        self.health.answered(activity)
+        return True
+
+    def _listen(self) -> None:
+        self._first_try.wait()
+        while not self.stopping:
+            try:
+                if (hints := self.namespace.store.subscribe(self.namespace.name)) is None:
+                    return
+                with closing(hints):
+                    self.health.recovered(LISTENING)
+                    self.poll_again()  # for what was written while nobody was listening
+                    while not self.stopping:
+                        wakes = hints.wait(1)
+                        if wakes is None or CONTROL[0] in wakes or INBOX in wakes:
+                            self.poll_again()
+                        if wakes:
+                            self.carry_out(self.table.note(wakes))
+            except Exception as error:
+                if not self.stopping:
+                    self.health.failed(LISTENING, error)
+                    self.health.closed.wait(1)
+
+    def _claim(self) -> None:
+        while not self.stopping:
+            if not (self.health.may_claim and self.table.may_claim):
+                sleep(0.02)
+                continue
+            self._claim_now.clear()
+            shares, next_wake = self.table.plan()
+            if not shares:
+                # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
+                self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
+                continue
+            try:
+                self.claimer.claim(shares)
+            except Exception as error:
+                self.health.failed(CLAIMING, error)
+                self.health.delay_claims(1)
+
+    def _commit(self) -> None:
+        while not self.health.closed.is_set():
+            batch = self._to_commit.get()
+            while not self._to_commit.empty():
+                batch += self._to_commit.get()
+            if locked := self.committer.commit(batch):
+                later = Timer(self.health.retry_pause, self._to_commit.put, [locked])
+                later.daemon = True
+                later.start()
+
+    def _renew(self) -> None:
+        pause = interval = self.settings.lease / 4000
+        while not self.health.closed.wait(pause):
+            began = monotonic()
+            try:
+                self.carry_out(leases.renew(self.namespace, self.table, self.settings.lease))
+                self.health.recovered(RENEWING)
+                pause = max(0, began + interval - monotonic())
+            except Exception as error:
+                self.health.failed(RENEWING, error)
+                pause = self.health.retry_pause
+
+    def _watch(self) -> None:
+        """Apart from `_renew`, so that a renewal that hangs cannot delay the cancellation that it makes necessary."""
+        while not self.health.closed.is_set():
+            self._check_now.clear()
+            self.carry_out(self.table.check_times())
+            self._check_now.wait(min(self.table.next_check - monotonic(), 3600))
+            sleep(0.005)  # a burst of runs with timeouts would otherwise cause a scan for each
+
+    def _hooks(self) -> None:
+        inside_worker.set(True)
+        self.reporter.deliver_forever()
+
+    def _stop(self) -> None:
+        self._shutdown.asked.wait()
+        self._claim_now.set()
+        self.poll_again(register=True)
+        self._shutdown.drain()
+
+    def _on_loop_closing(self) -> None:
+        if not self.stopping:
+            self.reporter.error("The event loop ended while the scheduler ran on it. Use `async with scheduler:`.")
+        self._shutdown.ask(0)
+
+    def _close(self, limit: float) -> None:
+        self._leaving = True
+        self._poll_now.set()
+        self._left.wait(limit - monotonic())
+        self.reporter.flush(max(0, limit - monotonic()))
+        self.health.closed.set()
+        self._to_commit.put([])
+        self._check_now.set()
+        for part in (self._threads, self.reporter, self._loop):
+            part.close()
+        self._on_closed(self)
+        logger.info("Worker %s stopped.", self.id, extra={"worker": self.id})
