@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from tests.support.started import make  # noqa: F401
 from tickonce.stores import open_store
 
 SHARED_STORES = ["sqlite", "postgres", "redis", "mongodb"]
@@ -63,3 +64,14 @@ def store(request):
 @pytest.fixture
 def namespace():
     return f"test-{uuid.uuid4().hex[:12]}"
+
+
+QUICK = ("policy", "worker/test_table", "timetables", "harness", "simulation", "promises", "api", "stores/test_conf")
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the subset that `pytest -m quick` runs."""
+    for item in items:
+        needs_server = any(server in item.name for server in ("postgres", "redis", "mongodb"))
+        if item.nodeid.removeprefix("tests/").startswith(QUICK) and not needs_server:
+            item.add_marker("quick")

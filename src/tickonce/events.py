@@ -68,15 +68,12 @@ AnyEvent = TypeVar("AnyEvent", bound=Event)
 Hook = Callable[[Any], object]
 AnyHook = TypeVar("AnyHook", bound=Hook)
 
+Hooks = list[tuple[tuple[type[Event], ...], Hook]]
+"""The hooks of a scheduler or of one job, each with the events that it hears."""
 
-class Hooks:
-    """The hooks of a scheduler or of one job."""
 
-    def __init__(self) -> None:
-        self.entries: list[tuple[tuple[type[Event], ...], Hook]] = []
-
-    def of(self, kind: type[Event]) -> list[Hook]:
-        return [hook for wanted, hook in self.entries if issubclass(kind, wanted)]
+def hooks_for(hooks: Hooks, *kinds: type[Event]) -> list[Hook]:
+    return [hook for wanted, hook in hooks if any(issubclass(kind, wanted) for kind in kinds)]
 
 
 class Hookable:
@@ -97,7 +94,7 @@ class Hookable:
         def add(hook: AnyHook) -> AnyHook:
             if not callable(hook):
                 raise InvalidValue(f"The hook {hook!r:.60} cannot be called. Pass the function itself.")
-            self._hooks.entries.append((events, hook))
+            self._hooks.append((events, hook))
             return hook
 
         return add

@@ -1,8 +1,7 @@
 """The `Run` that a handler gets."""
 
-from abc import ABC, abstractmethod
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Raw, json
 
@@ -22,30 +21,25 @@ _WHY_CANCELLED = {
 }
 
 
-class RunControl(ABC):
+class RunControl(Protocol):
     """What a `Run` asks of whoever runs it."""
 
     __slots__ = ()
 
-    @abstractmethod
     def is_stopping(self) -> bool: ...
 
-    @abstractmethod
     def cancellation(self) -> Status | None:
         """The status with which the run was told to end, if it was."""
 
-    @abstractmethod
     def save(self, state: Raw) -> None: ...
 
-    @abstractmethod
     def release(self, next_at: int | None) -> bool: ...
 
-    @abstractmethod
     def complete_in(self, connection: object) -> None: ...
 
-    @abstractmethod
     def record_output(self, exit_code: int, output: str) -> None:
         """Keep what a command left, for its history row."""
+        return
 
 
 class Run:

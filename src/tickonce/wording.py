@@ -4,10 +4,9 @@ from datetime import datetime, timedelta
 from typing import Final
 
 from tickonce import JobInfo, RunRecord
-from tickonce.values.times import format_duration
+from tickonce.values.times import format_duration, roughly
 from tickonce.values.tracebacks import headline
 
-_UNITS: Final = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 _SKIPS: Final = {
     "missed": "missed while no worker could start it",
     "lookback": "older than the lookback",
@@ -42,7 +41,7 @@ def length(duration: timedelta | None) -> str:
     seconds = max(duration.total_seconds(), 0)
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
-    return f"{round(seconds, 1):g} s" if seconds < 60 else _in_units(seconds)
+    return f"{round(seconds, 1):g} s" if seconds < 60 else roughly(seconds * 1000)
 
 
 def relative(time: datetime, now: datetime) -> str:
@@ -50,16 +49,7 @@ def relative(time: datetime, now: datetime) -> str:
     seconds = (time - now).total_seconds()
     if abs(seconds) < 1:
         return "in under 1s" if seconds > 0 else "just now"
-    return f"in {_in_units(seconds)}" if seconds > 0 else f"{_in_units(-seconds)} ago"
-
-
-def _in_units(seconds: float) -> str:
-    largest = next(index for index, (_, size) in enumerate(_UNITS) if seconds >= size)
-    parts = []
-    for unit, size in _UNITS[largest : largest + 2]:
-        number, seconds = divmod(seconds, size)
-        parts += [f"{number:.0f}{unit}"] if number else []
-    return " ".join(parts)
+    return f"in {roughly(seconds * 1000)}" if seconds > 0 else f"{roughly(-seconds * 1000)} ago"
 
 
 def counted(number: int, noun: str) -> str:

@@ -213,3 +213,11 @@ def test_nothing_is_left_open_after_shutdown(store_url, namespace, tmp_path):
         assert descriptors() - opened
     wait_until(lambda: set(threading.enumerate()) <= threads, "the threads to end")
     wait_until(lambda: descriptors() <= opened, "the connections to close")
+
+
+def test_shutdown_closes_a_clients_connections(tmp_path):
+    client = Scheduler(f"sqlite:///{tmp_path / 'jobs.db'}")
+    client["mail"].once(delay="1h")
+    assert (tmp_path / "jobs.db-wal").exists()
+    assert client.shutdown() is True
+    assert not (tmp_path / "jobs.db-wal").exists()  # which SQLite removes with its last connection

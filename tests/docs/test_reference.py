@@ -6,13 +6,25 @@ import re
 import pytest
 
 import tickonce
-from tests.support.manual import ROOT, code_spans
-from tickonce import JobOptions, Retention, Scheduler, Store
+from tests.support.manual import ROOT
+from tickonce import Event, JobOptions, Retention, Scheduler, Store
 from tickonce.values.aio import blocking
 
 REFERENCE = ROOT / "docs/reference.md"
 TEXT = REFERENCE.read_text(encoding="utf-8")
 PUBLIC = {name: getattr(tickonce, name) for name in tickonce.__all__}
+SECTIONS = dict(re.findall(r"(?ms)^##+ ([^\n]+)\n(.*?)(?=^##+ |\Z)", TEXT))
+CONTROLS = ["Declaring jobs", "Commands", "Scheduling and control", "Events"]
+HOMES = {
+    "Scheduler": ["Scheduler", "Starting and stopping", "Groups", "Wrappers", "Reads", "Timers", *CONTROLS],
+    "Jobs": ["Declaring jobs", "Commands", "Groups"],
+    "Job": CONTROLS,
+    "StoredJob": ["Scheduling and control"],
+    "JobOptions": ["Options"],
+    "Page": ["Reads"],
+    "Store": ["Other modules"],
+}
+"""The headings that document a name, where it has none of its own."""
 
 
 def methods_of(public):
@@ -48,11 +60,31 @@ def test_a_public_name_and_its_methods_have_docstrings(name):
     assert [part for part, value in parts.items() if not (value.__doc__ or "").strip()] == []
 
 
-def test_the_reference_has_every_name_member_and_parameter():
-    written = set(re.findall(r"\w+", " ".join(code_spans(REFERENCE))))
+def sections_about(name):
+    """The text under the heading that documents a name. A word elsewhere on the page says nothing about it."""
+    public = PUBLIC[name]
+    if isinstance(public, type) and issubclass(public, Exception | Event):
+        return [SECTIONS["Errors" if issubclass(public, Exception) else "Events"]]
+    if public.__module__.startswith("tickonce.timetables"):
+        return [SECTIONS["Timetables"]]
+    return [SECTIONS[heading] for heading in HOMES.get(name, [name])]
+
+
+def missing_from(sections, names):
+    return set(names) - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", "\n".join(sections)))))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_reference_has_a_name_with_its_members_and_parameters(name):
+    sections = sections_about(name)
     # A store's methods have a page of their own.
-    wanted = {name: {name} if public is Store else {name, *names_in(public)} for name, public in PUBLIC.items()}
-    assert {name: missing for name, names in wanted.items() if (missing := names - written)} == {}
+    members = () if PUBLIC[name] is Store else names_in(PUBLIC[name])
+    assert name in SECTIONS or not missing_from(sections, [name])
+    assert missing_from(sections, members) == set()
+
+
+def test_a_member_that_is_only_documented_elsewhere_is_missing():
+    assert missing_from(sections_about("Problem"), ["kind", "lateness"]) == {"lateness"}
 
 
 def test_the_reference_marks_the_calls_that_have_aio():

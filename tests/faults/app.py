@@ -113,6 +113,7 @@ serve(
     healthy=lambda: scheduler.worker.healthy,
     errors=lambda: errors,
     id=lambda: scheduler.worker.id,
+    source=lambda: sys.modules["tickonce"].__file__,
     clock=lambda: time.time(),
     open_gate=gate.set,
     once=lambda job, delay: scheduler[job].once(delay=delay),

@@ -246,7 +246,7 @@ class Replica(SteppedWorker):
 class World:
     def __init__(self, release):
         self.clock = VirtualClock(START)
-        self.store = VirtualStore(self.clock)
+        self.store = VirtualStore(self.clock.now)
         self.journal, self.story, self.sent = [], [], {}
         self.release = release
         self.replicas = {}

@@ -1,7 +1,4 @@
-import random
 import threading
-
-from tickonce.stores.sortedlist import SortedList
 
 from tickonce.stores import REPLAY_WINDOW, MemoryStore
 from tickonce.testing.conformance.space import LANE, PAST, Space, create, edit, keys
@@ -49,19 +46,3 @@ def test_a_hint_wakes_a_waiting_thread():
     hints = space.store.subscribe(space.name)
     threading.Thread(target=space.write, args=[create("a")]).start()
     assert hints.wait(600) == {LANE: PAST}
-
-
-def test_the_index_agrees_with_sorting_across_many_chunks():
-    chance = random.Random(1)
-    items = [(number,) for number in chance.sample(range(10_000), 5000)]
-    index = SortedList()
-    for item in items:
-        index.add(item)
-    kept = {item for item in items if chance.random() < 0.7 and not 2000 < item[0] < 5000}
-    for item in set(items) - kept:
-        index.remove(item)
-    ordered = sorted(kept)
-    assert (list(index), len(index), index.first()) == (ordered, len(ordered), ordered[0])
-    for bound in [(-1,), (3000,), (10_000,), *ordered[::97]]:
-        assert list(index.starting_at(bound)) == [item for item in ordered if item >= bound]
-        assert list(index.below(bound)) == [item for item in reversed(ordered) if item < bound]

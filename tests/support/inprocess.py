@@ -184,7 +184,9 @@ class Cluster:
     def settle(self):
         """Give each worker a few looks at the store. It comes before asserting that something has not happened."""
         targets = [(each, each.store.polls + 3) for each in self._schedulers if each.store.is_up]
-        wait_until(lambda: all(not s.worker.healthy or s.store.polls >= polls for s, polls in targets), "polls")
+        wait_until(lambda: all(not s.core.is_started or s.store.polls >= polls for s, polls in targets), "polls")
+        unwell = [each.worker.id for each, _ in targets if each.core.is_started and not each.worker.healthy]
+        wait_until(lambda: all(each.worker.healthy for each, _ in targets if each.core.is_started), f"{unwell} to heal")
 
     def ended(self, count=1, job="job", **filters):
         """Wait for this many finished rows, check that no more follow, and give them by tick and attempt."""

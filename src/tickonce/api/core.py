@@ -12,7 +12,6 @@ from tickonce.cluster import directory, transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.definitions import Definition, Registry
-from tickonce.registry.selection import Names, Selection
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
 from tickonce.stores.support import after_fork
@@ -28,7 +27,6 @@ class Core:
     def __init__(self, settings: Settings, worker_id: str | None) -> None:
         self.settings = settings
         self.registry = Registry()
-        self.selection = Selection()
         self.default_store: Callable[[], object] | None = cache(_url_from_environment)
         """Asked at each use until a store is given. When it returns another object, that becomes the store."""
         self.opened: Namespace | None = None
@@ -94,12 +92,6 @@ class Core:
         if self.worker is not None:
             self.worker.poll_again(register=True)
 
-    def prepare(self, only: Names | None, exclude: Names) -> None:
-        """Check what a worker is about to run."""
-        for definition in self.registry.jobs.values():
-            self.registry.check_runnable(definition)
-        self.selection.choose(self.registry, only, exclude)
-
     def require_job(self, name: str) -> None:
         namespace = self.namespace
         if (
@@ -114,14 +106,14 @@ class Core:
     @contextmanager
     def lent_to(self, namespace: Namespace, worker_id: str) -> Iterator[None]:
         """Use another store for the length of a test, without the built-in jobs and forgetting its timers."""
-        before, jobs = dict(vars(self)), self.registry.jobs
+        before, real = dict(vars(self)), self.registry
         self.opened, self._source, self.default_store, self._worker_id = namespace, namespace.store, None, worker_id
-        self.selection, self.unset_timers, self.timeouts = copy(self.selection), dict(self.unset_timers), {}
-        self.registry.jobs = {name: job for name, job in jobs.items() if job.pool != "built_in"}
+        self.registry, self.unset_timers, self.timeouts = copy(real), dict(self.unset_timers), {}
+        self.registry.jobs = {name: job for name, job in real.jobs.items() if job.pool != "built_in"}
         try:
             yield
         finally:
-            self.registry.jobs = jobs | {name: job for name, job in self.registry.jobs.items() if not job.is_timer}
+            real.jobs |= {name: job for name, job in self.registry.jobs.items() if not job.is_timer}
             vars(self).update(before)
 
 

@@ -61,7 +61,7 @@ class StoredJob:
         key, plan = self._run_time_key(key), self._plan(timetable, args, _keeps(if_exists))
         if connection is not None:
             spread = declared.rules.spread if (declared := self._declared) else 0
-            return self._post(connection, Request(self.name, key, plan, spread=spread))
+            return transactions.post(self._core.namespace, connection, Request(self.name, key, plan, spread=spread))
         return bool(self._schedules().put({key: plan}))
 
     @blocking
@@ -90,7 +90,7 @@ class StoredJob:
             plan.at = to_ms(at, "at")
             plan.tz = zone_of(at, plan.tz)
         if connection is not None:
-            self._post(connection, Request(self.name, key, plan, wait if at is None else None))
+            transactions.post(namespace, connection, Request(self.name, key, plan, wait if at is None else None))
             return key
         if at is None:
             plan.at = namespace.after(wait)
@@ -131,7 +131,7 @@ class StoredJob:
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
         if connection is not None:
-            return self._post(connection, Request(self.name, self._run_time_key(key)))
+            return transactions.post(self._core.namespace, connection, Request(self.name, self._run_time_key(key)))
         return bool(self._schedules().unschedule([self._run_time_key(key)]))
 
     @blocking
@@ -224,10 +224,6 @@ class StoredJob:
     def _plan(self, timetable: object, args: Args | None, keep: bool) -> Plan:
         zoned = check_timetable(timetable).in_zone(self._core.settings.tz)
         return edits.plan_for(zoned, self._encode(args), keep=keep)
-
-    def _post(self, connection: object, request: Request) -> bool:
-        transactions.post(self._core.namespace, connection, request)
-        return True
 
     def _schedules(self, *, catch_up: bool = True) -> Schedules:
         core = self._core

@@ -23,12 +23,12 @@ class LocalWorker:
     @property
     def paused(self) -> bool:
         """Whether `pause()` holds for all jobs."""
-        return None in self._core.selection.paused
+        return None in self._core.registry.paused
 
     @property
     def paused_jobs(self) -> tuple[str, ...]:
         """The jobs that `pause(job)` holds for."""
-        return self._core.selection.paused_jobs
+        return self._core.registry.paused_jobs
 
     def pause(self, job: str | StoredJob | None = None) -> bool:
         """Stop claiming a job, or all jobs, here. Runs under way go on. Returns whether anything changed."""
@@ -42,8 +42,8 @@ class LocalWorker:
         core = self._core
         name = core.registry.known(name_of(job))
         with core.lock:
-            if changed := (name in core.selection.paused) != paused:
-                core.selection.paused ^= {name}
+            if changed := (name in core.registry.paused) != paused:
+                core.registry.paused ^= {name}
         if changed:
             core.tell_worker()
         return changed

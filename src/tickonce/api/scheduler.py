@@ -1,11 +1,9 @@
 """`Scheduler`: a client, a place to declare jobs, and once started, a worker."""
 
-import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import tzinfo
 from functools import partial
-from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from msgspec.structs import replace
@@ -18,10 +16,10 @@ from tickonce.api.timers import Timers, tend_timers
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.registry.definitions import Around
-from tickonce.registry.selection import Names
 from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
 from tickonce.values.aio import blocking, calling_loop
-from tickonce.values.checks import check_count, check_text
+from tickonce.values.checks import Names, check_count, check_text
+from tickonce.values.signals import stop_signals
 from tickonce.values.times import Duration, duration_ms, zone_name
 
 if TYPE_CHECKING:
@@ -147,11 +145,7 @@ class Scheduler(Timers, Declarer, Hookable):
         A second signal ends the wait.
         """
         seconds = duration_ms(timeout, "timeout", allow_zero=True) / 1000
-        signals: list[int] = []
-        handled = (signal.SIGTERM, signal.SIGINT) if current_thread() is main_thread() else ()
-        # The handler only takes note, since it may interrupt this thread while it holds a lock.
-        before = {number: signal.signal(number, lambda number, _: signals.append(number)) for number in handled}
-        try:
+        with stop_signals(hang_up=False) as signals:
             worker = self._start(only, exclude, None, wait_until=lambda: bool(signals))
             seen = 0
             while not worker.wait_until_drained(0.1):
@@ -159,9 +153,6 @@ class Scheduler(Timers, Declarer, Hookable):
                     seen = len(signals)
                     worker.ask_to_stop(seconds if seen == 1 else 0)
             return worker.shutdown(0)
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     def __enter__(self) -> Self:
         self.start()
@@ -208,8 +199,8 @@ class Scheduler(Timers, Declarer, Hookable):
         with core.starting:
             if core.worker is not None and core.is_started:
                 return core.worker
-            parts = core.worker_id, core.namespace, core.registry, core.settings, core.selection
-            core.prepare(only, exclude)
+            parts = core.worker_id, core.namespace, core.registry, core.settings
+            core.registry.choose(only, exclude)
             if core.worker is not None:
                 core.worker.registrar.is_superseded = True
             worker = core.worker = ThreadedWorker(*parts, loop, partial(tend_timers, core), self._on_closed)

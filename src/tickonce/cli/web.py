@@ -9,8 +9,8 @@ import typer
 
 from tickonce import Scheduler
 from tickonce.cli.output import plain, say
-from tickonce.cli.signals import stop_signals
 from tickonce.cli.target import targeted
+from tickonce.values.signals import stop_signals
 
 HOST: Final = "127.0.0.1"
 PORT: Final = 8421

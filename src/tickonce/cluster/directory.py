@@ -69,10 +69,6 @@ def mark_dormant(namespace: Namespace, jobs: Mapping[str, Registration | None], 
     namespace.rewrite({(REGISTRATIONS, job): partial(mark, job) for job in unmarked if is_dormant(job, None, live)})
 
 
-def forget_workers(namespace: Namespace, workers: Iterable[str]) -> None:
-    namespace.rewrite({(job, worker): erase for worker in workers for job in (HEARTBEATS, MANIFESTS)})
-
-
 def purge(namespace: Namespace, job: str | None) -> None:
     """Delete a job with its schedules and history, or the whole namespace."""
     while namespace.ask(namespace.store.purge, job, BATCH_RECORDS):

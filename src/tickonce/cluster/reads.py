@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
+from tickonce import views
 from tickonce.cluster import directory
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import InvalidValue, UnreadableRecord
@@ -21,17 +22,7 @@ from tickonce.policy.ticks import count_ticks
 from tickonce.stores.contract import NEVER, HistoryQuery, Record, Row
 from tickonce.timetables import at, from_spec
 from tickonce.values.times import END, from_ms, zone
-from tickonce.views import (
-    Page,
-    RunRecord,
-    ScheduleInfo,
-    ScheduleStatus,
-    WorkerInfo,
-    maybe_time,
-    read_entry,
-    run_record,
-    stored_run,
-)
+from tickonce.views import Page, RunRecord, ScheduleInfo, ScheduleStatus, WorkerInfo, stored_run
 
 MAX_LEASED: Final = 100_000
 
@@ -63,7 +54,7 @@ def _running(record: Record, draft: Draft, now: int) -> RunRecord | None:
         return None
     entry = Entry(attempt.number, attempt.cause, attempt.worker, attempt.started_at, attempt.delay, attempt.origin)
     entry.args = attempt.args
-    return run_record(
+    return views.run_record(
         draft.job, draft.key, attempt.tick, "running" if record.lease_until > now else "lost", None, entry
     )
 
@@ -82,7 +73,9 @@ def rows_of(namespace: Namespace, tick: Tick) -> list[Row]:
     """The rows of one run id, newest first."""
     found = rows(namespace, HistoryQuery(job=tick.job, key=tick.key, tick=tick.at))
     own = [row for row in found if stored_run(row).id == tick.id]
-    return sorted(own, key=lambda row: (row.at, read_entry(row).attempt), reverse=True)  # two may share a millisecond
+    return sorted(
+        own, key=lambda row: (row.at, views.read_entry(row).attempt), reverse=True
+    )  # two may share a millisecond
 
 
 def attempts(namespace: Namespace, tick: Tick) -> list[RunRecord]:
@@ -193,7 +186,7 @@ def describe_schedule(record: Record, job_pauses: tuple[Pause, ...], now: int) -
         timetable=from_spec(schedule.timetable) if schedule.timetable else one_shot,
         args=json.decode(schedule.args),
         next_at=from_ms(due, tz) if due < END else None,
-        last_success_at=maybe_time(schedule.watermark),
+        last_success_at=views.maybe_time(schedule.watermark),
         state=json.decode(schedule.state),
         running=_running(record, draft, now),
         queued=tuple(draft.tick_of(attempt).id for attempt in schedule.queue),

@@ -8,15 +8,16 @@ from typing import Final, get_args
 from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads
-from tickonce.cluster.namespace import Namespace, in_batches
+from tickonce.cluster.namespace import Namespace
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import deploys, pauses, problems
 from tickonce.policy.draft import decode, due_at_of
 from tickonce.policy.formats import Declaration, Status
 from tickonce.policy.names import Tick, is_built_in, parse_lane, schedule_key
 from tickonce.stores.contract import NEVER, Record, Row
+from tickonce.stores.support import in_batches
 from tickonce.timetables import Timetable, from_spec
-from tickonce.values.times import END, format_duration, from_ms
+from tickonce.values.times import END, from_ms, roughly
 from tickonce.views import JobInfo, Problem, ProblemKind, maybe_time, stored_run
 
 COUNT_LIMIT: Final = 1000
@@ -98,7 +99,7 @@ class ClusterStatus:
 
     def _overdue(self, record: Record, count: int) -> Problem:
         due = record.lease_until or record.due_at
-        message = f"A tick has waited {_roughly(self._now - due)} for a worker to start it."
+        message = f"A tick has waited {roughly(self._now - due)} for a worker to start it."
         key = schedule_key(record.key)
         return Problem(job=record.job, kind="overdue", message=message, since=from_ms(due), count=count, key=key)
 
@@ -124,12 +125,12 @@ class ClusterStatus:
             for record, draft, run in self._leased.get(job, ()):
                 kind: ProblemKind
                 if run.status == "lost":
-                    kind, since = "lost", problems.lost_since(record.lease_until)
+                    kind, since = "lost", record.lease_until + problems.TAKEOVER_ALLOWANCE
                     message = f"Worker {run.worker} died during a run, and no worker has taken it over."
                 else:
                     kind, since = "stuck", problems.stuck_since(draft.schedule, self._declaration(job).rules)
                     assert draft.schedule.running is not None
-                    message = f"A run has gone on for {_roughly(self._now - draft.schedule.running.started_at)}"
+                    message = f"A run has gone on for {roughly(self._now - draft.schedule.running.started_at)}"
                     message += f" on worker {run.worker}."
                 if since <= self._now:
                     yield Problem(job=job, kind=kind, message=message, since=from_ms(since), key=run.key, run_id=run.id)
@@ -206,10 +207,8 @@ class ClusterStatus:
 
 
 def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
-    def read(batch: Sequence[str]) -> list[Row]:
-        return namespace.ask(namespace.store.latest, batch, statuses, limit)
-
-    return [row for batch in in_batches(jobs, 1000) for row in read(batch)]
+    batches = (namespace.ask(namespace.store.latest, batch, statuses, limit) for batch in in_batches(jobs))
+    return [row for rows in batches for row in rows]
 
 
 def _merge(same: list[Problem]) -> Problem:
@@ -220,8 +219,3 @@ def _timetable(spec: str) -> Timetable | None:
     with suppress(InvalidValue):  # a newer release may have declared it
         return from_spec(spec) if spec else None
     return None
-
-
-def _roughly(ms: int) -> str:
-    unit = 1000 if ms < 600_000 else 60_000
-    return format_duration(max(ms // unit * unit, 1000))

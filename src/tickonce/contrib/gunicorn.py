@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from tickonce import ConfigurationError, Scheduler
-from tickonce.registry.selection import Names
+from tickonce.values.checks import Names
 from tickonce.values.times import Duration, duration_ms
 
 

@@ -10,6 +10,7 @@ from tickonce.stores.contract import NEVER
 
 STUCK_AFTER: Final = 900_000
 TAKEOVER_ALLOWANCE: Final = 2_000
+"""How long after its end a lease that nobody takes over becomes a problem."""
 
 
 def overdue_through(lane: Lane, rules: Rules, pauses: tuple[Pause, ...], now: int) -> int:
@@ -31,8 +32,3 @@ def stuck_since(schedule: Schedule, rules: Rules) -> int:
     # With no next tick to wait (a one-shot, a countdown from the finish), a hang would otherwise never show.
     waits_from = next_tick_due(schedule) if schedule.next is not None or schedule.owed else 0
     return max(schedule.running.started_at + STUCK_AFTER, waits_from)
-
-
-def lost_since(lease_until: int) -> int:
-    """When a lease that nobody renews or takes over becomes a problem."""
-    return lease_until + TAKEOVER_ALLOWANCE

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.events import Hooks
@@ -14,7 +14,7 @@ from tickonce.policy.formats import Declaration, Registration
 from tickonce.policy.rules import Rules
 from tickonce.registry.handlers import Handler
 from tickonce.timetables import Timetable
-from tickonce.values.checks import as_names, suggest
+from tickonce.values.checks import Names, as_names, suggest
 
 Pool = Literal["async", "thread", "command", "built_in"]
 """Where a job runs. Built-in jobs have room of their own, so that they also run on a full worker."""
@@ -35,7 +35,7 @@ class Definition(Struct, eq=False, kw_only=True):
     is_timer: bool = False
     is_announced: bool = False
     """A worker has stored its registration."""
-    hooks: Hooks = field(default_factory=Hooks)
+    hooks: Hooks = []
 
     def registration(self) -> Registration:
         spec = self.timetable.spec if self.timetable else ""
@@ -61,12 +61,45 @@ class Around:
 
 
 class Registry:
-    """Everything that a scheduler's code has declared."""
+    """Everything that a scheduler's code has declared, and which of its jobs this process runs."""
 
     def __init__(self) -> None:
         self.jobs: dict[str, Definition] = {}
         self.arounds: list[Around] = []
-        self.hooks = Hooks()
+        self.hooks: Hooks = []
+        self.paused: frozenset[str | None] = frozenset()
+        """The jobs that are paused in this process alone. None stands for all of them."""
+        self._only: frozenset[str] | None = None
+        self._exclude: frozenset[str] = frozenset()
+
+    @property
+    def paused_jobs(self) -> tuple[str, ...]:
+        return tuple(sorted(job for job in self.paused if job is not None))
+
+    def choose(self, only: Names | None, exclude: Names) -> None:
+        """Check and select what a worker is about to run."""
+        for job in self.jobs.values():
+            self.check_runnable(job)
+        self._only = None if only is None else self._selected(only, "only")
+        self._exclude = self._selected(exclude, "exclude")
+
+    def _selected(self, names: Names, what: str) -> frozenset[str]:
+        known = {name for job in self.jobs.values() for name in (job.name, *job.tags)}
+        chosen = frozenset(as_names(names, what))
+        for name in sorted(chosen - known):
+            raise InvalidValue(f"{what}: {name!r} is neither a job nor a tag.{suggest(name, sorted(known))}")
+        return chosen
+
+    def serves(self, job: Definition) -> bool:
+        """Whether `only` and `exclude` leave a job to this worker."""
+        if job.pool == "built_in" or (self._only is None and not self._exclude):
+            return True
+        names = (job.name, *job.tags)
+        return (self._only is None or not self._only.isdisjoint(names)) and self._exclude.isdisjoint(names)
+
+    def claims(self, job: Definition) -> bool:
+        """Whether it serves a job and has not paused it."""
+        return job.name not in self.paused and (None not in self.paused or job.pool == "built_in") and self.serves(job)
 
     def known(self, name: str | None) -> str | None:
         if name is not None and name not in self.jobs:

@@ -1,26 +1,9 @@
 """Where schedules and history live: the contract, and the five stores that come with tickonce."""
 
+# ruff: noqa: F405
 from typing import TYPE_CHECKING
 
-from tickonce.stores.contract import (
-    ABSENT,
-    CONTROL,
-    HINT_HORIZON,
-    NEVER,
-    REPLAY_WINDOW,
-    Change,
-    Claimed,
-    Committed,
-    Hints,
-    HistoryQuery,
-    Lanes,
-    Pruned,
-    Record,
-    RecordId,
-    Row,
-    Store,
-    Want,
-)
+from tickonce.stores.contract import *  # noqa: F403 (`__all__` below lists them)
 from tickonce.stores.urls import STORE_MODULES, open_store, store_class
 
 if TYPE_CHECKING:

@@ -1,12 +1,13 @@
 """What several stores need."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, TypeVar
 from weakref import WeakKeyDictionary
 
 from tickonce.stores.contract import HINT_HORIZON, Change
 
+Item = TypeVar("Item")
 Owner = TypeVar("Owner")
 
 END_OF_HISTORY: Final = (2**53, 0)
@@ -30,6 +31,10 @@ def merge_hints(hints: dict[str, int], more: dict[str, int]) -> None:
     """Add `more` to `hints`, keeping each lane's earliest time."""
     for lane, wake in more.items():
         hints[lane] = min(wake, hints.get(lane, wake))
+
+
+def in_batches(items: Sequence[Item], size: int = 1000) -> Iterator[Sequence[Item]]:
+    return (items[first : first + size] for first in range(0, len(items), size))
 
 
 def after_fork(owner: Owner, reset: Callable[[Owner], object]) -> None:

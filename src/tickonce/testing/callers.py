@@ -1,7 +1,7 @@
 """How the harness calls handlers without threads: on the test's event loop, or on one of its own."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from contextvars import Context
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from tickonce.registry.definitions import Around
 from tickonce.run import Run
 from tickonce.worker.claim import Claim
-from tickonce.worker.runners.calls import Result, call_handler, drive
+from tickonce.worker.runners.calls import call_handler, drive
 from tickonce.worker.runners.loop import resolve
 
 Ending = tuple[bool, BaseException | None]
@@ -47,28 +47,14 @@ class SyncCaller(AsyncCaller):
 
     async def call(self, claim: Claim, run: Run, arounds: Sequence[Around]) -> Ending:
         if claim.definition.pool == "async":
-            return self._complete(_ending(claim, run, arounds, resolve))
+            return self._runner.get_loop().run_until_complete(_ending(claim, run, arounds, resolve))
         return Context().run(drive, _ending(claim, run, arounds, self.wait_for, self._enter))
 
     async def wait_for(self, pending: Any) -> Any:
-        return self._complete(super().wait_for(pending))
+        return self._runner.get_loop().run_until_complete(super().wait_for(pending))
 
     def close(self) -> None:
         self._runner.close()
-
-    def _complete(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
-        """As `run_until_complete`, but with one turn of the loop fewer, which adds up over a year of ticks."""
-
-        async def then_stop() -> Result:
-            try:
-                return await coroutine
-            finally:
-                loop.stop()
-
-        loop = self._runner.get_loop()
-        task = loop.create_task(then_stop())
-        loop.run_forever()
-        return task.result()
 
     async def _enter(self, stack: AsyncExitStack, context: Any) -> Any:
         """Hold an async context open, in one task, around a handler that runs while the loop stands still."""
@@ -84,7 +70,7 @@ class SyncCaller(AsyncCaller):
             return loop.run_until_complete(held)
 
         held = loop.create_task(hold())
-        self._complete(asyncio.wait((entered, held), return_when=asyncio.FIRST_COMPLETED))
+        loop.run_until_complete(asyncio.wait((entered, held), return_when=asyncio.FIRST_COMPLETED))
         if held.done():
             held.result()  # raises what kept it from being entered
         stack.push(leave)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Final, Self
 
@@ -10,14 +11,13 @@ from tickonce.api.scheduler import Scheduler
 from tickonce.api.timers import tend_timers
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, InvalidValue
-from tickonce.registry.selection import Names
 from tickonce.stores.contract import NEVER
 from tickonce.testing.callers import AsyncCaller, SyncCaller
 from tickonce.testing.recording import START, make_run
 from tickonce.testing.stepping import SteppedWorker
 from tickonce.testing.virtual import VirtualClock, VirtualStore
 from tickonce.upkeep.problems import announce, has_problem_hooks
-from tickonce.values.checks import check_count, shown
+from tickonce.values.checks import Names, check_count, shown
 from tickonce.values.times import Duration, duration_ms, from_ms, iso, to_ms, zone
 from tickonce.views import RunRecord, stored_run
 from tickonce.worker.claim import Claim
@@ -59,7 +59,7 @@ class Harness:
         self.scheduler = scheduler
         """The scheduler that was given."""
         self._clock = VirtualClock(to_ms(start, "start"))
-        self._store = VirtualStore(self._clock)
+        self._store = VirtualStore(self._clock.now)
         self._max_runs = check_count(max_runs, "max_runs")
         self._crashes: list[str | None] = []
         self._caller = SyncCaller()
@@ -70,7 +70,7 @@ class Harness:
             self._undo.callback(self._caller.close)
             core = scheduler.core
             self._undo.enter_context(core.lent_to(Namespace(self._store, scheduler.namespace, self._clock), "harness"))
-            core.prepare(only, exclude)
+            core.registry.choose(only, exclude)
             self._worker = core.worker = SteppedWorker(core, batch_size=1)
             tend_timers(core)
             self._worker.registrar.beat()
@@ -182,20 +182,14 @@ class Harness:
             ran, failure = await caller.call(claim, run, worker.registry.arounds)
             worker.runs.conclude(claim, ran, failure)
             worker.runs.end([claim])
-            if ran and self._crashes and self._crashes_now(run.job):
+            if ran and (crash := run.job if run.job in self._crashes else None) in self._crashes:
+                self._crashes.remove(crash)
                 worker.table.committed((), worker.to_commit, {})
                 worker.to_commit.clear()
             if failure is not None:
                 failure.add_note(f"Raised by {run.id}, attempt {run.attempt}.")
         worker.commit()
         return failure
-
-    def _crashes_now(self, job: str) -> bool:
-        for wanted in (job, None):
-            if wanted in self._crashes:
-                self._crashes.remove(wanted)
-                return True
-        return False
 
     async def _call_hooks(self, caller: AsyncCaller) -> None:
         reporter = self._worker.reporter
@@ -209,6 +203,7 @@ class Harness:
                 reporter.log_error(f"An async hook failed: {error!r}", error, None)
 
 
+@dataclass
 class Advance:
     """Moves time on by a duration or to a moment, and runs what falls due up to and including then, in order.
 
@@ -216,15 +211,9 @@ class Advance:
     raised, with the clock left at that run, unless `raise_errors` is False.
     """
 
-    def __init__(
-        self,
-        advance: Callable[..., Coroutine[Any, Any, list[RunRecord]]],
-        caller: SyncCaller,
-        is_idle: Callable[[], bool],
-    ) -> None:
-        self._advance = advance
-        self._caller = caller
-        self._is_idle = is_idle
+    _advance: Callable[..., Coroutine[Any, Any, list[RunRecord]]]
+    _caller: SyncCaller
+    _is_idle: Callable[[], bool]
 
     def __call__(self, time: Duration | datetime = 0, *, raise_errors: bool = True) -> list[RunRecord]:
         if running_loop() is not None and self._is_idle():

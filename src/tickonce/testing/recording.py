@@ -1,6 +1,7 @@
 """A `Run` for calling a handler as a plain function."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final, Literal, get_args
 
@@ -23,13 +24,13 @@ START: Final = datetime(2024, 1, 1, tzinfo=UTC)
 """A Monday. Tests that name no time get this one, so that they do the same on every day."""
 
 
+@dataclass
 class _Recorder(RunControl):
-    def __init__(self) -> None:
-        self.stopping = False
-        self.status: Status | None = None
-        self.saved: list[Any] = []
-        self.released = False
-        self.next_at: int | None = None
+    saved: list[Any]
+    stopping: bool
+    status: Status | None = None
+    released: bool = False
+    next_at: int | None = None
 
     def is_stopping(self) -> bool:
         return self.stopping
@@ -50,9 +51,6 @@ class _Recorder(RunControl):
     def complete_in(self, connection: object) -> None:
         self._require_lease()
         self.released = True
-
-    def record_output(self, exit_code: int, output: str) -> None:
-        """There is no history to keep it in."""
 
     def _require_lease(self) -> None:
         if self.released or self.status == "lost":
@@ -117,9 +115,7 @@ def make_run(
         state=encode_payload(state, "The values in the state"),
     )
     name = job.name if isinstance(job, StoredJob) else check_job_name(job)
-    run = RecordingRun(Draft(name, check_key(key), schedule, token=token), running, _Recorder())
+    run = RecordingRun(Draft(name, check_key(key), schedule, token=token), running, _Recorder([], stopping))
     if cancelled:
         run.cancel("aborted" if cancelled is True else cancelled)
-    if stopping:
-        run.stop()
     return run

@@ -41,7 +41,7 @@ class SteppedWorker(Worker):
 
     def __init__(self, core: Core, **settings: object) -> None:
         reporter = SteppedReporter(core.registry, core.worker_id)
-        super().__init__(core.namespace, core.registry, replace(core.settings, **settings), core.selection, reporter)
+        super().__init__(core.namespace, core.registry, replace(core.settings, **settings), reporter)
         self.launched: deque[Claim] = deque()
         self.to_commit: list[Claim] = []
         self.must_register = False

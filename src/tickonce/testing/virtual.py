@@ -1,6 +1,6 @@
 """A clock that moves only when it is told to, and a store that follows it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from tickonce.cluster.clock import Clock
@@ -34,8 +34,8 @@ class VirtualClock(Clock):
 class VirtualStore(MemoryStore, TransactionalStore):
     """A store in which much happens within one millisecond, so its history keeps the order of writing."""
 
-    def __init__(self, clock: VirtualClock) -> None:
-        super().__init__(clock.now)
+    def __init__(self, clock: Callable[[], int] | None = None) -> None:
+        super().__init__(clock)
         self._seq = count(1)
         self.written: list[Row] = []
         """The rows that commits have added, until their reader clears them."""

@@ -9,6 +9,7 @@ Stores hold this text, so a spelling that has been released keeps its meaning fo
 
 from __future__ import annotations
 
+import copyreg
 from datetime import datetime
 from functools import lru_cache
 
@@ -86,3 +87,6 @@ def _read_rule(text: str) -> Rule:
 
 def _day(text: str) -> int | str:
     return text if text == "last" else int(text)
+
+
+copyreg.pickle(Timetable, lambda timetable: (from_spec, (timetable.spec,)))

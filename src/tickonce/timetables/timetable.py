@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timezone, tzinfo
 from functools import lru_cache
@@ -42,11 +41,6 @@ class Timetable:
 
     def __repr__(self) -> str:
         return self.rule.source(self.tz) + self.filters.source
-
-    def __reduce__(self) -> tuple[Callable[[str], Timetable], tuple[str]]:
-        from tickonce.timetables.specs import from_spec
-
-        return from_spec, (self.spec,)
 
     def on(self, days: str) -> Timetable:
         """Keep only the ticks on these days of the week, such as "mon-fri" or "mon,thu"."""

@@ -6,10 +6,10 @@ from typing import Final
 from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads
-from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, note
+from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, note
 from tickonce.cluster.status import FINISHED, latest_rows
 from tickonce.policy import deploys
-from tickonce.policy.deploys import REGISTRATIONS
+from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
 from tickonce.policy.formats import Registration
 from tickonce.policy.names import is_built_in
 from tickonce.registry.definitions import Definition
@@ -43,9 +43,8 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
     now = namespace.now()
     registrations = directory.registrations(namespace)
     beats = directory.heartbeats(namespace)
-    directory.forget_workers(
-        namespace, [key for key, beat in beats.items() if beat.expires_at < now - FORGET_WORKERS_AFTER]
-    )
+    dead = [key for key, beat in beats.items() if beat.expires_at < now - FORGET_WORKERS_AFTER]
+    namespace.rewrite({(job, worker): erase for worker in dead for job in (HEARTBEATS, MANIFESTS)})
     live = directory.manifests(namespace, {key: beat for key, beat in beats.items() if beat.expires_at > now}).values()
     wakes = namespace.lanes().wakes
     directory.mark_dormant(namespace, dict.fromkeys(reads.scheduled_jobs(wakes)) | registrations, live)

@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic
 from typing import Final
 
-from tickonce.events import Hooks, ProblemCleared, ProblemRaised
+from tickonce.events import Hooks, ProblemCleared, ProblemRaised, hooks_for
 from tickonce.policy.rules import Rules
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.handlers import Handler
@@ -77,7 +77,7 @@ def announce(worker: Worker, run: Run) -> None:
 
 
 def _listens(hooks: Hooks) -> bool:
-    return bool(hooks.entries) and bool(hooks.of(ProblemRaised) or hooks.of(ProblemCleared))
+    return bool(hooks and hooks_for(hooks, ProblemRaised, ProblemCleared))
 
 
 def _log(news: News, worker_id: str) -> None:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tickonce.errors import InvalidValue
 
+Names = str | Iterable[str]
 _Choice = TypeVar("_Choice", bound=str)
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
@@ -54,7 +55,7 @@ def suggest(mistyped: object, choices: Sequence[str]) -> str:
     return f" Did you mean {closest[0]!r}?" if closest else ""
 
 
-def as_names(names: str | Iterable[str], what: str) -> tuple[str, ...]:
+def as_names(names: Names, what: str) -> tuple[str, ...]:
     """One name or several."""
     listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     if not all(isinstance(name, str) for name in listed):

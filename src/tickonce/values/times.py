@@ -69,6 +69,13 @@ def format_duration(ms: int) -> str:
     return f"-{text}" if ms < 0 else text or "0s"
 
 
+def roughly(ms: float) -> str:
+    """A length of time in its two largest units, from a second up, such as "3m 20s"."""
+    largest = next((size for size in (DAY, HOUR, MINUTE) if ms >= size), SECOND)
+    step = {DAY: HOUR, HOUR: MINUTE}.get(largest, SECOND)
+    return re.sub(r"(?<=[dhm])(?=\d)", " ", format_duration(max(int(ms // step) * step, SECOND)))
+
+
 def to_ms(dt: datetime, what: str) -> int:
     """An aware datetime as milliseconds since 1970, rounded up so that nothing starts early."""
     if not isinstance(dt, datetime):

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import Final
 
-from tickonce import JobInfo, ScheduleInfo, Timetable, every
+from tickonce import JobInfo, ScheduleInfo, Timetable
 from tickonce.values.times import HOUR, MINUTE, from_ms, to_ms
 
 SLOT: Final = 15 * MINUTE
@@ -54,7 +54,7 @@ class Window:
 
 def _interval_slots(timetable: Timetable, origin: int, first: int, tick: int, step: int) -> Sequence[int]:
     """Arithmetic, unless there are filters. Most intervals have none, and stepping through 1,000 would be slow."""
-    if not _has_filters(timetable):
+    if not timetable.filters.spec:
         start = origin + first * SLOT
         ticks = range(start + (tick - start) % step, origin + Window.size * SLOT, step)
         return range(first, Window.size) if step <= SLOT else [(each - origin) // SLOT for each in ticks]
@@ -67,11 +67,6 @@ def _interval_slots(timetable: Timetable, origin: int, first: int, tick: int, st
             break
         slots.append(first - 1)
     return slots
-
-
-@lru_cache(maxsize=8192)
-def _has_filters(interval: Timetable) -> bool:
-    return interval != every(f"{interval.period}ms", from_finish=interval.from_finish, tz=interval.tz)
 
 
 @lru_cache(maxsize=8192)

@@ -17,13 +17,6 @@ from tickonce.values.tracebacks import describe
 Phase = Literal["preparing", "waiting", "launched", "running", "cancelled", "winding_down", "ending", "done"]
 
 
-class Completion(Struct):
-    """The end of a run, as written inside the handler's own transaction, which may or may not commit."""
-
-    draft: Draft
-    change: Change
-
-
 class Claim(Struct, eq=False):
     """Each group of fields has one writer, so that only the table needs a lock."""
 
@@ -55,7 +48,8 @@ class Claim(Struct, eq=False):
     exception: BaseException | None = None
     output: tuple[int, str] | None = None
     """A command's exit code and output."""
-    completion: Completion | None = None
+    completion: tuple[Draft, Change] | None = None
+    """What `complete_in` wrote inside the handler's transaction, which may or may not commit."""
 
     @property
     def run_id(self) -> str:
@@ -73,6 +67,9 @@ class Claim(Struct, eq=False):
     def conclude(self, ran: bool, error: BaseException | None, now: int, *, stopping: bool) -> None:
         """Note how its handler has just ended. `ran` is False if the job's `when` said not to run."""
         status = self.cancellation
+        if ran and error is None and status is None:  # the usual case, spelt out for speed
+            self.result = Outcome("succeeded", self.started_at, max(now, self.started_at), None, None, self.output)
+            return
         if status is None and stopping and isinstance(error, Cancelled):
             status = "interrupted"  # the handler hands its tick back
         if status is None or (status in ("lost", "interrupted") and not self.noticed and error is None):

@@ -20,6 +20,8 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.slots import Share
 from tickonce.worker.table import ClaimTable, Effects
 
+_Marks = dict[str, tuple[Definition, Mark]]
+
 CONTENDED_WAIT: Final = 5
 """Milliseconds to leave a lane whose due records another worker is claiming right now; longer if claims are slow."""
 
@@ -28,7 +30,6 @@ CONTENDED_WAIT: Final = 5
 class Claimer:
     """Makes the claims that the table plans, one at a time."""
 
-    worker_id: str
     lease: int
     namespace: Namespace
     table: ClaimTable
@@ -62,7 +63,7 @@ class Claimer:
             self.on_control_change()
 
     def _mark(self, op: str, job: Definition, control: Control) -> Mark:
-        return Mark(op, self.worker_id, starts.marked(job.rules), pauses.of_job(control, job.name))
+        return Mark(op, self.reporter.worker_id, starts.marked(job.rules), pauses.of_job(control, job.name))
 
     def _send(self, op: str, wants: list[Want], version: str) -> tuple[Claimed, float]:
         namespace = self.namespace
@@ -77,13 +78,7 @@ class Claimer:
         self.health.answered(CLAIMING)
         return claimed, sent
 
-    def _open(
-        self,
-        claimed: Claimed,
-        marks: dict[str, tuple[Definition, Mark]],
-        claims: dict[str, list[Claim]],
-        deadline: float,
-    ) -> list[Change]:
+    def _open(self, claimed: Claimed, marks: _Marks, claims: dict[str, list[Claim]], deadline: float) -> list[Change]:
         """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
         parked = []
         for record in claimed.records:

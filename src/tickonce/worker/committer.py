@@ -67,10 +67,11 @@ class Committer:
 
     def _was_completed(self, claim: Claim, patience: Patience) -> bool:
         """Find out whether the handler ended its tick in a transaction of its own that has committed."""
-        if (completion := claim.completion) is None:
+        if claim.completion is None:
             return False
         assert claim.outcome is not None
-        namespace, row = self.namespace, completion.change.rows[-1]
+        draft, change = claim.completion
+        namespace, row = self.namespace, change.rows[-1]
         query = HistoryQuery(job=row.job, statuses=[row.status], since=row.at, before=(row.at, row.seq + 1), limit=1)
         found = namespace.call(lambda _: namespace.store.history(namespace.name, query), patience)
         if not found or found[0].seq != row.seq:
@@ -81,8 +82,8 @@ class Committer:
         if claim.exception is not None:
             message = f"A run of {row.job!r} raised {summary(claim.exception)} after it had completed its tick."
             self.reporter.error(message, claim.exception, row.job)
-        claim.draft = completion.draft
-        self._confirm([(claim, completion.change)], "")
+        claim.draft = draft
+        self._confirm([(claim, change)], "")
         return True
 
     def _change(self, claim: Claim, now: int) -> Change:

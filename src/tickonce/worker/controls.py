@@ -1,5 +1,6 @@
 """Which lanes this worker may claim from: those of its own jobs that nothing has paused."""
 
+from dataclasses import dataclass, field
 from threading import Lock
 
 from tickonce.cluster.namespace import Namespace, read_control
@@ -8,23 +9,21 @@ from tickonce.policy import pauses
 from tickonce.policy.formats import Control, is_paused
 from tickonce.policy.names import parse_lane
 from tickonce.registry.definitions import Definition, Registry
-from tickonce.registry.selection import Selection
 from tickonce.stores.contract import ABSENT, CONTROL
 from tickonce.worker.health import READING_PAUSES, Health
 
 
+@dataclass
 class Controls:
     """This worker's copy of the control record."""
 
-    def __init__(self, namespace: Namespace, registry: Registry, selection: Selection, health: Health) -> None:
-        self._namespace = namespace
-        self._registry = registry
-        self._selection = selection
-        self._health = health
-        self._lock = Lock()
-        self._is_readable = True
-        self.current = (Control(), ABSENT)
-        """The pauses, and the version that they were read from."""
+    namespace: Namespace
+    registry: Registry
+    health: Health
+    current: tuple[Control, str] = (Control(), ABSENT)
+    """The pauses, and the version that they were read from."""
+    _is_readable: bool = True
+    _lock: Lock = field(default_factory=Lock)
 
     @property
     def version(self) -> str:
@@ -32,21 +31,21 @@ class Controls:
 
     def job_of(self, lane_name: str) -> Definition | None:
         lane = parse_lane(lane_name)
-        job = self._registry.jobs.get(lane.job)
-        if job is None or not self._is_readable or not self._selection.claims(job):
+        job = self.registry.jobs.get(lane.job)
+        if job is None or not self._is_readable or not self.registry.claims(job):
             return None
         return job if lane.manual or not is_paused(pauses.of_job(self.current[0], lane.job)) else None
 
     def reload(self) -> None:
         with self._lock:
-            record = self._namespace.read([CONTROL]).get(CONTROL)
+            record = self.namespace.read([CONTROL]).get(CONTROL)
             try:
                 self.current = read_control(record)
             except UnreadableRecord as error:  # any job may be paused, so none is claimed
                 assert record is not None
                 self._is_readable = False
                 self.current = (Control(), record.version)
-                self._health.failed(READING_PAUSES, error)
+                self.health.failed(READING_PAUSES, error)
             else:
                 self._is_readable = True
-                self._health.recovered(READING_PAUSES)
+                self.health.recovered(READING_PAUSES)

@@ -1,7 +1,8 @@
 """Renewing the leases of a worker's claims."""
 
-from tickonce.cluster.namespace import Namespace, in_batches
+from tickonce.cluster.namespace import Namespace
 from tickonce.stores.contract import RecordId
+from tickonce.stores.support import in_batches
 from tickonce.worker.committer import locked_by_handlers
 from tickonce.worker.table import ClaimTable, Effects
 

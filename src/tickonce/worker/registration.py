@@ -3,20 +3,20 @@
 import os
 import socket
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, in_batches, note
+from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, note
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
-from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Heartbeat, Manifest, Registration
 from tickonce.registry.definitions import Definition, Registry
-from tickonce.registry.selection import Selection
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL, Change, Record, RecordId
+from tickonce.stores.support import in_batches
 from tickonce.version import VERSION
 from tickonce.worker.reporter import Reporter
 
@@ -24,18 +24,17 @@ JOBS_PER_BEAT: Final = 500
 """With nothing to suggest a change, each heartbeat checks this many declared jobs against the store, in turn."""
 
 
+@dataclass
 class Registrar:
     """Called from one thread only."""
 
-    def __init__(
-        self, namespace: Namespace, registry: Registry, settings: Settings, selection: Selection, reporter: Reporter
-    ) -> None:
-        self._namespace = namespace
-        self._registry = registry
-        self._settings = settings
-        self._selection = selection
-        self._reporter = reporter
-        self._id = reporter.worker_id
+    namespace: Namespace
+    registry: Registry
+    settings: Settings
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self._id = self.reporter.worker_id
         self.is_superseded = False
         """The scheduler was started again, under the same id, while this worker's last threads finish."""
         self._started_at = 0
@@ -48,13 +47,13 @@ class Registrar:
 
     @property
     def interval(self) -> float:
-        return min(self._settings.lease / 3000, 10)
+        return min(self.settings.lease / 3000, 10)
 
     def beat(self, *, stopping: bool = False) -> None:
         if self.is_superseded:
             return
         self._take_in_new_jobs()
-        namespace = self._namespace
+        namespace = self.namespace
         stored = {record.key: record for record in namespace.scan(HEARTBEATS)}
         own = directory.readable(stored.get(self._id), Heartbeat)
         self._write_heartbeat(stored.get(self._id), stopping, with_manifest=own is None or own.manifest != self._digest)
@@ -69,31 +68,31 @@ class Registrar:
         if not (versions_changed or own is None or self._unannounced):
             first = self._next_job if self._next_job < len(jobs) else 0
             jobs, self._next_job = jobs[first : first + JOBS_PER_BEAT], first + JOBS_PER_BEAT
-        for batch in in_batches(jobs, 1000):
+        for batch in in_batches(jobs):
             self._declare(batch, list(live.values()))
         if versions_changed:
             directory.mark_dormant(namespace, directory.registrations(namespace), live.values())
         if not self._live:
             for warning in namespace.store.inspect():
-                self._reporter.error(warning)
+                self.reporter.error(warning)
         self._live = live
 
     def leave(self) -> None:
-        self._namespace.rewrite({(job, self._id): self._while_current(erase) for job in (HEARTBEATS, MANIFESTS)})
+        self.namespace.rewrite({(job, self._id): self._while_current(erase) for job in (HEARTBEATS, MANIFESTS)})
 
     def _while_current(self, rewrite: Rewrite) -> Rewrite:
         """Asked again after each lost race, so that a stopping worker never writes over its restarted self."""
         return lambda record, now: None if self.is_superseded else rewrite(record, now)
 
     def _take_in_new_jobs(self) -> None:
-        jobs = list(self._registry.jobs.values())
+        jobs = list(self.registry.jobs.values())
         new = [job for job in jobs if self._declared.get(job.name, (None,))[0] is not job]
         if new or len(jobs) != len(self._declared) or not self._digest:
             self._declared |= {job.name: (job, job.registration()) for job in new}
             self._declared = {job.name: self._declared[job.name] for job in jobs}
             self._unannounced.intersection_update(self._declared)
             self._unannounced.update(job.name for job in new)
-            excluded = frozenset(job.name for job in jobs if not self._selection.serves(job))
+            excluded = frozenset(job.name for job in jobs if not self.registry.serves(job))
             self._manifest = Manifest(
                 {name: registration.digest for name, (_, registration) in self._declared.items()}, excluded
             )
@@ -112,25 +111,25 @@ class Registrar:
                 seen_at=now,
                 expires_at=now + round(self.interval * 3000) + 1000,
                 manifest=self._digest,
-                concurrency=self._settings.concurrency,
-                threads=self._settings.threads,
-                paused=None in self._selection.paused,
-                paused_jobs=self._selection.paused_jobs,
+                concurrency=self.settings.concurrency,
+                threads=self.settings.threads,
+                paused=None in self.registry.paused,
+                paused_jobs=self.registry.paused_jobs,
                 stopping=stopping,
             )
             return note(own, record, beat)
 
         if with_manifest:  # first, so that nobody sees a worker that seems to have no jobs
             manifest: RecordId = (MANIFESTS, self._id)
-            self._namespace.rewrite(
+            self.namespace.rewrite(
                 {manifest: self._while_current(lambda record, now: note(manifest, record, self._manifest))}, {}
             )
             # If the store is emptied, this record's version changes, which workers notice at their next claim.
-            self._namespace.rewrite({CONTROL: lambda record, now: None if record else note(CONTROL, None, {})})
-        self._namespace.rewrite({own: self._while_current(heartbeat)}, {own: stored})
+            self.namespace.rewrite({CONTROL: lambda record, now: None if record else note(CONTROL, None, {})})
+        self.namespace.rewrite({own: self._while_current(heartbeat)}, {own: stored})
 
     def _declare(self, jobs: Sequence[str], live: list[Manifest]) -> None:
-        namespace = self._namespace
+        namespace = self.namespace
         records = namespace.read([id_ for job in jobs for id_ in ((REGISTRATIONS, job), (job, ""))])
         rewrites: dict[RecordId, Rewrite] = {}
         lost = []
@@ -151,7 +150,7 @@ class Registrar:
         for job in jobs:
             self._declared[job][0].is_announced = True
         if lost := [job for job in lost if (job, "") in changed]:
-            self._reporter.error(
+            self.reporter.error(
                 f"The store had lost the declared schedule of {len(lost)} job(s), such as {lost[0]!r}. They are "
                 "created again, but run-time schedules, pauses and history may be gone too.",
                 job=lost[0] if len(lost) == 1 else None,
@@ -166,11 +165,9 @@ def _write_registration(
     return None if ruling is stored else note((REGISTRATIONS, job), record, ruling)
 
 
-def _write_declared(definition: Definition, record: Record | None, now: int) -> Change | None:
-    def declare(draft: Draft, now: int) -> bool:
-        return edits.declare(draft, definition.timetable, definition.rules, now)
-
+def _write_declared(job: Definition, record: Record | None, now: int) -> Change | None:
+    declare = editing(job.name, "", lambda draft, now: edits.declare(draft, job.timetable, job.rules, now))
     try:
-        return editing(definition.name, "", declare)(record, now)
+        return declare(record, now)
     except UnreadableRecord:
         return None  # the worker that claims it will park and report it

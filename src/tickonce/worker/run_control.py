@@ -17,7 +17,7 @@ from tickonce.run import Run, RunControl
 from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.transactions import CompletingStore
 from tickonce.values.tracebacks import summary
-from tickonce.worker.claim import Claim, Completion
+from tickonce.worker.claim import Claim
 from tickonce.worker.committer import Committer
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.table import ClaimTable, Effects
@@ -118,7 +118,7 @@ class ClaimControl(RunControl):
                     outcomes.finish(draft, outcome, claim.mark.rules)
                     change, token = draft.change(outcome.finished_at), record.token
                     number_rows([change])
-                    claim.completion = Completion(draft, change)
+                    claim.completion = draft, change
                 if store.commit_in(execute, namespace.name, new_op(), change, token, self._runs.lease):
                     return
         except LeaseLost:

@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from threading import Event
 from time import monotonic, sleep
@@ -16,22 +17,17 @@ HAND_BACK_WAIT: Final = 2.0
 """The least time that a shutdown allows for cancelling and committing, however short its timeout."""
 
 
+@dataclass
 class Shutdown:
     """`close` ends the worker's threads, by the monotonic time that it is given."""
 
-    def __init__(
-        self,
-        table: ClaimTable,
-        loop: Loop,
-        lease: int,
-        carry_out: Callable[[Effects], None],
-        close: Callable[[float], None],
-    ) -> None:
-        self._table = table
-        self._loop = loop
-        self._lease = lease / 1000
-        self._carry_out = carry_out
-        self._close = close
+    table: ClaimTable
+    loop: Loop
+    lease: int
+    carry_out: Callable[[Effects], None]
+    close: Callable[[float], None]
+
+    def __post_init__(self) -> None:
         self._cancel_at = self._give_up_at = inf
         self._pid = os.getpid()
         self._exiting = False
@@ -47,40 +43,40 @@ class Shutdown:
         now = monotonic()
         self._cancel_at = min(self._cancel_at, now + timeout - min(1.0, timeout / 10))
         self._give_up_at = min(self._give_up_at, now + max(timeout, HAND_BACK_WAIT))
-        self._table.stopping = True  # no lock is taken here, since a signal handler may be the caller
+        self.table.stopping = True  # no lock is taken here, since a signal handler may be the caller
         self.asked.set()
 
     def drain(self) -> None:
-        table = self._table
-        self._carry_out(table.withdraw())
+        table = self.table
+        self.carry_out(table.withdraw())
         _wait_until(table.is_idle, lambda: self._cancel_at)
         unfinished = table.handlers()
-        self._carry_out(table.cancel([claim for claim in unfinished if not self._is_thread(claim)], "interrupted"))
+        self.carry_out(table.cancel([claim for claim in unfinished if not self._is_thread(claim)], "interrupted"))
         _wait_until(lambda: table.is_idle(filter(self._is_thread, table.handlers())), lambda: self._give_up_at)
         self.was_clean = not unfinished and table.is_idle()
         if not table.is_idle():
             self.drained.set()
             # A live thread keeps its lease, and its tick, until it ends or the process does.
             _wait_until(lambda: not table.handlers() or self._exiting, lambda: inf)
-            limit = monotonic() + self._lease
+            limit = monotonic() + self.lease / 1000
             _wait_until(table.is_idle, lambda: limit)
         atexit.unregister(self._at_exit)
         try:
-            self._close(max(monotonic() + 0.1, min(self._give_up_at, monotonic() + HAND_BACK_WAIT)))
+            self.close(max(monotonic() + 0.1, min(self._give_up_at, monotonic() + HAND_BACK_WAIT)))
         finally:
             self._closed.set()
             self.drained.set()
 
     def _is_thread(self, claim: Claim) -> bool:
         """Whether its handler is running on a thread, which nothing can interrupt."""
-        return claim.definition.pool in ("thread", "built_in") and claim not in self._loop.tasks
+        return claim.definition.pool in ("thread", "built_in") and claim not in self.loop.tasks
 
     def _at_exit(self) -> None:
         """Hand back what still runs, since the process is about to take it along."""
         if os.getpid() == self._pid:
             self.ask(0)
             self.drained.wait()
-            self._carry_out(self._table.abandon())
+            self.carry_out(self.table.abandon())
             self._exiting = True
             self._closed.wait(HAND_BACK_WAIT)
 

@@ -1,10 +1,11 @@
 """When each lane next wakes, and how much this worker has room to claim from it."""
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sized
 from heapq import heapify, heappop, heappush
 from typing import Final, NamedTuple, get_args
 
+from tickonce.policy.outcomes import Outcome
 from tickonce.registry.definitions import Definition, Pool
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import NEVER
@@ -65,7 +66,7 @@ class Slots:
     def next_wake(self) -> int:
         return self._heap[0][0] if self._heap else NEVER
 
-    def share_out(self, now: int, count_ahead: Callable[[Definition], int]) -> list[Share]:
+    def share_out(self, now: int, waiting: Mapping[Definition, Sized]) -> list[Share]:
         """Take the free slots for the due lanes. Lanes take turns, so that a backlog starves no other job."""
         while self._heap and self._heap[0][0] <= now:
             wake, lane = heappop(self._heap)
@@ -75,7 +76,7 @@ class Slots:
                     self._due[job.pool][lane] = None
         busy, settings = self.busy, self._settings
         free = min(settings.batch_size, settings.concurrency - sum(busy.values()) + busy["built_in"])
-        shares = self._share_pool("built_in", BUILT_IN_SLOTS - busy["built_in"])
+        shares = self._share_pool("built_in", BUILT_IN_SLOTS - busy["built_in"]) if self._due["built_in"] else []
         pools = [pool for pool in self._turns if pool != "built_in" and self._due[pool]]
         for index, pool in enumerate(pools):
             room = -(-free // (len(pools) - index))
@@ -87,7 +88,7 @@ class Slots:
             shares += taken
         room = min(MOST_AHEAD, settings.batch_size - sum(share.slots for share in shares)) // (len(shares) or 1)
         return [
-            Share(lane, job, slots, max(0, min(room, self._ahead(job, slots), MOST_AHEAD - count_ahead(job))))
+            Share(lane, job, slots, max(0, min(room, self._ahead(job, slots), MOST_AHEAD - len(waiting.get(job, ())))))
             for lane, job, slots, _ in shares
         ]
 
@@ -120,11 +121,13 @@ class Slots:
             self._busy_jobs[job.name] -= slots
         return any(self._due.values())
 
-    def time_run(self, job: Definition, milliseconds: int) -> None:
+    def time_runs(self, job: Definition, outcomes: list[Outcome | None]) -> None:
+        runs, total = self._timings.get(job.name, (0, 0))
+        for outcome in outcomes:
+            if outcome is not None:
+                runs, total = runs + 1, total + outcome.finished_at - outcome.started_at
         if not job.is_timer:  # an app may use any number of timer names, each of which runs one at a time
-            runs, total = self._timings.get(job.name, (0, 0))
-            halve = runs > 2 * MOST_AHEAD
-            self._timings[job.name] = (runs >> halve) + 1, (total >> halve) + milliseconds
+            self._timings[job.name] = (runs // 2, total // 2) if runs > 2 * MOST_AHEAD else (runs, total)
 
     def _ahead(self, job: Definition, slots: int) -> int:
         """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""

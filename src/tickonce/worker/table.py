@@ -5,7 +5,7 @@ must carry out. docs/architecture.md draws the phases.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import inf
 from threading import Lock
 from typing import Final
@@ -101,16 +101,16 @@ class ClaimTable:
     def plan(self) -> tuple[list[Share], int]:
         """Set slots aside for one claim, until `admit`. Also returns when the next lane wakes."""
         with self._lock:
-            self._planned = [] if self.stopping else self._slots.share_out(self._clock.now(), self._count_ahead)
+            self._planned = [] if self.stopping else self._slots.share_out(self._clock.now(), self._ahead)
             return self._planned, self._slots.next_wake()
 
     def admit(self, claimed: dict[str, list[Claim]], wakes: dict[str, int]) -> Effects:
         """Take in what the planned claim got from each lane, as waiting or preparing."""
-        effects, patience = Effects(), self._clock.monotonic() + AHEAD_PATIENCE
+        arrivals = [claim for claims in claimed.values() for claim in claims]
+        effects = Effects(commit=[claim for claim in arrivals if claim.phase == "preparing"])
+        patience = self._clock.monotonic() + AHEAD_PATIENCE
         with self._lock:
             self._slots.note(wakes)
-            arrivals = [claim for claims in claimed.values() for claim in claims]
-            effects.commit += [claim for claim in arrivals if claim.phase == "preparing"]
             if taken := {claim.draft.record_id for claim in effects.commit}:
                 # A takeover of this worker's own expired lease means that the earlier claim has lost it.
                 self._cancel([each for each in self._claims if each.draft.record_id in taken], "lost", effects)
@@ -121,11 +121,12 @@ class ClaimTable:
                     self._seat(claim, effects)
                 for claim in claims[slots:]:
                     claim.time_limit = patience
-                    self._ahead[job].append(claim)
+                if len(claims) > slots:
+                    self._ahead[job] += claims[slots:]
                     self._check_by(patience, effects)
                 self._vacate(job, slots - len(claims), effects)
             self._planned = []
-            if arrivals:
+            if arrivals:  # seldom sooner than the regular check, which spares a burst a scan for each claim
                 self._check_by(arrivals[0].deadline, effects)
             if self.stopping:
                 self._withdraw(arrivals, effects)
@@ -153,12 +154,10 @@ class ClaimTable:
             self._check_by(claim.time_limit, effects := Effects())
             return effects
 
-    def end(self, claims: Iterable[Claim]) -> Effects:
+    def end(self, claims: Sequence[Claim]) -> Effects:
         """Take the results of handlers that have ended, and free their slots."""
-        effects = Effects()
         with self._lock:
-            for claim in claims:
-                self._end(claim, effects)
+            self._end(claims, effects := Effects())
         return effects
 
     def decide(self, claim: Claim, outcome: Outcome) -> bool:
@@ -192,7 +191,7 @@ class ClaimTable:
             self._suspects = others | {claim: attempt} if admitted else others
             return admitted
 
-    def committed(self, started: Iterable[Claim], done: Iterable[Claim], wakes: dict[str, int]) -> Effects:
+    def committed(self, started: Iterable[Claim], done: Sequence[Claim], wakes: dict[str, int]) -> Effects:
         """Take in claims whose starts are now stored, and those whose records are released or no longer ours."""
         effects = Effects()
         with self._lock:
@@ -207,9 +206,8 @@ class ClaimTable:
                     self._check_by(claim.time_limit, effects)
             for claim in done:
                 self._move(claim, "done")
-                self._claims.remove(claim)
-                if claim.has_slot and not claim.started_at:
-                    self._free(claim, effects)
+            self._claims.difference_update(done)
+            self._free([claim for claim in done if not claim.started_at], effects)
             if wakes and self._slots.note(wakes):
                 effects.wake_claimer = True
         return effects
@@ -239,14 +237,14 @@ class ClaimTable:
             self._withdraw([claim for claim in self._claims if claim.time_limit <= now], effects)
             for claim in self._claims:
                 if claim.phase in _UNDER_WAY and claim.result is not None:
-                    self._end(claim, effects)  # its event loop is too busy to say that it has ended
+                    self._end([claim], effects)  # its event loop is too busy to say that it has ended
                 elif claim.phase == "winding_down" and claim.time_limit <= now:
                     self._fence_off(claim, effects)
                 elif claim.phase in _UNDER_WAY and claim.time_limit <= now:
                     self._cancel([claim], "timed_out", effects)
                 elif claim.deadline <= now:
                     self._cancel([claim], "lost", effects)
-            self.next_check = min(map(_next_check_of, self._claims), default=inf)
+            self.next_check = min((now + self._trusted / 2, *map(_next_check_of, self._claims)))
         effects.wake_watchdog = False
         return effects
 
@@ -290,21 +288,18 @@ class ClaimTable:
         claim.outcome = outcome
         effects.commit.append(claim)
 
-    def _end(self, claim: Claim, effects: Effects) -> None:
-        if claim.phase in _UNDER_WAY:
-            self._decide(claim, claim.result, effects)
-        if claim.has_slot:
-            self._free(claim, effects)
-        else:
-            self._runaways.discard(claim)
+    def _end(self, claims: Sequence[Claim], effects: Effects) -> None:
+        for claim in claims:
+            if claim.phase in _UNDER_WAY:
+                self._decide(claim, claim.result, effects)
+        self._runaways.difference_update(claims)
+        self._free(claims, effects)
 
     def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
         unstarted = [claim for claim in claims if claim.phase in _UNSTARTED]
         for claim in unstarted:
             self._decide(claim, claim.outcome_as("aborted", self._clock.now()) if aborted else None, effects)
-        for claim in unstarted:  # afterwards, so that none of them is passed another's slot
-            if claim.has_slot:
-                self._free(claim, effects)
+        self._free(unstarted, effects)
 
     def _cancel(self, claims: Iterable[Claim], status: Status, effects: Effects) -> None:
         for claim in claims:
@@ -332,29 +327,30 @@ class ClaimTable:
             effects.fenced_off.append(claim)
         if len(self._runaways) < MAX_RUNAWAYS:
             self._runaways.add(claim)
-            self._free(claim, effects)
+            self._free([claim], effects)
 
-    def _free(self, claim: Claim, effects: Effects) -> None:
-        claim.has_slot = False
-        self._handlers.discard(claim)
-        if (outcome := claim.outcome) is not None:
-            self._slots.time_run(claim.definition, outcome.finished_at - outcome.started_at)
-        self._vacate(claim.definition, 1, effects)
+    def _free(self, claims: Iterable[Claim], effects: Effects) -> None:
+        freed: dict[Definition, list[Outcome | None]] = {}
+        for claim in claims:
+            if claim.has_slot:
+                claim.has_slot = False
+                self._handlers.discard(claim)
+                freed.setdefault(claim.definition, []).append(claim.outcome)
+        for job, outcomes in freed.items():
+            self._slots.time_runs(job, outcomes)
+            self._vacate(job, len(outcomes), effects)
 
     def _vacate(self, job: Definition, slots: int, effects: Effects) -> None:
         """Pass slots on to the job's ticks that were claimed ahead, and return the rest."""
         if (ahead := self._ahead.get(job)) is not None:
             while slots > 0 and ahead:
-                if not (successor := ahead.popleft()).is_decided:
+                if (successor := ahead.popleft()).phase in ("waiting", "preparing"):
                     self._seat(successor, effects)
                     slots -= 1
             if not ahead:
                 del self._ahead[job]
         if slots > 0 and self._slots.vacate(job, slots):
             effects.wake_claimer = True
-
-    def _count_ahead(self, job: Definition) -> int:
-        return len(self._ahead.get(job, ()))
 
     def _check_by(self, time: float, effects: Effects) -> None:
         if time < self.next_check:

@@ -12,7 +12,6 @@ from typing import Final
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import IncompatibleStore
 from tickonce.registry.definitions import Registry
-from tickonce.registry.selection import Selection
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL
 from tickonce.stores.transactions import INBOX
@@ -42,13 +41,12 @@ class ThreadedWorker(Worker):
         namespace: Namespace,
         registry: Registry,
         settings: Settings,
-        selection: Selection,
         app_loop: AbstractEventLoop | None,
         before_beat: Callable[[], None],
         on_closed: Callable[[Worker], None],
     ) -> None:
         self._loop = Loop(app_loop)
-        super().__init__(namespace, registry, settings, selection, Reporter(registry, worker_id, self._loop.wait_for))
+        super().__init__(namespace, registry, settings, Reporter(registry, worker_id, self._loop.wait_for))
         self._before_beat = before_beat
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry.arounds)
@@ -120,7 +118,7 @@ class ThreadedWorker(Worker):
             except RuntimeError as error:  # the loop is closed, or the system has no more threads
                 self.reporter.error(f"Could not start a handler, so its tick is handed back: {error}", error)
                 self.health.delay_claims(1)
-                if self._loop.is_gone:
+                if runner is self._tasks and self._loop.get().is_closed():
                     self._on_loop_closing()
                 self.carry_out(self.table.withdraw(batch))
 
@@ -157,9 +155,7 @@ class ThreadedWorker(Worker):
         self.registrar.beat(stopping=self.stopping)
 
     def _look(self) -> None:
-        lanes = self.poller.poll()
-        for watch in self.after_poll:
-            watch(lanes)
+        self.after_poll(self.poller.poll())
 
     def _attempt(self, activity: str, action: Callable[[], None]) -> bool:
         try:
@@ -237,7 +233,7 @@ class ThreadedWorker(Worker):
         while not self.health.closed.is_set():
             self._check_now.clear()
             self.carry_out(self.table.check_times())
-            self._check_now.wait(min(self.table.next_check - monotonic(), 3600))
+            self._check_now.wait(self.table.next_check - monotonic())
             sleep(0.005)  # a burst of runs with timeouts would otherwise cause a scan for each
 
     def _hooks(self) -> None:

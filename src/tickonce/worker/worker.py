@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from tickonce.cluster.namespace import Namespace
 from tickonce.registry.definitions import Registry
-from tickonce.registry.selection import Selection
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import Lanes
 from tickonce.worker.claimer import Claimer
@@ -23,24 +22,21 @@ from tickonce.worker.table import ClaimTable, Effects
 class Worker(ABC):
     """It runs once: starting a scheduler again makes a new one."""
 
-    def __init__(
-        self, namespace: Namespace, registry: Registry, settings: Settings, selection: Selection, reporter: Reporter
-    ) -> None:
+    def __init__(self, namespace: Namespace, registry: Registry, settings: Settings, reporter: Reporter) -> None:
         self.id = reporter.worker_id
         self.namespace = namespace
         self.registry = registry
         self.settings = settings
         self.reporter = reporter
-        self.after_poll: list[Callable[[Lanes], None]] = []
+        self.after_poll: Callable[[Lanes], None] = lambda lanes: None
         health = self.health = Health(namespace.clock, settings, reporter)
-        controls = self.controls = Controls(namespace, registry, selection, health)
+        controls = self.controls = Controls(namespace, registry, health)
         self.slots = Slots(settings, controls.job_of)
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease)
         act, lease = self.carry_out, settings.lease
-        self.registrar = Registrar(namespace, registry, settings, selection, reporter)
+        self.registrar = Registrar(namespace, registry, settings, reporter)
         self.poller = Poller(namespace, table, controls, health, reporter, act, self.poll_again)
-        on_control_change = self.poller.on_control_change
-        self.claimer = Claimer(self.id, lease, namespace, table, controls, health, reporter, act, on_control_change)
+        self.claimer = Claimer(lease, namespace, table, controls, health, reporter, act, self.poller.on_control_change)
         self.committer = Committer(namespace, table, health, reporter, act)
         self.runs = Runs(lease, namespace, table, self.committer, reporter, act)
 

@@ -15,9 +15,9 @@ from tickonce.cli.demo.diary import JOB, PERIOD, Diary, Note
 from tickonce.cli.demo.view import View, introduce, tally
 from tickonce.cli.demo.worker import Cue
 from tickonce.cli.output import complain, console
-from tickonce.cli.signals import stop_signals
 from tickonce.cli.web import dashboard
 from tickonce.stores import MemoryStore, open_store
+from tickonce.values.signals import stop_signals
 
 PATIENCE: Final = 60
 """Seconds with no sign of life before the demo gives up."""

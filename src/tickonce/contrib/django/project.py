@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
-from time import time_ns
 from typing import Final
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -71,13 +70,9 @@ def _is_testing() -> bool:
 @cache
 def _store_for_tests() -> Store:
     """In memory. A test database will not do: SQLite's is no file, and PostgreSQL's cannot be dropped while in use."""
-    from tickonce.testing.virtual import VirtualClock, VirtualStore
+    from tickonce.testing.virtual import VirtualStore
 
-    class WallClock(VirtualClock):
-        def now(self) -> int:
-            return time_ns() // 1_000_000
-
-    return VirtualStore(WallClock(0))
+    return VirtualStore()
 
 
 def _closing_connections() -> Iterator[None]:

@@ -8,6 +8,7 @@ from typing import Final
 from tickonce.stores.contract import HistoryQuery, Row
 from tickonce.stores.redis.layout import decode_row, join, row_bound, row_needle
 from tickonce.stores.redis.link import Link
+from tickonce.stores.support import in_batches
 
 _ROWS_PER_SCRIPT: Final = 10_000
 _STREAMS_PER_SCRIPT: Final = 2_000
@@ -62,10 +63,7 @@ def _streams(link: Link, namespace: str, query: HistoryQuery) -> list[str]:
 def _pages(
     link: Link, namespace: str, ceilings: dict[str, bytes], size: int, floor: bytes, needle: bytes
 ) -> Iterator[tuple[str, list[bytes], bytes]]:
-    streams = list(ceilings)
-    step = min(_ROWS_PER_SCRIPT // size + 1, _STREAMS_PER_SCRIPT)
-    for start in range(0, len(streams), step):
-        chunk = streams[start : start + step]
+    for chunk in in_batches(list(ceilings), min(_ROWS_PER_SCRIPT // size + 1, _STREAMS_PER_SCRIPT)):
         bounds = [ceilings[stream] for stream in chunk]
         for stream, values, last in link.run("rows", namespace, (chunk, size), floor, needle, *bounds):
             yield stream.decode(), values, last

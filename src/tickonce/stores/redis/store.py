@@ -23,19 +23,12 @@ from tickonce.stores.contract import (
     Store,
     Want,
 )
-from tickonce.stores.redis import history
+from tickonce.stores.redis import history, layout
 from tickonce.stores.redis.clients import Client
 from tickonce.stores.redis.hints import Subscription
-from tickonce.stores.redis.layout import (
-    decode_records,
-    decode_row,
-    decode_wakes,
-    encode_changes,
-    join,
-    key_prefix,
-    row_bound,
-)
+from tickonce.stores.redis.layout import decode_records, join
 from tickonce.stores.redis.link import Link
+from tickonce.stores.support import in_batches
 
 _CONTROL_ID: Final = join(*CONTROL)
 _PER_SCRIPT: Final = 4_000  # records, so that no script holds the server up for more than some tens of ms
@@ -73,14 +66,14 @@ class RedisStore(Store):
         records = decode_records(reply)
         if again:
             records.sort(key=attrgetter("due_at", "job", "key"))
-        return Claimed(now, version.decode(errors="replace"), records, decode_wakes(wakes))
+        return Claimed(now, version.decode(errors="replace"), records, layout.decode_wakes(wakes))
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
         # `replay` is not needed: an app's client may resend a script by itself, so the script always checks.
         conflicts: dict[RecordId, Record | None] = {}
         channel = self._channel(namespace)
         for start in range(0, len(changes) or 1, _PER_SCRIPT):
-            columns, pieces = encode_changes(op, changes[start : start + _PER_SCRIPT])
+            columns, pieces = layout.encode_changes(op, changes[start : start + _PER_SCRIPT])
             arguments = (op, start, REPLAY_WINDOW, HINT_HORIZON, channel, columns)
             now, refused, current = self._link.run("commit", namespace, arguments, pieces)
             if refused:
@@ -90,19 +83,17 @@ class RedisStore(Store):
 
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
         lost: list[RecordId] = []
-        for start in range(0, len(leases), _PER_SCRIPT):
-            chunk = leases[start : start + _PER_SCRIPT]
+        for chunk in in_batches(leases, _PER_SCRIPT):
             ids, tokens = [join(job, key) for job, key, _ in chunk], [token for _, _, token in chunk]
             lost += [chunk[number - 1][:2] for number in self._run("renew", namespace, ids, tokens, lease)]
         return lost
 
     def lanes(self, namespace: str) -> Lanes:
         now, version, wakes = self._run("lanes", namespace, _CONTROL_ID, REPLAY_WINDOW)
-        return Lanes(now, version.decode(errors="replace"), decode_wakes(wakes))
+        return Lanes(now, version.decode(errors="replace"), layout.decode_wakes(wakes))
 
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
-        names = list({join(job, key) for job, key in ids})
-        chunks = (names[start : start + _PER_SCRIPT] for start in range(0, len(names), _PER_SCRIPT))
+        chunks = in_batches(list({join(job, key) for job, key in ids}), _PER_SCRIPT)
         return [record for chunk in chunks for record in decode_records(self._run("read", namespace, chunk))]
 
     def scan(self, namespace: str, job: str, *, prefix: str = "", after: str | None = None, limit: int) -> list[Record]:
@@ -113,9 +104,7 @@ class RedisStore(Store):
         return decode_records(self._run("held", namespace, _start_of(job), limit))
 
     def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
-        names = list(dict.fromkeys(lanes))
-        step = _PER_SCRIPT // max(limit, 1) + 1
-        chunks = (names[start : start + step] for start in range(0, len(names), step))
+        chunks = in_batches(list(dict.fromkeys(lanes)), _PER_SCRIPT // max(limit, 1) + 1)
         return [record for chunk in chunks for record in decode_records(self._run("peek", namespace, chunk, limit))]
 
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
@@ -130,8 +119,8 @@ class RedisStore(Store):
 
     def prune(self, namespace: str, job: str, status: str, *, keep: int, before: int, limit: int) -> Pruned:
         stream = join(job, status)
-        count, value = self._link.run("prune", namespace, (stream, keep, limit), b"(" + row_bound(before))
-        newest = decode_row(stream, value)
+        count, value = self._link.run("prune", namespace, (stream, keep, limit), b"(" + layout.row_bound(before))
+        newest = layout.decode_row(stream, value)
         return Pruned(count, newest.at if newest else 0)
 
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
@@ -167,7 +156,7 @@ class RedisStore(Store):
         return self._link.run(script, namespace, arguments)
 
     def _channel(self, namespace: str) -> str:
-        return f"{key_prefix(namespace)}hints:{self._link.database}"  # channels span the databases
+        return f"{layout.key_prefix(namespace)}hints:{self._link.database}"  # channels span the databases
 
 
 def _start_of(job: str | None) -> str:

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeVar, cast
 
 import msgspec
 
@@ -29,6 +29,8 @@ from tickonce.stores.contract import (
 from tickonce.stores.sqlite.connection import Connection, Session, queries, schema_statements
 from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, merge_hints
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
+
+Shape = TypeVar("Shape")
 
 HINT_POLL: Final = 0.25
 """How many seconds pass between looks at what other processes have committed."""
@@ -62,8 +64,7 @@ class SQLiteStore(TransactionalStore):
         return "sqlite:///" + str(self.path).replace("%", "%25").replace("?", "%3F")
 
     def now(self) -> int:
-        now: int = self._fetch("time", int)
-        return now
+        return self._fetch("time", int)
 
     def claim(
         self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
@@ -144,42 +145,37 @@ class SQLiteStore(TransactionalStore):
             return [leases[index][:2] for index in session.fetch("lost", list[int], **renewal)]
 
     def lanes(self, namespace: str) -> Lanes:
-        return Lanes(*self._fetch("lanes", Any, namespace=namespace, **_CONTROL))
+        return Lanes(*self._fetch("lanes", tuple[int, str, dict[str, int]], namespace=namespace, **_CONTROL))
 
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
-        return self._records("read", namespace=namespace, ids=_json(list(dict.fromkeys(ids))))
+        return self._fetch("read", list[Record], namespace=namespace, ids=_json(list(dict.fromkeys(ids))))
 
     def scan(self, namespace: str, job: str, *, prefix: str = "", after: str | None = None, limit: int) -> list[Record]:
         start = max(prefix, after or "")
-        return self._records("scan", namespace=namespace, job=job, prefix=prefix, start=start, after=after, limit=limit)
+        return self._fetch(
+            "scan", list[Record], namespace=namespace, job=job, prefix=prefix, start=start, after=after, limit=limit
+        )
 
     def held(self, namespace: str, *, job: str | None = None, limit: int) -> list[Record]:
-        return self._records("held", namespace=namespace, job=job, limit=limit)
+        return self._fetch("held", list[Record], namespace=namespace, job=job, limit=limit)
 
     def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
-        return self._records("peek", namespace=namespace, lanes=_json(lanes), limit=limit)
+        return self._fetch("peek", list[Record], namespace=namespace, lanes=_json(lanes), limit=limit)
 
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
-        counts: dict[str, int] = self._fetch("count", Any, namespace=namespace, lanes=_json(lanes), limit=limit)
-        return counts
+        return self._fetch("count", dict[str, int], namespace=namespace, lanes=_json(lanes), limit=limit)
 
     def history(self, namespace: str, query: HistoryQuery) -> list[Row]:
         at, seq = query.before or END_OF_HISTORY
-        return self._rows(
-            "history",
-            namespace=namespace,
-            job=query.job,
-            key=query.key,
-            tick=query.tick,
-            statuses=None if query.statuses is None else _json(query.statuses),
-            since=-END_OF_HISTORY[0] if query.since is None else query.since,
-            at=at,
-            seq=seq,
-            limit=query.limit,
-        )
+        statuses = None if query.statuses is None else _json(query.statuses)
+        since = -END_OF_HISTORY[0] if query.since is None else query.since
+        bounds = msgspec.structs.asdict(query) | {"statuses": statuses, "since": since, "at": at, "seq": seq}
+        return self._fetch("history", list[Row], namespace=namespace, **bounds)
 
     def latest(self, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
-        return self._rows("latest", namespace=namespace, jobs=_json(jobs), statuses=_json(statuses), limit=limit)
+        return self._fetch(
+            "latest", list[Row], namespace=namespace, jobs=_json(jobs), statuses=_json(statuses), limit=limit
+        )
 
     def prune(self, namespace: str, job: str, status: str, *, keep: int, before: int, limit: int) -> Pruned:
         rows = {"namespace": namespace, "job": job, "status": status}
@@ -201,17 +197,9 @@ class SQLiteStore(TransactionalStore):
         self._reader.close()
         self._writer.close()
 
-    def _fetch(self, name: str, shape: Any, **parameters: object) -> Any:
+    def _fetch(self, name: str, shape: type[Shape], **parameters: object) -> Shape:
         with self._reader.session() as session:
-            return session.fetch(name, shape, **parameters)
-
-    def _records(self, name: str, **parameters: object) -> list[Record]:
-        records: list[Record] = self._fetch(name, list[Record], **parameters)
-        return records
-
-    def _rows(self, name: str, **parameters: object) -> list[Row]:
-        rows: list[Row] = self._fetch(name, list[Row], **parameters)
-        return rows
+            return cast(Shape, session.fetch(name, shape, **parameters))
 
     def _reset_subscribers(self) -> None:
         self._nudges: set[threading.Event] = set()

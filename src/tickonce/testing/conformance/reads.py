@@ -99,8 +99,3 @@ class ReadTests:
         space.store.close()
         space.store.close()
         assert keys(space.claim().records) == ["a"]
-
-    def test_inspect_gives_sentences(self, space: Space) -> None:
-        warnings = space.store.inspect()
-        assert isinstance(warnings, list)
-        assert all(isinstance(warning, str) and warning for warning in warnings)

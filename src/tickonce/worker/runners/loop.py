@@ -51,10 +51,6 @@ class Loop:
         return self._sentinel is not None and self._sentinel.cancelling() > 0
 
     @property
-    def is_gone(self) -> bool:
-        return self._loop is not None and self._loop.is_closed()
-
-    @property
     def is_current(self) -> bool:
         return self._loop is not None and running_loop() is self._loop
 

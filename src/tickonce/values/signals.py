@@ -3,14 +3,16 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import current_thread, main_thread
 
 
 @contextmanager
-def stop_signals() -> Iterator[list[int]]:
-    """Return a list to which Ctrl-C, SIGTERM and a closed terminal add their signal's number."""
+def stop_signals(*, hang_up: bool = True) -> Iterator[list[int]]:
+    """Yield a list to which Ctrl-C, SIGTERM and a closed terminal add their signal's number."""
     received: list[int] = []
-    numbers = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    heeded = [number for number in numbers if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN]
+    heeded = [signal.SIGINT, signal.SIGTERM] if current_thread() is main_thread() else []
+    if heeded and hang_up and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        heeded.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in heeded}
     try:
         yield received

@@ -1,1 +1,0 @@
-"""Faults that were found in review, each with its right result."""

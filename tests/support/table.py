@@ -1,0 +1,91 @@
+"""A table of claims on a clock that the test moves, with no store and no threads."""
+
+from msgspec.structs import replace
+
+from tickonce import Scheduler
+from tickonce.policy import starts
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt, Mark, Schedule
+from tickonce.testing.virtual import VirtualClock
+from tickonce.worker.claim import Claim
+from tickonce.worker.slots import Slots
+from tickonce.worker.table import ClaimTable, Effects
+
+LEASE = 30
+
+
+class Bench:
+    """Plays the store, the committer and the runners. `effects` gathers what the table asks for."""
+
+    def __init__(self, **settings):
+        self.scheduler = Scheduler(lease=LEASE, **settings)
+        self.clock = VirtualClock(1_000_000)
+        self.jobs = self.scheduler.core.registry.jobs
+        self.slots = Slots(self.scheduler.core.settings, self.jobs.get)
+        self.table = ClaimTable(self.slots, self.clock, LEASE * 1000)
+        self.effects = Effects()
+        self._tokens = iter(range(1, 10**9))
+
+    def declare(self, name="job", *, is_async=False, **options):
+        async def coroutine():
+            pass
+
+        self.scheduler.job(name, **options)(coroutine if is_async else lambda: None)
+        return self
+
+    def do(self, effects):
+        for name in ("launch", "cancel", "commit", "fenced_off"):
+            getattr(self.effects, name).extend(getattr(effects, name, ()))
+        return effects
+
+    def plan(self, *jobs):
+        """Return each due job's slots and how many more it would claim, and give the slots back."""
+        self.table.note(dict.fromkeys(jobs or self.jobs, 0))
+        shares = self.table.plan()[0]
+        self.table.admit({}, {})
+        return {share.lane: (share.slots, share.ahead) for share in shares}
+
+    def claim(self, count=1, job="job", *, phase="waiting", key=None, **attempt):
+        """Claim up to `count` records of a job, as far as the table has room."""
+        self.table.note({job: 0})
+        room = sum(share.slots + share.ahead for share in self.table.plan()[0] if share.lane == job)
+        claims = [self._open(job, phase, key, Attempt(0, **attempt)) for _ in range(min(count, room))]
+        self.do(self.table.admit({job: claims}, {}))
+        return claims
+
+    def _open(self, job, phase, key, attempt):
+        definition, token = self.jobs[job], next(self._tokens)
+        draft = Draft(job, key or str(token), Schedule(running=replace(attempt)), "op", True, token)
+        mark, deadline = Mark("op", "w", starts.marked(definition.rules)), self.table.deadline_from(self.now)
+        return Claim(definition, mark, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None)
+
+    @property
+    def now(self):
+        return self.clock.monotonic()
+
+    def begin(self, claim):
+        self.do(self.table.begin(claim))
+
+    def start(self, count=1, job="job", **options):
+        claims = self.claim(count, job, **options)
+        for claim in claims:
+            self.begin(claim)
+        return claims
+
+    def end(self, claim, error=None):
+        claim.conclude(True, error, self.clock.now(), stopping=self.table.stopping)
+        self.do(self.table.end([claim]))
+
+    def wait(self, seconds, *, renewing=True):
+        self.clock.time += round(seconds * 1000)
+        if renewing:
+            self.table.renewed(self.table.leased().values(), [], self.now)
+        self.do(self.table.check_times())
+
+    def prove_quick(self, job="job"):
+        """Finish enough runs at once for the job to be claimed ahead."""
+        for _ in range(3):
+            for claim in self.start(1, job):
+                self.end(claim)
+                self.table.committed([], [claim], {})
+        self.effects = Effects()
