@@ -55,7 +55,7 @@ class Draft(Struct, gc=False):
 
     def log(self, status: Status, tick: int, at: int, entry: Entry) -> None:
         """Add a history row. Whoever commits it gives it its `seq`."""
-        self.rows += (Row(self.job, self.key, status, at, 0, tick, _encode(entry).decode()),)
+        self.rows += (Row(self.job, schedule_key(self.record_key), status, at, 0, tick, _encode(entry).decode()),)
 
     def change(self, now: int) -> Change:
         schedule = self.schedule

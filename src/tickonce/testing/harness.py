@@ -88,7 +88,6 @@ class Harness:
 
     def downtime(self, time: Duration | datetime) -> None:
         """Move time on, by a duration or to a moment, with no worker alive. The next `advance` catches up."""
-        self._require_idle()
         self._clock.time = self._target(time)
 
     def crash(self, job: str | StoredJob | None = None) -> None:
@@ -109,11 +108,9 @@ class Harness:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _require_idle(self) -> None:
+    def _target(self, time: Duration | datetime) -> int:
         if self._refusal is not None:
             raise ConfigurationError(self._refusal)
-
-    def _target(self, time: Duration | datetime) -> int:
         if not isinstance(time, datetime):
             return self._clock.time + duration_ms(time, "time", allow_zero=True)
         if (target := to_ms(time, "time")) < self._clock.time:
@@ -121,7 +118,6 @@ class Harness:
         return target
 
     async def _advance(self, caller: AsyncCaller, time: Duration | datetime, raise_errors: bool) -> list[RunRecord]:
-        self._require_idle()
         until, written = self._target(time), self._store.written
         written.clear()
         self._refusal = "The harness is already advancing. Move time from the test, not from a handler or a hook."

@@ -15,6 +15,7 @@ from tickonce.values.times import format_duration
 from tickonce.values.tracebacks import describe
 
 Phase = Literal["preparing", "waiting", "launched", "running", "cancelled", "winding_down", "ending", "done"]
+_WHY = {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}
 
 
 class Claim(Struct, eq=False):
@@ -79,11 +80,9 @@ class Claim(Struct, eq=False):
 
     def outcome_as(self, status: Status, now: int, error: BaseException | None = None) -> Outcome:
         text = None if error is None or (isinstance(error, Cancelled) and status != "failed") else describe(error)
-        if status != "succeeded" and (why := self._explain(status)):
-            text = f"{why}\n\n{text}" if text else why
-        return Outcome(status, self.started_at or now, max(now, self.started_at), text, None, self.output)
-
-    def _explain(self, status: Status) -> str | None:
         if status == "timed_out":
-            return f"The run passed its timeout of {format_duration(self.mark.rules.timeout or 0)}."
-        return {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}.get(status)
+            why = f"The run passed its timeout of {format_duration(self.mark.rules.timeout or 0)}."
+        else:
+            why = _WHY.get(status, "")
+        text = f"{why}\n\n{text}" if text and why else text or why or None
+        return Outcome(status, self.started_at or now, max(now, self.started_at), text, None, self.output)

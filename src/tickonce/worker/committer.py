@@ -117,8 +117,9 @@ class Committer:
         """Act on changes that the store has accepted."""
         wakes: dict[str, int] = {}
         started, done = [], []
+        heard = set(filter(self.reporter.is_heard, {claim.definition for claim, _ in writes}))
         for claim, change in writes:
-            if change.rows:
+            if change.rows and (change.rows[-1].status != "succeeded" or claim.definition in heard):
                 self._report(claim, change)
             if change.spawn or change.body is not None:
                 for write in (change, *change.spawn) if change.release else change.spawn:
@@ -134,13 +135,12 @@ class Committer:
         self.carry_out(self.table.committed(started, done, wakes))
 
     def _report(self, claim: Claim, change: Change) -> None:
-        last = change.rows[-1]
         if claim.attempt is None:
             for row in change.rows:
                 self.reporter.recorded(row)
-        elif claim.outcome is not None and (last.status != "succeeded" or self.reporter.is_heard(claim.definition)):
+        elif claim.outcome is not None:
             will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
-            self.reporter.recorded(last, claim.exception, will_retry=will_retry)
+            self.reporter.recorded(change.rows[-1], claim.exception, will_retry=will_retry)
 
     def _report_to_parent(self, child: Draft, row: Row) -> None:
         def edit(parent: Draft, now: int) -> bool:
@@ -167,7 +167,7 @@ def locked_by_handlers(namespace: Namespace, claims: Iterable[Claim]) -> set[Cla
 
 def _one_per_record(claims: list[Claim]) -> tuple[list[Claim], list[Claim]]:
     """A commit may name a record only once, so a second claim of it waits for the next."""
-    first = {claim.draft.record_id: claim for claim in reversed(claims)}
+    first = {(claim.draft.job, claim.draft.record_key): claim for claim in reversed(claims)}
     if len(first) == len(claims):
         return claims, []
     chosen = set(first.values())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from tickonce.cluster.connections import executor_for, require_store
@@ -13,7 +13,7 @@ from tickonce.policy import edits, outcomes
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Status
 from tickonce.policy.starts import open_record
-from tickonce.run import Run, RunControl
+from tickonce.run import Run
 from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.transactions import CompletingStore
 from tickonce.values.tracebacks import summary
@@ -59,14 +59,11 @@ class Runs:
         self.carry_out(self.table.cancel([claim], status))
 
 
-class ClaimControl(RunControl):
+class ClaimControl(Struct):
     """Connects a `Run` to its claim."""
 
-    __slots__ = ("_claim", "_runs")
-
-    def __init__(self, runs: Runs, claim: Claim) -> None:
-        self._runs = runs
-        self._claim = claim
+    _runs: Runs
+    _claim: Claim
 
     def is_stopping(self) -> bool:
         return self._runs.table.stopping

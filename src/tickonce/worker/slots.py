@@ -1,14 +1,16 @@
 """When each lane next wakes, and how much this worker has room to claim from it."""
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
 from heapq import heapify, heappop, heappush
+from itertools import groupby
+from operator import attrgetter
 from typing import Final, NamedTuple, get_args
 
-from tickonce.policy.outcomes import Outcome
 from tickonce.registry.definitions import Definition, Pool
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import NEVER
+from tickonce.worker.claim import Claim
 
 BUILT_IN_SLOTS: Final = 4
 
@@ -121,13 +123,13 @@ class Slots:
             self._busy_jobs[job.name] -= slots
         return any(self._due.values())
 
-    def time_runs(self, job: Definition, outcomes: list[Outcome | None]) -> None:
-        runs, total = self._timings.get(job.name, (0, 0))
-        for outcome in outcomes:
-            if outcome is not None:
-                runs, total = runs + 1, total + outcome.finished_at - outcome.started_at
-        if not job.is_timer:  # an app may use any number of timer names, each of which runs one at a time
-            self._timings[job.name] = (runs // 2, total // 2) if runs > 2 * MOST_AHEAD else (runs, total)
+    def time_runs(self, claims: Iterable[Claim]) -> None:
+        for job, own in groupby(claims, attrgetter("definition")):
+            lengths = [outcome.finished_at - outcome.started_at for claim in own if (outcome := claim.outcome)]
+            runs, total = self._timings.get(job.name, (0, 0))
+            if not job.is_timer:  # an app may use any number of timer names, each of which runs one at a time
+                halve = runs > 2 * MOST_AHEAD
+                self._timings[job.name] = (runs >> halve) + len(lengths), (total >> halve) + sum(lengths)
 
     def _ahead(self, job: Definition, slots: int) -> int:
         """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""

@@ -207,6 +207,7 @@ class ClaimTable:
             for claim in done:
                 self._move(claim, "done")
             self._claims.difference_update(done)
+            self._slots.time_runs(done)
             self._free([claim for claim in done if not claim.started_at], effects)
             if wakes and self._slots.note(wakes):
                 effects.wake_claimer = True
@@ -292,7 +293,7 @@ class ClaimTable:
         for claim in claims:
             if claim.phase in _UNDER_WAY:
                 self._decide(claim, claim.result, effects)
-        self._runaways.difference_update(claims)
+            self._runaways.discard(claim)
         self._free(claims, effects)
 
     def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
@@ -330,15 +331,14 @@ class ClaimTable:
             self._free([claim], effects)
 
     def _free(self, claims: Iterable[Claim], effects: Effects) -> None:
-        freed: dict[Definition, list[Outcome | None]] = {}
+        freed: dict[Definition, int] = {}
         for claim in claims:
             if claim.has_slot:
                 claim.has_slot = False
                 self._handlers.discard(claim)
-                freed.setdefault(claim.definition, []).append(claim.outcome)
-        for job, outcomes in freed.items():
-            self._slots.time_runs(job, outcomes)
-            self._vacate(job, len(outcomes), effects)
+                freed[claim.definition] = freed.get(claim.definition, 0) + 1
+        for job, slots in freed.items():
+            self._vacate(job, slots, effects)
 
     def _vacate(self, job: Definition, slots: int, effects: Effects) -> None:
         """Pass slots on to the job's ticks that were claimed ahead, and return the rest."""

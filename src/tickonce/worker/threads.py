@@ -143,7 +143,8 @@ class ThreadedWorker(Worker):
                 next_beat = monotonic() + pause
             if asked or monotonic() >= next_poll:
                 began, pause = monotonic(), self.settings.poll / 1000 * _jitter(0.8, 1)
-                next_poll = began + (pause if self._attempt(POLLING, self._look) else retry_pause)
+                answered = self._attempt(POLLING, lambda: self.after_poll(self.poller.poll()))
+                next_poll = began + (pause if answered else retry_pause)
             self._first_try.set()
             self._poll_now.wait(min(next_beat, next_poll) - monotonic())
         with suppress(Exception):  # the heartbeat expires anyway
@@ -153,9 +154,6 @@ class ThreadedWorker(Worker):
     def _beat(self) -> None:
         self._before_beat()
         self.registrar.beat(stopping=self.stopping)
-
-    def _look(self) -> None:
-        self.after_poll(self.poller.poll())
 
     def _attempt(self, activity: str, action: Callable[[], None]) -> bool:
         try:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Raw
@@ -22,28 +23,32 @@ EnterAsync = Callable[[AsyncExitStack, Any], Awaitable[Any]]
 """Enters an async context manager in the way that suits where the handler runs."""
 
 
-async def call_handler(
+def call_handler(
     definition: Definition,
     args: Raw,
     run: Run,
     arounds: Sequence[Around],
     resolve: Resolve,
     enter_async: EnterAsync = AsyncExitStack.enter_async_context,
-) -> bool:
-    """Return False if the job's `when` said not to run."""
+) -> Coroutine[Any, Any, bool]:
+    """The coroutine returns False if the job's `when` said not to run."""
     values = {} if args == NO_ARGS else definition.handler.decode_args(args)
     if not arounds or definition.pool == "built_in":
-        return await _call(definition, values, {}, run, resolve)
+        return _call(definition, values, {}, run, resolve)
+    return _wrap(partial(_call, definition, values, run=run, resolve=resolve), run, arounds, enter_async)
+
+
+async def _wrap(call: Callable[..., Awaitable[bool]], run: Run, arounds: Sequence[Around], enter: EnterAsync) -> bool:
     provided: dict[str, Any] = {}
     async with AsyncExitStack() as stack:
         for around in arounds:
             context = around.context(run)
-            yielded = await enter_async(stack, context) if around.is_async else stack.enter_context(context)
+            yielded = await enter(stack, context) if around.is_async else stack.enter_context(context)
             if yielded is not None and not isinstance(yielded, Mapping):
                 raise InvalidValue(f"An `around` yielded {yielded!r:.60}. Yield a dict by parameter name, or nothing.")
             provided |= yielded or {}
         try:
-            return await _call(definition, values, provided, run, resolve)
+            return await call(provided)
         except BaseException as error:
             failure = error
             raise

@@ -97,7 +97,7 @@ class ThreadRunner:
             while claim is not None:
                 Context().run(self._run, claim)  # one run's context variables never reach the next
                 effects = self._runs.table.end((claim,))
-                # A tick that was claimed ahead gets this slot. Running it here makes `def` bursts a fifth faster.
+                # A tick that was claimed ahead gets this slot. Running it on this thread spares a hand-over.
                 claim = effects.launch.pop() if effects.launch else None
                 if claim is None:
                     with self._lock:
