@@ -89,7 +89,8 @@ spec:
             httpGet: {path: /health, port: http}
             timeoutSeconds: 5
           livenessProbe:
-            tcpSocket: {port: http}
+            httpGet: {path: /live, port: http}
+            timeoutSeconds: 5
             failureThreshold: 6
           resources:
             requests: {cpu: 50m, memory: 128Mi}

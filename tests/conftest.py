@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from tests.support.project import client_of, project  # noqa: F401
 from tests.support.started import make  # noqa: F401
 from tickonce.stores import open_store
 

@@ -3,6 +3,7 @@
 from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
 from tickonce.errors import InvalidValue, NotFound
+from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
 from tickonce.views import JobInfo, WorkerInfo
 from tickonce.wording import length, outcome, relative
@@ -75,6 +76,8 @@ class _Diagnosis:
     def _gone(self) -> str | None:
         if self._schedule is not None and self._schedule.status == "unreadable":
             return f"cannot run, because its stored record is unreadable: {_clause(self._schedule.error)}"
+        if self._job.status == "stuck" and not self._job.running and not self._key:
+            return f"is stuck: {_clause(self._job.problems[0].message).replace('It', 'it', 1)}"
         if self._schedule is None and self._key:
             return f"has nothing more scheduled{self._last_run()}" if self._last else "has no schedule with that key"
         return None
@@ -92,7 +95,9 @@ class _Diagnosis:
             return f"was cut off when worker {run.worker} stopped answering, and {then}"
         where = f"on worker {run.worker} for {length(self._now - run.started_at)}"
         if any(problem.kind == "stuck" and problem.run_id == run.id for problem in self._job.problems):
-            return f"is stuck: run {run.id} has gone on {where}"
+            faults = (self._fault(worker) for worker in self._workers if worker.id == run.worker)
+            because = next((f", and {fault}" for fault in faults if fault), "")
+            return f"is stuck: run {run.id} has gone on {where}{because}"
         if self._job.running > 1 and not self._key:
             return f"has {self._job.running:,} runs under way"
         blocks = self._schedule is not None and self._schedule.running is not None and self._is_due()
@@ -118,6 +123,9 @@ class _Diagnosis:
             return "cannot run, because each live worker lacks its code or was started without it (only or exclude)"
         if not self._willing():
             return "cannot run, because each worker that has it has paused it locally or is shutting down"
+        if all(map(self._fault, willing := self._willing())):
+            others = ", and no other worker can run it" if len(willing) > 1 else ""
+            return f"cannot run on worker {willing[0].id}, because {self._fault(willing[0])}{others}"
         return None
 
     def _due(self) -> str | None:
@@ -147,16 +155,24 @@ class _Diagnosis:
 
     def _limit_reached(self, worker: WorkerInfo) -> str:
         job, running = self._job, worker.running
-        if len(running) >= worker.concurrency:
-            return f"concurrency={worker.concurrency}"
-        if job.max_per_worker and sum(run.job == job.name for run in running) >= job.max_per_worker:
+        taken = sum(run.job == job.name for run in running)
+        if job.max_per_worker and taken >= job.max_per_worker:
             return f"max_per_worker={job.max_per_worker}"
-        if job.uses_threads and len(running) >= worker.threads:
-            others = self._scheduler.jobs(sorted({run.job for run in running}), recent=0)
-            threaded = {other.name for other in others if other.uses_threads}
-            if sum(run.job in threaded for run in running) >= worker.threads:
-                return f"threads={worker.threads}"
+        served = self._scheduler.jobs(worker.jobs, recent=0) if running else []
+        pools = [("concurrency", worker.concurrency, set(worker.jobs))]
+        if job.uses_threads:
+            pools.append(("threads", worker.threads, {other.name for other in served if other.uses_threads}))
+        if job.isolation:
+            pools.append(("processes", worker.processes, {other.name for other in served if other.isolation}))
+        for option, limit, jobs in pools if running else ():
+            if (free := limit - sum(run.job in jobs for run in running)) <= 0:
+                return f"{option}={limit}"
+            if len(jobs) > 1 and not job.max_per_worker and not fair_share(limit, free, taken):
+                return f"{option}={limit}, less what is kept for other jobs"
         return ""
+
+    def _fault(self, worker: WorkerInfo) -> str:
+        return next((fault for fault, jobs in worker.faults.items() if self._job.name in jobs), "")
 
     def _willing(self) -> list[WorkerInfo]:
         return [each for each in self._able if not (each.paused or each.stopping or self._job.name in each.paused_jobs)]

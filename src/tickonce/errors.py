@@ -46,3 +46,7 @@ class LeaseLost(Cancelled):
 
 class CommandFailed(TickonceError):
     """A command job ended with a status other than 0."""
+
+
+class ProcessFailed(TickonceError):
+    """The child process of a run crashed, was killed or passed `max_memory`; or raised what could not be sent back."""

@@ -37,6 +37,10 @@ class RunControl(Protocol):
 
     def complete_in(self, connection: object) -> None: ...
 
+    def adopt(self, group: Any) -> None:
+        """Take charge of the run's `ProcessGroup`, to stop it when the run is cancelled."""
+        return
+
     def record_output(self, exit_code: int, output: str) -> None:
         """Keep what a command left, for its history row."""
         return

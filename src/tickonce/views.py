@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
-from msgspec import MsgspecError, Struct, json
+from msgspec import Raw, Struct, json
 
 from tickonce.policy.formats import NO_ARGS, Cause, Entry, SkipReason, Status
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import Row
 from tickonce.timetables import Timetable
+from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import from_ms
 
 Item = TypeVar("Item")
@@ -97,12 +98,15 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     seen_at: datetime
     concurrency: int
     threads: int
+    processes: int = 0
     jobs: tuple[str, ...]
     """The jobs that it claims."""
     running: tuple[RunRecord, ...]
     paused: bool
     paused_jobs: tuple[str, ...]
     stopping: bool
+    faults: dict[str, tuple[str, ...]] = {}
+    """What keeps it from its work, such as a blocked event loop, with the jobs that each fault affects."""
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -134,6 +138,8 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """Its options, with durations in milliseconds."""
     max_per_worker: int | None
     uses_threads: bool
+    isolation: Literal["process"] | None = None
+    max_memory: int | None = None
     next_at: datetime | None
     """When the earliest of its schedules next has work."""
     running: int
@@ -151,7 +157,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
 def read_entry(row: Row) -> Entry:
     try:
         return _decode_entry(row.body)
-    except MsgspecError as error:
+    except UNDECODABLE as error:
         return Entry(0, "schedule", "", None, error=f"This history row cannot be read: {error}")
 
 
@@ -175,13 +181,21 @@ def run_record(job: str, key: str, tick: int, status: Status, finished_at: int |
         finished_at=maybe_time(finished_at),
         lateness=timedelta(milliseconds=(started_at or 0) - tick - entry.delay) if on_timetable else None,
         error=entry.error,
-        args=None if entry.args == NO_ARGS else json.decode(entry.args),
+        args=None if entry.args == NO_ARGS else shown_args(entry.args),
         reason=entry.reason,
         ticks=entry.ticks,
         last_tick_at=maybe_time(entry.last_tick) or scheduled_at,
         exit_code=entry.exit_code,
         output=entry.output,
     )
+
+
+def shown_args(args: Raw) -> dict[str, Any]:
+    """One record's args must not keep a listing from showing the others."""
+    try:
+        return json.decode(args, type=dict[str, Any])
+    except UNDECODABLE:
+        return {"unreadable": bytes(args).decode(errors="replace")}
 
 
 def maybe_time(ms: int | None) -> datetime | None:

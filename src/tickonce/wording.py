@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Final
 
 from tickonce import JobInfo, RunRecord
+from tickonce.values.sizes import format_size
 from tickonce.values.times import format_duration, roughly
 from tickonce.values.tracebacks import headline
 
@@ -18,7 +19,7 @@ _SKIPS: Final = {
 _TONES: Final = {
     "good": ("ok", "succeeded", "scheduled"),
     "busy": ("running",),
-    "bad": ("failed", "failing", "timed_out", "lost", "stuck", "unreadable", "held"),
+    "bad": ("failed", "failing", "timed_out", "lost", "stuck", "unreadable", "held", "unwell"),
     "warn": ("overdue", "dormant", "retrying", "aborted", "interrupted", "stopping"),
 }
 _TONE_OF: Final = {status: tone for tone, statuses in _TONES.items() for status in statuses}
@@ -77,6 +78,8 @@ def options(job: JobInfo) -> dict[str, str]:
         "on_failure": rules.on_failure,
         "overlap": rules.overlap,
         "max_per_worker": job.max_per_worker,
+        "isolation": job.isolation,
+        "max_memory": job.max_memory and format_size(job.max_memory),
         **{name: ms and format_duration(ms) for name, ms in durations.items()},
     }
     return {name: str(value) for name, value in values.items() if value}

@@ -45,7 +45,7 @@ def test_concurrency_counts_every_kind_of_run_and_threads_only_defs(cluster):
     burst(worker.job("def")(cluster.spy(blocked=True)), 10)
     cluster.start(worker)
     running(cluster, 2)
-    burst(worker.job("async")(asyncio.Event().wait), 10)
+    burst(worker.job("async", max_per_worker=10)(asyncio.Event().wait), 10)
     assert sorted(run.job for run in running(cluster, 6)) == ["async"] * 4 + ["def"] * 2
 
 

@@ -69,10 +69,9 @@ def test_the_kubernetes_containers_pass_their_probes(project, database_url):
         process = project.start(here([*ENTRYPOINT, *container["args"]], port), **env)
         ports = {each["name"]: each["containerPort"] for each in container["ports"]}
         for probe in (container["readinessProbe"], container["livenessProbe"]):
-            target = probe.get("httpGet") or probe["tcpSocket"]
+            target = probe["httpGet"]  # the kernel would accept a TCP probe for a frozen process
             assert str(ports[target["port"]]) in " ".join(container["args"])
-            if "path" in target:
-                process.get(f"http://127.0.0.1:{port}{target['path']}")
+            process.get(f"http://127.0.0.1:{port}{target['path']}")
         assert process.stop() == 0
 
 

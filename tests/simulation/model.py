@@ -251,11 +251,13 @@ class Model:
 
     def check_a_tick_that_kills_workers_is_given_up(self):
         for id_, starts in self.starts_of.items():
-            deaths = Counter()
+            deaths, died_alone = Counter(), False
             for start in starts if not self.asked_for(id_) else ():
                 retries = sum(row.cause == "retry" and row.attempt <= start.attempt for row in self.rows_of[id_])
-                assert deaths[retries] < MOST_DEATHS, f"it has killed too many workers: {starts}"
-                deaths[retries] += start.result is None
+                assert deaths[retries] < MOST_DEATHS or not died_alone, f"it has killed too many workers: {starts}"
+                deaths[retries] = 0 if start.result == "interrupted" else deaths[retries] + (start.result is None)
+                others = (row for row in self.rows if row.worker == start.worker and row.id != id_)
+                died_alone = start.result is None and all(row.status != "lost" for row in others)
 
     def check_at_most_once_never_starts_twice(self):
         for id_, starts in self.starts_of.items():

@@ -192,7 +192,7 @@ def test_a_locked_database_can_be_read_and_is_unavailable_for_writes(space, path
 
 def test_a_commit_that_fails_halfway_writes_nothing(space, path):
     record = space.hold("a")
-    sql(path, "CREATE TRIGGER fail BEFORE INSERT ON tickonce_history BEGIN SELECT raise(FAIL, 'no room'); END")
+    sql(path, "CREATE TRIGGER fail BEFORE INSERT ON tickonce_history BEGIN SELECT raise(ABORT, 'no room'); END")
     with pytest.raises(StoreError, match="no room"):
         space.write(edit(record, body=None, rows=[row(1)]))
     assert space.get("a") == record

@@ -6,8 +6,10 @@ from tickonce import Scheduler
 from tickonce.policy import starts
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Mark, Schedule
+from tickonce.policy.names import parse_lane
 from tickonce.testing.virtual import VirtualClock
 from tickonce.worker.claim import Claim
+from tickonce.worker.keeper.board import Board, size_for
 from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
 
@@ -21,10 +23,13 @@ class Bench:
         self.scheduler = Scheduler(lease=LEASE, **settings)
         self.clock = VirtualClock(1_000_000)
         self.jobs = self.scheduler.core.registry.jobs
-        self.slots = Slots(self.scheduler.core.settings, self.jobs.get)
-        self.table = ClaimTable(self.slots, self.clock, LEASE * 1000)
+        self.slots = Slots(self.scheduler.core.settings, self.scheduler.core.registry, self._job_of)
+        self.table = ClaimTable(self.slots, self.clock, LEASE * 1000, Board(bytearray(size_for(5000))))
         self.effects = Effects()
         self._tokens = iter(range(1, 10**9))
+
+    def _job_of(self, lane):
+        return self.jobs.get(parse_lane(lane).job)
 
     def declare(self, name="job", *, is_async=False, **options):
         async def coroutine():
@@ -45,19 +50,21 @@ class Bench:
         self.table.admit({}, {})
         return {share.lane: (share.slots, share.ahead) for share in shares}
 
-    def claim(self, count=1, job="job", *, phase="waiting", key=None, **attempt):
+    def claim(self, count=1, job="job", *, phase="waiting", key=None, size=100, **attempt):
         """Claim up to `count` records of a job, as far as the table has room."""
         self.table.note({job: 0})
         room = sum(share.slots + share.ahead for share in self.table.plan()[0] if share.lane == job)
-        claims = [self._open(job, phase, key, Attempt(0, **attempt)) for _ in range(min(count, room))]
+        claims = [self._open(job, phase, key, size, Attempt(0, **attempt)) for _ in range(min(count, room))]
         self.do(self.table.admit({job: claims}, {}))
         return claims
 
-    def _open(self, job, phase, key, attempt):
+    def _open(self, job, phase, key, size, attempt):
         definition, token = self.jobs[job], next(self._tokens)
         draft = Draft(job, key or str(token), Schedule(running=replace(attempt)), "op", True, token)
         mark, deadline = Mark("op", "w", starts.marked(definition.rules)), self.table.deadline_from(self.now)
-        return Claim(definition, mark, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None)
+        return Claim(
+            definition, mark, size, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None
+        )
 
     @property
     def now(self):
@@ -73,7 +80,7 @@ class Bench:
         return claims
 
     def end(self, claim, error=None):
-        claim.conclude(True, error, self.clock.now(), stopping=self.table.stopping)
+        claim.conclude(True, error, self.clock.now(), self.table.stopping)
         self.do(self.table.end([claim]))
 
     def wait(self, seconds, *, renewing=True):

@@ -5,13 +5,15 @@ import subprocess
 import sys
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from tests.faults.fleet import PERIOD, Fleet, every_tick
 from tests.support.waiting import wait_until
-from tickonce import Scheduler, SchedulerError, UnreadableRecord, cron
+from tickonce import Scheduler, SchedulerError, StoreUnavailable, UnreadableRecord, cron
 from tickonce.cluster.namespace import note
-from tickonce.stores import ABSENT, CONTROL, Change
+from tickonce.stores import ABSENT, CONTROL, Change, open_store
+from tickonce.stores.postgres import schema
 
 JOBS = {"quick": {"every": f"{PERIOD}ms", "missed": "all"}, "held": {}}
 
@@ -101,3 +103,33 @@ def test_pauses_that_cannot_be_read_stop_claims():
         assert (ran, scheduler.history("bill")) == ([], [])
         scheduler.resume_all()
         wait_until(lambda: ran, "the run")
+
+
+def test_an_upgrade_of_postgres_locks_no_table_and_needs_no_ownership(postgres_server, released):
+    url = postgres_server.url_for(database := postgres_server.create_database())
+    run_released(released, url, "scheduler['job'].once(delay='1h', key='k')")
+    role = f"{database}_deployer"
+    postgres_server.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'deployer'")
+    postgres_server.sql(
+        f"GRANT ALL ON SCHEMA public TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}", url=url
+    )
+    with psycopg.connect(url) as dump:
+        dump.execute("LOCK tickonce_format, tickonce_records, tickonce_history, tickonce_receipts IN ACCESS SHARE MODE")
+        # As the command opens it: it sets up no new store, but brings one that exists up to date.
+        with closing(open_store(postgres_server.url_for(database, role, "deployer"), create=False)) as store:
+            assert Scheduler(store)["job"].get("k").status == "scheduled"
+
+
+def test_a_later_migration_is_applied_once_and_never_queues_for_a_lock(postgres_server, monkeypatch):
+    url = postgres_server.url_for(postgres_server.create_database())
+    with closing(open_store(url)) as store:
+        store.migrate()
+        monkeypatch.setattr(schema, "MIGRATIONS", 2)
+        added = "ALTER TABLE tickonce_history ADD COLUMN added integer;"
+        monkeypatch.setattr(schema, "_read", lambda name, read=schema._read: added if "/2" in name else read(name))
+        with psycopg.connect(url) as dump, pytest.raises(StoreUnavailable, match="lock timeout"):
+            dump.execute("LOCK tickonce_history IN ACCESS SHARE MODE")
+            store.migrate()
+        store.migrate()
+        store.migrate()
+    assert postgres_server.sql("SELECT added FROM tickonce_history", url=url) == []

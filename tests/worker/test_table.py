@@ -109,7 +109,7 @@ def test_a_job_gets_the_slots_that_its_limits_allow(settings, options, slots):
 
 
 def test_due_jobs_share_the_free_slots():
-    assert Bench(threads=4).declare("a").declare("b").plan() == {"a": (2, 0), "b": (2, 0)}
+    assert Bench(threads=8).declare("a").declare("b").plan() == {"a": (4, 0), "b": (2, 0)}
 
 
 def test_a_tick_that_was_claimed_ahead_gets_the_next_free_slot():

@@ -12,6 +12,7 @@ from tickonce.cluster import directory, transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.definitions import Definition, Registry
+from tickonce.registry.portable import refuse_in_script
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
 from tickonce.stores.support import after_fork
@@ -58,6 +59,7 @@ class Core:
 
     @property
     def namespace(self) -> Namespace:
+        refuse_in_script("uses the store")  # each new child would schedule the same work again
         if self.default_store is not None and (source := self.default_store()) is not self._source:
             with self._opening:
                 if source is not self._source:

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, Final, Literal, TypedDict, Unpack, get_args
 
 from tickonce.api.jobs import Job, Params, Result, check_timetable
 from tickonce.errors import InvalidValue
@@ -11,9 +11,11 @@ from tickonce.policy.names import RESERVED, check_job_name, is_built_in
 from tickonce.policy.rules import Delivery, Missed, OnFailure, Rules
 from tickonce.registry.definitions import Definition, Pool
 from tickonce.registry.handlers import Handler
+from tickonce.registry.portable import Portable
 from tickonce.run import Run
 from tickonce.timetables import Timetable
 from tickonce.values.checks import as_names, check_choice, check_count, check_text, shown, suggest
+from tickonce.values.sizes import memory_bytes
 from tickonce.values.times import Duration, duration_ms
 
 
@@ -42,10 +44,17 @@ class JobOptions(TypedDict, total=False):
     """Delay each key's ticks by its own stable share of this window."""
     max_per_worker: int | None
     """The most runs of this job at once in one worker."""
+    isolation: Literal["process"] | None
+    """Run the handler in a child process, which can be killed, and whose crash fails only that run."""
+    max_memory: int | str | None
+    """With `isolation="process"`: the most memory that a run may take, in bytes or such as `"2GB"`."""
     when: Callable[..., object] | None
     """Asked before each run; a false answer records a skip. It takes what a handler may take."""
     tags: str | Iterable[str]
     """Names for `start(only=, exclude=)`."""
+
+
+_IN_WORKER: Final[JobOptions] = {"isolation": None, "max_memory": None}
 
 
 class Declarer(ABC):
@@ -100,7 +109,11 @@ class Declarer(ABC):
 
             run_command(run, words, folder, variables, stdin)
 
-        job = Job(command, definer(name, timetable, self._defaults | options)(command, "command"))
+        if options.get("isolation") or options.get("max_memory"):
+            raise InvalidValue(
+                "A command is a process already. Drop isolation= and max_memory=, or use `ulimit` in it."
+            )
+        job = Job(command, definer(name, timetable, self._defaults | _IN_WORKER | options)(command, "command"))
         self._add(job)
         return job
 
@@ -141,24 +154,44 @@ def definer(
     tags = tuple(sorted({check_text(tag, "The tag", 200) for tag in as_names(rest.pop("tags", ()), "tags")}))
     predicate = None if when is None else Handler(when, f"The `when` of job {name!r}")
     limit = None if most is None else check_count(most, "max_per_worker")
+    isolation, memory = rest.pop("isolation", None), rest.pop("max_memory", None)
+    if isolation is not None:
+        check_choice(isolation, "isolation", ["process"])
+    elif memory is not None:
+        raise InvalidValue(f"max_memory={shown(memory)} needs isolation='process', and applies to functions only.")
+    max_memory = None if memory is None else memory_bytes(memory)
     checked = None if timetable is None else check_timetable(timetable)
     rules = _make_rules(**rest)
 
     def define(function: Callable[..., Any], pool: Pool | None) -> Definition:
         handler = Handler(function.function if isinstance(function, Job) else function, f"Job {name!r}")
+        pool = pool or ("process" if isolation else "async" if handler.is_async else "thread")
+        if pool in ("process", "command") and os.name != "posix":
+            raise InvalidValue(f"Job {name!r} needs process groups, which this system lacks. Run it on Linux or macOS.")
         return Definition(
             name=name,
             handler=handler,
-            pool=pool or ("async" if handler.is_async else "thread"),
+            pool=pool,
             timetable=checked,
             rules=rules,
             when=predicate,
             max_per_worker=limit,
             tags=tags,
             description=handler.description,
+            max_memory=max_memory,
+            portable=_portable(handler, predicate) if pool == "process" else (),
         )
 
     return define
+
+
+def _portable(handler: Handler, when: Handler | None) -> tuple[Portable, ...]:
+    functions = tuple(Portable(each.function, each.what) for each in (handler, when) if each is not None)
+    if "<" in getattr(handler.function, "__qualname__", ""):  # a closure's variables would differ in the child
+        raise functions[0].unreachable()
+    for function in functions:
+        function.pack()
+    return functions
 
 
 def _make_rules(

@@ -16,9 +16,11 @@ from tickonce.api.timers import Timers, tend_timers
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.registry.definitions import Around
+from tickonce.registry.portable import child, refuse_in_script
 from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
 from tickonce.values.aio import blocking, calling_loop
 from tickonce.values.checks import Names, check_count, check_text
+from tickonce.values.machine import usable_cpus
 from tickonce.values.signals import stop_signals
 from tickonce.values.times import Duration, duration_ms, zone_name
 
@@ -42,6 +44,7 @@ class Scheduler(Timers, Declarer, Hookable):
         lease: How long after a worker's death its runs are taken over. Leases renew themselves.
         concurrency: The most runs at once in this worker.
         threads: The most runs of `def` handlers at once.
+        processes: The most runs with `isolation="process"` at once. By default, the CPUs that this process may use.
         batch_size: The most ticks claimed at a time. 1 spreads them most evenly between workers.
         poll: The longest that the worker goes without asking the store.
         worker_id: This worker's name, which no other may share. By default, from its host and process.
@@ -58,6 +61,7 @@ class Scheduler(Timers, Declarer, Hookable):
         lease: Duration = 30,
         concurrency: int = 100,
         threads: int = 16,
+        processes: int | None = None,
         batch_size: int | None = None,
         poll: Duration = 1,
         worker_id: str | None = None,
@@ -70,6 +74,7 @@ class Scheduler(Timers, Declarer, Hookable):
             lease=lease_ms(lease),
             concurrency=check_count(concurrency, "concurrency", maximum=100_000),
             threads=check_count(threads, "threads", maximum=10_000),
+            processes=usable_cpus() if processes is None else check_count(processes, "processes", maximum=1000),
             batch_size=2000 if batch_size is None else check_count(batch_size, "batch_size", maximum=100_000),
             poll=duration_ms(poll, "poll"),
             retention=as_retention(retention),
@@ -124,7 +129,9 @@ class Scheduler(Timers, Declarer, Hookable):
         """
         from tickonce.worker.runners.loop import running_loop
 
-        self._start(only, exclude, running_loop() or calling_loop.get())
+        refuse_in_script("starts the scheduler")
+        if child.script is None:  # an app that starts it on import must not do so in each of its child processes
+            self._start(only, exclude, running_loop() or calling_loop.get())
 
     @blocking
     def shutdown(self, timeout: Duration = 10) -> bool:
@@ -145,6 +152,10 @@ class Scheduler(Timers, Declarer, Hookable):
         A second signal ends the wait.
         """
         seconds = duration_ms(timeout, "timeout", allow_zero=True) / 1000
+        if child.script is not None:
+            raise ConfigurationError(
+                "run() was called while a child process imported a handler. Put it under `if __name__ == '__main__':`."
+            )
         with stop_signals(hang_up=False) as signals:
             worker = self._start(only, exclude, None, wait_until=lambda: bool(signals))
             seen = 0
@@ -201,6 +212,8 @@ class Scheduler(Timers, Declarer, Hookable):
                 return core.worker
             parts = core.worker_id, core.namespace, core.registry, core.settings
             core.registry.choose(only, exclude)
+            for job in core.registry.jobs.values():
+                core.registry.check_portable(job)
             if core.worker is not None:
                 core.worker.registrar.is_superseded = True
             worker = core.worker = ThreadedWorker(*parts, loop, partial(tend_timers, core), self._on_closed)

@@ -17,7 +17,7 @@ from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER, Record
 from tickonce.timetables import Timetable, every
 from tickonce.values.aio import blocking
-from tickonce.values.times import duration_ms
+from tickonce.values.times import Duration, duration_ms
 
 
 class Timers(Client):
@@ -27,20 +27,27 @@ class Timers(Client):
     """
 
     @blocking
-    def set_interval(self, function: Callable[..., Any], delay: timedelta | str, name: str) -> str:
-        """Call a function again and again, `delay` after the end of each call. "0s" makes a loop. Returns the name."""
+    def set_interval(
+        self, function: Callable[..., Any], delay: timedelta | str, name: str, *, timeout: Duration | None = None
+    ) -> str:
+        """Call a function again and again, `delay` after the end of each call. "0s" makes a loop. Returns the name.
+
+        `timeout` bounds each call, as it does a job's run.
+        """
         timetable = every(_timer_ms(delay) / 1000, from_finish=True, tz=self.core.settings.tz)
-        return self._set_timer(function, name, timetable, 0, {})
+        return self._set_timer(function, name, timetable, 0, {"timeout": timeout})
 
     @blocking
-    def set_timeout(self, function: Callable[..., Any], delay: timedelta | str, name: str) -> str:
+    def set_timeout(
+        self, function: Callable[..., Any], delay: timedelta | str, name: str, *, timeout: Duration | None = None
+    ) -> str:
         """Call a function at most once, after `delay`. Setting the name again moves the time. Returns the name."""
-        return self._set_timer(function, name, None, _timer_ms(delay), {"delivery": "at_most_once"})
+        return self._set_timer(function, name, None, _timer_ms(delay), {"delivery": "at_most_once", "timeout": timeout})
 
     @blocking
-    def set_immediate(self, function: Callable[..., Any], name: str) -> str:
+    def set_immediate(self, function: Callable[..., Any], name: str, *, timeout: Duration | None = None) -> str:
         """Call a function at most once, as soon as possible. Returns the name."""
-        return self.set_timeout(function, "0s", name)
+        return self.set_timeout(function, "0s", name, timeout=timeout)
 
     @blocking
     def clear(self, name: str) -> bool:

@@ -63,6 +63,9 @@ def workers(scheduler: Scheduler, *, json: Json = False) -> None:
     if not found:
         return say(f"No worker is alive in namespace {scheduler.namespace!r}.")
     table(("status", "worker", "version", "started", "jobs", "busy", "running"), (_worker(w, now) for w in found))
+    for worker in found:
+        for fault in worker.faults:
+            say(f"Worker {worker.id}: {fault}.")
 
 
 def in_words(job: JobInfo) -> str:
@@ -106,7 +109,7 @@ def _last(job: JobInfo, now: datetime) -> Text:
 
 def _worker(worker: WorkerInfo, now: datetime) -> tuple[Cell, ...]:
     return (
-        badge("stopping" if worker.stopping else "paused" if worker.paused else "ok"),
+        badge("unwell" if worker.faults else "stopping" if worker.stopping else "paused" if worker.paused else "ok"),
         worker.id,
         worker.version,
         relative(worker.started_at, now),

@@ -12,7 +12,10 @@ from tickonce import ConfigurationError, Scheduler
 
 @contextmanager
 def answering_probes(scheduler: Scheduler, address: str) -> Iterator[str]:
-    """Answer 200 while the worker is healthy and 503 while it is not, with no call to the store. Returns the URL."""
+    """Answer 200 while the worker is healthy and 503 while it is not, with no call to the store. Returns the URL.
+
+    `/live` answers 200 whenever the process can answer at all, which a frozen one cannot.
+    """
     host, _, port = address.rpartition(":")
     host = host or "127.0.0.1"
 
@@ -20,11 +23,11 @@ def answering_probes(scheduler: Scheduler, address: str) -> Iterator[str]:
         timeout = 5
 
         def do_GET(self) -> None:
-            healthy = scheduler.worker.healthy
-            self.send_response_only(200 if healthy else 503)
+            word = "alive" if self.path == "/live" else "healthy" if scheduler.worker.healthy else "unhealthy"
+            self.send_response_only(503 if word == "unhealthy" else 200)
             self.send_header("Content-Type", "text/plain")
             self.end_headers()
-            self.wfile.write(b"healthy\n" if healthy else b"unhealthy\n")
+            self.wfile.write(f"{word}\n".encode())
 
         def log_message(self, format: str, *args: object) -> None:
             """Probes would drown the log."""

@@ -1,13 +1,15 @@
 """One namespace of a store: calls that survive a lost reply, and edits that survive a race."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import count
+from json import dumps
 from typing import Concatenate, Final, ParamSpec, TypeVar
 
-from msgspec import MsgspecError, json
+from msgspec import json
 
 from tickonce.cluster.clock import Clock
 from tickonce.errors import StoreError, StoreUnavailable, UnreadableRecord
@@ -15,8 +17,9 @@ from tickonce.policy import deploys
 from tickonce.policy.draft import Draft, unreadable
 from tickonce.policy.formats import Control, Schedule
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import ABSENT, CONTROL, NEVER, REPLAY_WINDOW, Change, Lanes, Record, RecordId, Store
+from tickonce.stores.contract import ABSENT, CONTROL, NEVER, REPLAY_WINDOW, Change, Lanes, Record, RecordId, Row, Store
 from tickonce.stores.support import in_batches
+from tickonce.values.payloads import UNDECODABLE
 
 Answer = TypeVar("Answer")
 Body = TypeVar("Body")
@@ -34,6 +37,9 @@ BATCH_BYTES: Final = 4_000_000
 CLIENT_PATIENCE: Final = 2.0
 MAX_RACES: Final = 200
 
+PASSING: Final = (StoreUnavailable, OSError)
+"""Errors that say nothing about what was sent. Any other is a refusal, which the same call would meet again."""
+
 
 def new_op() -> str:
     return os.urandom(8).hex()
@@ -46,6 +52,8 @@ class Namespace:
         self.store = store
         self.name = name
         self.clock = clock or Clock()
+        self.is_full = False
+        """What the store said in its answer to the last commit."""
 
     def call(self, operation: Callable[[bool], Answer], patience: Patience | None = None) -> Answer:
         """Call `operation(replay)` until the store answers or patience runs out."""
@@ -117,10 +125,16 @@ class Namespace:
             committed = self.store.commit(self.name, op, changes, replay=replay)
             if not replay:
                 self.clock.observe(committed.now, sent)
+            self.is_full = committed.is_full
             return committed.conflicts
 
+        try:
+            conflicts = self.call(commit, patience)
+        except Exception as error:
+            if isinstance(error, PASSING) or not _escape_to_ascii(changes):
+                raise
+            conflicts = self.call(lambda _: commit(True), patience)
         # After a long outage the store has forgotten the op, but a record that bears it is still our own write.
-        conflicts = self.call(commit, patience)
         return {id_: record for id_, record in conflicts.items() if record is None or record.version != op}
 
     def rewrite(
@@ -172,6 +186,36 @@ def _client_patience(clock: Clock, began: float, error: Exception, failures: int
         return False
     clock.sleep(min(0.1 * failures, 0.5))
     return True
+
+
+def isolating(
+    call: Callable[[Sequence[Body]], Answer], items: Sequence[Body]
+) -> Iterator[tuple[Sequence[Body], Answer | Exception]]:
+    """Call with all items, or with halves after a refusal. Yields parts with answers, and single items with errors."""
+    try:
+        answer = call(items)
+    except PASSING:
+        raise
+    except Exception as error:
+        if len(items) < 2:
+            yield items, error
+            return
+    else:
+        yield items, answer
+        return
+    yield from isolating(call, items[: len(items) // 2])
+    yield from isolating(call, items[len(items) // 2 :])
+
+
+def _escape_to_ascii(changes: Sequence[Change]) -> bool:
+    """A database in LATIN1 refuses most characters, but bodies are JSON, which can spell them all in ASCII."""
+    found = False
+    for change in changes:
+        writes: tuple[Change | Row, ...] = (change, *change.spawn, *change.rows)
+        for write in writes:
+            if write.body is not None and not write.body.isascii():
+                write.body, found = re.sub(r"[^\x00-\x7f]+", lambda text: dumps(text[0])[1:-1], write.body), True
+    return found
 
 
 def split(changes: Sequence[Change]) -> Iterator[slice]:
@@ -227,14 +271,14 @@ def erase(record: Record | None, now: int = 0) -> Change | None:
 def read_body(record: Record, kind: type[Body]) -> Body:
     try:
         return json.decode(record.body, type=kind)
-    except MsgspecError as error:
+    except UNDECODABLE as error:
         raise unreadable(record, error) from error
 
 
 def read_control(record: Record | None) -> tuple[Control, str]:
     try:
         return (Control(), ABSENT) if record is None else (json.decode(record.body, type=Control), record.version)
-    except MsgspecError as error:
+    except UNDECODABLE as error:
         raise UnreadableRecord(
             f"The stored pauses cannot be read: {error}. No job runs until they can. Upgrade tickonce if a newer "
             "release wrote them; otherwise replace them with `tickonce pause --all`, and resume."

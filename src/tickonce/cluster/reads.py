@@ -21,6 +21,7 @@ from tickonce.policy.starts import open_record
 from tickonce.policy.ticks import count_ticks
 from tickonce.stores.contract import NEVER, HistoryQuery, Record, Row
 from tickonce.timetables import at, from_spec
+from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import END, from_ms, zone
 from tickonce.views import Page, RunRecord, ScheduleInfo, ScheduleStatus, WorkerInfo, stored_run
 
@@ -164,7 +165,8 @@ def describe_schedule(record: Record, job_pauses: tuple[Pause, ...], now: int) -
     """Return None for a record that only remembers something."""
     try:
         draft = open_record(record)
-    except UnreadableRecord as error:
+        state = json.decode(draft.schedule.state)
+    except (UnreadableRecord, *UNDECODABLE) as error:
         return ScheduleInfo(job=record.job, key=record.key, status="unreadable", error=str(error))
     schedule = draft.schedule
     if not edits.is_scheduled(schedule) and not (has_work(schedule) and schedule.running is None):
@@ -184,10 +186,10 @@ def describe_schedule(record: Record, job_pauses: tuple[Pause, ...], now: int) -
         key=draft.key,
         status=next((status for applies, status in states if applies), "scheduled"),
         timetable=from_spec(schedule.timetable) if schedule.timetable else one_shot,
-        args=json.decode(schedule.args),
+        args=views.shown_args(schedule.args),
         next_at=from_ms(due, tz) if due < END else None,
         last_success_at=views.maybe_time(schedule.watermark),
-        state=json.decode(schedule.state),
+        state=state,
         running=_running(record, draft, now),
         queued=tuple(draft.tick_of(attempt).id for attempt in schedule.queue),
         backfill_left=sum(map(count_ticks, schedule.backfills)),
@@ -218,6 +220,8 @@ def workers(namespace: Namespace) -> list[WorkerInfo]:
             paused=beat.paused,
             paused_jobs=beat.paused_jobs,
             stopping=beat.stopping,
+            processes=beat.processes,
+            faults={each.message: each.jobs or claimed.get(beat.manifest, ()) for each in reversed(beat.faults)},
         )
         for worker, beat in beats.items()
     ]

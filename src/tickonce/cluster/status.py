@@ -59,6 +59,7 @@ class ClusterStatus:
         """At most one of each kind for each job; by job, and then worst first."""
         awake = [name for name in self.names if name not in self._dormant]
         found = [*self._dormant_problems(), *self._lane_problems(awake), *self._run_problems(awake)]
+        found += self._frozen_problems({problem.job for problem in found if problem.kind == "stuck"})
         merged: dict[tuple[str, ProblemKind], list[Problem]] = defaultdict(list)
         for problem in found:
             # When workers are down, built-in jobs are late too. The app's own jobs already report that.
@@ -100,6 +101,13 @@ class ClusterStatus:
     def _overdue(self, record: Record, count: int) -> Problem:
         due = record.lease_until or record.due_at
         message = f"A tick has waited {roughly(self._now - due)} for a worker to start it."
+        faults = (
+            f" Worker {worker} cannot: {fault.message}."
+            for worker, beat in self._beats.items()
+            for fault in beat.faults
+            if record.job in fault.jobs or not fault.jobs
+        )
+        message += next(faults, "")
         key = schedule_key(record.key)
         return Problem(job=record.job, kind="overdue", message=message, since=from_ms(due), count=count, key=key)
 
@@ -135,6 +143,16 @@ class ClusterStatus:
                 if since <= self._now:
                     yield Problem(job=job, kind=kind, message=message, since=from_ms(since), key=run.key, run_id=run.id)
 
+    def _frozen_problems(self, known: set[str]) -> Iterator[Problem]:
+        for worker, beat in self._beats.items():
+            for fault in beat.faults:
+                for job in (self._wakes.keys() & fault.jobs) - known if fault.stuck_since is not None else ():
+                    runs = (each.run for each in self._leased.get(job, ()) if each.run.worker == worker)
+                    key, run_id = next(((run.key, run.id) for run in runs), ("", None))
+                    message = f"It waits for worker {worker}: {fault.message}. Restart that worker."
+                    since = from_ms(fault.stuck_since or 0)
+                    yield Problem(job=job, kind="stuck", message=message, since=since, key=key, run_id=run_id)
+
     def jobs(self, names: Sequence[str], recent: int) -> list[JobInfo]:
         found: dict[str, list[Problem]] = defaultdict(list)
         for problem in self.problems():
@@ -167,6 +185,8 @@ class ClusterStatus:
             rules=declaration.rules,
             max_per_worker=declaration.max_per_worker,
             uses_threads=declaration.pool == "thread",
+            isolation="process" if declaration.pool == "process" else None,
+            max_memory=declaration.max_memory,
             next_at=from_ms(due) if due < END and not pause else None,
             running=running,
             workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),

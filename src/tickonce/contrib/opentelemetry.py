@@ -47,3 +47,5 @@ def instrument(scheduler: Scheduler, tracer_provider: trace.TracerProvider | Non
                 span.set_attribute("error.type", type(error).__qualname__)
                 span.set_status(trace.StatusCode.ERROR, type(error).__qualname__)
                 raise
+
+    scheduler.core.registry.arounds[-1].may_stay = True

@@ -2,13 +2,16 @@
 
 from typing import Final
 
-from msgspec import MsgspecError, Struct, json
+from msgspec import Struct, json
 
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy.formats import FORMAT, NO_STATE, Attempt, Entry, Failure, Schedule, Status, is_paused
 from tickonce.policy.names import SEPARATOR, Tick, lane_name, schedule_key
+from tickonce.policy.shares import LARGE_RECORD
+from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record, RecordId, Row
 from tickonce.timetables import from_spec
+from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import zone
 
 FORGET_FAILURE_AFTER: Final = 86_400_000
@@ -61,18 +64,19 @@ class Draft(Struct, gc=False):
         schedule = self.schedule
         schedule.pinned = self.leased and not self.releases
         failure = schedule.failure
+        manual = spent = suspect = False
         if has_work(schedule):
-            due_at = due_at_of(schedule, now)
-            lane = lane_name(self.job, failure.kind if failure else "", _has_manual_work(schedule))
+            due_at, manual = due_at_of(schedule, now), _has_manual_work(schedule)
+            suspect = bool(schedule.queue) and schedule.queue[0].crashes >= SUSPECT_AFTER
         elif failure is not None and not self.is_overlapping_tick and _still_matters(failure, now):
-            due_at = NEVER if failure.held else failure.at + FORGET_FAILURE_AFTER
-            lane = lane_name(self.job, failure.kind, spent=True)
+            due_at, spent = NEVER if failure.held else failure.at + FORGET_FAILURE_AFTER, True
         elif schedule.pinned or (not self.record_key and _has_memory(schedule)):
-            schedule.failure = None
-            due_at, lane = NEVER, self.job
+            due_at = NEVER
+            schedule.failure = failure = None
         else:
             return Change(self.job, self.record_key, self.version, None, "", NEVER, True, self.rows, self.spawn)
         body = _encode(schedule).decode()
+        lane = lane_name(self.job, failure.kind if failure else "", manual, spent, len(body) > LARGE_RECORD, suspect)
         return Change(self.job, self.record_key, self.version, body, lane, due_at, self.releases, self.rows, self.spawn)
 
 
@@ -88,7 +92,7 @@ def decode(record: Record) -> Draft:
             zone(schedule.tz)
         for span in schedule.owed + schedule.backfills:
             from_spec(span.timetable)
-    except (MsgspecError, InvalidValue) as error:
+    except (*UNDECODABLE, InvalidValue) as error:
         raise unreadable(record, error) from error
     return Draft(record.job, record.key, schedule, record.version, record.lease_until != 0, record.token)
 
@@ -102,7 +106,7 @@ def unreadable(record: Record, cause: Exception) -> UnreadableRecord:
 
 def park(record: Record, now: int, *, release: bool) -> Change:
     """Set an unreadable record aside, whole."""
-    lane = lane_name(record.job, "unreadable")
+    lane = lane_name(record.job, "unreadable", large=len(record.body) > LARGE_RECORD)
     return Change(record.job, record.key, record.version, record.body, lane, now + UNREADABLE_RETRY, release)
 
 

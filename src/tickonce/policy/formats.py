@@ -189,6 +189,7 @@ class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
     max_per_worker: int | None = None
     pool: str = "thread"
     is_timer: bool = False
+    max_memory: int | None = None
 
 
 class Registration(Struct, omit_defaults=True, gc=False):
@@ -210,6 +211,17 @@ class Manifest(Struct, omit_defaults=True, gc=False):
     excluded: frozenset[str] = frozenset()
 
 
+class Fault(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Something that keeps a live worker from its work."""
+
+    message: str
+    """A clause about the worker, such as "its event loop is blocked"."""
+    jobs: tuple[str, ...] = ()
+    """The jobs that it affects. Empty for all of them."""
+    stuck_since: int | None = None
+    """Set if their ticks wait for this worker, and no other can take them."""
+
+
 class Heartbeat(Struct, omit_defaults=True, gc=False):
     """A worker's sign of life."""
 
@@ -225,6 +237,8 @@ class Heartbeat(Struct, omit_defaults=True, gc=False):
     paused: bool = False
     paused_jobs: tuple[str, ...] = ()
     stopping: bool = False
+    processes: int = 0
+    faults: tuple[Fault, ...] = ()
 
 
 def is_paused(pauses: tuple[Pause, ...]) -> bool:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress
 from typing import Final, Literal, NamedTuple
 from urllib.parse import unquote
 
@@ -83,15 +84,23 @@ class Lane(NamedTuple):
     """Its records have work that a person asked for, which runs even while the job is paused."""
     spent: bool = False
     """Its records have nothing left to run, and wake only to forget their failure."""
+    large: bool = False
+    suspect: bool = False
+    """Its records wait to take over a tick whose workers keep dying."""
+
+
+_FLAGS = Lane._fields[2:]
 
 
 @lru_cache(maxsize=65_536)
-def lane_name(job: str, health: Health = "", manual: bool = False, spent: bool = False) -> str:
-    return SEPARATOR.join(filter(None, (job, health, "manual" * manual, "spent" * spent)))
+def lane_name(
+    job: str, health: Health = "", manual: bool = False, spent: bool = False, large: bool = False, suspect: bool = False
+) -> str:
+    return SEPARATOR.join(filter(None, (job, health, *compress(_FLAGS, (manual, spent, large, suspect)))))
 
 
 @lru_cache(maxsize=65_536)
 def parse_lane(name: str) -> Lane:
     job, *flags = name.split(SEPARATOR)
     kinds: tuple[Health, ...] = ("failing", "lost", "unreadable")
-    return Lane(job, next((kind for kind in kinds if kind in flags), ""), "manual" in flags, "spent" in flags)
+    return Lane(job, next((kind for kind in kinds if kind in flags), ""), *(flag in flags for flag in _FLAGS))

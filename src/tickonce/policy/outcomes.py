@@ -1,17 +1,17 @@
 """What follows from the way a run ended: history, retries, takeovers and failure."""
 
-from typing import Final, Literal
+from collections.abc import Callable
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
+from tickonce.policy import suspects
 from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, next_tick_due, same_tick
 from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Schedule, Status
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, skip_through
 from tickonce.values.tracebacks import headline
-
-MAX_CRASHES: Final = 5
 
 
 class Outcome(Struct, gc=False):
@@ -58,28 +58,49 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
         count_from_finish(schedule, now)
 
 
-def withdraw(draft: Draft, not_before: int = 0) -> None:
+def withdraw(draft: Draft) -> None:
     """Queue the running attempt again, unchanged, because its handler was never called."""
     schedule, attempt = draft.schedule, draft.schedule.running
     assert attempt is not None
     schedule.running = None
     if attempt.final and attempt.cause != "takeover":
         return  # it was unscheduled meanwhile, and there is no half-done work to finish
-    attempt.not_before = not_before or attempt.started_at
+    attempt.not_before = attempt.not_before or attempt.started_at  # so that a long wait shows as overdue
     schedule.queue = (attempt, *schedule.queue)
 
 
-def recover(draft: Draft, rules: Rules, now: int) -> None:
+def recover(draft: Draft, rules: Rules, now: int, died_alone: Callable[[Draft], bool]) -> None:
     """Account for an attempt whose lease ran out, before its record is used again."""
     attempt = draft.schedule.running
     assert attempt is not None
     attempt.crashes += 1
-    outcome = Outcome("lost", attempt.started_at, now, f"Worker {attempt.worker} died or lost its lease.")
-    if attempt.crashes >= MAX_CRASHES and not attempt.at_most_once:
-        attempt.failures = rules.retries
-        outcome.status = "failed"
-        outcome.error = f"Its worker died {attempt.crashes} times while running this tick, so it is not run again."
-    finish(draft, outcome, rules)
+    is_accused = attempt.crashes >= suspects.MAX_CRASHES and not attempt.at_most_once
+    if is_accused and died_alone(draft):
+        return convict(draft, rules, now)
+    finish(draft, Outcome("lost", attempt.started_at, now, f"Worker {attempt.worker} died or lost its lease."), rules)
+    if is_accused and draft.schedule.queue and same_tick(draft.schedule.queue[0], attempt):
+        draft.schedule.queue[0].not_before = suspects.sits_out_until(attempt, now)
+
+
+def convict(draft: Draft, rules: Rules, now: int) -> None:
+    """Fail the running attempt for good, as the one that kills workers."""
+    attempt = draft.schedule.running
+    assert attempt is not None
+    attempt.failures = rules.retries
+    error = f"Its worker died {attempt.crashes} times while running this tick, so it is not run again."
+    finish(draft, Outcome("failed", attempt.started_at, now, error), rules)
+
+
+def without_text(draft: Draft) -> Draft:
+    """A copy of a finished draft that lacks what its handler said, for a store that refuses that."""
+    notice = "The store refused this run's error or output. The worker's log has the error."
+    failure = draft.schedule.failure and replace(draft.schedule.failure, error=notice)
+    plain = replace(draft, schedule=replace(draft.schedule, failure=failure), rows=())
+    for row in draft.rows:
+        entry = json.decode(row.body, type=Entry)
+        entry = replace(entry, error=entry.error and notice, output=entry.output and notice)
+        plain.rows += (replace(row, body=json.encode(entry).decode()),)
+    return plain
 
 
 def give_up(
@@ -141,8 +162,11 @@ def _hand_back(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -
         return
     if attempt.at_most_once or rules.delivery == "at_most_once":
         give_up(draft, attempt, "lost", outcome.error or outcome.status, rules, outcome.finished_at)
-    else:
-        draft.schedule.queue = (_another(attempt, "takeover", outcome.finished_at), *draft.schedule.queue)
+        return
+    takeover = _another(attempt, "takeover", outcome.finished_at)
+    if outcome.status == "interrupted":  # its worker has outlived it
+        takeover.crashes = 0
+    draft.schedule.queue = (takeover, *draft.schedule.queue)
 
 
 def _another(attempt: Attempt, cause: Cause, not_before: int) -> Attempt:

@@ -11,11 +11,11 @@ An older reader then at worst takes over a tick that had not started.
    and only within `PROMPT` of its time.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Final
 
-from msgspec import MsgspecError, json, structs
+from msgspec import json, structs
 
 from tickonce.errors import InvalidValue
 from tickonce.policy import outcomes
@@ -31,15 +31,12 @@ from tickonce.policy.draft import (
 )
 from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
 from tickonce.policy.rules import Rules
+from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.policy.ticks import drop_through, first_pending, take_tick
 from tickonce.stores.contract import Record
 from tickonce.timetables import from_spec
 from tickonce.timetables.timetable import is_arithmetic
-
-SUSPECT_AFTER: Final = 2
-"""A tick whose worker has died this often may be what kills it."""
-
-SUSPECT_WAIT: Final = 250
+from tickonce.values.payloads import UNDECODABLE
 
 EDITION: Final = 2
 PROMPT: Final = 60_000
@@ -61,7 +58,7 @@ def open_record(record: Record) -> Draft:
     if draft.leased and not draft.schedule.pinned:
         try:
             _replay_claim(draft, read_mark(record.mark), record.claimed_at)
-        except (MsgspecError, InvalidValue) as error:
+        except (*UNDECODABLE, InvalidValue) as error:
             raise unreadable(record, error) from error
         running = draft.schedule.running
         if running is not None and running.crashes >= SUSPECT_AFTER:
@@ -80,7 +77,9 @@ def _replay_claim(draft: Draft, mark: Mark, claimed_at: int) -> None:
         begin(draft, mark, claimed_at, stored_tick=True)
 
 
-def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
+def take(
+    record: Record, mark: Mark, now: int, died_alone: Callable[[Draft], bool] = lambda draft: True
+) -> tuple[Draft, bool]:
     """Decide what the claimer of a record does with it, and whether it may start at once.
 
     If not, the draft is to be committed first, and then its `running` attempt, if any, started.
@@ -96,19 +95,10 @@ def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     if (running := draft.schedule.running) is not None:
         if running.claim == mark.op:
             return draft, True
-        outcomes.recover(draft, mark.rules, now)
+        outcomes.recover(draft, mark.rules, now, died_alone)
     begin(draft, mark, now)
     draft.releases = draft.schedule.running is None
     return draft, False
-
-
-def may_join(attempt: Attempt, suspects: Collection[Attempt]) -> bool:
-    """Whether a suspect may start beside the suspects that a worker already runs.
-
-    They run in ever smaller company, so that the one that kills workers ends up failing alone.
-    """
-    most_crashes = max(each.crashes for each in (attempt, *suspects))
-    return len(suspects) < (8 if most_crashes == SUSPECT_AFTER else 1)
 
 
 def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> None:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,10 +14,11 @@ from tickonce.policy.deploys import digest_of
 from tickonce.policy.formats import Declaration, Registration
 from tickonce.policy.rules import Rules
 from tickonce.registry.handlers import Handler
+from tickonce.registry.portable import Portable
 from tickonce.timetables import Timetable
 from tickonce.values.checks import Names, as_names, suggest
 
-Pool = Literal["async", "thread", "command", "built_in"]
+Pool = Literal["async", "thread", "process", "command", "built_in"]
 """Where a job runs. Built-in jobs have room of their own, so that they also run on a full worker."""
 
 
@@ -32,6 +34,9 @@ class Definition(Struct, eq=False, kw_only=True):
     max_per_worker: int | None = None
     tags: tuple[str, ...] = ()
     description: str = ""
+    max_memory: int | None = None
+    portable: tuple[Portable, ...] = ()
+    """In the process pool: its handler, and its `when` if it has one."""
     is_timer: bool = False
     is_announced: bool = False
     """A worker has stored its registration."""
@@ -40,7 +45,14 @@ class Definition(Struct, eq=False, kw_only=True):
     def registration(self) -> Registration:
         spec = self.timetable.spec if self.timetable else ""
         declaration = Declaration(
-            spec, self.rules, self.tags, self.description, self.max_per_worker, self.pool, self.is_timer
+            spec,
+            self.rules,
+            self.tags,
+            self.description,
+            self.max_per_worker,
+            self.pool,
+            self.is_timer,
+            self.max_memory,
         )
         return Registration(declaration, digest_of(declaration))
 
@@ -48,13 +60,29 @@ class Definition(Struct, eq=False, kw_only=True):
 class Around:
     """A generator that wraps each run."""
 
-    def __init__(self, generator: Callable[..., Any], provides: Iterable[str] | None) -> None:
+    def __init__(
+        self, generator: Callable[..., Any], provides: Iterable[str] | None, *, coroutines_only: bool = False
+    ) -> None:
+        self.coroutines_only = coroutines_only
+        self.portable = Portable(generator, f"The `around` {getattr(generator, '__qualname__', generator)}")
+        self.may_stay = False
+        """If a child process cannot import it, it wraps the run from within the worker."""
         self.is_async = inspect.isasyncgenfunction(generator)
         if not self.is_async and not inspect.isgeneratorfunction(generator):
             raise InvalidValue(f"{generator!r} is not a generator. An `around` must `yield` once, where the run goes.")
         self._enter: Callable[..., Any] = asynccontextmanager(generator) if self.is_async else contextmanager(generator)
         self._wants_run = "run" in inspect.signature(generator).parameters
         self.provides = None if provides is None else frozenset(as_names(provides, "provides"))
+
+    def wraps(self, job: Definition) -> bool:
+        return job.pool != "built_in" and (job.handler.is_async or not self.coroutines_only)
+
+    @cached_property
+    def packed(self) -> bytes | None:
+        """What a child process finds it by, or None if it stays in the worker."""
+        with suppress(*[InvalidValue] * self.may_stay):
+            return self.portable.pack()
+        return None
 
     def context(self, run: object) -> Any:
         return self._enter(run=run) if self._wants_run else self._enter()
@@ -67,6 +95,8 @@ class Registry:
         self.jobs: dict[str, Definition] = {}
         self.arounds: list[Around] = []
         self.hooks: Hooks = []
+        self.child_setup: list[Callable[[], object]] = []
+        """What a child process calls before it imports any of the app."""
         self.paused: frozenset[str | None] = frozenset()
         """The jobs that are paused in this process alone. None stands for all of them."""
         self._only: frozenset[str] | None = None
@@ -97,9 +127,20 @@ class Registry:
         names = (job.name, *job.tags)
         return (self._only is None or not self._only.isdisjoint(names)) and self._exclude.isdisjoint(names)
 
+    def serves_others(self, job: Definition, pool: Pool | None = None) -> bool:
+        """Whether the worker has another of the app's jobs, in this pool or in any."""
+        others = (other for other in list(self.jobs.values()) if other is not job and other.pool != "built_in")
+        return any(pool in (None, other.pool) and self.serves(other) for other in others)
+
     def claims(self, job: Definition) -> bool:
         """Whether it serves a job and has not paused it."""
         return job.name not in self.paused and (None not in self.paused or job.pool == "built_in") and self.serves(job)
+
+    def needs_loop(self, job: Definition) -> bool:
+        if job.pool in ("async", "process"):
+            return job.pool == "async"
+        wrapped = any(around.is_async and around.wraps(job) for around in self.arounds)
+        return wrapped or (job.when is not None and job.when.is_async)
 
     def known(self, name: str | None) -> str | None:
         if name is not None and name not in self.jobs:
@@ -114,6 +155,12 @@ class Registry:
         """A declared timetable brings no args. This waits for the start, when it is known what `around` provides."""
         if definition.timetable is not None:
             definition.handler.encode_args(None, self.provided())
+
+    def check_portable(self, definition: Definition) -> None:
+        """Raise `InvalidValue` if a job runs in processes, which could not import one of its wrappers."""
+        if definition.pool == "process" and self.serves(definition):
+            for around in self.arounds:
+                _ = around.packed
 
     def provided(self) -> set[str] | None:
         """The names that `around` wrappers yield, or None if one of them has not said."""

@@ -43,6 +43,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     lease: int
     concurrency: int
     threads: int
+    processes: int
     batch_size: int
     poll: int
     retention: Retention

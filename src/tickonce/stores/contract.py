@@ -4,7 +4,7 @@ Times are integer milliseconds since the Unix epoch, on the store's own clock.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, Protocol
 
 from msgspec import Struct
@@ -106,6 +106,8 @@ class Committed(Struct, gc=False):
     now: int
     conflicts: dict[RecordId, Record | None]
     """The current record, or None where there is none, for each change that was not applied."""
+    is_full: bool = False
+    """The store is out of room, and took the commit all the same. Workers then prune its history early."""
 
 
 class Lanes(Struct, gc=False):
@@ -254,6 +256,13 @@ class Store(ABC):
     def inspect(self) -> list[str]:
         """Return a sentence for each server setting that puts stored data at risk. Workers report them at start."""
         return []
+
+    def opener(self) -> "Callable[[], Store] | None":
+        """Return something that can be pickled, and that opens this store in another process; or None.
+
+        A worker's helper process uses it to renew leases while a handler holds the GIL.
+        """
+        return None
 
     @abstractmethod
     def close(self) -> None:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Final, TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Final, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 from tickonce.stores.contract import HINT_HORIZON, Change
@@ -10,10 +12,25 @@ from tickonce.stores.contract import HINT_HORIZON, Change
 Item = TypeVar("Item")
 Owner = TypeVar("Owner")
 
+caller: Final[ContextVar[Literal["app", "run", "worker"]]] = ContextVar("caller", default="app")
+"""Who is calling the store. Only the app's calls use the app's connections, and the worker's wait behind nobody's.
+
+A run's calls are its `save` and `release`, and those of built-in jobs. The worker's poll, claim, renew and commit.
+"""
+
 END_OF_HISTORY: Final = (2**53, 0)
 """An `(at, seq)` that comes after every row's."""
 
 _resets: WeakKeyDictionary[Any, Callable[[Any], object]] = WeakKeyDictionary()
+
+
+@contextmanager
+def calling_for_a_run() -> Iterator[None]:
+    token = caller.set("run")
+    try:
+        yield
+    finally:
+        caller.reset(token)
 
 
 def hints_for(changes: Iterable[Change], now: int) -> dict[str, int]:

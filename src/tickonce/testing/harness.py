@@ -12,7 +12,6 @@ from tickonce.api.timers import tend_timers
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.stores.contract import NEVER
-from tickonce.testing.callers import AsyncCaller, SyncCaller
 from tickonce.testing.recording import START, make_run
 from tickonce.testing.stepping import SteppedWorker
 from tickonce.testing.virtual import VirtualClock, VirtualStore
@@ -23,6 +22,7 @@ from tickonce.views import RunRecord, stored_run
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import ClaimControl
 from tickonce.worker.runners.calls import drive
+from tickonce.worker.runners.inline import AsyncCaller, SyncCaller
 from tickonce.worker.runners.loop import running_loop
 
 MAX_RUNS: Final = 100_000
@@ -175,7 +175,8 @@ class Harness:
             run.control = _HarnessControl(worker.runs, claim)
             if worker.reporter.events:
                 await self._call_hooks(caller)
-            ran, failure = await caller.call(claim, run, worker.registry.arounds)
+            assert claim.attempt is not None
+            ran, failure = await caller.call(claim.definition, claim.attempt.args, run, worker.registry.arounds)
             worker.runs.conclude(claim, ran, failure)
             worker.runs.end([claim])
             if ran and (crash := run.job if run.job in self._crashes else None) in self._crashes:

@@ -1,7 +1,7 @@
 """The real worker with no threads: whoever has it takes each step."""
 
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from tickonce.api.core import Core
 from tickonce.events import Event
 from tickonce.registry.definitions import Registry
 from tickonce.worker.claim import Claim
-from tickonce.worker.reporter import Reporter
+from tickonce.worker.reporter import Raised, Reporter
 from tickonce.worker.table import Effects
 from tickonce.worker.worker import Worker
 
@@ -24,8 +24,14 @@ class SteppedReporter(Reporter):
         """The exceptions that were logged outside any run's outcome, such as a hook's."""
         super().__init__(registry, worker_id, self.awaitables.append)
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: Event, size: int = 0, raised: Raised | None = None) -> None:
         self.events.append(event)
+
+    def write(self, line: Callable[[], None], size: int) -> None:
+        line()
+
+    def keep(self, error: BaseException, text: str | None = None) -> Raised:
+        return Raised(error)
 
     def log_error(self, message: str, exception: BaseException | None, job: str | None) -> None:
         super().log_error(message, exception, job)
@@ -44,16 +50,21 @@ class SteppedWorker(Worker):
         super().__init__(core.namespace, core.registry, replace(core.settings, **settings), reporter)
         self.launched: deque[Claim] = deque()
         self.to_commit: list[Claim] = []
+        self.put_off: list[Claim] = []
         self.must_register = False
 
     def carry_out(self, effects: Effects) -> None:
         self.launched += effects.launch
         self.to_commit += effects.commit
 
+    def commit_later(self, claims: list[Claim], seconds: float) -> None:
+        self.put_off += claims
+
     def poll_again(self, *, register: bool = False) -> None:
         self.must_register |= register
 
     def commit(self) -> None:
+        self.to_commit, self.put_off = self.to_commit + self.put_off, []
         while self.to_commit:
             batch, self.to_commit = self.to_commit, []
             self.committer.commit(batch)

@@ -14,7 +14,7 @@ from tickonce.registry.settings import Settings
 from tickonce.run import Run
 from tickonce.timetables import every
 from tickonce.upkeep.announced import Announced, News
-from tickonce.worker.reporter import logger
+from tickonce.worker.reporter import Reporter
 from tickonce.worker.worker import Worker
 
 NAME: Final = "tickonce:problems"
@@ -65,7 +65,7 @@ def announce(worker: Worker, run: Run) -> None:
     saved_at = monotonic()
     for news in changes:
         run.check()
-        _log(news, worker.id)
+        _log(news, worker.reporter)
         worker.reporter.deliver(news)  # a hook that fails is reported; asking again would repeat it to the others
         raised.note(news)
         stopping = run.stopping
@@ -80,9 +80,8 @@ def _listens(hooks: Hooks) -> bool:
     return bool(hooks and hooks_for(hooks, ProblemRaised, ProblemCleared))
 
 
-def _log(news: News, worker_id: str) -> None:
+def _log(news: News, reporter: Reporter) -> None:
     problem = news.problem
     level, verb = (logging.WARNING, "raised") if isinstance(news, ProblemRaised) else (logging.INFO, "cleared")
-    fields = {"job": problem.job, "key": problem.key, "run_id": problem.run_id, "worker": worker_id}
-    fields["problem"] = problem.kind
-    logger.log(level, "Problem %s: %s, %s. %s", verb, problem.job, problem.kind, problem.message, extra=fields)
+    log = partial(reporter.log, job=problem.job, key=problem.key, run_id=problem.run_id, problem=problem.kind)
+    log(level, "Problem %s: %s, %s. %s", verb, problem.job, problem.kind, problem.message)

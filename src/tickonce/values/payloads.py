@@ -3,11 +3,15 @@
 from math import isfinite
 from typing import Any, Final
 
-from msgspec import Raw, json, to_builtins
+from msgspec import MsgspecError, Raw, json, to_builtins
 
 from tickonce.errors import InvalidValue
 
 MAX_PAYLOAD_BYTES: Final = 256 * 1024
+MAX_DEPTH: Final = 100
+
+UNDECODABLE: Final = (MsgspecError, RecursionError, UnicodeError)
+"""What reading stored JSON may raise."""
 
 
 def _dump_model(value: Any) -> Any:
@@ -30,9 +34,13 @@ def encode_payload(value: object, what: str) -> Raw:
     try:
         plain = to_builtins(value, str_keys=True, enc_hook=_dump_model)
         encoded = _encode(plain)
-        if b"null" in encoded:  # which is also how NaN comes out
-            _refuse_nan(plain)
-    except (TypeError, ValueError, RecursionError, OverflowError) as error:
+        if b"null" in encoded or encoded.count(b"[") + encoded.count(b"{") > MAX_DEPTH:  # NaN comes out as null
+            _check(plain, MAX_DEPTH)
+    except RecursionError:
+        raise InvalidValue(
+            f"{what} nest more than {MAX_DEPTH} deep as JSON, or hold themselves. Flatten them, or pass them as text."
+        ) from None
+    except (TypeError, ValueError, OverflowError) as error:
         raise InvalidValue(
             f"{what} cannot be stored as JSON: {error}. Pass plain data, such as an id to look the object up by."
         ) from None
@@ -44,9 +52,11 @@ def encode_payload(value: object, what: str) -> Raw:
     return Raw(encoded)
 
 
-def _refuse_nan(value: object) -> None:
+def _check(value: object, depth_left: int) -> None:
     if isinstance(value, float) and not isfinite(value):
         raise ValueError(f"{value} has no JSON form")
     if isinstance(value, dict | list | tuple):
+        if not depth_left:
+            raise RecursionError
         for item in value.values() if isinstance(value, dict) else value:
-            _refuse_nan(item)
+            _check(item, depth_left - 1)

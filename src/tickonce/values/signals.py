@@ -4,6 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import current_thread, main_thread
+from traceback import walk_tb
 
 
 @contextmanager
@@ -19,3 +20,15 @@ def stop_signals(*, hang_up: bool = True) -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def is_from_signal(error: BaseException) -> bool:
+    """Whether the app is being asked to exit, by a signal that happened to interrupt the code that caught this."""
+    if current_thread() is not main_thread() or not isinstance(error, SystemExit | KeyboardInterrupt):
+        return False
+    # A signal handler is called with the frame that it interrupts, perhaps among its `*args`.
+    for frame, _ in walk_tb(error.__traceback__):
+        for value in frame.f_locals.values():
+            if frame.f_back and any(each is frame.f_back for each in (value if type(value) is tuple else (value,))):
+                return True
+    return isinstance(error, KeyboardInterrupt)

@@ -56,6 +56,12 @@ async def _not_a_control(request: Request) -> None:
         raise HTTPException(405, f"{action} changes things, so it takes POST.", {"Allow": "POST"})
 
 
+@public.get("/live")
+async def live() -> models.Health:
+    """Answer whenever the process can, whatever the state of the store. It needs no token."""
+    return models.Health(status="ok")
+
+
 @public.head("/health", include_in_schema=False)
 @public.get("/health", responses={503: {"model": models.Health, "description": _ERRORS[503]}})
 def health(scheduler: Client, response: Response) -> models.Health:

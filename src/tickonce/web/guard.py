@@ -62,7 +62,7 @@ class Guard:
     async def _admit(self, request: Request) -> Response | None:
         route, access = route_of(request), self._access
         is_login = access.has_login and route in ("/login", "/logout")
-        if route != "/health" and not is_login and (refusal := await access.check(request)):
+        if route not in ("/health", "/live") and not is_login and (refusal := await access.check(request)):
             return refusal
         if request.method not in ("GET", "HEAD"):
             access.check_origin(request)

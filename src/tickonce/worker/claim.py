@@ -1,5 +1,6 @@
 """One record that this worker has claimed, and the outcome of its run."""
 
+from collections.abc import Callable
 from math import inf
 from typing import Literal
 
@@ -13,8 +14,11 @@ from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Record
 from tickonce.values.times import format_duration
 from tickonce.values.tracebacks import describe
+from tickonce.worker.reporter import Raised
+from tickonce.worker.runners.groups import ProcessGroup
 
 Phase = Literal["preparing", "waiting", "launched", "running", "cancelled", "winding_down", "ending", "done"]
+Keep = Callable[[BaseException, str | None], Raised]
 _WHY = {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}
 
 
@@ -23,6 +27,8 @@ class Claim(Struct, eq=False):
 
     definition: Definition
     mark: Mark
+    size: int
+    """The length of its record's body."""
 
     # The committer writes this, while the claim is preparing or ending.
     draft: Draft
@@ -35,6 +41,8 @@ class Claim(Struct, eq=False):
     """Set once the store shows that it runs."""
     has_slot: bool = False
     started_at: int = 0
+    cell: int = -1
+    """Its place on the board, from its start until it is done."""
     time_limit: float = inf
     """The monotonic time by which it must leave its phase."""
     cancellation: Status | None = None
@@ -46,7 +54,10 @@ class Claim(Struct, eq=False):
     """Its handler has learnt of the cancellation, so returning does not mean that the work is done."""
     result: Outcome | None = None
     """How its handler ended. The table may have decided another outcome before that."""
-    exception: BaseException | None = None
+    raised: Raised | None = None
+    """What made it fail, until that is reported."""
+    group: ProcessGroup | None = None
+    """The processes that it runs in, if any."""
     output: tuple[int, str] | None = None
     """A command's exit code and output."""
     completion: tuple[Draft, Change] | None = None
@@ -65,7 +76,7 @@ class Claim(Struct, eq=False):
     def still_leases(self, record: Record) -> bool:
         return record.token == self.draft.token and record.lease_until != 0
 
-    def conclude(self, ran: bool, error: BaseException | None, now: int, *, stopping: bool) -> None:
+    def conclude(self, ran: bool, error: BaseException | None, now: int, stopping: bool, keep: Keep = Raised) -> None:
         """Note how its handler has just ended. `ran` is False if the job's `when` said not to run."""
         status = self.cancellation
         if ran and error is None and status is None:  # the usual case, spelt out for speed
@@ -75,8 +86,10 @@ class Claim(Struct, eq=False):
             status = "interrupted"  # the handler hands its tick back
         if status is None or (status in ("lost", "interrupted") and not self.noticed and error is None):
             status = "failed" if error is not None else "succeeded" if ran else "skipped"
-        self.exception = error if status == "failed" else None
-        self.result = self.outcome_as(status, now, error)
+        result = self.outcome_as(status, now, error)
+        if error is not None and status == "failed":
+            self.raised = keep(error, result.error)
+        self.result = result
 
     def outcome_as(self, status: Status, now: int, error: BaseException | None = None) -> Outcome:
         text = None if error is None or (isinstance(error, Cancelled) and status != "failed") else describe(error)

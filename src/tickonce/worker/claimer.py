@@ -1,16 +1,18 @@
 """Claiming what is due, as far as there is room to start it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from msgspec import json
 
-from tickonce.cluster.namespace import Namespace, new_op
+from tickonce.cluster import deaths
+from tickonce.cluster.namespace import PASSING, Namespace, isolating, new_op
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import pauses, starts
 from tickonce.policy.draft import park
-from tickonce.policy.formats import Control, Mark
+from tickonce.policy.formats import Control, Fault, Mark
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Claimed, Record, Want
 from tickonce.worker.claim import Claim
@@ -24,6 +26,8 @@ _Marks = dict[str, tuple[Definition, Mark]]
 
 CONTENDED_WAIT: Final = 5
 """Milliseconds to leave a lane whose due records another worker is claiming right now; longer if claims are slow."""
+
+REFUSED_WAIT: Final = 1000
 
 
 @dataclass
@@ -40,63 +44,87 @@ class Claimer:
     on_control_change: Callable[[], None]
 
     def claim(self, shares: list[Share]) -> None:
-        op, (control, version) = new_op(), self.controls.current
+        control, version = self.controls.current
         claims: dict[str, list[Claim]] = {share.lane: [] for share in shares}
         wakes: dict[str, int] = {}
+        parked: list[Change] = []
+        stored_version, clock = version, self.namespace.clock
         try:
-            marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
-            wants = [
-                Want(lane, slots + ahead, json.encode(marks[lane][1]).decode()) for lane, _, slots, ahead in shares
-            ]
-            claimed, sent = self._send(op, wants, version)
-            parked = self._open(claimed, marks, claims, self.table.deadline_from(sent))
-            clock = self.namespace.clock
-            later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - sent) * 1000))
-            short = {want.lane for want in wants if len(claims[want.lane]) < want.limit}
-            wakes = {lane: later if at <= claimed.now and lane in short else at for lane, at in claimed.wakes.items()}
+            for part, answer in isolating(partial(self._send, control, version), shares):
+                if isinstance(answer, Exception):
+                    wakes[part[0].lane] = self._refused(part[0].job, answer)
+                    continue
+                claimed, marks, sent = answer
+                parked += self._open(claimed, marks, claims, self.table.deadline_from(sent))
+                later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - sent) * 1000))
+                short = {lane for lane, _, slots, ahead in part if len(claims[lane]) < slots + ahead}
+                wakes |= {
+                    lane: later if at <= claimed.now and lane in short else at for lane, at in claimed.wakes.items()
+                }
+                stored_version = claimed.control
         finally:
             self.carry_out(self.table.admit(claims, wakes))
-        self.namespace.commit(parked)
-        if claimed.control != version:
+        for _ in isolating(self.namespace.commit, parked):
+            pass  # one that the store refuses has been reported, and is met again when its lease ends
+        if stored_version != version:
             self.controls.reload()
         if self.controls.version != version:  # a run may have been aborted before the table had its claim
             self.on_control_change()
 
+    def _refused(self, job: Definition, error: Exception) -> int:
+        """Report a lane that the store does not let this worker claim, and return when to try it again."""
+        fault = Fault(f"the store refuses its claims for job {job.name!r}", (job.name,))
+        self.health.flag(CLAIMING, fault, f"It keeps trying. {error}", lasts=2 * REFUSED_WAIT / 1000)
+        self.health.recovered(CLAIMING)
+        return self.namespace.clock.now() + REFUSED_WAIT
+
     def _mark(self, op: str, job: Definition, control: Control) -> Mark:
         return Mark(op, self.reporter.worker_id, starts.marked(job.rules), pauses.of_job(control, job.name))
 
-    def _send(self, op: str, wants: list[Want], version: str) -> tuple[Claimed, float]:
-        namespace = self.namespace
+    def _send(self, control: Control, version: str, shares: Sequence[Share]) -> tuple[Claimed, _Marks, float]:
+        namespace, op = self.namespace, new_op()
+        marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
+        wants = [Want(lane, slots + ahead, json.encode(marks[lane][1]).decode()) for lane, _, slots, ahead in shares]
 
         def claim(replay: bool) -> tuple[Claimed, float]:
             # After an outage, only ask what the lost claim got. No record has this control version.
             sent, expected = namespace.clock.monotonic(), "?" if replay else version
             return namespace.store.claim(namespace.name, op, wants, self.lease, expected, replay=replay), sent
 
-        claimed, sent = namespace.call(claim, self.health.persisting(CLAIMING))
+        def persist(error: Exception, failures: int) -> bool:
+            errors.append(error)
+            return patience(error, failures)
+
+        errors: list[Exception] = []
+        patience = self.health.persisting(CLAIMING)
+        claimed, sent = namespace.call(claim, persist)
+        if errors and not claimed.records and not isinstance(errors[0], PASSING):
+            raise errors[0]  # the replay has only shown that the refused claim got nothing
         namespace.clock.observe(claimed.now, sent)
         self.health.answered(CLAIMING)
-        return claimed, sent
+        return claimed, marks, sent
 
     def _open(self, claimed: Claimed, marks: _Marks, claims: dict[str, list[Claim]], deadline: float) -> list[Change]:
         """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
-        parked = []
+        parked, died_alone = [], partial(deaths.died_alone, self.namespace)
         for record in claimed.records:
             lane = record.lane
             if lane not in marks:  # an edit has moved a replayed claim's record to another lane of its job
                 lane = next(lane for lane, (job, _) in marks.items() if job.name == record.job)
             job, mark = marks[lane]
             try:
-                draft, may_start = starts.take(record, mark, claimed.now)
+                draft, may_start = starts.take(record, mark, claimed.now, died_alone)
             except Exception as error:
                 parked.append(self._park(record, mark, error, claimed.now))
                 continue
             if may_start:
-                claims[lane].append(Claim(job, mark, draft, "waiting", deadline, draft.schedule.running))
+                claims[lane].append(
+                    Claim(job, mark, len(record.body), draft, "waiting", deadline, draft.schedule.running)
+                )
                 for row in draft.rows:
                     self.reporter.recorded(row)
             else:
-                claims[lane].append(Claim(job, mark, draft, "preparing", deadline))
+                claims[lane].append(Claim(job, mark, len(record.body), draft, "preparing", deadline))
         return parked
 
     def _park(self, record: Record, mark: Mark, error: Exception, now: int) -> Change:

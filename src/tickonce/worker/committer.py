@@ -1,17 +1,22 @@
 """Writing the ends of runs, and the starts that a claim alone does not mark, many records to a commit."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Final
 
-from tickonce.cluster.namespace import Namespace, Patience, new_op, split
-from tickonce.errors import LeaseLost
+from tickonce.cluster import deaths, reads
+from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
+from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
 from tickonce.policy import outcomes, starts
-from tickonce.policy.draft import Draft, same_tick
-from tickonce.policy.formats import Attempt
+from tickonce.policy.draft import Draft, park, same_tick
+from tickonce.policy.formats import Attempt, Fault
 from tickonce.policy.names import SEPARATOR
+from tickonce.policy.suspects import MAX_CRASHES
 from tickonce.stores.contract import Change, HistoryQuery, Record, Row
 from tickonce.stores.transactions import CompletingStore
-from tickonce.values.tracebacks import summary
+from tickonce.values.tracebacks import headline
 from tickonce.views import read_entry
 from tickonce.worker.claim import Claim
 from tickonce.worker.health import COMMITTING, Health
@@ -19,6 +24,10 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.table import ClaimTable, Effects
 
 Write = tuple[Claim, Change]
+_Answer = tuple[str, Sequence[Write], list[tuple[Claim, Record | None]]]
+"""A commit's op, what it wrote, and the claims whose records had changed."""
+
+REFUSED_WAIT: Final = 1.0
 
 
 @dataclass
@@ -30,40 +39,68 @@ class Committer:
     health: Health
     reporter: Reporter
     carry_out: Callable[[Effects], None]
+    commit_later: Callable[[list[Claim], float], None]
+    refused: set[Claim] = field(default_factory=set)
+    """Claims whose writes the store refuses. They keep their leases, so that their ticks do not run again."""
 
-    def commit(self, claims: list[Claim]) -> list[Claim]:
-        """Keep trying until the store answers. Returns those that have to wait for their handlers' transactions."""
+    def commit(self, claims: list[Claim]) -> None:
+        """Keep trying until the store answers."""
         patience = self.health.persisting(COMMITTING)
         locked: set[Claim] = set()
         try:
             if any(claim.completion is not None for claim in claims):
                 locked = self.namespace.call(lambda _: locked_by_handlers(self.namespace, claims), patience)
+                self.commit_later(list(locked), self.health.retry_pause)
                 claims = [claim for claim in claims if claim not in locked and not self._was_completed(claim, patience)]
             self.write(claims, patience)
         except Exception as error:
             left = [claim for claim in claims if claim.phase in ("preparing", "ending") and claim not in locked]
             self.reporter.error(f"Could not record {len(left)} run(s), so their leases will run out: {error}", error)
             self._drop(left)
-        return list(locked)
 
     def write(self, claims: list[Claim], patience: Patience | None = None) -> bool:
-        """Return whether all of them were written, which one that has lost its lease is not."""
-        all_written = True
+        """Return False if one of them has lost its lease."""
+        none_lost, refused = True, []
         while claims:
             now = self.namespace.clock.now()
             first, claims = _one_per_record(claims)
-            changes = [self._change(claim, now) for claim in first]
-            for part in split(changes):
-                op, writes = new_op(), list(zip(first[part], changes[part], strict=True))
-                if conflicts := self.namespace.commit_as(op, changes[part], patience):
-                    raced = [(claim, conflicts[id_]) for claim, c in writes if (id_ := (c.job, c.key)) in conflicts]
+            writes = list(self._writes(first, now))
+            for part in split([change for _, change in writes]):
+                for sent, answer in isolating(partial(self._send, patience), writes[part]):
+                    if isinstance(answer, Exception):
+                        refused.append(self._set_aside(sent[0][0], answer))
+                        continue
+                    op, written, raced = answer
                     reopened = [claim for claim, record in raced if self._reopen(claim, record, now)]
                     claims += reopened
-                    all_written &= len(reopened) == len(raced)
-                    writes = [(claim, change) for claim, change in writes if (change.job, change.key) not in conflicts]
-                self.health.answered(COMMITTING)
-                self._confirm(writes, op)
-        return all_written
+                    none_lost &= len(reopened) == len(raced)
+                    self._confirm(written, op)
+        self.commit_later(refused, REFUSED_WAIT)
+        return none_lost
+
+    def _send(self, patience: Patience | None, writes: Sequence[Write]) -> _Answer:
+        op = new_op()
+        try:
+            conflicts = self.namespace.commit_as(op, [change for _, change in writes], patience)
+        except Exception as error:
+            [(claim, change), *others] = writes
+            if isinstance(error, PASSING) or others or not change.rows:
+                raise
+            op, plain = new_op(), outcomes.without_text(claim.draft).change(self.namespace.clock.now())
+            conflicts, writes = self.namespace.commit_as(op, [plain], patience), [(claim, plain)]
+            self.reporter.error(f"The store refused the text of a run of {change.job!r}: {error}", error, change.job)
+        self.health.answered(COMMITTING)
+        if not conflicts:
+            return op, writes, []
+        raced = [(claim, conflicts[id_]) for claim, change in writes if (id_ := (change.job, change.key)) in conflicts]
+        return op, [(claim, change) for claim, change in writes if (change.job, change.key) not in conflicts], raced
+
+    def _set_aside(self, claim: Claim, error: Exception) -> Claim:
+        self.refused.add(claim)
+        self.health.recovered(COMMITTING)
+        fault = Fault(f"the store refuses to record a run of job {claim.draft.job!r}", (claim.draft.job,))
+        self.health.flag(COMMITTING, fault, f"It keeps the lease, and keeps trying. {error}")
+        return claim
 
     def _was_completed(self, claim: Claim, patience: Patience) -> bool:
         """Find out whether the handler ended its tick in a transaction of its own that has committed."""
@@ -79,41 +116,76 @@ class Committer:
                 claim.outcome.status = "failed"
                 claim.outcome.error = "The handler called complete_in, but that transaction did not commit."
             return False
-        if claim.exception is not None:
-            message = f"A run of {row.job!r} raised {summary(claim.exception)} after it had completed its tick."
-            self.reporter.error(message, claim.exception, row.job)
+        if claim.raised is not None:
+            message = (
+                f"A run of {row.job!r} raised {headline(claim.outcome.error or '')} after it had completed its tick."
+            )
+            self.reporter.error(message, claim.raised.error, row.job)
         claim.draft = draft
         self._confirm([(claim, change)], "")
         return True
+
+    def _writes(self, claims: list[Claim], now: int) -> Iterator[Write]:
+        for claim in claims:
+            try:
+                change = self._change(claim, now)
+            except Exception as error:
+                self.reporter.error(
+                    f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job
+                )
+                self._drop([claim])
+            else:
+                yield claim, change
 
     def _change(self, claim: Claim, now: int) -> Change:
         draft = claim.draft
         if (attempt := draft.schedule.running) is not None:
             if claim.outcome is not None:
                 outcomes.finish(draft, claim.outcome, claim.mark.rules)
-            elif claim.phase == "ending":
+            elif claim.phase == "ending" or not self.table.may_start(claim, attempt):
                 outcomes.withdraw(draft)
                 draft.releases = True
-            elif not self.table.may_start(claim, attempt):
-                outcomes.withdraw(draft, now + starts.SUSPECT_WAIT)
-                draft.releases = True
+            elif attempt.crashes >= MAX_CRASHES and not deaths.has_alibi(self.namespace, draft):
+                outcomes.convict(draft, claim.mark.rules, now)
         return draft.change(now)
 
     def _reopen(self, claim: Claim, record: Record | None, now: int) -> bool:
         """After a conflict, start again from the current record, so that an edit made during the run is kept."""
         try:
-            if record is not None and claim.still_leases(record):
-                is_ending = claim.phase == "ending"
-                claim.draft = starts.open_record(record) if is_ending else starts.take(record, claim.mark, now)[0]
+            if record is None or not claim.still_leases(record):
+                if claim.outcome is not None and not self._report_stored_end(claim):
+                    status = claim.outcome.status
+                    raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({status}) was not recorded.")
+            elif claim.phase == "ending":
+                claim.draft = starts.open_record(record)
+                if claim.draft.schedule.running is None:  # the stand-in has recorded it, and kept the lease
+                    claim.draft.releases = True
+                    self._report_stored_end(claim)
                 return True
-            if claim.outcome is not None:
-                raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({claim.outcome.status}) was not recorded.")
+            else:
+                claim.draft = starts.take(record, claim.mark, now, partial(deaths.died_alone, self.namespace))[0]
+                return True
         except Exception as error:
             self.reporter.error(str(error), error, claim.draft.job)
+            if isinstance(error, UnreadableRecord) and record is not None:
+                with suppress(StoreError):  # whoever takes it over parks it too
+                    self.namespace.commit([park(record, now, release=False)])
         self._drop([claim])
         return False
 
-    def _confirm(self, writes: list[Write], op: str) -> None:
+    def _report_stored_end(self, claim: Claim) -> bool:
+        """Look for an end that was stored by a call whose answer never came, or by the stand-in."""
+        if claim.outcome is None or claim.attempt is None:
+            return False
+        statuses = {claim.outcome.status, "timed_out"} - {"lost"}
+        with suppress(StoreError):
+            for row in reads.rows_of(self.namespace, claim.draft.tick_of(claim.attempt)):
+                if row.status in statuses and read_entry(row).attempt == claim.attempt.number:
+                    self.reporter.recorded(row, claim.raised)
+                    return True
+        return False
+
+    def _confirm(self, writes: Sequence[Write], op: str) -> None:
         """Act on changes that the store has accepted."""
         wakes: dict[str, int] = {}
         started, done = [], []
@@ -132,7 +204,7 @@ class Committer:
             done.append(claim)
             if change.rows and SEPARATOR in change.key:
                 self._report_to_parent(claim.draft, change.rows[-1])
-        self.carry_out(self.table.committed(started, done, wakes))
+        self._settle(started, done, wakes)
 
     def _report(self, claim: Claim, change: Change) -> None:
         if claim.attempt is None:
@@ -140,7 +212,7 @@ class Committer:
                 self.reporter.recorded(row)
         elif claim.outcome is not None:
             will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
-            self.reporter.recorded(change.rows[-1], claim.exception, will_retry=will_retry)
+            self.reporter.recorded(change.rows[-1], claim.raised, will_retry=will_retry)
 
     def _report_to_parent(self, child: Draft, row: Row) -> None:
         def edit(parent: Draft, now: int) -> bool:
@@ -154,7 +226,14 @@ class Committer:
             self.reporter.error(f"Could not update the schedule of an overlapping run: {error}", error, child.job)
 
     def _drop(self, claims: list[Claim]) -> None:
-        self.carry_out(self.table.committed((), claims, {}))
+        self._settle([], claims, {})
+
+    def _settle(self, started: list[Claim], done: list[Claim], wakes: dict[str, int]) -> None:
+        if self.refused:
+            self.refused.difference_update(started, done)
+            if not self.refused:
+                self.health.clear(COMMITTING)
+        self.carry_out(self.table.committed(started, done, wakes))
 
 
 def locked_by_handlers(namespace: Namespace, claims: Iterable[Claim]) -> set[Claim]:

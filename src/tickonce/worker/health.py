@@ -1,10 +1,13 @@
-"""Whether the store is answering this worker, and how its threads wait while it is not."""
+"""Whether this worker can do its work, and how its threads wait while the store does not answer."""
 
+import logging
+from math import inf
 from threading import Event
-from typing import Final
+from typing import Final, NamedTuple
 
 from tickonce.cluster.clock import Clock
-from tickonce.cluster.namespace import Patience
+from tickonce.cluster.namespace import PASSING, Patience
+from tickonce.policy.formats import Fault
 from tickonce.registry.settings import Settings
 from tickonce.worker.reporter import Reporter
 
@@ -19,6 +22,13 @@ READING_PAUSES: Final = "read the stored pauses"
 REPEAT_ERRORS_AFTER: Final = 60
 
 
+class _Flag(NamedTuple):
+    fault: Fault
+    is_grave: bool
+    until: float
+    reported_at: float
+
+
 class Health:
     """Each activity above belongs to one thread, which says here how its last try went."""
 
@@ -28,6 +38,7 @@ class Health:
         self._lease = settings.lease / 1000
         self._reporter = reporter
         self._failing: dict[str, float] = {}  # when each failing activity was last reported
+        self._faults: dict[str, _Flag] = {}
         self._answered_at: float | None = None
         self._claim_from = 0.0
         self.retry_pause = min(0.25, self._lease / 10)
@@ -38,7 +49,31 @@ class Health:
     def is_good(self) -> bool:
         if self._answered_at is None or self._failing.keys() - {LISTENING}:
             return False
-        return self._clock.monotonic() - self._answered_at < self._poll + 3
+        is_grave = any(flag.is_grave for flag in self._current_flags())
+        return not is_grave and self._clock.monotonic() - self._answered_at < self._poll + 3
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(flag.fault for flag in self._current_flags())
+
+    def _current_flags(self) -> list[_Flag]:
+        now = self._clock.monotonic()
+        return [flag for flag in list(self._faults.values()) if flag.until > now]
+
+    def flag(self, name: str, fault: Fault, advice: str, *, lasts: float = inf, is_grave: bool = True) -> None:
+        """Note a fault until it is cleared or lapses, and report it once a minute. A grave one ends `healthy`."""
+        now, earlier = self._clock.monotonic(), self._faults.get(name)
+        is_news = earlier is None or now - earlier.reported_at > REPEAT_ERRORS_AFTER
+        self._faults[name] = _Flag(
+            fault, is_grave, now + lasts, earlier.reported_at if earlier and not is_news else now
+        )
+        if is_news:
+            job = fault.jobs[0] if len(fault.jobs) == 1 else None
+            self._reporter.error(f"Worker {self._reporter.worker_id}: {fault.message}. {advice}", job=job)
+
+    def clear(self, name: str) -> None:
+        if (flag := self._faults.get(name)) is not None:
+            self._faults[name] = flag._replace(until=0)
 
     @property
     def may_claim(self) -> bool:
@@ -58,7 +93,7 @@ class Health:
 
     def recovered(self, activity: str) -> None:
         if self._failing.pop(activity, None) is not None:
-            self._reporter.warn(f"Able to {activity} again.")
+            self._reporter.log(logging.WARNING, "Able to %s again.", activity)
 
     def failed(self, activity: str, error: Exception) -> None:
         """Report a fault that may repeat many times a second: at once, and then once a minute."""
@@ -68,9 +103,15 @@ class Health:
             self._reporter.error(f"Could not {activity}, and will keep trying: {error}", error)
 
     def persisting(self, activity: str) -> Patience:
-        """For a write whose outcome must be learnt: it is replayed until the store answers."""
+        """For a write whose outcome must be learnt: it is replayed until the store answers, or refuses it twice."""
+        in_doubt_until = 0.0
 
         def persist(error: Exception, failures: int) -> bool:
+            nonlocal in_doubt_until
+            if isinstance(error, PASSING):  # it may have been applied, which matters for as long as a lease
+                in_doubt_until = self._clock.monotonic() + self._lease
+            elif failures and self._clock.monotonic() >= in_doubt_until:
+                return False
             if failures:  # the first failure is usually just a connection that had gone stale
                 self.failed(activity, error)
                 self._clock.sleep(self.retry_pause)

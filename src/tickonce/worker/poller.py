@@ -10,7 +10,7 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
 from tickonce.policy.formats import Request
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import Lanes
+from tickonce.stores.contract import Lanes, Record
 from tickonce.stores.transactions import INBOX
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import POLLING, Health
@@ -31,7 +31,7 @@ class Poller:
     poll_again: Callable[..., None]
     _aborts_seen: str | None = ""
     """The version of the control record at which aborted runs were last looked for."""
-    _unreadable: set[str] = field(default_factory=set)
+    _reported: set[str] = field(default_factory=set)
 
     def on_control_change(self) -> None:
         self._aborts_seen = None
@@ -40,7 +40,7 @@ class Poller:
     def poll(self) -> Lanes:
         lanes = self.namespace.lanes()
         self.health.answered(POLLING)
-        if INBOX in lanes.wakes and transactions.drain(self.namespace, batches=10):  # it may unschedule what is due
+        if INBOX in lanes.wakes and transactions.drain(self.namespace, 10, self._refused):  # it may unschedule a tick
             lanes = self.namespace.lanes()
             if INBOX in lanes.wakes:
                 self.poll_again()
@@ -56,12 +56,16 @@ class Poller:
 
     def _report_unreadable_requests(self) -> None:
         for record in islice(self.namespace.scan(INBOX, batch=100), 100):
-            if record.key not in self._unreadable and directory.readable(record, Request) is None:
-                self._unreadable.add(record.key)
-                self.reporter.error(
-                    f"The request {record.key}, made in a transaction of the app's, cannot be read. It is kept: "
-                    "upgrade tickonce if a newer release wrote it."
-                )
+            if directory.readable(record, Request) is None:
+                self._report(record, "cannot be read. It is kept: upgrade tickonce if a newer release wrote it.")
+
+    def _refused(self, record: Record, error: Exception) -> None:
+        self._report(record, f"is kept and tried again, since the store refuses it: {error}")
+
+    def _report(self, request: Record, trouble: str) -> None:
+        if request.key not in self._reported:
+            self._reported.add(request.key)
+            self.reporter.error(f"The request {request.key}, made in a transaction of the app's, {trouble}")
 
     def _cancel_aborted(self) -> None:
         self._aborts_seen = self.controls.version  # first, so that a change during the read leads to another look

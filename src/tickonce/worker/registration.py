@@ -8,16 +8,17 @@ from functools import partial
 from typing import Final
 
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, note
+from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, note
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
-from tickonce.policy.formats import Heartbeat, Manifest, Registration
+from tickonce.policy.formats import Fault, Heartbeat, Manifest, Registration
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL, Change, Record, RecordId
 from tickonce.stores.support import in_batches
 from tickonce.version import VERSION
+from tickonce.worker.health import Health
 from tickonce.worker.reporter import Reporter
 
 JOBS_PER_BEAT: Final = 500
@@ -32,6 +33,7 @@ class Registrar:
     registry: Registry
     settings: Settings
     reporter: Reporter
+    health: Health
 
     def __post_init__(self) -> None:
         self._id = self.reporter.worker_id
@@ -69,7 +71,10 @@ class Registrar:
             first = self._next_job if self._next_job < len(jobs) else 0
             jobs, self._next_job = jobs[first : first + JOBS_PER_BEAT], first + JOBS_PER_BEAT
         for batch in in_batches(jobs):
-            self._declare(batch, list(live.values()))
+            for part, answer in isolating(partial(self._declare, live=list(live.values())), batch):
+                if isinstance(answer, Exception):
+                    fault = Fault(f"the store refuses its job {part[0]!r}", (part[0],))
+                    self.health.flag(part[0], fault, str(answer), lasts=2 * self.interval, is_grave=False)
         if versions_changed:
             directory.mark_dormant(namespace, directory.registrations(namespace), live.values())
         if not self._live:
@@ -116,6 +121,8 @@ class Registrar:
                 paused=None in self.registry.paused,
                 paused_jobs=self.registry.paused_jobs,
                 stopping=stopping,
+                processes=self.settings.processes,
+                faults=self.health.faults,
             )
             return note(own, record, beat)
 

@@ -1,101 +1,140 @@
-"""Logs and events. Hooks run on a thread of their own, so that a slow one delays no run."""
+"""Logs and events. Log handlers and hooks are the app's code, so each kind runs on a thread of its own."""
 
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from queue import SimpleQueue
-from threading import Event
-from time import monotonic
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic, time
 from typing import Any, Final
+from weakref import WeakSet
 
 from tickonce import events
-from tickonce.errors import CommandFailed, TickonceError
+from tickonce.errors import CommandFailed, ProcessFailed, TickonceError
 from tickonce.policy.names import is_built_in
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
 from tickonce.stores.contract import Row
 from tickonce.values.times import format_duration
-from tickonce.values.tracebacks import headline, summary
+from tickonce.values.tracebacks import describe, drop_frames, headline, summary
 from tickonce.views import RunRecord, stored_run
+from tickonce.worker.backlog import Backlog
 
-MAX_WAITING_EVENTS: Final = 200_000
 WARN_AGAIN_AFTER: Final = 60
+MOST_TRACEBACKS: Final = 32
+"""Exceptions keep their frames, and so their handlers' locals, until they are reported. Beyond this many, only text."""
+
+logger = logging.getLogger("tickonce")
 
 
-class _GuardedLogger(logging.LoggerAdapter[logging.Logger]):
-    """The app's log handlers and filters may raise, which must not end one of the worker's threads."""
+@dataclass(eq=False)
+class Raised:
+    """An exception on its way to the log and the hooks."""
 
-    def log(self, level: int, msg: object, *args: object, **options: Any) -> None:
-        with suppress(Exception):
-            self.logger.log(level, msg, *args, stacklevel=2, **options)
-
-
-logger = _GuardedLogger(logging.getLogger("tickonce"))
+    error: BaseException
+    text: str | None = None
+    """Its traceback, if the frames were dropped."""
 
 
 class Reporter:
-    """Says what the worker did, to the log and to hooks."""
+    """Says what the worker did, to the log and to hooks. Only `deliver` and `started` ever wait for them."""
 
     def __init__(self, registry: Registry, worker_id: str, wait_for: Callable[[Awaitable[object]], object]) -> None:
         self._registry = registry
         self.worker_id = worker_id
         self._wait_for = wait_for
-        self._queue: SimpleQueue[events.Event | Event | None] = SimpleQueue()
+        self.for_hooks, self.for_log = Backlog(), Backlog()
+        self._with_frames: WeakSet[Raised] = WeakSet()
         self._warned_at = float("-inf")
+        self._dropped_lines = 0
 
     def is_heard(self, definition: Definition) -> bool:
         """Whether routine news of a job goes anywhere. If not, none is made."""
         if definition.pool == "built_in":
             return False
-        return bool(self._registry.hooks or definition.hooks) or logger.logger.isEnabledFor(logging.INFO)
+        return bool(self._registry.hooks or definition.hooks) or logger.isEnabledFor(logging.INFO)
+
+    def keep(self, error: BaseException, text: str | None = None) -> Raised:
+        raised = Raised(error)
+        if len(self._with_frames) < MOST_TRACEBACKS:
+            self._with_frames.add(raised)
+        else:
+            raised.text = text or describe(error)
+            drop_frames(error)
+        return raised
 
     def started(self, run: Run) -> None:
         if logger.isEnabledFor(logging.INFO):
             detail = "" if run.cause == "schedule" else f" ({run.cause}, attempt {run.attempt})"
-            logger.info("%s started%s", run.id, detail, extra=self._fields(run))
+            line = self._line(logging.INFO, "%s started%s", (run.id, detail), None, _fields(run))
+            if self.for_log.is_prompt:  # so that it comes before what the handler logs
+                self.for_log.call(line)
+            else:
+                self.write(line, 0)
         self.emit(events.RunStarted(run.job, run))
 
-    def recorded(self, row: Row, exception: BaseException | None = None, *, will_retry: bool = False) -> None:
+    def recorded(self, row: Row, raised: Raised | None = None, *, will_retry: bool = False) -> None:
         run = stored_run(row)
-        fields = self._fields(run) | {"status": run.status}
+        log: Callable[..., None] = partial(self.log, status=run.status, **_fields(run))
         took = format_duration(round(run.duration.total_seconds() * 1000)) if run.duration is not None else ""
         event: events.Event
         if run.status == "succeeded":
-            logger.info("%s succeeded in %s", run.id, took, extra=fields)
+            log(logging.INFO, "%s succeeded in %s", run.id, took)
             event = events.RunSucceeded(run.job, run)
         elif run.status == "skipped":
             level = logging.INFO if run.reason in ("when", "paused") or is_built_in(run.job) else logging.WARNING
-            logger.log(level, "%s skipped: %s, %d tick(s)", run.id, run.reason, run.ticks, extra=fields)
+            log(level, "%s skipped: %s, %d tick(s)", run.id, run.reason, run.ticks)
             event = events.RunSkipped(run.job, run)
         elif run.status in ("failed", "timed_out"):
             then = ", and will be retried" if will_retry else ""
             words = run.status.replace("_", " ")
-            raised = None if isinstance(exception, CommandFailed) else exception
-            why = "" if raised else f": {headline(run.error or '')}"
-            logger.error("%s %s after %s%s%s", run.id, words, took, then, why, exc_info=raised, extra=fields)
-            event = events.RunFailed(run.job, run, exception, will_retry)
+            plain = raised is None or (
+                isinstance(raised.error, CommandFailed | ProcessFailed) and not raised.error.__cause__
+            )
+            shown = None if plain else raised
+            why = "" if shown else f": {headline(run.error or '')}"
+            log(logging.ERROR, "%s %s after %s%s%s", run.id, words, took, then, why, raised=shown)
+            event = events.RunFailed(run.job, run, raised.error if raised else None, will_retry)
         else:
-            logger.warning("%s attempt %d %s on %s", run.id, run.attempt, run.status, run.worker, extra=fields)
+            log(logging.WARNING, "%s attempt %d %s on %s", run.id, run.attempt, run.status, run.worker)
             event = events.RunFinished(run.job, run)
         if not is_built_in(run.job):
-            self.emit(event)
+            self.emit(event, len(row.body), raised)
 
     def error(self, message: str, exception: BaseException | None = None, job: str | None = None) -> None:
         self.log_error(message, exception, job)
-        self.emit(events.SchedulerError(job, message, exception))
+        self.emit(events.SchedulerError(job, message, exception), len(message))
 
-    def warn(self, message: str) -> None:
-        logger.warning("%s", message, extra={"worker": self.worker_id})
+    def log_error(self, message: str, exception: BaseException | None, job: str | None) -> None:
+        raised = None if exception is None or isinstance(exception, TickonceError) else self.keep(exception)
+        self.log(logging.ERROR, "%s", message, raised=raised, job=job)  # our own errors explain themselves
 
-    def emit(self, event: events.Event) -> None:
-        if not self._hooks_for(event):
+    def log(self, level: int, message: str, *args: object, raised: Raised | None = None, **fields: object) -> None:
+        if logger.isEnabledFor(level):
+            self.write(self._line(level, message, args, raised, fields), len(raised.text or "") if raised else 0)
+
+    def write(self, line: Callable[[], None], size: int) -> None:
+        if not self.for_log.put(line, size):
+            self._dropped_lines += 1
+        elif dropped := self._dropped_lines:
+            self._dropped_lines = 0
+            notice = "Log handlers fell too far behind, so %d line(s) were dropped."
+            if not self.for_log.put(self._line(logging.ERROR, notice, (dropped,), None, {})):
+                self._dropped_lines += dropped
+
+    def _line(
+        self, level: int, message: str, args: tuple[object, ...], raised: Raised | None, fields: dict[str, object]
+    ) -> Callable[[], None]:
+        return partial(_write, time(), level, message, args, raised, fields | {"worker": self.worker_id})
+
+    def emit(self, event: events.Event, size: int = 0, raised: Raised | None = None) -> None:
+        """`raised` counts as unreported until the event is delivered."""
+        if not self._hooks_for(event) or self.for_hooks.put(lambda: (self.deliver(event), raised), size):
             return
-        if self._queue.qsize() < MAX_WAITING_EVENTS:
-            self._queue.put(event)
-        elif monotonic() - self._warned_at > WARN_AGAIN_AFTER:
+        if monotonic() - self._warned_at > WARN_AGAIN_AFTER:
             self._warned_at = monotonic()
-            self.log_error(f"Hooks are {MAX_WAITING_EVENTS:,} events behind, so new events are dropped.", None, None)
+            self.log_error("Hooks are too far behind, so new events are dropped.", None, None)
 
     def deliver(self, event: events.Event) -> bool:
         """Call an event's hooks on this thread, and say whether all of them returned."""
@@ -111,29 +150,22 @@ class Reporter:
                 report(f"The hook {name} failed on {type(event).__name__}: {summary(error)}", error, event.job)
         return delivered
 
-    def deliver_forever(self) -> None:
-        while (item := self._queue.get()) is not None:
-            if isinstance(item, Event):
-                item.set()
-            else:
-                self.deliver(item)
-
-    def flush(self, timeout: float) -> None:
-        """Wait for the hooks to hear what has happened so far."""
-        reached = Event()
-        self._queue.put(reached)
-        reached.wait(timeout)
-
-    def close(self) -> None:
-        self._queue.put(None)
-
     def _hooks_for(self, event: events.Event) -> list[events.Hook]:
         definition = self._registry.jobs.get(event.job or "")
         return events.hooks_for(self._registry.hooks + (definition.hooks if definition else []), type(event))
 
-    def log_error(self, message: str, exception: BaseException | None, job: str | None) -> None:
-        traceback = None if isinstance(exception, TickonceError) else exception  # our own errors explain themselves
-        logger.error("%s", message, exc_info=traceback, extra={"job": job, "worker": self.worker_id})
 
-    def _fields(self, run: Run | RunRecord) -> dict[str, object]:
-        return {"job": run.job, "key": run.key, "run_id": run.id, "attempt": run.attempt, "worker": self.worker_id}
+def _fields(run: Run | RunRecord) -> dict[str, Any]:
+    return {"job": run.job, "key": run.key, "run_id": run.id, "attempt": run.attempt}
+
+
+def _write(
+    at: float, level: int, message: str, args: tuple[object, ...], raised: Raised | None, fields: dict[str, object]
+) -> None:
+    """Log a line with the time at which it was said. The app's handlers and filters may raise."""
+    with suppress(BaseException):
+        exc_info = None if raised is None else (type(raised.error), raised.error, raised.error.__traceback__)
+        record = logger.makeRecord(logger.name, level, __file__, 0, message, args, exc_info, "report", fields)
+        record.created, record.msecs = at, at % 1 * 1000 // 1
+        record.exc_text = raised.text if raised else None
+        logger.handle(record)

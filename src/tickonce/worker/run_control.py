@@ -15,11 +15,13 @@ from tickonce.policy.formats import Status
 from tickonce.policy.starts import open_record
 from tickonce.run import Run
 from tickonce.stores.contract import ABSENT, Change
-from tickonce.stores.transactions import CompletingStore
+from tickonce.stores.support import calling_for_a_run
+from tickonce.stores.transactions import CompletingStore, Execute
 from tickonce.values.tracebacks import summary
 from tickonce.worker.claim import Claim
 from tickonce.worker.committer import Committer
 from tickonce.worker.reporter import Reporter
+from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.table import ClaimTable, Effects
 
 
@@ -50,7 +52,8 @@ class Runs:
         if error is not None and claim.is_decided and not claim.cancellation:
             message = f"A run of {claim.draft.job!r} raised {summary(error)} after it had released its tick."
             self.reporter.error(message, error, claim.draft.job)
-        claim.conclude(ran, error, self.namespace.clock.now(), stopping=self.table.stopping)
+        claim.conclude(ran, error, self.namespace.clock.now(), self.table.stopping, self.reporter.keep)
+        self.table.board.ended(claim)
 
     def end(self, claims: list[Claim]) -> None:
         self.carry_out(self.table.end(claims))
@@ -72,10 +75,11 @@ class ClaimControl(Struct):
         claim = self._claim
         # A process that was frozen past its lease must learn that here, as its watchdog may not have run yet.
         if claim.phase == "running" and self._runs.namespace.clock.monotonic() >= claim.deadline:
-            self._runs.cancel(claim, "lost")
+            self._runs.carry_out(self._runs.table.check_times())
         claim.noticed = claim.cancellation is not None
         return claim.cancellation
 
+    @calling_for_a_run()
     def save(self, state: Raw) -> None:
         claim = self._claim
         if claim.is_decided or claim.cancellation == "lost":
@@ -89,6 +93,7 @@ class ClaimControl(Struct):
 
         self._runs.namespace.edit(*claim.draft.record_id, save)
 
+    @calling_for_a_run()
     def release(self, next_at: int | None) -> bool:
         claim, runs = self._claim, self._runs
         outcome = replace(claim.outcome_as("succeeded", runs.namespace.clock.now()), next_at=next_at)
@@ -102,9 +107,13 @@ class ClaimControl(Struct):
             return True
 
     def complete_in(self, connection: object) -> None:
+        self.complete_with(lambda: executor_for(connection))
+
+    @calling_for_a_run()
+    def complete_with(self, executor: Callable[[], Execute]) -> None:
         claim, namespace = self._claim, self._runs.namespace
         store = require_store(namespace.store, CompletingStore, "complete_in", "a PostgreSQL store")  # type: ignore[type-abstract]
-        execute, id_ = executor_for(connection), claim.draft.record_id
+        execute, id_ = executor(), claim.draft.record_id
         try:
             while True:
                 record = namespace.read([id_]).get(id_)
@@ -120,6 +129,13 @@ class ClaimControl(Struct):
                     return
         except LeaseLost:
             raise self._lost() from None
+
+    def adopt(self, group: ProcessGroup) -> None:
+        claim = self._claim
+        claim.group = group
+        self._runs.table.board.runs_in(claim, group.id)
+        if claim.cancellation is not None:
+            group.stop(claim.cancellation)
 
     def record_output(self, exit_code: int, output: str) -> None:
         self._claim.output = exit_code, output

@@ -1,13 +1,15 @@
 """When each lane next wakes, and how much this worker has room to claim from it."""
 
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping, Sized
 from heapq import heapify, heappop, heappush
 from itertools import groupby
 from operator import attrgetter
 from typing import Final, NamedTuple, get_args
 
-from tickonce.registry.definitions import Definition, Pool
+from tickonce.policy.names import parse_lane
+from tickonce.policy.shares import LARGE_RECORD, fair_share
+from tickonce.registry.definitions import Definition, Pool, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import NEVER
 from tickonce.worker.claim import Claim
@@ -18,6 +20,12 @@ AHEAD_WINDOW: Final = 20
 """A tick is claimed without a slot only if one should come free for it within this many milliseconds."""
 
 MOST_AHEAD: Final = 1000
+
+LARGE_AT_ONCE: Final = 16
+MOST_LARGE_BYTES: Final = 32_000_000
+"""A job whose large records come to this much in the worker waits for some of them to end."""
+
+SUSPECTS_AT_ONCE: Final = 8
 
 
 class Share(NamedTuple):
@@ -36,17 +44,23 @@ class Slots:
     The table holds its lock around every call.
     """
 
-    def __init__(self, settings: Settings, job_of: Callable[[str], Definition | None]) -> None:
+    def __init__(self, settings: Settings, registry: Registry, job_of: Callable[[str], Definition | None]) -> None:
         self._settings = settings
+        self._registry = registry
         self._job_of = job_of
+        self._limits: dict[Pool, int] = {"thread": settings.threads, "process": settings.processes}
         self._wakes: dict[str, int] = {}
         self._heap: list[tuple[int, str]] = []
         self._due: dict[Pool, OrderedDict[str, None]] = {pool: OrderedDict() for pool in get_args(Pool)}
         self._turns: deque[Pool] = deque(get_args(Pool))
-        self._busy_jobs: defaultdict[str, int] = defaultdict(int)
+        self._busy_jobs: dict[str, int] = {}
+        self._large_bytes: Counter[str] = Counter()
         self._timings: dict[str, tuple[int, int]] = {}  # each job's recent runs, and their milliseconds in all
         self.busy: dict[Pool, int] = dict.fromkeys(get_args(Pool), 0)
         self.most_claims = 2 * (settings.concurrency + MOST_AHEAD)
+        self.stopped: frozenset[str] = frozenset()
+        """Jobs that the worker cannot run for now."""
+        self.takes_suspects = True
 
     def note(self, wakes: dict[str, int]) -> bool:
         """Take in wake times, and say whether the earliest moved. One that is too early costs an empty claim."""
@@ -82,7 +96,7 @@ class Slots:
         pools = [pool for pool in self._turns if pool != "built_in" and self._due[pool]]
         for index, pool in enumerate(pools):
             room = -(-free // (len(pools) - index))
-            taken = self._share_pool(pool, min(room, settings.threads - busy[pool]) if pool == "thread" else room)
+            taken = self._share_pool(pool, min(room, self._limits[pool] - busy[pool]) if pool in self._limits else room)
             if taken:
                 self._turns.remove(pool)
                 self._turns.append(pool)
@@ -90,7 +104,12 @@ class Slots:
             shares += taken
         room = min(MOST_AHEAD, settings.batch_size - sum(share.slots for share in shares)) // (len(shares) or 1)
         return [
-            Share(lane, job, slots, max(0, min(room, self._ahead(job, slots), MOST_AHEAD - len(waiting.get(job, ())))))
+            Share(
+                lane,
+                job,
+                slots,
+                max(0, min(room, self._ahead(lane, job, slots), MOST_AHEAD - len(waiting.get(job, ())))),
+            )
             for lane, job, slots, _ in shares
         ]
 
@@ -102,12 +121,9 @@ class Slots:
             if free <= 0:
                 break
             if (job := self._job_of(lane)) is not None:
-                slots = max(1, free // (len(due) - index))
-                if job.max_per_worker is not None:
-                    slots = min(slots, job.max_per_worker - self._busy_jobs[job.name])
-                    if slots <= 0:
-                        continue
-                    self._busy_jobs[job.name] += slots
+                if (slots := self._allowed(lane, job, max(1, free // (len(due) - index)))) <= 0:
+                    continue
+                self._busy_jobs[job.name] = self._busy_jobs.get(job.name, 0) + slots
                 self.busy[job.pool] += slots
                 shares.append(Share(lane, job, slots))
                 free -= slots
@@ -116,12 +132,47 @@ class Slots:
             del due[lane]
         return shares
 
+    def _allowed(self, lane_name: str, job: Definition, slots: int) -> int:
+        """Cut down a lane's share to what leaves room for other jobs."""
+        lane, taken = parse_lane(lane_name), self._busy_jobs.get(job.name, 0)
+        if job.name in self.stopped or self._large_bytes[job.name] >= MOST_LARGE_BYTES:
+            return 0
+        if lane.large:
+            slots = min(slots, LARGE_AT_ONCE)
+        if lane.suspect:
+            slots = min(slots, SUSPECTS_AT_ONCE if self.takes_suspects else 0)
+        if job.max_per_worker is not None:
+            return min(slots, job.max_per_worker - taken)
+        if job.pool == "built_in":
+            return slots
+        limit = self._settings.concurrency
+        share = fair_share(limit, limit - sum(self.busy.values()) + self.busy["built_in"], taken)
+        if share < slots and self._registry.serves_others(job):
+            slots = share
+        if (limit := self._limits.get(job.pool, 0)) and (
+            share := fair_share(limit, limit - self.busy[job.pool], taken)
+        ) < slots:
+            return share if self._registry.serves_others(job, job.pool) else slots
+        return slots
+
     def vacate(self, job: Definition, slots: int) -> bool:
         """Count slots as free again, and say whether a lane is waiting for one."""
         self.busy[job.pool] -= slots
-        if job.max_per_worker is not None:
-            self._busy_jobs[job.name] -= slots
+        if left := self._busy_jobs.pop(job.name) - slots:
+            self._busy_jobs[job.name] = left
+        return self.has_due_lanes
+
+    @property
+    def has_due_lanes(self) -> bool:
         return any(self._due.values())
+
+    def weigh(self, claims: Iterable[Claim], sign: int) -> bool:
+        """Count large claims in or out, and say whether there were any."""
+        large = [claim for claim in claims if claim.size > LARGE_RECORD]
+        for claim in large:
+            self._large_bytes += Counter({claim.definition.name: sign * claim.size})  # which drops a zero
+            self._timings.pop(claim.definition.name, None)
+        return bool(large)
 
     def time_runs(self, claims: Iterable[Claim]) -> None:
         for job, own in groupby(claims, attrgetter("definition")):
@@ -131,9 +182,11 @@ class Slots:
                 halve = runs > 2 * MOST_AHEAD
                 self._timings[job.name] = (runs >> halve) + len(lengths), (total >> halve) + sum(lengths)
 
-    def _ahead(self, job: Definition, slots: int) -> int:
+    def _ahead(self, lane: str, job: Definition, slots: int) -> int:
         """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""
         runs, total = self._timings.get(job.name, (0, 0))
         if total > runs or job.rules.delivery == "at_most_once":  # a crash would lose the ticks that waited
+            return 0
+        if (flags := parse_lane(lane)).large or flags.suspect:
             return 0
         return min(3 * runs, slots * AHEAD_WINDOW * runs // (total + 1))

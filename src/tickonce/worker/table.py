@@ -13,12 +13,14 @@ from typing import Final
 from msgspec import Struct
 
 from tickonce.cluster.clock import Clock
-from tickonce.policy import starts
+from tickonce.policy import suspects
 from tickonce.policy.formats import Attempt, Status
 from tickonce.policy.outcomes import Outcome
+from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.registry.definitions import Definition
-from tickonce.stores.contract import RecordId
+from tickonce.stores.contract import NEVER, RecordId
 from tickonce.worker.claim import Claim, Phase
+from tickonce.worker.keeper.board import Board
 from tickonce.worker.slots import Share, Slots
 
 MOVES: Final[dict[Phase, set[Phase]]] = {
@@ -40,11 +42,11 @@ TRUSTED_SHARE: Final = 0.9
 AHEAD_PATIENCE: Final = 0.25
 """Seconds after which a tick that was claimed ahead, and still has no slot, goes back to the store."""
 
-WIND_DOWN: Final = {"async": 5.0, "command": 5.0, "thread": 1.0, "built_in": 1.0}
+WIND_DOWN: Final = {"async": 5.0, "command": 5.0, "process": 5.0, "thread": 1.0, "built_in": 1.0}
 """Seconds that a handler has to end after a timeout or an abort, before its tick goes on without it."""
 
-MAX_RUNAWAYS: Final = 100
-"""This many handlers that ignore their cancellation give up their slots. Further ones keep them."""
+SUSPECT_WAIT: Final = 0.5
+"""Seconds for which no suspect is claimed, after one that could not start."""
 
 
 class Effects(Struct, gc=False):
@@ -64,7 +66,8 @@ class Effects(Struct, gc=False):
 class ClaimTable:
     """A claim is in the table until it is done. Its slot is taken until its handler ends, which may be later."""
 
-    def __init__(self, slots: Slots, clock: Clock, lease: int) -> None:
+    def __init__(self, slots: Slots, clock: Clock, lease: int, board: Board) -> None:
+        self.board = board
         self._slots = slots
         self._clock = clock
         self._trusted = lease / 1000 * TRUSTED_SHARE
@@ -72,11 +75,13 @@ class ClaimTable:
         self._claims: set[Claim] = set()
         self._handlers: set[Claim] = set()
         self._runaways: set[Claim] = set()
-        self._suspects: dict[Claim, Attempt] = {}
+        self._suspects: dict[Claim, tuple[Attempt, float]] = {}  # with the end of each one's probation
+        self._suspects_from = 0.0
+        self._lease = lease / 1000
         self._ahead: defaultdict[Definition, deque[Claim]] = defaultdict(deque)
         self._planned: list[Share] = []
         self._renewed_until = self.deadline_from(clock.monotonic())
-        self.next_check = inf
+        self.next_check = 0.0
         """The monotonic time at which `check_times` next has something to do."""
         self.stopping = False
         """Once it is set, no claim is planned and no handler starts."""
@@ -101,8 +106,18 @@ class ClaimTable:
     def plan(self) -> tuple[list[Share], int]:
         """Set slots aside for one claim, until `admit`. Also returns when the next lane wakes."""
         with self._lock:
-            self._planned = [] if self.stopping else self._slots.share_out(self._clock.now(), self._ahead)
-            return self._planned, self._slots.next_wake()
+            slots, now = self._slots, self._clock.now()
+            slots.takes_suspects = self._clock.monotonic() >= self._suspects_from and self._has_room(SUSPECT_AFTER)
+            self._planned = [] if self.stopping else slots.share_out(now, self._ahead)
+            return self._planned, min(slots.next_wake(), NEVER if slots.takes_suspects else now + 100)
+
+    def stop_jobs(self, jobs: frozenset[str]) -> Effects:
+        """Claim nothing of these jobs, in place of those given before, and hand back what has not started."""
+        with self._lock:
+            effects = Effects(wake_claimer=not self._slots.stopped <= jobs)
+            self._slots.stopped = jobs
+            self._withdraw([claim for claim in self._claims if claim.definition.name in jobs] if jobs else (), effects)
+        return effects
 
     def admit(self, claimed: dict[str, list[Claim]], wakes: dict[str, int]) -> Effects:
         """Take in what the planned claim got from each lane, as waiting or preparing."""
@@ -115,6 +130,7 @@ class ClaimTable:
                 # A takeover of this worker's own expired lease means that the earlier claim has lost it.
                 self._cancel([each for each in self._claims if each.draft.record_id in taken], "lost", effects)
             self._claims.update(arrivals)
+            self._slots.weigh(arrivals, 1)
             for lane, job, slots, _ in self._planned:
                 claims = claimed.get(lane, [])
                 for claim in claims[:slots]:
@@ -141,12 +157,16 @@ class ClaimTable:
                 return None
             attempt, now = claim.attempt, self._clock.monotonic()
             assert attempt is not None
-            if now >= claim.deadline or attempt.aborted or self.stopping:
+            started_at = max(self._clock.now(), attempt.started_at)
+            self.board.started(claim, started_at)  # first, so that the stand-in sees this start or this sees its recall
+            is_recalled = attempt.started_at < self.board.recalled_before
+            if now >= claim.deadline or is_recalled or attempt.aborted or self.stopping:
+                self.board.done(claim)
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects
             self._move(claim, "running")
             self._handlers.add(claim)
-            claim.started_at = max(self._clock.now(), attempt.started_at)
+            claim.started_at = started_at
             if (timeout := claim.mark.rules.timeout) is None:
                 claim.time_limit = inf
                 return None
@@ -183,13 +203,16 @@ class ClaimTable:
 
     def may_start(self, claim: Claim, attempt: Attempt) -> bool:
         """Whether a preparing claim's attempt may start. A suspect needs a slot, and room beside the others."""
-        if attempt.crashes < starts.SUSPECT_AFTER:
+        if attempt.crashes < SUSPECT_AFTER:
             return True
         with self._lock:
-            others = {other: each for other, each in self._suspects.items() if other.has_slot and other is not claim}
-            admitted = claim.has_slot and starts.may_join(attempt, others.values())
-            self._suspects = others | {claim: attempt} if admitted else others
-            return admitted
+            now = self._clock.monotonic()
+            self._suspects.pop(claim, None)
+            if not (claim.has_slot and self._has_room(attempt.crashes)):
+                self._suspects_from = now + SUSPECT_WAIT
+                return False
+            self._suspects[claim] = attempt, now + suspects.probation(attempt, self._lease)
+            return True
 
     def committed(self, started: Iterable[Claim], done: Sequence[Claim], wakes: dict[str, int]) -> Effects:
         """Take in claims whose starts are now stored, and those whose records are released or no longer ours."""
@@ -206,8 +229,11 @@ class ClaimTable:
                     self._check_by(claim.time_limit, effects)
             for claim in done:
                 self._move(claim, "done")
+                self.board.done(claim)
+                claim.raised = None
             self._claims.difference_update(done)
             self._slots.time_runs(done)
+            effects.wake_claimer = self._slots.weigh(done, -1)
             self._free([claim for claim in done if not claim.started_at], effects)
             if wakes and self._slots.note(wakes):
                 effects.wake_claimer = True
@@ -243,8 +269,10 @@ class ClaimTable:
                     self._fence_off(claim, effects)
                 elif claim.phase in _UNDER_WAY and claim.time_limit <= now:
                     self._cancel([claim], "timed_out", effects)
-                elif claim.deadline <= now:
-                    self._cancel([claim], "lost", effects)
+                if claim.deadline <= now:
+                    claim.deadline = self.board.covered_until(claim)
+                    if claim.deadline <= now:
+                        self._cancel([claim], "lost", effects)
             self.next_check = min((now + self._trusted / 2, *map(_next_check_of, self._claims)))
         effects.wake_watchdog = False
         return effects
@@ -255,6 +283,11 @@ class ClaimTable:
         """Return the claims whose handlers are under way and have slots."""
         with self._lock:
             return list(self._handlers)
+
+    def runaways(self) -> list[Claim]:
+        """Return the claims whose handlers ignored their cancellation, and go on without a slot."""
+        with self._lock:
+            return list(self._runaways)
 
     def is_idle(self, but_for: Iterable[Claim] = ()) -> bool:
         """Whether nothing is being claimed, run or committed, but for these."""
@@ -326,9 +359,17 @@ class ClaimTable:
         self._decide(claim, claim.result or claim.outcome_as(status, self._clock.now()), effects)
         if status != "interrupted":
             effects.fenced_off.append(claim)
-        if len(self._runaways) < MAX_RUNAWAYS:
-            self._runaways.add(claim)
-            self._free([claim], effects)
+        self._runaways.add(claim)
+        self._free([claim], effects)
+
+    def _has_room(self, crashes: int) -> bool:
+        """Whether a suspect with this many deaths may start."""
+        if not self._suspects:
+            return True
+        self._suspects = {claim: trial for claim, trial in self._suspects.items() if claim.has_slot}
+        now = self._clock.monotonic()
+        on_probation = [attempt for attempt, until in self._suspects.values() if now < until]
+        return suspects.may_join(crashes, on_probation, len(self._suspects) - len(on_probation))
 
     def _free(self, claims: Iterable[Claim], effects: Effects) -> None:
         freed: dict[Definition, int] = {}

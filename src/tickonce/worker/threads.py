@@ -1,8 +1,10 @@
 """The threads of a started scheduler. Each is a loop around one part of the worker."""
 
+import logging
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import closing, suppress
+from math import inf
 from queue import SimpleQueue
 from random import SystemRandom
 from threading import Event, Thread, Timer
@@ -14,20 +16,27 @@ from tickonce.errors import IncompatibleStore
 from tickonce.registry.definitions import Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL
+from tickonce.stores.support import caller
 from tickonce.stores.transactions import INBOX
 from tickonce.values.tracebacks import summary
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
 from tickonce.worker.health import CLAIMING, DECLARING, LISTENING, POLLING, RENEWING
-from tickonce.worker.reporter import Reporter, logger
+from tickonce.worker.keeper.board import Board
+from tickonce.worker.keeper.keeper import Keeper, silence_for
+from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner, inside_worker
-from tickonce.worker.shutdown import Shutdown
+from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown
 from tickonce.worker.table import Effects
 from tickonce.worker.worker import Worker
 
 FIRST_TRY_WAIT: Final = 5.0
 """How long `start` waits to see the jobs stored, before it leaves that to the background."""
+
+LOOK_EVERY: Final = 0.5
+STARVED: Final = 0.05
+"""A thread that wakes this many seconds late has had to wait for the GIL."""
 
 _jitter = SystemRandom().uniform  # the app may have seeded the shared generator, and alike in every replica
 
@@ -45,23 +54,29 @@ class ThreadedWorker(Worker):
         before_beat: Callable[[], None],
         on_closed: Callable[[Worker], None],
     ) -> None:
-        self._loop = Loop(app_loop)
+        self._loop = Loop(app_loop, lambda: self.ask_to_stop(HAND_BACK_WAIT))
         super().__init__(namespace, registry, settings, Reporter(registry, worker_id, self._loop.wait_for))
         self._before_beat = before_beat
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry.arounds)
-        self._threads = ThreadRunner(self.runs, self._loop, registry.arounds)
+        self._threads = ThreadRunner(self.runs, self._loop, registry)
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
-        self._first_try, self._left = Event(), Event()
+        self._first_try, self._left, self._unwatched = Event(), Event(), Event()
         self._first_error: Exception | None = None
         self._beat_now, self._leaving = True, False
+        self._renewed_at = monotonic()
         self._shutdown = Shutdown(self.table, self._loop, settings.lease, self.carry_out, self._close)
 
+    def make_board(self, cells: int) -> Board:
+        self._keeper = Keeper(self.namespace, self.settings.lease, cells, self.reporter)
+        return self._keeper.board
+
     def start(self) -> None:
-        loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch, self._hooks, self._stop)
+        self._keeper.start()
+        loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch)
         self._loop.on_closing(self._on_loop_closing)
-        for loop in loops:  # the last one too, since no thread can be started at exit
+        for loop in (*loops, self._hooks, self._logs, self._stop):  # no thread can be started at exit
             Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
 
     def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
@@ -71,7 +86,7 @@ class ThreadedWorker(Worker):
         if self._first_error is not None:
             self.shutdown(0)
             raise self._first_error
-        logger.info("Worker %s started on %r.", self.id, self.namespace.store, extra={"worker": self.id})
+        self.reporter.log(logging.INFO, "Worker %s started on %r.", self.id, self.namespace.store)
 
     def ask_to_stop(self, timeout: float) -> None:
         self._shutdown.ask(timeout)
@@ -100,6 +115,8 @@ class ThreadedWorker(Worker):
         if effects.wake_watchdog:
             self._check_now.set()
         for claim in effects.cancel:
+            if claim.group is not None:
+                claim.group.stop(claim.cancellation or "interrupted")
             self._loop.cancel(claim)
         for claim in effects.fenced_off:
             self.reporter.error(
@@ -107,6 +124,12 @@ class ThreadedWorker(Worker):
                 "and its schedule goes on. Call run.check() between steps so that it can stop.",
                 job=claim.draft.job,
             )
+
+    def commit_later(self, claims: list[Claim], seconds: float) -> None:
+        if claims:
+            later = Timer(seconds, self._to_commit.put, [claims])
+            later.daemon = True
+            later.start()
 
     def _launch(self, claims: list[Claim]) -> None:
         on_threads = [claim for claim in claims if claim.definition.pool != "async"]
@@ -123,6 +146,7 @@ class ThreadedWorker(Worker):
                 self.carry_out(self.table.withdraw(batch))
 
     def _serve(self, loop: Callable[[], None]) -> None:
+        caller.set("app" if loop in (self._hooks, self._logs) else "worker")
         try:
             loop()
         except BaseException as error:  # the other threads would keep leases on ticks that can no longer finish
@@ -209,10 +233,7 @@ class ThreadedWorker(Worker):
             batch = self._to_commit.get()
             while not self._to_commit.empty():
                 batch += self._to_commit.get()
-            if locked := self.committer.commit(batch):
-                later = Timer(self.health.retry_pause, self._to_commit.put, [locked])
-                later.daemon = True
-                later.start()
+            self.committer.commit(batch)
 
     def _renew(self) -> None:
         pause = interval = self.settings.lease / 4000
@@ -221,6 +242,7 @@ class ThreadedWorker(Worker):
             try:
                 self.carry_out(leases.renew(self.namespace, self.table, self.settings.lease))
                 self.health.recovered(RENEWING)
+                self._renewed_at = began
                 pause = max(0, began + interval - monotonic())
             except Exception as error:
                 self.health.failed(RENEWING, error)
@@ -228,15 +250,32 @@ class ThreadedWorker(Worker):
 
     def _watch(self) -> None:
         """Apart from `_renew`, so that a renewal that hangs cannot delay the cancellation that it makes necessary."""
+        faults, lease, expected = self.health.faults, self.settings.lease, inf
+        pace = min(LOOK_EVERY, silence_for(lease) / 3)
         while not self.health.closed.is_set():
             self._check_now.clear()
-            self.carry_out(self.table.check_times())
-            self._check_now.wait(self.table.next_check - monotonic())
+            # A renewal needs the GIL many times, so calls that each hold it briefly can starve it: a freeze too.
+            if (now := monotonic()) < expected + STARVED or now < self._renewed_at + lease / 2500:
+                self.table.board.pulse = now
+            self._keeper.tend()
+            if self.table.next_check <= monotonic():
+                self.carry_out(self.table.check_times())
+            self.carry_out(self.vitals.check(list(self.committer.refused), loop_is_blocked=self._loop.look()))
+            if faults != (faults := self.health.faults):
+                self.poll_again(register=True)
+            expected = max(now, min(self.table.next_check, monotonic() + pace))
+            self._check_now.wait(expected - monotonic())
             sleep(0.005)  # a burst of runs with timeouts would otherwise cause a scan for each
+        self._keeper.close()
+        self._unwatched.set()
 
     def _hooks(self) -> None:
         inside_worker.set(True)
-        self.reporter.deliver_forever()
+        self.reporter.for_hooks.serve()
+
+    def _logs(self) -> None:
+        inside_worker.set(True)
+        self.reporter.for_log.serve()
 
     def _stop(self) -> None:
         self._shutdown.asked.wait()
@@ -253,11 +292,14 @@ class ThreadedWorker(Worker):
         self._leaving = True
         self._poll_now.set()
         self._left.wait(limit - monotonic())
-        self.reporter.flush(max(0, limit - monotonic()))
+        self.reporter.for_hooks.flush(max(0, limit - monotonic()))
         self.health.closed.set()
         self._to_commit.put([])
         self._check_now.set()
-        for part in (self._threads, self.reporter, self._loop):
+        for part in (self._threads, self.reporter.for_hooks, self._loop):
             part.close()
+        self._unwatched.wait(1)
         self._on_closed(self)
-        logger.info("Worker %s stopped.", self.id, extra={"worker": self.id})
+        self.reporter.log(logging.INFO, "Worker %s stopped.", self.id)
+        self.reporter.for_log.flush(max(0.5, limit - monotonic()))
+        self.reporter.for_log.close()

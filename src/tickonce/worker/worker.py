@@ -7,16 +7,19 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.registry.definitions import Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import Lanes
+from tickonce.worker.claim import Claim
 from tickonce.worker.claimer import Claimer
 from tickonce.worker.committer import Committer
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import Health
+from tickonce.worker.keeper.board import Board, size_for
 from tickonce.worker.poller import Poller
 from tickonce.worker.registration import Registrar
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.run_control import Runs
-from tickonce.worker.slots import Slots
+from tickonce.worker.slots import BUILT_IN_SLOTS, MOST_AHEAD, Slots
 from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.vitals import Vitals
 
 
 class Worker(ABC):
@@ -31,13 +34,15 @@ class Worker(ABC):
         self.after_poll: Callable[[Lanes], None] = lambda lanes: None
         health = self.health = Health(namespace.clock, settings, reporter)
         controls = self.controls = Controls(namespace, registry, health)
-        self.slots = Slots(settings, controls.job_of)
-        table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease)
+        self.slots = Slots(settings, registry, controls.job_of)
+        board = self.make_board(self.slots.most_claims + settings.concurrency + MOST_AHEAD + BUILT_IN_SLOTS)
+        table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
-        self.registrar = Registrar(namespace, registry, settings, reporter)
+        self.registrar = Registrar(namespace, registry, settings, reporter, health)
         self.poller = Poller(namespace, table, controls, health, reporter, act, self.poll_again)
         self.claimer = Claimer(lease, namespace, table, controls, health, reporter, act, self.poller.on_control_change)
-        self.committer = Committer(namespace, table, health, reporter, act)
+        self.committer = Committer(namespace, table, health, reporter, act, self.commit_later)
+        self.vitals = Vitals(registry, table, health)
         self.runs = Runs(lease, namespace, table, self.committer, reporter, act)
 
     @property
@@ -48,9 +53,16 @@ class Worker(ABC):
     def healthy(self) -> bool:
         return not self.stopping and self.health.is_good
 
+    def make_board(self, cells: int) -> Board:
+        return Board(bytearray(size_for(cells)))
+
     @abstractmethod
     def carry_out(self, effects: Effects) -> None:
         """Do what a change to the table calls for. Any thread may call this, and it does not block."""
+
+    @abstractmethod
+    def commit_later(self, claims: list[Claim], seconds: float) -> None:
+        """Give claims, if there are any, back to the committer after a pause."""
 
     @abstractmethod
     def poll_again(self, *, register: bool = False) -> None:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
 from typing import Final
 
+import django
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.apps import apps
 from django.conf import settings
@@ -14,6 +15,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from tickonce import ConfigurationError, Scheduler
 from tickonce.contrib.django.databases import database_url
+from tickonce.registry.definitions import Around
 from tickonce.stores import Store
 from tickonce.values.checks import suggest
 
@@ -35,8 +37,9 @@ def project_scheduler() -> Scheduler:
     scheduler = Scheduler(**options)
     # Django loads the apps before it is known whether tests will run, so the store is chosen at each use.
     scheduler.core.default_store = lambda: _store_for_tests() if _has_tested() else real_store()
-    scheduler.around(provides=())(_closing_async_connections)
+    scheduler.core.registry.arounds.append(Around(_closing_async_connections, (), coroutines_only=True))
     scheduler.around(provides=())(_closing_connections)
+    scheduler.core.registry.child_setup.append(django.setup)
     return scheduler
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Final
 
 import pymongo
@@ -36,31 +37,36 @@ _PASSING_CODES: Final = frozenset(
 class Connection:
     """The way to one database, through the app's client or through one of our own."""
 
-    def __init__(self, target: "str | Database[Any]", create: bool = True) -> None:
+    def __init__(self, target: "str | Database[Any]", create: bool = True, *, twin: bool = False) -> None:
+        """With `twin`, the app's client is copied and not used."""
         self._create = create
         self._url = ""
         self._app_database: Database[Any] | None = None
         if isinstance(target, Database):
             self._app_database = target
+            # pymongo has no public way to read back what a client was made with.
+            self.open_own = partial(_open_database, target.client._init_kwargs, target.name)  # noqa: SLF001
         elif not isinstance(target, str):
             raise ConfigurationError(_explain_wrong_client(target))
         elif target.startswith(("mongodb://", "mongodb+srv://")):
             self._url = target
+            self.open_own = partial(_open_database, {"host": target}, None)
         else:
             raise ConfigurationError(f"{redact(target)!r} is not a MongoDB URL. Use one like mongodb://host/db.")
+        self._borrowed = None if twin else self._app_database
         self._forget()
         after_fork(self, Connection._forget)
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
-        self._database = self._app_database
+        self._database = self._borrowed
         self._collections: Collections | None = None
 
     def close(self) -> None:
         """Close the client, if it is our own."""
         with self._lock:
-            database, self._database, self._collections = self._database, self._app_database, None
-        if database is not None and self._url:
+            database, self._database, self._collections = self._database, self._borrowed, None
+        if database is not None and database is not self._borrowed:
             with pymongo.timeout(FAREWELL):
                 database.client.close()
 
@@ -101,8 +107,7 @@ class Connection:
         with self._lock:
             if self._database is None:
                 try:
-                    client: pymongo.MongoClient[Any] = pymongo.MongoClient(self._url, connect=False)
-                    self._database = client.get_default_database(_DEFAULT_DATABASE)
+                    self._database = self.open_own()
                 except (ValueError, TypeError, OSError, errors.InvalidName) as error:
                     raise errors.InvalidURI(str(error)) from None
             return self._database
@@ -147,6 +152,11 @@ class Connection:
         if code == _UNAUTHORIZED:
             return StoreError(f"{self._name} refused access: {reason}. Log in as a user with the readWrite role.")
         return StoreError(f"{self._name} refused an operation: {reason}.")
+
+
+def _open_database(settings: dict[str, Any], name: str | None) -> Database[Any]:
+    client: pymongo.MongoClient[Any] = pymongo.MongoClient(**{**settings, "connect": False})
+    return client.get_default_database(_DEFAULT_DATABASE) if name is None else client[name]
 
 
 def _code_and_reason(error: Exception) -> tuple[int | None, str]:

@@ -1,6 +1,7 @@
 """The store contract, on MongoDB."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from pymongo.database import Database
@@ -24,7 +25,7 @@ from tickonce.stores.mongodb import claims, commits, hints, history, outbox
 from tickonce.stores.mongodb.batching import ONE_REPLY, Pipeline, gather
 from tickonce.stores.mongodb.connection import Connection
 from tickonce.stores.mongodb.layout import HELD, WITHOUT_BOOKKEEPING, Document, join, starting_with, to_record
-from tickonce.stores.support import hints_for
+from tickonce.stores.support import caller, hints_for
 
 
 class MongoStore(Store):
@@ -36,7 +37,13 @@ class MongoStore(Store):
     """
 
     def __init__(self, url_or_database: "str | Database[Any]", *, create: bool = True) -> None:
-        self._connection = Connection(url_or_database, create)
+        self._for_app = Connection(url_or_database, create)
+        self._for_worker = Connection(url_or_database, create, twin=True)
+
+    @property
+    def _connection(self) -> Connection:
+        """A worker has a client of its own, since the app's calls may take every connection of theirs."""
+        return self._for_app if caller.get() == "app" else self._for_worker
 
     def now(self) -> int:
         with self._connection.call() as db:
@@ -117,8 +124,12 @@ class MongoStore(Store):
         with self._connection.call() as db:
             return hints.ChangeStreamHints(self._connection, db, namespace) if db.has_change_streams else None
 
+    def opener(self) -> Callable[[], Store]:
+        return partial(_reopen, self._for_worker.open_own)
+
     def close(self) -> None:
-        self._connection.close()
+        self._for_app.close()
+        self._for_worker.close()
 
     def _find(self, condition: Document, index: str, limit: int, **options: Any) -> list[Record]:
         with self._connection.call() as db:
@@ -126,3 +137,7 @@ class MongoStore(Store):
                 condition, WITHOUT_BOOKKEEPING, limit=limit, hint=index, batch_size=ONE_REPLY, **options
             )
             return [to_record(document) for document in found] if limit else []  # to MongoDB, 0 is no limit
+
+
+def _reopen(open_database: Callable[[], Database[Any]]) -> Store:
+    return MongoStore(open_database(), create=False)

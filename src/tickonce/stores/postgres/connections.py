@@ -4,24 +4,24 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Final
+from contextlib import contextmanager, nullcontext
+from typing import Any, Final
 
 from psycopg import OperationalError
 from psycopg.pq.abc import PGconn
 
 from tickonce.stores.postgres import wire
 from tickonce.stores.postgres.source import Connection, PoolSource, UrlSource
-from tickonce.stores.support import after_fork
+from tickonce.stores.support import after_fork, caller
 
 MAX_CONNECTIONS: Final = 5
-"""How many calls a store runs at once. Others wait their turn."""
+"""How many calls a store runs at once, besides those of a worker's four threads. Others wait their turn."""
 
 _IDLE_SECONDS: Final = 60.0
 
 
 class Turns:
-    """A semaphore that serves in order of arrival, so that a crowd of clients cannot starve a lease renewal."""
+    """A semaphore that serves in order of arrival, so that no call times out while later ones are served."""
 
     def __init__(self, count: int) -> None:
         self._free = count
@@ -69,20 +69,24 @@ class Connections:
     @contextmanager
     def borrow(self, deadline: float) -> Iterator[PGconn]:
         """Lend an idle connection for the length of the block."""
-        with self._turns.take(deadline):
+        pool = self._pool if caller.get() == "app" else None
+        # A call that waits for the app's pool takes no turn, or it would keep the runs' calls waiting too.
+        with nullcontext() if pool or caller.get() == "worker" else self._turns.take(deadline):
             generation = self._generation
-            while not wire.is_open((connection := self._take(deadline)).pgconn):
-                self._discard(connection)
+            while not wire.is_open((connection := self._take(pool, deadline)).pgconn):
+                _discard(pool, connection)
                 if time.monotonic() > deadline:
                     raise OperationalError("the server closes every connection")
             try:
                 yield connection.pgconn
             finally:
-                if wire.is_idle(connection.pgconn):
-                    self._give_back(connection, generation)
-                else:
-                    self._discard(connection)
+                if not wire.is_idle(connection.pgconn):
+                    _discard(pool, connection)
                     self.close()  # whatever broke this one has probably broken the others
+                elif pool:
+                    pool.putconn(connection)
+                else:
+                    self._give_back(connection, generation)
 
     def close(self) -> None:
         """Close the store's own connections: the idle ones now, and the others as they come back."""
@@ -92,9 +96,9 @@ class Connections:
         for connection, _ in idle:
             connection.close()
 
-    def _take(self, deadline: float) -> Connection:
-        if self._pool:
-            connection: Connection = self._pool.getconn(max(deadline - time.monotonic(), 0.001))
+    def _take(self, pool: Any, deadline: float) -> Connection:
+        if pool:
+            connection: Connection = pool.getconn(max(deadline - time.monotonic(), 0.001))
             return connection
         with self._lock:
             if self._idle:
@@ -102,9 +106,6 @@ class Connections:
         return self._source.connect()
 
     def _give_back(self, connection: Connection, generation: int) -> None:
-        if self._pool:
-            self._pool.putconn(connection)
-            return
         now = time.monotonic()
         with self._lock:
             if generation != self._generation:
@@ -114,12 +115,13 @@ class Connections:
             while self._idle[0][1] < now - _IDLE_SECONDS:
                 self._idle.popleft()[0].close()
 
-    def _discard(self, connection: Connection) -> None:
-        connection.pgconn.finish()  # `close` may only hand a pool's connection back
-        if self._pool:
-            self._pool.putconn(connection)
-
     def _forget_parent(self) -> None:
         # psycopg closes a dropped connection only in the process that opened it. The app's pool is the parent's too.
         self._pool = None
         self._start_afresh()
+
+
+def _discard(pool: Any, connection: Connection) -> None:
+    connection.pgconn.finish()  # `close` may only hand a pool's connection back
+    if pool:
+        pool.putconn(connection)

@@ -27,6 +27,8 @@ def explain(server: str, sqlstate: str | None, message: str) -> StoreError:
     said = " ".join(message.split()).rstrip(".")
     if sqlstate == _NEWER_FORMAT:
         return IncompatibleStore(f"Cannot use {server}: {said}, and this release knows {FORMAT}. Upgrade tickonce.")
+    if sqlstate == "TK002":
+        return StoreError(f"{server} has no tickonce tables. Check the URL, or run `tickonce migrate`.")
     if sqlstate == _READ_ONLY or "session is read-only" in said:
         return StoreError(f"Cannot use {server}: it is read-only, as a replica is. Connect to the primary.")
     if sqlstate == _NO_PRIVILEGE:

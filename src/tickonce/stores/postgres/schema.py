@@ -11,8 +11,8 @@ from tickonce.stores.transactions import INBOX
 FORMAT: Final = 1
 """This release may write to a store whose `tickonce_format.version` is no higher."""
 
-MIGRATIONS: Final = 2
-"""How many files sql/migrations has. Each only adds, so that the release before goes on working."""
+MIGRATIONS: Final = 1
+"""How many files sql/migrations has. Each is safe to repeat and only adds, so that older releases go on working."""
 
 SUFFIX: Final = "_v2"
 """Ends the name of every function. Change it with any change to released functions, so that both sets can exist."""
@@ -27,24 +27,32 @@ def check_schema(schema: str | None) -> str | None:
     raise ConfigurationError(f"{schema!r} cannot name a schema. Use 1 to 63 ASCII letters, digits, '_' or '-'.")
 
 
-def migration_sql(schema: str | None) -> str:
-    """Return the statement that sets up the store in this schema, or else in the session's default one."""
+def migration_sql(schema: str | None, *, create: bool = True) -> str:
+    """Return the statement that sets up the store in this schema, or else in the session's default one.
+
+    Without `create`, it only brings an existing store up to date.
+    """
     values = {
         "schema": f"'{schema}'" if schema else "NULL",
         "format": FORMAT,
-        "migration_count": MIGRATIONS,
+        "may_create": str(create).lower(),
         "control_job": f"'{CONTROL[0]}'",
         "control_key": f"'{CONTROL[1]}'",
         "inbox": f"'{INBOX}'",
         "hint_horizon": HINT_HORIZON,
         "replay_window": REPLAY_WINDOW,
     }
-    steps = (f"IF applied < {n} THEN\n{_read(f'migrations/{n}')}END IF;" for n in range(1, MIGRATIONS + 1))
+    steps = map(_migration, range(1, MIGRATIONS + 1))
     functions = "\n".join(_read(f"functions/{name}") for name in _FUNCTIONS)
     script = _read("migrate").replace("{migrations}", "\n".join(steps)).replace("{functions}", functions)
     names = "|".join(re.findall(r"CREATE OR REPLACE \w+ (\w+)", functions))
     script = re.sub(rf"\b({names})\b", rf"\1{SUFFIX}", script)
     return re.sub(r"\{(\w+)\}", lambda placeholder: str(values[placeholder[1]]), script)
+
+
+def _migration(number: int) -> str:
+    marker = f"CREATE OR REPLACE FUNCTION tickonce_migration_{number}() RETURNS void LANGUAGE sql AS '';\n"
+    return f"IF applied < {number} THEN\n{_read(f'migrations/{number}')}{marker if number > 1 else ''}END IF;"
 
 
 def _read(name: str) -> str:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from typing import TYPE_CHECKING, Any, Final
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urlencode
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -33,7 +33,7 @@ class UrlSource:
     pool = None
 
     def __init__(self, url: str) -> None:
-        self._url = url
+        self.url = url
         self.name = redact(url)
         self.schema: str | None = None
         address, _, query = re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url).partition("?")
@@ -70,7 +70,7 @@ class UrlSource:
 
     def scrub(self, text: str) -> str:
         """Mask the password in a driver's message."""
-        return scrub(text, self._url)
+        return scrub(text, self.url)
 
 
 class PoolSource:
@@ -89,7 +89,7 @@ class PoolSource:
         self.name = f"the PostgreSQL pool {pool.name!r}"
 
     def connect(self) -> Connection:
-        """Open a connection as the pool would, but outside it: for listening, and in a forked child."""
+        """Open a connection as the pool would, but outside it: for the worker, and in a forked child."""
         conninfo, options = self._settings()
         parameters = {**_DEFAULTS, **conninfo_to_dict(conninfo), **options, "client_encoding": "UTF8"}
         connection: Connection = self.pool.connection_class.connect(**parameters)
@@ -101,6 +101,14 @@ class PoolSource:
     def scrub(self, text: str) -> str:
         """Mask the password in a driver's message. Only a connection string can be quoted there."""
         return scrub(text, self.pool.conninfo) if isinstance(self.pool.conninfo, str) else text
+
+    @property
+    def url(self) -> str:
+        """The pool's connection settings, as far as a URL can say them."""
+        conninfo, options = self._settings()
+        known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+        parameters = conninfo_to_dict(conninfo, **{name: options[name] for name in options.keys() & known})
+        return f"postgresql://?{urlencode(parameters, quote_via=quote)}"
 
     def _settings(self) -> tuple[str, dict[str, Any]]:
         conninfo, options = self.pool.conninfo, self.pool.kwargs

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import psycopg
@@ -24,6 +24,7 @@ from tickonce.stores.contract import (
     Record,
     RecordId,
     Row,
+    Store,
     Want,
 )
 from tickonce.stores.postgres import failures, wire
@@ -177,6 +178,10 @@ class PostgresStore(CompletingStore):
     def inspect(self) -> list[str]:
         return json.decode(self._call("inspect"), type=list[str])
 
+    def opener(self) -> Callable[[], Store]:
+        # A pool may set the search path in a function of the app's, so the schema is named.
+        return partial(PostgresStore, self._source.url, schema=self._home[0].strip('"'), create=False)
+
     def close(self) -> None:
         self._connections.close()
 
@@ -193,16 +198,13 @@ class PostgresStore(CompletingStore):
         except wire.Refusal as refusal:
             if refusal.sqlstate not in failures.NOT_SET_UP:
                 raise
-        if not self._create:
-            raise StoreError(
-                f"{self._source.name} has no up-to-date tickonce tables. Check the URL, or run `tickonce migrate`."
-            )
-        self._migrate(connection, deadline)
+        self._migrate(connection, deadline, create=self._create)
         return wire.execute(connection, statement, deadline, [message])
 
-    def _migrate(self, connection: PGconn, deadline: float) -> None:
+    def _migrate(self, connection: PGconn, deadline: float, *, create: bool = True) -> None:
+        script = migration_sql(self._schema, create=create)
         # At a stricter level, a process that waited for its turn would not see what the one before it did.
-        wire.execute(connection, f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self.migration_sql()}", deadline)
+        wire.execute(connection, f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {script}", deadline)
 
     def _on_connection(self, work: Callable[[PGconn, float], T]) -> T:
         deadline = time.monotonic() + wire.TIMEOUT

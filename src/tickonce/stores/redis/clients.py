@@ -1,4 +1,4 @@
-"""Make a redis-py client from a URL, or check the app's own."""
+"""Make a redis-py client from a URL."""
 
 import inspect
 import re
@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from redis import Redis, RedisCluster, Sentinel
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
-from redis.connection import AbstractConnection, parse_url
+from redis.connection import parse_url
 from redis.retry import Retry
 
 from tickonce.errors import ConfigurationError
@@ -19,6 +19,8 @@ Client = Redis | RedisCluster
 TIMEOUT: Final = 5
 """Seconds to wait for a connection or a reply, unless the URL sets `socket_timeout` or `socket_connect_timeout`."""
 
+MANY: Final = 10_000
+
 _URL: Final = re.compile(
     r"(?:(?:redis|valkey)(?P<tls>s)?(?:\+(?P<topology>unix|sentinel|cluster))?|(?P<unix>unix))://(?P<rest>.*)",
     re.DOTALL,
@@ -28,7 +30,6 @@ _FORMS: Final = (
     "redis+sentinel://host:26379,host:26379/service/0, with special characters in the password percent-encoded"
 )
 _OPTIONS: Final = {*inspect.signature(Redis).parameters, "sentinel_username", "sentinel_password"} - {"host", "port"}
-_DRIVER_TIMEOUT: Final = inspect.signature(AbstractConnection.__init__).parameters["socket_timeout"].default
 
 
 class Address:
@@ -91,7 +92,7 @@ class Address:
             "protocol": 2,  # Redis 5 speaks no other
             "socket_timeout": TIMEOUT,
             "socket_connect_timeout": TIMEOUT,
-            "max_connections": 2**16,  # one for each calling thread: the pool raises rather than waits
+            "max_connections": MANY,  # one for each calling thread: the pool raises rather than waits
             "retry": Retry(NoBackoff(), 0),  # the caller retries
         }
         if self.topology != "unix":
@@ -132,24 +133,3 @@ def disconnect(client: Client) -> None:
     if isinstance(client, Redis) and (watchers := getattr(client.connection_pool, "sentinel_manager", None)):
         for watcher in watchers.sentinels:
             watcher.close()
-
-
-def check_client(client: object) -> Client:
-    """Return the app's own client back, if a store can use it."""
-    kind = f"{type(client).__module__}.{type(client).__qualname__}"  # its repr may hold a password
-    if any(ancestor.__module__.startswith("redis.asyncio") for ancestor in type(client).__mro__):
-        raise ConfigurationError(
-            f"A {kind} is an async client, and tickonce talks to Redis from its own threads. "
-            "Pass the URL, or a redis.Redis; async handlers work with both."
-        )
-    if not isinstance(client, Client):
-        raise ConfigurationError(
-            f"A {kind} is not a Redis client. Pass a URL, a redis.Redis, a redis.RedisCluster, "
-            "or what Sentinel.master_for() gives."
-        )
-    if client.get_connection_kwargs().get("socket_timeout", _DRIVER_TIMEOUT) is None:
-        raise ConfigurationError(
-            f"This {kind} has no socket_timeout, so a silent server would hang the scheduler. "
-            f"Create it with socket_timeout={TIMEOUT}, or pass the URL."
-        )
-    return client

@@ -12,9 +12,10 @@ from redis import Redis, exceptions
 from redis.client import NEVER_DECODE
 
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
-from tickonce.stores.redis.clients import Address, Client, check_client, disconnect
+from tickonce.stores.redis.app_clients import check_client, twin_of, url_of
+from tickonce.stores.redis.clients import Address, Client, disconnect
 from tickonce.stores.redis.layout import key_prefix, pack
-from tickonce.stores.support import after_fork
+from tickonce.stores.support import after_fork, caller
 from tickonce.stores.urls import redact, scrub
 
 Result = TypeVar("Result")
@@ -41,11 +42,12 @@ def _script(name: str) -> tuple[bytes, bytes]:
 
 
 @cache
-def _keys(namespace: str) -> tuple[bytes, bytes]:
+def _keys(namespace: str, may_overfill: bool) -> tuple[bytes, ...]:
     # The second key never exists. While a Cluster moves the slot, that makes it refuse the script as a whole,
     # rather than midway, at a key that has already moved.
+    # namespace.lua says what a third key is for.
     prefix = key_prefix(namespace).encode()
-    return prefix + b"meta", prefix + b"absent"
+    return prefix + b"meta", *[prefix + b"absent"] * (1 + may_overfill)
 
 
 class Link:
@@ -67,21 +69,22 @@ class Link:
             self.name = f"Sentinel service {service!r}" if service else place or "the address in the app's client"
             self.database = int(settings.get("db") or 0)
         self._was_primary = False
-        self._client: Client | None = None
+        self._clients: dict[bool, Client] = {}  # by whether it is the app's own
         self._lock = Lock()
-        self._inherited: list[Client | None] = []
+        self._inherited: list[Client] = []
         after_fork(self, Link._start_afresh)
 
     def _start_afresh(self) -> None:
         # Collecting the parent's client would take its pool's lock, which a thread may have held at the fork.
-        self._inherited.append(self._client)
-        self._client = None
+        self._inherited += self._clients.values()
+        self._clients = {}
         self._lock = Lock()
 
     def run(self, script: str, namespace: str, arguments: tuple[object, ...], *binaries: bytes) -> Any:
         """Run a script on a namespace, and return its reply with all text left as bytes."""
         digest, source = _script(script)
-        tail = (2, *_keys(namespace), pack(arguments), *binaries)
+        keys = _keys(namespace, caller.get() != "app")
+        tail = (len(keys), *keys, pack(arguments), *binaries)
 
         def evaluate(client: Any) -> Any:
             try:
@@ -93,17 +96,18 @@ class Link:
 
     def use(self, action: Callable[[Client], Result]) -> Result:
         """Call `action` with the client. Errors are raised outside `except`, so none is chained with a password."""
-        client = self._client
+        is_apps = caller.get() == "app" and not isinstance(self._source, Address)
+        client = self._clients.get(is_apps)
         try:
-            client = client or self._connect()
+            client = client or self._connect(is_apps)
             return action(client)
         except _DRIVER_ERRORS as error:
             failure = self._translate(error)
             # A new client resolves the host's name again, and knows the seeds that a Cluster's client gives up on.
             if isinstance(error, exceptions.RedisClusterException) or _REPLICA.search(str(error)):
-                self._client = None  # not closed, as other threads may be using it: it closes when it is collected
+                self._clients = {}  # not closed, as other threads may be using them: they close when collected
         except (AttributeError, ValueError):  # how the driver fails when another thread closes its socket
-            if client is self._client:
+            if client is self._clients.get(is_apps):
                 raise
             failure = StoreUnavailable(f"The connection to Redis at {self.name} was closed during the call.")
         raise failure
@@ -111,19 +115,33 @@ class Link:
     def close(self) -> None:
         """Close the client, unless it is the app's."""
         with self._lock:
-            client, self._client = self._client, None
-        if client is not None and client is not self._source:
-            disconnect(client)
+            clients, self._clients = self._clients, {}
+        if False in clients:
+            self._disconnect(clients[False])
 
-    def _connect(self) -> Client:
+    @property
+    def url(self) -> str | None:
+        return self._secrets if isinstance(self._source, Address) else url_of(self._source)
+
+    def _connect(self, is_apps: bool) -> Client:
         # The lock is not held while connecting, or threads would wait out one another's timeouts.
-        client = self._open(self._source) if isinstance(self._source, Address) else self._adopt(self._source)
+        if isinstance(self._source, Address):
+            client = self._open(self._source)
+        else:
+            client = self._source if is_apps else twin_of(self._source)
+            _is_stray_cluster_node(client)  # a proxy in front of a Cluster looks the same, and works
         self._was_primary = True
         with self._lock:
-            chosen = self._client = self._client or client
+            chosen = self._clients.setdefault(is_apps, client)
         if chosen is not client:
-            disconnect(client)
+            self._disconnect(client)
         return chosen
+
+    def _disconnect(self, client: Client) -> None:
+        if isinstance(self._source, Address):
+            disconnect(client)
+        else:
+            client.close()  # a twin shares the app's connections to the Sentinels
 
     @staticmethod
     def _open(address: Address) -> Client:
@@ -136,11 +154,6 @@ class Link:
             raise
         disconnect(client)
         return address.open_cluster()
-
-    @staticmethod
-    def _adopt(client: Client) -> Client:
-        _is_stray_cluster_node(client)  # a proxy in front of a Cluster looks the same, and works
-        return client
 
     def _translate(self, error: Exception) -> Exception:
         chain = " ".join(f"{type(cause).__name__}: {cause}" for cause in (error, error.__cause__) if cause)

@@ -1,6 +1,7 @@
 """The store's operations. Each is a Lua script of the same name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, Final
 
@@ -75,11 +76,11 @@ class RedisStore(Store):
         for start in range(0, len(changes) or 1, _PER_SCRIPT):
             columns, pieces = layout.encode_changes(op, changes[start : start + _PER_SCRIPT])
             arguments = (op, start, REPLAY_WINDOW, HINT_HORIZON, channel, columns)
-            now, refused, current = self._link.run("commit", namespace, arguments, pieces)
+            now, refused, current, is_full = self._link.run("commit", namespace, arguments, pieces)
             if refused:
                 conflicts |= {tuple(name.decode().split("\0")): None for name in refused}
                 conflicts |= {(record.job, record.key): record for record in decode_records(current)}
-        return Committed(now, conflicts)
+        return Committed(now, conflicts, bool(is_full))
 
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
         lost: list[RecordId] = []
@@ -147,6 +148,9 @@ class RedisStore(Store):
             "it is full. Set maxmemory-policy to noeviction or to a volatile-* policy."
             for policy in sorted(policies)
         ]
+
+    def opener(self) -> Callable[[], Store] | None:
+        return partial(RedisStore, url) if (url := self._link.url) else None
 
     def close(self) -> None:
         self._link.close()

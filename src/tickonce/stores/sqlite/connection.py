@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from string import Template
 from typing import Any, Final
@@ -16,6 +17,7 @@ from weakref import WeakSet
 import msgspec
 
 from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
+from tickonce.stores.support import caller
 
 FORMAT: Final = 1
 OLDEST_SQLITE: Final = (3, 33)
@@ -31,6 +33,11 @@ _PASSING_ERRORS: Final = {
     sqlite3.SQLITE_LOCKED,
     sqlite3.SQLITE_PROTOCOL,
 }
+_PARAMETER: Final = r"(?<![\w']):(\w+)"
+_SCRATCH: Final = (
+    "CREATE TEMP TABLE IF NOT EXISTS tickonce_call AS SELECT NULL AS now, NULL AS answer;"
+    "CREATE TEMP TABLE IF NOT EXISTS tickonce_accepted (place INTEGER PRIMARY KEY, record INTEGER);"
+)
 _SETTINGS: Final = ("journal_mode = WAL", "synchronous = FULL", "temp_store = MEMORY")
 
 
@@ -57,6 +64,7 @@ class Session:
         self._create = create
         self._sqlite = self._connect()
         self._file = _identify(path)
+        self._calls: dict[str, str] = {}
         self._schema_version = 0
         self._schema_checked = time.monotonic()
 
@@ -68,6 +76,29 @@ class Session:
         """Run a query that returns one JSON value, and decode it as `shape`."""
         [(value,)] = self.execute(queries()[name], parameters)
         return msgspec.json.decode(str(value), type=shape)
+
+    def call(self, name: str, shape: Any, /, **parameters: object) -> Any:
+        """Run a block of several steps as one statement, and decode its answer as `shape`."""
+        try:
+            self.execute(self._calls.get(name) or self.define(name), parameters | {"format": FORMAT})
+        except sqlite3.IntegrityError:
+            self.check_format(self.fetch("format", int))
+            raise
+        [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
+        return msgspec.json.decode(answer, type=shape)
+
+    def define(self, name: str) -> str:
+        """Make a block the trigger of a temporary view, and return the statement that fires it."""
+        if name not in self._calls:
+            columns = sorted(set(re.findall(_PARAMETER, queries()[name])))
+            body = re.sub(_PARAMETER, r'NEW."\1"', queries()[name])
+            nulls = ", ".join(f'NULL AS "{column}"' for column in columns)
+            self._sqlite.executescript(
+                f"{_SCRATCH} CREATE TEMP VIEW tickonce_{name}_call AS SELECT {nulls};"
+                f"CREATE TEMP TRIGGER tickonce_{name}_steps INSTEAD OF INSERT ON tickonce_{name}_call BEGIN {body} END"
+            )
+            self._calls[name] = f"INSERT INTO tickonce_{name}_call VALUES (:{', :'.join(columns)})"
+        return self._calls[name]
 
     def execute(self, sql: str, parameters: dict[str, object] | None = None) -> sqlite3.Cursor:
         """Run one statement, waiting out other processes' locks.
@@ -141,32 +172,33 @@ class Connection:
         self._path = path
         self._create = create
         self._session: Session | None = None
-        self._lock = threading.Lock()
+        self._lock, self._queue = threading.Lock(), threading.Lock()
         with _fork_lock:
             _connections.add(self)
 
     @contextmanager
     def session(self) -> Iterator[Session]:
         """Borrow the connection, turning SQLite's errors into the store's."""
-        if not self._lock.acquire(timeout=LOCK_TIMEOUT):
-            raise StoreUnavailable(f"SQLite at {self._path} was busy for {LOCK_TIMEOUT:g} s.")
-        try:
-            yield self._open()
-        except BaseException as error:
-            self._disconnect()
-            if isinstance(error, sqlite3.Error):
-                raise self._explain(error) from error
-            raise
-        finally:
-            self._lock.release()
+        # Other callers queue first among themselves, so that the worker waits for one of them at most.
+        with self._taking(self._lock) if caller.get() == "worker" else self._taking(self._queue, self._lock):
+            try:
+                yield self._open()
+            except BaseException as error:
+                self._disconnect()
+                if isinstance(error, sqlite3.Error):
+                    raise self._explain(error) from error
+                raise
 
     @contextmanager
-    def transaction(self) -> Iterator[Session]:
-        """Borrow the connection with the database's write lock, and commit afterwards."""
-        with self.session() as session:
-            session.execute("BEGIN IMMEDIATE")
-            yield session
-            session.execute("COMMIT")
+    def _taking(self, *locks: "threading.Lock") -> Iterator[None]:
+        taken = list(takewhile(lambda lock: lock.acquire(timeout=LOCK_TIMEOUT), locks))
+        try:
+            if len(taken) < len(locks):
+                raise StoreUnavailable(f"SQLite at {self._path} was busy for {LOCK_TIMEOUT:g} s.")
+            yield
+        finally:
+            for lock in reversed(taken):
+                lock.release()
 
     def close(self) -> None:
         """Close the connection once it is free. The next use opens it again."""
@@ -175,11 +207,13 @@ class Connection:
 
     def suspend(self) -> None:
         """Close the connection, and keep it closed until `resume`."""
+        self._queue.acquire()
         self._lock.acquire()
         self._disconnect()
 
     def resume(self) -> None:
         self._lock.release()
+        self._queue.release()
 
     def _open(self) -> Session:
         if self._session and self._session.is_stale():

@@ -1,6 +1,10 @@
 -- A batch goes in as one JSON parameter and comes out as one JSON value. Python gives up the GIL for every row that
 -- it steps through, and a busy app can take milliseconds to hand it back, all with the database locked.
 --
+-- For the same reason each write is one statement, which takes the lock, commits and lets go without the GIL. A handler
+-- that holds the GIL would otherwise stop every process on the file. Such a block has several steps, and `Session.call`
+-- makes it the body of a temporary trigger. It keeps what it works out in the one row of tickonce_call.
+--
 -- $name stands for an earlier block. CROSS JOIN and INDEXED BY pin the plan.
 
 -- name: now
@@ -56,95 +60,104 @@ INSERT INTO tickonce_commits (namespace, op, at, hints, refused) VALUES (:namesp
 -- name: time
 SELECT $now
 
--- name: before_claim
-SELECT json_array($now, $control, token, format) FROM tickonce_meta
+-- name: begin
+SELECT RAISE(ABORT, 'newer format') FROM tickonce_meta WHERE format > :format;
+UPDATE tickonce_call SET now = $now, answer = NULL
+
+-- name: started
+(SELECT now FROM tickonce_call)
+
+-- name: own
+tickonce_records INDEXED BY tickonce_records_held WHERE namespace = :namespace AND holder = :op
 
 -- name: take
+-- One lane of a claim, since a LIMIT cannot vary within a statement.
 UPDATE tickonce_records
 SET version = :op, holder = :op, token = :token, woke = wake, wake = :until, lease_until = :until,
     claimed_at = iif(holder IS NULL, :now, claimed_at),
-    mark = iif(holder IS NULL, woken.new_mark, mark)
-FROM (
-    SELECT picked.value AS id, want.value AS new_mark
-    FROM json_each(:marks) AS want CROSS JOIN json_each((
-        SELECT json_group_array(id)
-        FROM (SELECT id FROM $queue AND lane = want.key AND wake <= :now ORDER BY wake LIMIT :limit)
-    )) AS picked
-    LIMIT -1
-) AS woken
-WHERE tickonce_records.id = woken.id
+    mark = iif(holder IS NULL, :mark, mark)
+WHERE id IN (SELECT id FROM $queue AND lane = :lane AND wake <= :now ORDER BY wake LIMIT :most);
 
--- name: spend_token
-UPDATE tickonce_meta SET token = :token
-
--- name: take_again
-UPDATE tickonce_records INDEXED BY tickonce_records_held
-SET wake = :until, lease_until = :until
-WHERE namespace = :namespace AND holder = :op
-
--- name: after_claim
-SELECT json_array(
+-- name: claim
+$begin;
+UPDATE tickonce_records SET wake = $started + :lease, lease_until = $started + :lease
+WHERE id IN (SELECT id FROM $own AND :replay);
+INSERT INTO tickonce_take_call (namespace, op, token, now, until, lane, most, mark)
+SELECT :namespace, :op, max(token + 1, now * 1000), now, now + :lease,
+       json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
+FROM tickonce_meta, tickonce_call, json_each(:wants)
+WHERE $control = :control AND NOT EXISTS (SELECT 1 FROM $own);
+UPDATE tickonce_meta SET token = (SELECT token FROM $own) WHERE token < (SELECT token FROM $own);
+UPDATE tickonce_call SET answer = json_array(
+    now,
+    $control,
+    (SELECT $records FROM (SELECT * FROM $own ORDER BY woke, id) AS r),
     (
-        SELECT $records FROM (
-            SELECT * FROM tickonce_records INDEXED BY tickonce_records_held
-            WHERE namespace = :namespace AND holder = :op ORDER BY woke, id
-        ) AS r
-    ),
-    (
-        SELECT json_group_object(
-            want.value, (SELECT wake FROM $queue AND lane = want.value AND holder IS NOT :op ORDER BY wake LIMIT 1)
-        )
-        FROM json_each(:lanes) AS want
+        SELECT json_group_object(want.lane, (
+            SELECT wake FROM $queue AND lane = want.lane AND holder IS NOT :op ORDER BY wake LIMIT 1
+        ))
+        FROM (SELECT json_extract(value, '$[0]') AS lane FROM json_each(:wants)) AS want
     )
-)
+);
 
 -- name: refused_before
 SELECT coalesce((SELECT refused FROM tickonce_commits WHERE namespace = :namespace AND op = :op ORDER BY id DESC), 'null')
 
--- name: before_commit
--- For each [job, key, version]: the record's id, 0 if it is rightly absent, or null for a conflict.
-SELECT json_array($now, format, (
-    SELECT json_group_array(iif(coalesce(r.version, '') = json_extract(item.value, '$[2]'), coalesce(r.id, 0), NULL))
-    FROM json_each(:expected) AS item LEFT JOIN $named_record
-))
-FROM tickonce_meta
+-- name: if_accepted
+CROSS JOIN tickonce_accepted AS a ON a.place = json_extract(item.value, '$[0]')
 
--- name: delete
-DELETE FROM tickonce_records WHERE id IN (SELECT value FROM json_each(:items))
+-- name: refused
+json_each(:expected) AS item WHERE item.key NOT IN (SELECT place FROM tickonce_accepted)
 
--- name: update
+-- name: commit
+-- `expected` has [job, key, version, whether it deletes] for each change. The other lists start with a place in it.
+$begin;
+DELETE FROM tickonce_accepted;
+INSERT INTO tickonce_accepted
+SELECT item.key, r.id FROM json_each(:expected) AS item LEFT JOIN $named_record
+WHERE coalesce(r.version, '') = json_extract(item.value, '$[2]') AND (r.id OR NOT json_extract(item.value, '$[3]'));
+UPDATE tickonce_call SET answer = iif(
+    (SELECT count(*) FROM tickonce_accepted) = :count,
+    '[]',
+    (SELECT json_group_array(json_array(json_extract(value, '$[0]'), json_extract(value, '$[1]'))) FROM $refused)
+);
+DELETE FROM tickonce_accepted WHERE :together AND (SELECT answer FROM tickonce_call) != '[]';
+DELETE FROM tickonce_records
+WHERE id IN (SELECT record FROM json_each(:deletes) AS item CROSS JOIN tickonce_accepted ON place = item.value);
 UPDATE tickonce_records
-SET version = :op, lane = new.lane, due_at = new.due_at, body = new.body,
-    wake = iif(new.releases OR holder IS NULL, new.due_at, lease_until),
-    holder = iif(new.releases, NULL, holder),
-    lease_until = iif(new.releases, 0, lease_until),
-    claimed_at = iif(new.releases, 0, claimed_at),
-    mark = iif(new.releases, '', mark)
+SET version = :op, lane = edit.lane, due_at = edit.due_at, body = edit.body,
+    wake = iif(edit.releases OR holder IS NULL, edit.due_at, lease_until),
+    holder = iif(edit.releases, NULL, holder),
+    lease_until = iif(edit.releases, 0, lease_until),
+    claimed_at = iif(edit.releases, 0, claimed_at),
+    mark = iif(edit.releases, '', mark)
 FROM (
-    SELECT json_extract(value, '$[0]') AS id, json_extract(value, '$[1]') AS lane, json_extract(value, '$[2]') AS due_at,
+    SELECT a.record, json_extract(value, '$[1]') AS lane, json_extract(value, '$[2]') AS due_at,
            json_extract(value, '$[3]') AS releases, json_extract(value, '$[4]') AS body
-    FROM json_each(:items)
+    FROM json_each(:updates) AS item $if_accepted
     LIMIT -1
-) AS new
-WHERE tickonce_records.id = new.id
-
--- name: create
+) AS edit
+WHERE tickonce_records.id = edit.record;
 INSERT OR IGNORE INTO tickonce_records (namespace, version, job, key, lane, due_at, wake, body)
-SELECT :namespace, :op, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
-       json_extract(value, '$[3]'), json_extract(value, '$[3]'), json_extract(value, '$[4]')
-FROM json_each(:items)
-
--- name: add_rows
+SELECT :namespace, :op, json_extract(value, '$[1]'), json_extract(value, '$[2]'), json_extract(value, '$[3]'),
+       json_extract(value, '$[4]'), json_extract(value, '$[4]'), json_extract(value, '$[5]')
+FROM json_each(:creates) AS item $if_accepted;
 INSERT INTO tickonce_history (namespace, job, key, status, at, seq, tick, body)
-SELECT :namespace, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
-       json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]'), json_extract(value, '$[6]')
-FROM json_each(:items)
-
--- name: remember_commit
-INSERT INTO tickonce_commits (namespace, op, at, hints, refused) VALUES (:namespace, :op, :now, :hints, :refused)
-
--- name: forget_commits
-DELETE FROM tickonce_commits WHERE id < (SELECT id FROM tickonce_commits WHERE at >= :since ORDER BY id LIMIT 1)
+SELECT :namespace, json_extract(value, '$[1]'), json_extract(value, '$[2]'), json_extract(value, '$[3]'),
+       json_extract(value, '$[4]'), json_extract(value, '$[5]'), json_extract(value, '$[6]'), json_extract(value, '$[7]')
+FROM json_each(:rows) AS item $if_accepted;
+INSERT INTO tickonce_commits (namespace, op, at, hints, refused)
+SELECT :namespace, :op, now, nullif((
+    SELECT json_group_object(key, value) FROM json_each(:wakes) WHERE value <= now + :horizon
+), '{}'), answer
+FROM tickonce_call WHERE EXISTS (SELECT 1 FROM tickonce_accepted);
+DELETE FROM tickonce_commits WHERE id < (
+    SELECT id FROM tickonce_commits
+    WHERE at >= $started - :window AND EXISTS (SELECT 1 FROM tickonce_accepted) ORDER BY id LIMIT 1
+);
+UPDATE tickonce_call SET answer = json_array(now, json(answer), (
+    SELECT $records FROM json_each(answer) AS item CROSS JOIN $named_record
+));
 
 -- name: last_commit
 SELECT coalesce(max(id), 0) FROM tickonce_commits
@@ -157,11 +170,12 @@ FROM tickonce_commits WHERE id > :after AND namespace = :namespace AND hints IS 
 $named_record AND r.holder IS NOT NULL AND r.token = json_extract(item.value, '$[2]')
 
 -- name: renew
-UPDATE tickonce_records SET wake = $now + :lease, lease_until = $now + :lease
-WHERE id IN (SELECT r.id FROM json_each(:leases) AS item CROSS JOIN $still_held)
-
--- name: lost
-SELECT json_group_array(item.key) FROM json_each(:leases) AS item LEFT JOIN $still_held WHERE r.id IS NULL
+$begin;
+UPDATE tickonce_records SET wake = $started + :lease, lease_until = $started + :lease
+WHERE id IN (SELECT r.id FROM json_each(:leases) AS item CROSS JOIN $still_held);
+UPDATE tickonce_call SET answer = (
+    SELECT json_group_array(item.key) FROM json_each(:leases) AS item LEFT JOIN $still_held WHERE r.id IS NULL
+);
 
 -- name: lanes
 WITH RECURSIVE lanes (name) AS (
@@ -260,7 +274,8 @@ SELECT json_array(json_group_array(id), coalesce(max(at), 0)) FROM (
 )
 
 -- name: delete_rows
-DELETE FROM tickonce_history WHERE id IN (SELECT value FROM json_each(:items))
+-- The row's time is checked too, since an id may have been used again since it was read.
+DELETE FROM tickonce_history WHERE id IN (SELECT value FROM json_each(:items)) AND at <= :newest AND job = :job
 
 -- name: of_jobs
 job BETWEEN coalesce(:job, '') AND coalesce(:job, '' || x'FF')

@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Final, TypeVar, cast
 
@@ -13,6 +13,8 @@ import msgspec
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.stores.contract import (
     CONTROL,
+    HINT_HORIZON,
+    NEVER,
     REPLAY_WINDOW,
     Change,
     Claimed,
@@ -24,9 +26,10 @@ from tickonce.stores.contract import (
     Record,
     RecordId,
     Row,
+    Store,
     Want,
 )
-from tickonce.stores.sqlite.connection import Connection, Session, queries, schema_statements
+from tickonce.stores.sqlite.connection import Connection, queries, schema_statements
 from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, merge_hints
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
@@ -35,7 +38,6 @@ Shape = TypeVar("Shape")
 HINT_POLL: Final = 0.25
 """How many seconds pass between looks at what other processes have committed."""
 
-_FORGET_EVERY: Final = 1000
 _CONTROL: Final = {"job": CONTROL[0], "key": CONTROL[1]}
 
 
@@ -56,7 +58,6 @@ class SQLiteStore(TransactionalStore):
         self.path = Path(name).expanduser().absolute()
         self._writer = Connection(self.path, create)
         self._reader = Connection(self.path, create)  # its own, so that reads never wait for the write lock
-        self._forgot_at = 0
         self._reset_subscribers()
         after_fork(self, SQLiteStore._reset_subscribers)
 
@@ -69,20 +70,11 @@ class SQLiteStore(TransactionalStore):
     def claim(
         self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
     ) -> Claimed:
-        marks_by_limit: defaultdict[int, dict[str, str]] = defaultdict(dict)  # LIMIT cannot vary within a statement
-        for want in wants:
-            marks_by_limit[want.limit][want.lane] = want.mark
-        with self._writer.transaction() as session:
-            now, current, token, format_ = session.fetch("before_claim", Any, namespace=namespace, **_CONTROL)
-            session.check_format(format_)
-            claim = {"namespace": namespace, "op": op, "now": now, "until": now + lease}
-            if not (replay and session.run("take_again", **claim)) and current == control:
-                claim["token"] = max(token + 1, now * 1000)
-                taken = [session.run("take", marks=_json(m), limit=n, **claim) for n, m in marks_by_limit.items()]
-                if any(taken):
-                    session.run("spend_token", **claim)
-            shape = tuple[list[Record], dict[str, int | None]]
-            records, wakes = session.fetch("after_claim", shape, lanes=_json([want.lane for want in wants]), **claim)
+        shape = tuple[int, str, list[Record], dict[str, int | None]]
+        claim = {"namespace": namespace, "op": op, "lease": lease, "control": control, "replay": replay, **_CONTROL}
+        with self._writer.session() as session:
+            session.define("take")
+            now, current, records, wakes = session.call("claim", shape, wants=_json(wants), **claim)
         return Claimed(now, current, records, {lane: wake for lane, wake in wakes.items() if wake is not None})
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
@@ -106,43 +98,21 @@ class SQLiteStore(TransactionalStore):
 
     def _commit(self, namespace: str, op: str, changes: Sequence[Change], replay: bool, together: bool) -> Committed:
         commit = {"namespace": namespace, "op": op}
-        with self._writer.transaction() as session:
+        with self._writer.session() as session:
             if replay and (retry := session.fetch("refused_before", set[RecordId] | None, **commit)) is not None:
                 changes = [change for change in changes if (change.job, change.key) in retry]
-            expected = _json([(change.job, change.key, change.expect) for change in changes])
-            now, format_, rowids = session.fetch("before_commit", Any, expected=expected, **commit)
-            session.check_format(format_)
-            accepted, refused = [], []
-            for change, rowid in zip(changes, rowids, strict=True):
-                if rowid or (rowid == 0 and change.body is not None):
-                    accepted.append((change, rowid))
-                else:
-                    refused.append((change.job, change.key))
-            conflicts: dict[RecordId, Record | None] = dict.fromkeys(refused)
-            if refused:
-                accepted = [] if together else accepted
-                for record in session.fetch("read", list[Record], ids=_json(refused), **commit):
-                    conflicts[record.job, record.key] = record
-            hints = hints_for((change for change, _ in accepted), now)
-            if accepted:
-                _apply(session, accepted, commit)
-                session.run(
-                    "remember_commit", now=now, hints=_json(hints) if hints else None, refused=_json(refused), **commit
-                )
-                if abs(now - self._forgot_at) > _FORGET_EVERY:
-                    session.run("forget_commits", since=now - REPLAY_WINDOW)
-                    self._forgot_at = now
-        if hints:
+            wakes, limits = hints_for(changes, NEVER), {"horizon": HINT_HORIZON, "window": REPLAY_WINDOW}
+            values = {"count": len(changes), "together": together, "wakes": _json(wakes), **_lists(changes), **limits}
+            now, refused, records = session.call("commit", tuple[int, list[RecordId], list[Record]], **commit, **values)
+        if min(wakes.values(), default=NEVER) <= now + HINT_HORIZON:
             for nudge in self._nudges.copy():
                 nudge.set()
-        return Committed(now, conflicts)
+        return Committed(now, dict.fromkeys(refused) | {(record.job, record.key): record for record in records})
 
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
-        renewal = {"namespace": namespace, "leases": _json(leases), "lease": lease}
-        with self._writer.transaction() as session:
-            if session.run("renew", **renewal) == len(leases):
-                return []
-            return [leases[index][:2] for index in session.fetch("lost", list[int], **renewal)]
+        with self._writer.session() as session:
+            lost = session.call("renew", list[int], namespace=namespace, leases=_json(leases), lease=lease)
+        return [leases[index][:2] for index in lost]
 
     def lanes(self, namespace: str) -> Lanes:
         return Lanes(*self._fetch("lanes", tuple[int, str, dict[str, int]], namespace=namespace, **_CONTROL))
@@ -179,19 +149,22 @@ class SQLiteStore(TransactionalStore):
 
     def prune(self, namespace: str, job: str, status: str, *, keep: int, before: int, limit: int) -> Pruned:
         rows = {"namespace": namespace, "job": job, "status": status}
-        with self._writer.transaction() as session:
+        with self._writer.session() as session:
             expired = (before - 1, 2**53)
             at, seq = max(expired, session.fetch("first_surplus", tuple[int, int] | None, keep=keep, **rows) or expired)
             rowids, newest = session.fetch("oldest", Any, at=at, seq=seq, limit=limit, **rows)
-            return Pruned(session.run("delete_rows", items=_json(rowids)), newest)
+            return Pruned(session.run("delete_rows", items=_json(rowids), newest=newest, job=job), newest)
 
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
-        with self._writer.transaction() as session:
+        with self._writer.session() as session:
             count = session.run("purge_records", namespace=namespace, job=job, limit=limit)
             return count + session.run("purge_rows", namespace=namespace, job=job, limit=limit - count)
 
     def subscribe(self, namespace: str) -> Hints:
         return _Subscriber(self._fetch, self._nudges, namespace)
+
+    def opener(self) -> Callable[[], Store]:
+        return partial(SQLiteStore, self.path, create=False)
 
     def close(self) -> None:
         self._reader.close()
@@ -238,23 +211,23 @@ class _Subscriber:
         self._nudge.set()
 
 
-def _apply(session: Session, accepted: list[tuple[Change, int]], commit: dict[str, str]) -> None:
-    deleted, updated, created = [], [], []
-    rows: list[Row] = []
-    spawn: list[Change] = []
-    for change, rowid in accepted:
+def _lists(changes: Sequence[Change]) -> dict[str, str]:
+    """Return the parameters that the `commit` block describes."""
+    deletes, updates, creates, spawn, rows = [], [], [], [], []
+    for place, change in enumerate(changes):
         if change.body is None:
-            deleted.append(rowid)
-        elif rowid:
-            updated.append((rowid, change.lane, change.due_at, change.release, change.body))
+            deletes.append(place)
+        elif change.expect:
+            updates.append((place, change.lane, change.due_at, change.release, change.body))
         else:
-            created.append(change)
-        rows += change.rows
-        spawn += change.spawn
-    new = [(change.job, change.key, change.lane, change.due_at, change.body) for change in created + spawn]
-    for name, items in (("delete", deleted), ("update", updated), ("create", new), ("add_rows", rows)):
-        if items:
-            session.run(name, items=_json(items), **commit)
+            creates.append((place, change.job, change.key, change.lane, change.due_at, change.body))
+        for child in change.spawn:
+            spawn.append((place, child.job, child.key, child.lane, child.due_at, child.body))
+        for row in change.rows:
+            rows.append((place, row.job, row.key, row.status, row.at, row.seq, row.tick, row.body))
+    expected = [(change.job, change.key, change.expect, change.body is None) for change in changes]
+    lists = {"expected": expected, "deletes": deletes, "updates": updates, "creates": creates + spawn, "rows": rows}
+    return {name: _json(items) for name, items in lists.items()}
 
 
 def _json(value: object) -> str:

@@ -33,26 +33,34 @@ def call_handler(
 ) -> Coroutine[Any, Any, bool]:
     """The coroutine returns False if the job's `when` said not to run."""
     values = {} if args == NO_ARGS else definition.handler.decode_args(args)
-    if not arounds or definition.pool == "built_in":
+    if not (arounds := arounds and [around for around in arounds if around.wraps(definition)]):
         return _call(definition, values, {}, run, resolve)
     return _wrap(partial(_call, definition, values, run=run, resolve=resolve), run, arounds, enter_async)
 
 
 async def _wrap(call: Callable[..., Awaitable[bool]], run: Run, arounds: Sequence[Around], enter: EnterAsync) -> bool:
     provided: dict[str, Any] = {}
-    async with AsyncExitStack() as stack:
-        for around in arounds:
-            context = around.context(run)
-            yielded = await enter(stack, context) if around.is_async else stack.enter_context(context)
-            if yielded is not None and not isinstance(yielded, Mapping):
-                raise InvalidValue(f"An `around` yielded {yielded!r:.60}. Yield a dict by parameter name, or nothing.")
-            provided |= yielded or {}
-        try:
-            return await call(provided)
-        except BaseException as error:
-            failure = error
-            raise
-    raise failure  # a wrapper has swallowed it, which must not make the run a success
+    raised: list[BaseException] = []
+    try:
+        async with AsyncExitStack() as stack:
+            for around in arounds:
+                context = around.context(run)
+                yielded = await enter(stack, context) if around.is_async else stack.enter_context(context)
+                provided |= _as_values(yielded)
+            try:
+                return await call(provided)
+            except BaseException as error:
+                raised.append(error)
+                raise
+        raise raised[0]  # a wrapper has swallowed it, which must not make the run a success
+    finally:
+        raised.clear()  # its traceback has this frame, and the cycle would keep the handler's locals
+
+
+def _as_values(yielded: object) -> Mapping[str, Any]:
+    if yielded is not None and not isinstance(yielded, Mapping):
+        raise InvalidValue(f"An `around` yielded {yielded!r:.60}. Yield a dict by parameter name, or nothing.")
+    return yielded or {}
 
 
 async def _call(
@@ -71,7 +79,7 @@ async def _call(
         args["run"] = run
     result = handler.function(**args)
     if handler.is_async:
-        result = await resolve(result) if definition.pool != "async" else await result
+        result = await result
     while result is not None and _is_pending(result):
         result = await resolve(result)
     if result is not None and (inspect.isgenerator(result) or inspect.isasyncgen(result)):

@@ -2,51 +2,21 @@
 
 import os
 import selectors
-import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from subprocess import PIPE, STDOUT
 from time import monotonic
 from typing import IO, Final
 
 from tickonce.errors import CommandFailed
 from tickonce.run import Run
+from tickonce.worker.runners.groups import ProcessGroup
 
 MAX_OUTPUT_BYTES: Final = 16_384
-KILL_AFTER: Final = 2.0
-"""Seconds between SIGTERM and SIGKILL."""
 
-# The guard leads the command's process group. If our end of its pipe closes without a line, as when this process is
-# killed, it kills the group.
-_GUARD: Final = ("/bin/sh", "-c", "trap '' HUP INT TERM; echo; read line || kill -s KILL 0")
-
-_lifelines: set[IO[bytes]] = set()
-
-
-def _drop_lifelines() -> None:
-    """A forked child's copy of a pipe would keep the command alive after its worker has died."""
-    null = os.open(os.devnull, os.O_WRONLY)
-    for lifeline in _lifelines:
-        os.dup2(null, lifeline.fileno(), inheritable=False)
-    os.close(null)
-    _lifelines.clear()
-
-
-os.register_at_fork(after_in_child=_drop_lifelines)
-
-
-@contextmanager
-def _guarded_group() -> Iterator[int]:
-    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, process_group=0) as guard:
-        assert guard.stdin is not None and guard.stdout is not None
-        _lifelines.add(guard.stdin)
-        try:
-            guard.stdout.read(1)  # from here on it ignores SIGTERM
-            yield guard.pid
-            with suppress(BrokenPipeError):
-                guard.stdin.write(b"\n")  # as under cron, what a finished command left in the background lives on
-        finally:
-            _lifelines.discard(guard.stdin)
+# It reads what a command's background processes print later, which SIGPIPE would otherwise kill them for.
+_DRAIN: Final = ("/bin/sh", "-c", "exec 3<&0; cat <&3 >/dev/null 2>&1 &")
 
 
 def run_command(
@@ -62,23 +32,15 @@ def run_command(
         "TICKONCE_SCHEDULED_AT": run.scheduled_at.isoformat(),
     }
     with (
-        _guarded_group() as group,
         _input(stdin) as source,
-        subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=environment,
-            stdin=source,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            process_group=group,
-        ) as process,
+        ProcessGroup(argv, cwd=cwd, env=environment, stdin=source, stdout=PIPE, stderr=STDOUT) as group,
     ):
-        tail, was_stopped = _follow(run, process, group)
-        code = process.wait()
+        run.control.adopt(group)
+        tail = _follow(group.process)
+        code = group.process.wait()
         run.control.record_output(code, tail.decode(errors="replace"))
-        if was_stopped:
-            run.check()  # leaving by an exception has the guard kill what is left of the group
+        if group.was_stopped:
+            run.check()  # leaving by an exception kills what is left of the group
     if code != 0:
         how = f"exited with status {code}" if code > 0 else f"was killed by signal {-code}"
         raise CommandFailed(f"The command {how}.")
@@ -97,29 +59,20 @@ def _input(text: str | None) -> Iterator[IO[bytes] | int]:
         yield file
 
 
-def _follow(run: Run, process: "subprocess.Popen[bytes]", group: int) -> tuple[bytes, bool]:
-    """Collect output until the command ends, and end it if the run is cancelled."""
+def _follow(process: "subprocess.Popen[bytes]") -> bytes:
+    """Collect output until the command ends. What it leaves in the background may keep the pipe open for longer."""
     assert process.stdout is not None
-    tail = b""
-    kill_at = None
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdout, selectors.EVENT_READ)
+    tail, began = b"", monotonic()
+    with process.stdout as pipe, selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
         while True:
-            ended = process.poll() is not None
-            if not selector.get_map():
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.02)
-            elif selector.select(0 if ended else 0.02):
-                chunk = os.read(process.stdout.fileno(), 1 << 20)
-                tail = (tail + chunk)[-MAX_OUTPUT_BYTES:]
-                if not chunk:
-                    selector.unregister(process.stdout)
-            if ended:
-                return tail, kill_at is not None
-            if kill_at is None and (why := run.control.cancellation()) is not None:
-                # With the lease lost, another worker is about to start the same command.
-                kill_at = monotonic() + {"lost": 0, "interrupted": 0.5}.get(why, KILL_AFTER)
-                os.killpg(group, signal.SIGTERM)
-            if kill_at is not None and monotonic() >= kill_at:
-                os.killpg(group, signal.SIGKILL)
-                process.kill()  # in case it has left the group
+            looks_left = 2 if process.poll() is not None else 0  # one for its last words, and one for the pipe's end
+            patience = 0 if looks_left else min(1, 0.02 + (monotonic() - began) / 10)
+            for _ in range(looks_left or 1):
+                if selector.select(patience):
+                    if not (chunk := os.read(pipe.fileno(), 1 << 20)):
+                        return tail
+                    tail = (tail + chunk)[-MAX_OUTPUT_BYTES:]
+            if looks_left:
+                subprocess.run(_DRAIN, stdin=pipe, start_new_session=True, check=False)
+                return tail

@@ -4,19 +4,28 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
+from math import inf
 from threading import Lock, Thread
-from typing import Any
+from time import monotonic
+from typing import Any, Final
 
+from tickonce.errors import Cancelled
+from tickonce.values.signals import is_from_signal
 from tickonce.worker.claim import Claim
+
+BLOCKED_AFTER: Final = 1.0
 
 
 class Loop:
     """Lets the worker's threads use an event loop."""
 
-    def __init__(self, app_loop: asyncio.AbstractEventLoop | None) -> None:
+    def __init__(self, app_loop: asyncio.AbstractEventLoop | None, on_exit: Callable[[], None]) -> None:
+        """`on_exit` is called when a signal to end the process interrupts a coroutine of the worker's."""
+        self.on_exit = on_exit
         self._loop = app_loop
         self._lock = Lock()
         self._closed: asyncio.Event = asyncio.Event()
+        self._beat_at = self._late_since = inf
         self._sentinel: asyncio.Task[Any] | None = None
         self.tasks: dict[Claim, asyncio.Task[Any]] = {}
         """What to cancel for each claim. Only the loop's thread changes it."""
@@ -46,6 +55,21 @@ class Loop:
                 with suppress(SystemExit, KeyboardInterrupt):  # from a task that a handler left behind
                     runner.run(self._closed.wait())
 
+    def look(self) -> bool:
+        """Return whether the loop is blocked. One thread calls this regularly."""
+        now = monotonic()
+        if self._beat_at == inf and self._loop is not None:
+            self._beat_at = now
+            self._call_if_open(self._beat)
+        # The first look after a freeze of the whole process may come before the loop has had its turn.
+        self._late_since = min(self._late_since, now) if now - self._beat_at > BLOCKED_AFTER else inf
+        return now - self._late_since > 0.1
+
+    def _beat(self) -> None:
+        self._beat_at = monotonic()
+        if not self._closed.is_set():
+            self.get().call_later(BLOCKED_AFTER / 2, self._beat)
+
     @property
     def is_closing(self) -> bool:
         return self._sentinel is not None and self._sentinel.cancelling() > 0
@@ -73,6 +97,10 @@ class Loop:
                         self.cancel(claim)
                 done.set_result(await resolve(pending))
             except BaseException as error:
+                if is_from_signal(error):
+                    self.on_exit()
+                    done.set_exception(Cancelled("The process is exiting."))
+                    raise
                 done.set_exception(error)
             finally:
                 if claim is not None and self.tasks.get(claim) is asyncio.current_task():

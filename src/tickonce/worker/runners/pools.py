@@ -1,17 +1,23 @@
 """Running handlers as tasks on the event loop, or on threads."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from contextvars import Context, ContextVar
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock, Thread
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
-from tickonce.registry.definitions import Around
+from tickonce.registry.definitions import Around, Registry
+from tickonce.stores.support import caller
+from tickonce.values.signals import is_from_signal
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import Runs
 from tickonce.worker.runners.calls import call_handler, drive
 from tickonce.worker.runners.loop import Loop, resolve
+
+if TYPE_CHECKING:
+    from tickonce.worker.processes.pool import ProcessPool
 
 TASKS_PER_TURN: Final = 100
 """A burst starts in slices, so that the app's own tasks get the loop in between."""
@@ -50,9 +56,13 @@ class TaskRunner:
             except BaseException as error:
                 if isinstance(error, GeneratorExit) and not self._loop.is_current:
                     raise  # the task is being collected, along with its loop
-                if self._loop.is_closing:
+                if (is_exit := is_from_signal(error)) or self._loop.is_closing:
                     runs.cancel(claim, "interrupted")
                 runs.conclude(claim, True, error)
+                if is_exit:
+                    self._ended.append(claim)
+                    self._flush()  # the loop may never run again
+                    raise
         if not self._ended:
             self._loop.get().call_soon(self._flush)
         self._ended.append(claim)
@@ -65,15 +75,17 @@ class TaskRunner:
 
 
 class ThreadRunner:
-    """Runs plain functions on daemon threads, so that the process can exit even if a handler hangs.
+    """Runs plain functions, and waits for processes, on daemon threads, so that an exit waits for no hung handler.
 
     There is a thread for every handler under way. The table's slots are what bounds them.
     """
 
-    def __init__(self, runs: Runs, loop: Loop, arounds: Sequence[Around]) -> None:
+    def __init__(self, runs: Runs, loop: Loop, registry: Registry) -> None:
         self._runs = runs
         self._loop = loop
-        self._arounds = arounds
+        self._registry = registry
+        self._arounds = registry.arounds
+        self._processes: ProcessPool | None = None
         self._queue: SimpleQueue[Claim | None] = SimpleQueue()
         self._lock = Lock()
         self._threads = 0
@@ -91,11 +103,14 @@ class ThreadRunner:
     def close(self) -> None:
         for _ in range(self._threads):
             self._queue.put(None)
+        if self._processes is not None:
+            self._processes.close()
 
     def _serve(self) -> None:
         while (claim := self._queue.get()) is not None:
             while claim is not None:
-                Context().run(self._run, claim)  # one run's context variables never reach the next
+                run = self._run_in_child if claim.definition.pool == "process" else self._run
+                Context().run(run, claim)  # one run's context variables never reach the next
                 effects = self._runs.table.end((claim,))
                 # A tick that was claimed ahead gets this slot. Running it on this thread spares a hand-over.
                 claim = effects.launch.pop() if effects.launch else None
@@ -109,12 +124,37 @@ class ThreadRunner:
             return
         assert claim.attempt is not None
         inside_worker.set(True)
+        if claim.definition.pool == "built_in":
+            caller.set("run")
         wait, enter = partial(self._block_on, claim), self._loop.enter_from_thread
         try:
             ran = drive(call_handler(claim.definition, claim.attempt.args, run, self._arounds, wait, enter))
             self._runs.conclude(claim, ran, None)
         except BaseException as error:
             self._runs.conclude(claim, True, error)
+
+    def _run_in_child(self, claim: Claim) -> None:
+        inside_worker.set(True)  # the child's log records are handled on this thread
+        try:
+            with self._pool().child_for(claim) as child, ExitStack() as wrappers:
+                if (run := self._runs.begin(claim)) is None:
+                    return
+                for around in self._arounds:
+                    if around.packed is None:
+                        wrappers.enter_context(around.context(run))
+                ran = child.call(claim, run)
+            self._runs.conclude(claim, ran, None)
+        except BaseException as error:
+            if claim.started_at or self._runs.begin(claim) is not None:  # a child that cannot start fails the run
+                self._runs.conclude(claim, True, error)
+
+    def _pool(self) -> "ProcessPool":
+        if self._processes is None:
+            from tickonce.worker.processes.pool import ProcessPool
+
+            with self._lock:
+                self._processes = self._processes or ProcessPool(self._registry)
+        return self._processes
 
     async def _block_on(self, claim: Claim, pending: Any) -> Any:
         return self._loop.wait_for(pending, claim)

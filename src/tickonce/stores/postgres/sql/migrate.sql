@@ -4,6 +4,7 @@ DO $migrate$
 DECLARE
     target text := {schema};
     callers_path constant text := current_setting('search_path');
+    callers_timeout constant text := current_setting('lock_timeout');
     stored integer;
     applied integer;
 BEGIN
@@ -15,17 +16,25 @@ BEGIN
         WHERE c.relname = 'tickonce_format' AND pg_table_is_visible(c.oid);
         target := coalesce(target, current_schema(), 'public');
     END IF;
+    IF NOT {may_create} AND to_regclass(quote_ident(target) || '.tickonce_format') IS NULL THEN
+        RAISE USING ERRCODE = 'TK002', MESSAGE = 'its tickonce tables are not set up';
+    END IF;
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = target) THEN
         EXECUTE 'CREATE SCHEMA ' || quote_ident(target);
     END IF;
     PERFORM set_config('search_path', quote_ident(target) || ', pg_temp', true);
+    -- Running workers would queue behind a request for a table's lock, for as long as pg_dump reads that table.
+    PERFORM set_config('lock_timeout', '200ms', true);
 
     IF to_regclass('tickonce_format') IS NOT NULL THEN
-        SELECT version, coalesce(to_jsonb(f) ->> 'migrations', '1') INTO stored, applied FROM tickonce_format f;
+        SELECT version INTO stored FROM tickonce_format;
     END IF;
     IF stored > {format} THEN
         RAISE USING ERRCODE = 'TK001', MESSAGE = 'it holds tickonce format ' || stored;
     END IF;
+    -- Each migration after the first leaves an empty function, which takes no lock on a table and needs no grant.
+    SELECT coalesce(max(substring(proname FROM '^tickonce_migration_([0-9]+)$')::integer), 1) INTO applied
+    FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(target));
     IF stored IS NULL OR NOT ARRAY['tickonce_records', 'tickonce_history', 'tickonce_receipts'] <@ ARRAY(
         SELECT relname::text FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(target))
     ) THEN
@@ -35,13 +44,15 @@ BEGIN
 {migrations}
 
     -- Other releases' functions have other names, and stay for their workers.
-    IF applied < {migration_count} OR to_regproc('tickonce_call') IS NULL THEN
+    IF applied = 0 OR to_regproc('tickonce_call') IS NULL THEN
 
 {functions}
 
-        DELETE FROM tickonce_format;
-        INSERT INTO tickonce_format VALUES (coalesce(stored, {format}), greatest(applied, {migration_count}));
     END IF;
+    IF stored IS NULL THEN
+        INSERT INTO tickonce_format VALUES ({format});
+    END IF;
+    PERFORM set_config('lock_timeout', callers_timeout, true);
     PERFORM set_config('search_path', callers_path, true);
 END
 $migrate$;

@@ -1,4 +1,5 @@
 local op, wants, lease_length, control_id, expected_control, replay, window = unpack(cmsgpack.unpack(ARGV[1]))
+if KEYS[3] then overfills() end
 
 local ends = now + lease_length
 local ends_digits = digits(ends)

@@ -2,6 +2,7 @@
 local op, part, window, horizon, channel, changes = unpack(cmsgpack.unpack(ARGV[1]))
 local ids, expects, writes, spawns, row_owners, row_streams, piece_ends = unpack(changes)
 local pieces = ARGV[2]
+local is_full = KEYS[3] and overfills()
 
 local receipt = 'commit:' .. part .. ':' .. op
 local hints = {}
@@ -143,4 +144,4 @@ if next(hints) then
   for lane, due_at in pairs(hints) do hints[lane] = digits(due_at) end
   redis.pcall('PUBLISH', channel, cjson.encode(hints)) -- a user who may not publish can still commit
 end
-return {now, refused, reply(load(refused))}
+return {now, refused, reply(load(refused)), is_full and 1 or 0}

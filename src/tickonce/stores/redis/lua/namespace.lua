@@ -19,6 +19,14 @@ if stored_format and (tonumber(stored_format) or math.huge) > FORMAT then
   return redis.error_reply('TICKONCE_FORMAT ' .. stored_format)
 end
 
+-- A worker passes a third key. Its writes grow only the history, which it can prune, so they go through on a full
+-- server too: that refuses a script's first write only if it could add data.
+local function overfills()
+  local written = redis.pcall('HSETNX', META, 'format', FORMAT)
+  call('DEL', KEYS[3])
+  return type(written) == 'table' and string.find(written.err, 'OOM') ~= nil
+end
+
 local time = call('TIME')
 local now_micros = time[1] * 1000000 + time[2]
 local now = math.floor(now_micros / 1000)

@@ -1,5 +1,6 @@
 -- Gives the positions, from 1, of the leases that are lost.
 local ids, tokens, lease_length = unpack(cmsgpack.unpack(ARGV[1]))
+if KEYS[3] then overfills() end
 
 local ends = now + lease_length
 local ends_digits = digits(ends)

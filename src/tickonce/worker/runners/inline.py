@@ -1,4 +1,4 @@
-"""How the harness calls handlers without threads: on the test's event loop, or on one of its own."""
+"""Calling one handler at a time with no threads, as a child process and the harness do."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -6,9 +6,10 @@ from contextlib import AsyncExitStack
 from contextvars import Context
 from typing import Any
 
-from tickonce.registry.definitions import Around
+from msgspec import Raw
+
+from tickonce.registry.definitions import Around, Definition
 from tickonce.run import Run
-from tickonce.worker.claim import Claim
 from tickonce.worker.runners.calls import call_handler, drive
 from tickonce.worker.runners.loop import resolve
 
@@ -16,22 +17,21 @@ Ending = tuple[bool, BaseException | None]
 """Whether the job's `when` let it run, and what it raised."""
 
 
-async def _ending(claim: Claim, run: Run, arounds: Sequence[Around], *ways: Callable[..., Any]) -> Ending:
-    assert claim.attempt is not None
+async def _ending(job: Definition, args: Raw, run: Run, arounds: Sequence[Around], *ways: Callable[..., Any]) -> Ending:
     try:
-        return await call_handler(claim.definition, claim.attempt.args, run, arounds, *ways), None
+        return await call_handler(job, args, run, arounds, *ways), None
     except BaseException as error:
         return True, error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)  # less this frame
 
 
 class AsyncCaller:
-    """For async tests. Each run is a task, so that one's context variables never reach the next."""
+    """For use on a running loop. Each run is a task, so that one's context variables never reach the next."""
 
-    async def call(self, claim: Claim, run: Run, arounds: Sequence[Around]) -> Ending:
-        context = None if claim.definition.pool == "async" else Context()
-        task = asyncio.create_task(_ending(claim, run, arounds, resolve), context=context)
+    async def call(self, job: Definition, args: Raw, run: Run, arounds: Sequence[Around]) -> Ending:
+        context = None if job.handler.is_async else Context()
+        task = asyncio.create_task(_ending(job, args, run, arounds, resolve), context=context)
         try:
-            return await asyncio.shield(task)  # or cancelling the test would pass for a failure of the handler
+            return await asyncio.shield(task)  # or cancelling the caller would pass for a failure of the handler
         finally:
             task.cancel()
 
@@ -40,25 +40,29 @@ class AsyncCaller:
 
 
 class SyncCaller(AsyncCaller):
-    """For plain tests. Its coroutines never suspend, and as on a worker's thread, no loop runs under a `def`."""
+    """For use with no loop. Its coroutines never suspend, and as on a worker's thread, no loop runs under a `def`."""
 
     def __init__(self) -> None:
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
-    async def call(self, claim: Claim, run: Run, arounds: Sequence[Around]) -> Ending:
-        if claim.definition.pool == "async":
-            return self._runner.get_loop().run_until_complete(_ending(claim, run, arounds, resolve))
-        return Context().run(drive, _ending(claim, run, arounds, self.wait_for, self._enter))
+    async def call(self, job: Definition, args: Raw, run: Run, arounds: Sequence[Around]) -> Ending:
+        if job.handler.is_async:
+            return self.loop.run_until_complete(_ending(job, args, run, arounds, resolve))
+        return Context().run(drive, _ending(job, args, run, arounds, self.wait_for, self._enter))
 
     async def wait_for(self, pending: Any) -> Any:
-        return self._runner.get_loop().run_until_complete(super().wait_for(pending))
+        return self.loop.run_until_complete(super().wait_for(pending))
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._runner.get_loop()
 
     def close(self) -> None:
         self._runner.close()
 
     async def _enter(self, stack: AsyncExitStack, context: Any) -> Any:
         """Hold an async context open, in one task, around a handler that runs while the loop stands still."""
-        loop = self._runner.get_loop()
+        loop = self.loop
         entered, leaving = loop.create_future(), loop.create_future()
 
         async def hold() -> Any:

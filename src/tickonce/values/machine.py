@@ -1,0 +1,23 @@
+"""What this process has to work with."""
+
+import os
+import sys
+from contextlib import suppress
+from math import ceil
+from pathlib import Path
+
+
+def usable_cpus() -> int:
+    """The CPUs that it may run on, or fewer if its container has a quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # with no quota, the file says "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text("ascii").split())
+        return min(count, ceil(quota / period))
+    return count
+
+
+def python_executable() -> str:
+    """In an embedding server such as uWSGI, `sys.executable` is that server."""
+    if Path(sys.executable or "").name.lower().startswith(("python", "pypy")):
+        return sys.executable
+    return str(Path(sys.exec_prefix, "bin", f"python{sys.version_info.major}.{sys.version_info.minor}"))

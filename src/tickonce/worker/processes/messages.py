@@ -1,0 +1,89 @@
+"""What a worker and its child say to each other, pickled. The worker speaks first, and the child ends with `Ended`."""
+
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from tickonce.errors import ProcessFailed
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt
+from tickonce.registry.portable import Script
+from tickonce.values.tracebacks import ChildTraceback, describe, headline
+
+
+class Setup(Struct):
+    """The first message. It has no answer."""
+
+    script: Script
+    argv: list[str]
+    crash_file: int
+    """The descriptor to which a fatal signal's traceback goes."""
+
+
+class Load(Struct):
+    """Import a job."""
+
+    job: str
+    first: list[Callable[[], object]]
+    functions: list[bytes]
+    """Its handler, and its `when` if it has one."""
+    arounds: list[bytes]
+    log_levels: dict[str, int]
+
+
+class Start(Struct):
+    """Run an attempt of a job that is loaded."""
+
+    draft: Draft
+    attempt: Attempt
+
+
+class Thrown(Struct):
+    """An exception, which may not survive pickling."""
+
+    text: str
+    pickled: bytes | None
+
+    @staticmethod
+    def of(error: BaseException) -> "Thrown":
+        text = describe(error)
+        with suppress(Exception):
+            return Thrown(text, pickle.dumps(error))
+        return Thrown(text, None)
+
+    def rebuilt(self) -> BaseException:
+        error: BaseException = ProcessFailed(headline(self.text))
+        with suppress(Exception):
+            error = pickle.loads(self.pickled or b"")
+        return error
+
+    def with_traceback(self) -> BaseException:
+        error = self.rebuilt()
+        error.__cause__ = ChildTraceback(self.text)
+        return error
+
+
+class Ask(Struct):
+    """A call to the other side: one of the run's controls, or SQL for the connection that `complete_in` was given."""
+
+    method: str
+    args: tuple[Any, ...]
+
+
+class Answer(Struct):
+    value: Any = None
+    thrown: Thrown | None = None
+
+
+class Logged(Struct):
+    """The attributes of a log record."""
+
+    fields: dict[str, Any]
+
+
+class Ended(Struct):
+    ran: bool = True
+    thrown: Thrown | None = None

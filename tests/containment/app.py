@@ -1,0 +1,141 @@
+"""An app whose jobs misbehave. Tests copy it to a folder, where its handlers leave notes."""
+
+import asyncio
+import ctypes
+import logging
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from datetime import date
+from pathlib import Path
+
+from tickonce import Cancelled, RunFailed, Scheduler, every
+
+scheduler = Scheduler(
+    namespace=os.environ["TICKONCE_NAMESPACE"], lease=float(os.environ.get("LEASE", 600)), poll=0.25, processes=4
+)
+in_process = {"isolation": "process"}
+
+
+def note(name, *words):
+    with open(f"{name}.notes", "a") as file:
+        print(*words, file=file)
+
+
+def hold_gil_until(gate):
+    """One C call, which ends once the file exists."""
+    ctypes.PyDLL(None).system(f"while [ ! -e {gate} ] && kill -0 {os.getpid()}; do sleep 0.05; done".encode())
+
+
+@scheduler.around(provides="wrapped_in")
+def wrap():
+    yield {"wrapped_in": os.getpid()}
+
+
+@scheduler.on(RunFailed)
+def failed(event):
+    note("failed", event.job, type(event.exception).__name__)
+
+
+@scheduler.job("beat", every("200ms"), missed="all")
+def beat(): ...
+
+
+@scheduler.job("holds_gil")
+def holds_gil(run):
+    note("holds_gil", "began")
+    hold_gil_until("let_go")
+    run.check()
+    note("holds_gil", "ended")
+
+
+@scheduler.job("never_lets_go", timeout="2s", retries=3, backoff=0)
+def never_lets_go():
+    note("never_lets_go", os.getpid())
+    re.match("(a*)*b", "a" * 100)
+
+
+@scheduler.job("bystander")
+async def bystander(run):
+    note("bystander", run.attempt, os.getpid())
+    while not Path("go_on").exists():
+        await asyncio.sleep(0.02)
+
+
+@scheduler.job("blocks_loop")
+async def blocks_loop():
+    note("blocks_loop", os.getpid())
+    while not Path("let_go").exists():
+        time.sleep(0.02)
+
+
+@scheduler.job("kills_worker")
+def kills_worker():
+    time.sleep(0.3)
+    os._exit(137)
+
+
+@scheduler.job("report", when=lambda month: month.month != 8, **in_process)
+def report(run, month: date, wrapped_in):
+    logging.getLogger("reports").info("Made %s in attempt %d", month, run.attempt, extra={"lock": object()})
+    run.save({"pid": os.getpid(), "wrapped_in": wrapped_in, "month": month.month, "before": run.state})
+    note("report", os.getpid())
+
+
+@scheduler.job("waits", **in_process)
+async def waits(run):
+    note("waits", os.getpid())
+    try:
+        while not run.stopping:
+            await asyncio.sleep(0.02)
+    except asyncio.CancelledError:
+        note("waits", "cancelled")
+        raise
+    raise Cancelled
+
+
+class TokenRevoked(Exception):
+    pass
+
+
+@scheduler.job("breaks", retries=1, backoff=0, max_memory="200MB", **in_process)
+def breaks(how):
+    if how == "segfault":
+        ctypes.string_at(0)
+    elif how == "oom":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif how == "exit":
+        os._exit(3)
+    elif how == "leak":
+        kept = []
+        while len(kept) < 200:
+            kept.append(b"x" * 5_000_000)
+            time.sleep(0.01)
+    elif how == "leak_below":
+        subprocess.run([sys.executable, "-c", "import time; kept = b'x' * 300_000_000; time.sleep(100)"])
+    raise TokenRevoked(how)
+
+
+@scheduler.job("leaks_a_little", max_memory="200MB", **in_process)
+def leaks_a_little(kept=[]):  # noqa: B006
+    kept.append(b"x" * 60_000_000)
+    time.sleep(0.1)
+
+
+def hang_in_c():
+    helpers = [subprocess.Popen(["sleep", "600"], start_new_session=own) for own in (False, "DETACH" in os.environ)]
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    note("hangs", os.getpid(), *(helper.pid for helper in helpers))
+    ctypes.PyDLL(None).sleep(600)
+
+
+scheduler.job("hangs", **in_process)(hang_in_c)
+scheduler.job("hangs_past_timeout", timeout="2s", **in_process)(hang_in_c)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(name)s: %(message)s")
+    scheduler.run(only=os.environ["ONLY"].split() if "ONLY" in os.environ else None, timeout=1)
