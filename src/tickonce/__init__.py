@@ -30,7 +30,7 @@ from tickonce.events import (
 from tickonce.registry.settings import Retention
 from tickonce.run import Run
 from tickonce.stores import Store
-from tickonce.timetables import Timetable, at, cron, daily, every, hourly, monthly, quarterly, weekly, yearly
+from tickonce.timetables import Timetable, at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
 from tickonce.version import VERSION
 from tickonce.views import JobInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo
 
@@ -79,6 +79,7 @@ __all__ = [
     "hourly",
     "monthly",
     "quarterly",
+    "rrule",
     "weekly",
     "yearly",
 ]

@@ -10,7 +10,7 @@ import pytest
 
 from tickonce import timetables
 from tickonce.errors import InvalidValue
-from tickonce.timetables import at, cron, daily, every, from_spec, hourly, monthly, quarterly, weekly, yearly
+from tickonce.timetables import at, cron, daily, every, from_spec, hourly, monthly, quarterly, rrule, weekly, yearly
 
 # Stores hold these specs. Add to the list, but never change one.
 KNOWN = [
@@ -45,6 +45,49 @@ KNOWN = [
     (monthly(31), "monthly last 00:00", "At 00:00 on the last day of every month"),
     (quarterly(), "quarterly 1 1 00:00", "At 00:00 on day 1 of January, April, July and October"),
     (yearly(2, 29), "yearly feb 29 00:00", "At 00:00 on day 29 of February, or the last day of a shorter February"),
+    (
+        weekly("tue", "09:00", every=2).times(12).starting(datetime.date(2027, 1, 5)),
+        "weekly tue 09:00 every=2;starting=2027-01-05;times=12",
+        "At 09:00 on Tuesday of every 2nd week, starting on 2027-01-05, 12 times in all",
+    ),
+    (
+        every("14d", tz="Asia/Tokyo").until(datetime.datetime(2028, 1, 1, tzinfo=datetime.UTC)),
+        "every 14d;tz=Asia/Tokyo;until=2028-01-01T00:00:00Z",
+        "Every 14d, ending at 2028-01-01 09:00 (Asia/Tokyo)",
+    ),
+    (
+        monthly("last", "18:00").business_days(["2027-12-24", "de-bayern"], roll="back"),
+        "monthly last 18:00;weekend=sat,sun;holidays=DE-BY,2027-12-24;roll=back",
+        "At 18:00 on the last day of every month, "
+        "moved back to the nearest business day from Saturday, Sunday, DE-BY holidays and 2027-12-24",
+    ),
+    (
+        daily("07:00").business_days(weekend="sat,fri").on("mon-sat"),
+        "daily 07:00;on=mon-sat;weekend=fri,sat",
+        "At 07:00 every day, only on Monday through Saturday, only on business days, skipping Friday and Saturday",
+    ),
+    (
+        rrule("byday=+2TU;freq=monthly;interval=1;count=6", start=datetime.datetime(2027, 1, 1, 9), tz="Europe/Paris"),
+        "rrule FREQ=MONTHLY BYDAY=2TU DTSTART=2027-01-01T09:00:00 COUNT=6;tz=Europe/Paris",
+        "At 09:00 on the 2nd Tuesday of every month, starting on 2027-01-01, 6 times (Europe/Paris)",
+    ),
+    (
+        rrule("DTSTART:20270101T093000 RRULE:FREQ=HOURLY;INTERVAL=3;UNTIL=20280101 EXDATE:20270501 RDATE:20280301"),
+        "rrule FREQ=HOURLY INTERVAL=3 DTSTART=2027-01-01T09:30:00 UNTIL=2028-01-01 EXDATE=2027-05-01 "
+        "RDATE=2028-03-01T09:30:00",
+        "Every 3rd hour, at minute 30, starting at 2027-01-01 09:30, ending on 2028-01-01, "
+        "also at 2028-03-01 09:30, but not on 2027-05-01",
+    ),
+    (
+        cron("0 9 15W,L-2 * *"),
+        "cron 0 9 15W,L-2 * *",
+        "At 09:00 on the weekday nearest the 15th day and the 3rd-last day of every month",
+    ),
+    (
+        cron("0 0 9 ? * 2-4,6L 2027-2029", dialect="quartz"),
+        "cron 0 0 9 * * 1-3,5L 2027-2029",
+        "At 09:00 on Monday through Wednesday and the last Friday of the month, in 2027 through 2029",
+    ),
 ]
 
 
@@ -65,6 +108,11 @@ def test_spec_words_and_repr(timetable, spec, words):
         *("", "sunrise", "cron", "cron 61 * * * *", "cron @daily", "every 0s", "every 60s", "every 1m later"),
         *("daily", "monthly x 00:00", "quarterly 4 1 00:00", "at tomorrow", "at 2027-01-01T00:00:00"),
         *("every 1m;tz=Mars/Olympus", "every 1m;tz=UTC;tz=UTC", "every 1m;holidays=us", "every 1m;between=09:00"),
+        *("daily 09:00 every=2", "daily 09:00 every=1", "daily 09:00;times=0", "daily 09:00;times=2;until=2027-01-01"),
+        *("every 1m from_finish;times=2", "at 2027-01-01T00:00:00Z;tz=UTC;times=1", "daily 09:00;starting="),
+        *("daily 09:00;weekend=sat,sun;holidays=XX", "daily 09:00;weekend=mon-sun", "daily 09:00;roll=back"),
+        *("rrule FREQ=DAILY", "rrule FREQ=DAILY DTSTART=2027-01-01T09:00:00Z", "rrule DTSTART=2027-01-01T09:00:00"),
+        *("rrule FREQ=DAILY DTSTART=2027-01-01T09:00:00 SKIP=FORWARD", "cron 0 0 9 * * * *", "cron 0 22-2 * * *"),
         *("at 2027-01-01T00:00:00Z;tz=UTC;on=fri", None, ["daily"], pytest.param("daily" + " 09:00" * 5000, id="long")),
     ],
 )
@@ -100,6 +148,6 @@ def test_the_default_zone_applies_only_where_none_was_given():
     assert tokyo.in_zone("Europe/Paris") is tokyo
 
 
-def test_importing_loads_neither_the_cron_parser_nor_zone_data():
-    code = "import sys, tickonce.timetables; print([name for name in ('cronsim', 'tzdata') if name in sys.modules])"
+def test_importing_loads_no_parser_and_no_data():
+    code = "import sys, tickonce; print(sorted({'cronsim', 'dateutil', 'holidays', 'tzdata'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

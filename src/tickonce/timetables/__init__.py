@@ -1,10 +1,12 @@
 """Timetables: the pure rules that return a schedule's times."""
 
-from tickonce.timetables.builders import at, cron, daily, every, hourly, monthly, quarterly, weekly, yearly
+from tickonce.timetables.builders import at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
+from tickonce.timetables.fields import Fields
 from tickonce.timetables.specs import from_spec
 from tickonce.timetables.timetable import Timetable
 
 __all__ = [
+    "Fields",
     "Timetable",
     "at",
     "cron",
@@ -14,6 +16,7 @@ __all__ = [
     "hourly",
     "monthly",
     "quarterly",
+    "rrule",
     "weekly",
     "yearly",
 ]

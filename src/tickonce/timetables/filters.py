@@ -1,11 +1,16 @@
-"""The days of the week and the times of day at which a timetable may fire."""
+"""The days and the times of day at which a timetable may fire."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
+from tickonce.timetables.business import BusinessDays
+from tickonce.timetables.days import weekday_of
 from tickonce.timetables.offsets import in_order
 from tickonce.timetables.words import (
     TimeOfDay,
@@ -16,32 +21,66 @@ from tickonce.timetables.words import (
     read_time,
     read_weekdays,
 )
+from tickonce.values.checks import shown
 from tickonce.values.times import DAY
 
 Window = tuple[int, int]
 """Milliseconds since midnight: from the first, up to but not including the second."""
 
-_EVERY_DAY = frozenset(range(7))
-_ALL_DAY = ((0, DAY),)
-_FIRST_WEEKDAY = 3  # 1 January 1970 was a Thursday
+EVERY_DAY = frozenset(range(7))
+ALL_DAY = ((0, DAY),)
 _MOST_WINDOWS = 50
 
 
-class Filters(NamedTuple):
+class Filters(Struct, frozen=True, gc=False):
     """What a chain of filters leaves, in one normal form whatever their order."""
 
-    weekdays: frozenset[int] = _EVERY_DAY
-    windows: tuple[Window, ...] = _ALL_DAY  # in order and apart; none crosses midnight
+    weekdays: frozenset[int] = EVERY_DAY
+    windows: tuple[Window, ...] = ALL_DAY  # in order and apart; none crosses midnight
+    business: BusinessDays | None = None  # drops the ticks on other days
+    rolling: BusinessDays | None = None  # moves them, after the other filters have judged them
 
     def on(self, days: str) -> Filters:
         """These filters, and only on the given days."""
+        if self.rolling is not None:
+            raise InvalidValue(
+                f"on: {shown(days)} comes after business_days(roll=), but it picks ticks before they are moved. "
+                "Put it first, or to keep ticks off some days, add those to weekend=."
+            )
         weekdays = self.weekdays & read_weekdays(days, "on")
         if not weekdays:
             raise InvalidValue(
                 f"on: {days!r} shares no day with the earlier {format_weekdays(self.weekdays)!r}, so it never fires. "
                 'Name all the days in one filter, such as .on("mon,thu").'
             )
-        return Filters(weekdays, self.windows)
+        return replace(self, weekdays=weekdays)
+
+    def business_days(self, days: BusinessDays) -> Filters:
+        """These filters, and only on business days."""
+        if self.business_calendar is not None:
+            raise InvalidValue(
+                "business_days: the timetable has its business days already. "
+                'Give all the holidays in one call, such as holidays=["DE", date(2027, 12, 24)].'
+            )
+        return replace(self, rolling=days) if days.roll else replace(self, business=days)
+
+    def without_business_days(self) -> Filters:
+        """These filters, on business days or not."""
+        return Filters(self.weekdays, self.windows)
+
+    def at_any_time(self) -> Filters:
+        """These filters, with no windows."""
+        return replace(self, windows=ALL_DAY)
+
+    @property
+    def business_calendar(self) -> BusinessDays | None:
+        """The business days, whether they drop ticks or move them."""
+        return self.business or self.rolling
+
+    @property
+    def open_weekdays(self) -> frozenset[int]:
+        """The days of the week on which a tick can pass."""
+        return self.weekdays - self.business.weekend if self.business else self.weekdays
 
     def between(self, start: TimeOfDay, end: TimeOfDay) -> Filters:
         """These filters, and only from `start` up to `end`."""
@@ -64,18 +103,20 @@ class Filters(NamedTuple):
             )
         if len(windows) > _MOST_WINDOWS:
             raise InvalidValue(f"{what}: this cuts the day into over {_MOST_WINDOWS} windows. Use fewer filters.")
-        return Filters(self.weekdays, windows)
+        return replace(self, windows=windows)
+
+    def allows(self, day: int) -> bool:
+        """Whether ticks on a day pass."""
+        return weekday_of(day) in self.weekdays and (self.business is None or self.business.is_open(day))
 
     def days(self, start: int, end: int, backwards: bool) -> Iterator[int]:
         """The allowed days, counted from 1970, that wall time from `start` up to `end` touches."""
-        for day in in_order(range(start // DAY, (end - 1) // DAY + 1), backwards):
-            if (day + _FIRST_WEEKDAY) % 7 in self.weekdays:
-                yield day
+        return filter(self.allows, in_order(range(start // DAY, (end - 1) // DAY + 1), backwards))
 
-    def _calls(self) -> list[tuple[str, tuple[str, ...]]]:
-        """The fewest filter calls that come to this."""
+    def calls(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The fewest calls of `on`, `between` and `unless_between` that come to this."""
         calls: list[tuple[str, tuple[str, ...]]] = []
-        if self.weekdays != _EVERY_DAY:
+        if self.weekdays != EVERY_DAY:
             calls.append(("on", (format_weekdays(self.weekdays),)))
         following = self.windows[1:] + self.windows[:1]
         breaks = [
@@ -89,21 +130,28 @@ class Filters(NamedTuple):
     @property
     def spec(self) -> str:
         """The filters' part of the stored text."""
-        return "".join(f";{name}={'-'.join(arguments)}" for name, arguments in self._calls())
+        return _spec(self)
 
     @property
     def source(self) -> str:
         """The filters as Python calls."""
-        return "".join(f".{name}({', '.join(map(repr, arguments))})" for name, arguments in self._calls())
+        text = "".join(f".{name}({', '.join(map(repr, arguments))})" for name, arguments in self.calls())
+        return text + self.business_calendar.source if self.business_calendar else text
 
     @property
     def description(self) -> str:
         """The filters in words, to follow the rule's own."""
-        text = "" if self.weekdays == _EVERY_DAY else f", only on {describe_weekdays(self.weekdays)}"
-        windows = [f"from {times[0]} until {times[1]}" for name, times in self._calls() if name != "on"]
+        text = "" if self.weekdays == EVERY_DAY else f", only on {describe_weekdays(self.weekdays)}"
+        windows = [f"from {times[0]} until {times[1]}" for name, times in self.calls() if name != "on"]
         if windows:
             text += f", {'except ' if len(windows) > 1 else ''}{listed(windows)}"
-        return text
+        return text + self.business_calendar.description if self.business_calendar else text
+
+
+@lru_cache(maxsize=1024)  # tenants whose timetables differ mostly have the same filters
+def _spec(filters: Filters) -> str:
+    text = "".join(f";{name}={'-'.join(arguments)}" for name, arguments in filters.calls())
+    return text + filters.business_calendar.spec if filters.business_calendar else text
 
 
 NO_FILTERS = Filters()

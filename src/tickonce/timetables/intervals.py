@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
 
+from tickonce.timetables.business import BusinessDays
 from tickonce.timetables.filters import NO_FILTERS, Filters
-from tickonce.timetables.offsets import in_order, stretches
-from tickonce.timetables.rule import HORIZON, Batch, Rule, call
+from tickonce.timetables.offsets import in_order, reached, stretches, wall_time
+from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN, Batch, Rule, call
 from tickonce.values import times
 from tickonce.values.times import DAY, END, WEEK, format_duration, from_ms, iso
 
@@ -30,20 +31,44 @@ class Interval(Rule):
     def reach(self) -> int:
         return HORIZON + self.period
 
+    @property
+    def has_phase(self) -> bool:
+        return True
+
     def batches(
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
     ) -> Iterator[Batch]:
+        if (rolling := filters.rolling) is None:
+            for ticks in self._unmoved(start, end, anchor, filters, zone, backwards):
+                yield ticks[0], ticks[-1], len(ticks)
+            return
+        for days in rolling.sources(start // DAY - 1, end // DAY + 2, backwards):
+            low, high = reached(zone, days.start * DAY), reached(zone, days.stop * DAY)
+            unmoved = self._unmoved(low, high, anchor, filters, zone, False) if days else ()
+            moved = {_moved(tick, rolling, zone) for ticks in unmoved for tick in ticks}
+            yield from ((tick, tick, 1) for tick in sorted(moved, reverse=backwards) if start <= tick < end)
+
+    def _unmoved(
+        self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
+    ) -> Iterator[range]:
         step = 1 if self.from_finish else self.period  # a run can finish at any moment, so any moment can be a tick
         for low, high in _allowed(start, end, filters, zone, backwards):
             if ticks := range(low + (anchor - low) % step, high, step):
-                yield ticks[0], ticks[-1], len(ticks)
+                yield ticks
 
-    def why_never(self, filters: Filters, zone: tzinfo) -> str | None:
-        if self.from_finish or filters == NO_FILTERS or _passes_from_any_anchor(self.period, filters):
+    def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
+        if filters.rolling is not None and self.from_finish:
+            return "already waits for the next business day, and has no fixed ticks to move. Leave roll out"
+        if filters.rolling is not None and self.period < DAY:
+            return ROLLS_TOO_OFTEN
+        if not filters.open_weekdays:
+            return "never fires: all of its days are the weekend. Change the days or the weekend"
+        if self.from_finish or has_start or filters == NO_FILTERS or _passes_from_any_anchor(self.period, filters):
             return None
         return (
             "may never fire: depending on when it is first registered, every tick can fall outside the filters. "
-            "Use a shorter period or a wider window, or name the times with daily(), weekly() or cron()"
+            "Use a shorter period or a wider window, put starting() before the filters, "
+            "or name the times with daily(), weekly() or cron()"
         )
 
     def describe(self, zone: tzinfo) -> str:
@@ -54,6 +79,13 @@ class Interval(Rule):
 
     def source(self, tz: str | None) -> str:
         return call("every", format_duration(self.period), from_finish=self.from_finish, tz=tz)
+
+
+def _moved(tick: int, rolling: BusinessDays, zone: tzinfo) -> int:
+    """A tick at the same local time on the nearest business day."""
+    day, time = divmod(wall_time(zone, tick), DAY)
+    landing = rolling.moved(day)
+    return tick if landing == day else reached(zone, landing * DAY + time)
 
 
 def _allowed(start: int, end: int, filters: Filters, zone: tzinfo, backwards: bool) -> Iterator[tuple[int, int]]:
@@ -76,7 +108,7 @@ def _passes_from_any_anchor(period: int, filters: Filters) -> bool:
     places = Fraction(period, WEEK).limit_denominator(max(1, _LONGEST_WAIT // period)).denominator
     # Magnify the space between two places to a week, and fold every window into it: they must leave no hole.
     folded = []
-    for day in filters.weekdays:
+    for day in filters.open_weekdays:
         for opens, closes in filters.windows:
             start, length = (day * DAY + opens) * places % WEEK, (closes - opens) * places
             folded += [(start, start + length), (start - WEEK, start - WEEK + length)]
@@ -107,7 +139,7 @@ class Instant(Rule):
         if start <= self.ms < end:
             yield self.ms, self.ms, 1
 
-    def why_never(self, filters: Filters, zone: tzinfo) -> str | None:
+    def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
         return None if filters == NO_FILTERS else "is a single time, which takes no filters. Leave them out"
 
     def describe(self, zone: tzinfo) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Reversible
-from datetime import timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +13,8 @@ from tickonce.values.times import DAY, SECOND, from_ms
 _T = TypeVar("_T")
 _BLOCK = 64 * DAY
 _LONGEST_FOLD = DAY
+_WALL_EPOCH = datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Stretch(NamedTuple):
@@ -47,6 +49,18 @@ def stretches(
                 yield Stretch(low, high, stretch.offset, stretch.skipped)
 
 
+def wall_time(zone: tzinfo, ms: int) -> int:
+    """What the clock shows at an instant, in milliseconds since it showed 1970."""
+    return ms + _offset(zone, ms)
+
+
+def reached(zone: tzinfo, wall: int) -> int:
+    """The first instant at which the clock shows a wall time, or has jumped over it."""
+    offset = (zone.utcoffset(_WALL_EPOCH + _MILLISECOND * wall) or timedelta()) // _MILLISECOND
+    ms = wall - offset
+    return ms if _offset(zone, ms) == offset else _change_before(zone, ms - ms % SECOND, offset)
+
+
 @lru_cache(maxsize=16_384)
 def _block(zone: tzinfo, index: int, each_time_once: bool) -> tuple[Stretch, ...]:
     """The stretches of one block, from early enough to see a fold that reaches into it."""
@@ -74,4 +88,4 @@ def _change_before(zone: tzinfo, probe: int, old_offset: int) -> int:
 
 
 def _offset(zone: tzinfo, ms: int) -> int:
-    return (from_ms(ms, zone).utcoffset() or timedelta()) // timedelta(milliseconds=1)
+    return (from_ms(ms, zone).utcoffset() or timedelta()) // _MILLISECOND

@@ -17,7 +17,7 @@ HORIZON = 50 * 366 * DAY
 
 
 class Rule(ABC):
-    """A timetable without its zone and filters.
+    """A timetable without its zone, filters and bounds.
 
     The next tick, the last tick and the count are all read from `batches`, so they cannot disagree.
     """
@@ -34,6 +34,26 @@ class Rule(ABC):
         """How far from any moment to look for a tick."""
         return HORIZON
 
+    @property
+    def extent(self) -> tuple[int, int | None] | None:
+        """The rule's first local day, and its last if it ends. None if it has neither."""
+        return None
+
+    @property
+    def has_start(self) -> bool:
+        """Whether it was given a start of its own, from which `times` counts."""
+        return False
+
+    @property
+    def needs_start(self) -> bool:
+        """Whether it has no ticks until `starting` says which days, weeks, months or years are meant."""
+        return False
+
+    @property
+    def has_phase(self) -> bool:
+        """Whether its ticks depend on the anchor."""
+        return self.needs_start
+
     @abstractmethod
     def batches(
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
@@ -41,8 +61,11 @@ class Rule(ABC):
         """All ticks from `start` up to `end`, lazily and in order."""
 
     @abstractmethod
-    def why_never(self, filters: Filters, zone: tzinfo) -> str | None:
-        """Why the rule cannot be relied on to fire with these filters, and the fix; None if it can."""
+    def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
+        """Why the rule cannot be relied on to fire with these filters, and the fix; None if it can.
+
+        With `has_start`, the caller knows the anchor and checks whatever depends on it.
+        """
 
     @abstractmethod
     def describe(self, zone: tzinfo) -> str:
@@ -51,6 +74,9 @@ class Rule(ABC):
     @abstractmethod
     def source(self, tz: str | None) -> str:
         """The Python call that makes the rule."""
+
+
+ROLLS_TOO_OFTEN = "ticks on every day, so roll would only crowd the next business day. Leave roll out"
 
 
 def call(name: str, *arguments: object, **options: object) -> str:

@@ -1,29 +1,39 @@
-"""Reads a timetable's stored text: its rule, then any zone and filters.
+"""Reads a timetable's stored text: its rule, then any zone, filters and bounds.
 
     cron 0 9 * * 1-5;tz=Asia/Tokyo
     every 15m;tz=UTC;on=mon-fri;between=09:00-17:00
     at 2027-01-05T03:11:00Z;tz=Europe/Paris
+    weekly tue 09:00 every=2;tz=UTC;weekend=sat,sun;holidays=DE;roll=back;starting=2027-01-05;times=12
+    rrule FREQ=MONTHLY BYDAY=2TU DTSTART=2027-01-01T09:00:00 COUNT=12;tz=Europe/Paris
 
-Stores hold this text, so a spelling that has been released keeps its meaning for good.
+Stores hold this text, so a spelling that has been released keeps its meaning for good. Any text that would not be
+written back exactly is refused, which is what makes a release park a later one's timetable and not misread it.
 """
 
 from __future__ import annotations
 
 import copyreg
-from datetime import datetime
+import re
+from datetime import date, datetime
 from functools import lru_cache
+from typing import Any
 
 from tickonce.errors import InvalidValue
 from tickonce.timetables import calendars
-from tickonce.timetables.crontab import read_cron
-from tickonce.timetables.filters import NO_FILTERS
+from tickonce.timetables.bounds import NO_BOUNDS, Bounds, Edge, read_edge, read_times
+from tickonce.timetables.business import read_business_days
+from tickonce.timetables.crons import rule as cron_rule
+from tickonce.timetables.crons.syntax import has_moved_days
+from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
+from tickonce.timetables.rrules import recurrence
 from tickonce.timetables.rule import Rule
-from tickonce.timetables.timetable import Timetable
+from tickonce.timetables.timetable import Timetable, require_start, why_unbounded
 from tickonce.values.checks import shown
 from tickonce.values.times import duration_ms, to_ms, zone_name
 
-_LONGEST = 20_000
+_LONGEST = 100_000
+_BOUNDS = re.compile("(?s)((?:;[^;]*)*?)(?:;starting=([^;]*))?(?:;until=([^;]*))?(?:;times=([^;]*))?")
 
 
 def from_spec(spec: str) -> Timetable:
@@ -38,34 +48,74 @@ def from_spec(spec: str) -> Timetable:
 
 @lru_cache(maxsize=65_536)
 def _read(spec: str) -> Timetable:
-    rule, *options = spec.split(";")
+    rule, _, rest = spec.partition(";")
+    options, bounds = _split_bounds(rest)
+    tz, filters = _read_options(options)
+    # Whether it ever fires is not asked again: new zone rules must not make a stored schedule unreadable.
+    timetable = Timetable(_read_rule(rule), filters, tz, bounds)
+    if timetable.spec != spec:
+        raise InvalidValue(f"It would be written {shown(timetable.spec)}.")
+    require_start(timetable)
+    if timetable.instant is not None and filters != NO_FILTERS:
+        raise InvalidValue("A single time takes no filters.")
+    if bounds is not NO_BOUNDS and (reason := why_unbounded(timetable)):
+        raise InvalidValue(f"It {reason}.")
+    return timetable
+
+
+def _split_bounds(text: str) -> tuple[str, Bounds]:
+    """The bounds come last. They differ from one tenant to the next, while the other options are mostly shared."""
+    options, starting, until, times = _BOUNDS.fullmatch(f";{text}").groups()  # type: ignore[union-attr]
+    if not (starting or until or times):
+        return options, NO_BOUNDS
+    return options, Bounds(_edge(starting), _edge(until), read_times(int(times)) if times else None)
+
+
+def _edge(text: str | None) -> Edge | None:
+    if not text:
+        return None
+    return read_edge((datetime if "T" in text else date).fromisoformat(text), "The start or end")
+
+
+@lru_cache(maxsize=4096)
+def _read_options(text: str) -> tuple[str | None, Filters]:
     filters, tz = NO_FILTERS, None
-    for option in options:
+    business: dict[str, Any] = {}
+    for option in filter(None, text.split(";")):
         name, _, value = option.partition("=")
         match name, value.split("-"):
             case "tz", _:
                 tz = zone_name(value)
-            case _ if rule.startswith("at "):
-                raise InvalidValue("A single time takes no filters.")
             case "on", _:
                 filters = filters.on(value)
             case "between", [start, end]:
                 filters = filters.between(start, end)
             case "unless_between", [start, end]:
                 filters = filters.unless_between(start, end)
+            case "weekend" | "roll", _:
+                business[name] = value
+            case "holidays", _:
+                business[name] = value.split(",")
             case _:
                 raise InvalidValue(f"The option {shown(option)} is unknown.")
-    # Whether it ever fires is not asked again: new zone rules must not make a stored schedule unreadable.
-    timetable = Timetable(_read_rule(rule), filters, tz)
-    if timetable.spec != spec:
-        raise InvalidValue(f"It would be written {shown(timetable.spec)}.")
-    return timetable
+    if business:
+        filters = filters.business_days(read_business_days(*map(business.get, ("holidays", "weekend", "roll"))))
+    return tz, filters
 
 
 def _read_rule(text: str) -> Rule:
-    match text.split(" "):
+    if text.startswith("rrule "):
+        return recurrence.read_stored(text.removeprefix("rrule "))
+    return _read_shared_rule(text)
+
+
+@lru_cache(maxsize=16_384)
+def _read_shared_rule(text: str) -> Rule:
+    rule, _, step = text.partition(" every=")
+    every = int(step or 1)
+    match rule.split(" "):
         case ["cron", *fields]:
-            return read_cron(" ".join(fields))
+            return cron_rule.read_stored(fields)
         case ["every", period]:
             return Interval(duration_ms(period, "every"), from_finish=False)
         case ["every", period, "from_finish"]:
@@ -73,16 +123,24 @@ def _read_rule(text: str) -> Rule:
         case ["at", instant]:
             return Instant(to_ms(datetime.fromisoformat(instant), "at"))
         case ["daily", *times]:
-            return calendars.read_daily(*times)
+            return calendars.read_daily(*times, every=every)
         case ["weekly", days, *times]:
-            return calendars.read_weekly(days, *times)
+            return calendars.read_weekly(days, *times, every=every)
         case ["monthly", day, *times]:
-            return calendars.read_monthly(_day(day), *times)
+            return calendars.read_monthly(_day(day), *times, every=every)
         case ["quarterly", month, day, *times]:
             return calendars.read_quarterly(int(month), _day(day), *times)
         case ["yearly", month, day, *times]:
-            return calendars.read_yearly(month, _day(day), *times)
+            return calendars.read_yearly(month, _day(day), *times, every=every)
     raise InvalidValue(f"The rule {shown(text)} is unknown.")
+
+
+def edition_of(timetable: Timetable) -> int:
+    """Which spellings a release must know to read the timetable's `spec`: 1 for those of release 0.1.0, or else 2."""
+    rule = timetable.rule
+    is_new_cron = isinstance(rule, cron_rule.Cron) and (rule.years or has_moved_days(rule.expression))
+    is_new_rule = is_new_cron or isinstance(rule, recurrence.Recurrence)
+    return 2 if is_new_rule or timetable.filters.business_calendar or timetable.bounds != NO_BOUNDS else 1
 
 
 def _day(text: str) -> int | str:

@@ -1,27 +1,31 @@
-"""A rule with its zone and filters."""
+"""A rule with its zone, filters and bounds."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timezone, tzinfo
+from datetime import UTC, date, datetime, timezone, tzinfo
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from tickonce.errors import InvalidValue
-from tickonce.timetables.calendars import is_whole
+from tickonce.timetables.bounds import NO_BOUNDS, Bounds, read_edge, read_times
+from tickonce.timetables.business import Holidays, Roll, read_business_days
+from tickonce.timetables.fields import Fields, fields_of
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.rule import Rule
-from tickonce.timetables.words import TimeOfDay
-from tickonce.values import times
+from tickonce.timetables.search import Search, search_for
+from tickonce.timetables.words import TimeOfDay, is_whole
 from tickonce.values.checks import shown
-from tickonce.values.times import END, from_ms, to_ms
+from tickonce.values.times import from_ms, to_ms_rounded_down, zone, zone_name
 
 _MOST_UPCOMING = 100_000
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Timetable:
-    """The times of a schedule. Make one with `cron`, `every`, `at`, `daily` or another calendar form.
+    """The times of a schedule. Make one with `cron`, `every`, `at`, `rrule`, `daily` or another calendar form.
 
     Timetables are immutable and hashable. Two are equal if their `spec` is.
     """
@@ -30,41 +34,75 @@ class Timetable:
     filters: Filters = field(compare=False)
     tz: str | None = field(compare=False)
     """The name of the zone, or None if the scheduler's zone applies."""
+    bounds: Bounds = field(default=NO_BOUNDS, compare=False)
     zone: tzinfo = field(init=False, compare=False)
     """The zone in which the times are read: UTC if none was given."""
     spec: str = field(init=False)
     """The text that is stored, which `from_spec` reads."""
+    search: Search = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "zone", times.zone(self.tz or "UTC"))
-        object.__setattr__(self, "spec", self.rule.spec + (f";tz={self.tz}" if self.tz else "") + self.filters.spec)
+        rule, tz = self.rule, f";tz={self.tz}" if self.tz else ""
+        object.__setattr__(self, "zone", zone(self.tz or "UTC"))
+        object.__setattr__(self, "spec", f"{rule.spec}{tz}{self.filters.spec}{self.bounds.spec}")
+        object.__setattr__(self, "search", search_for(rule, self.filters, self.zone, self.bounds))
 
     def __repr__(self) -> str:
-        return self.rule.source(self.tz) + self.filters.source
+        return self.rule.source(self.tz) + self.bounds.source(self.filters.source)
 
     def on(self, days: str) -> Timetable:
         """Keep only the ticks on these days of the week, such as "mon-fri" or "mon,thu"."""
-        return checked(self.rule, self.filters.on(days), self.tz)
+        return checked(self.rule, self.filters.on(days), self.tz, self.bounds)
 
     def between(self, start: TimeOfDay, end: TimeOfDay) -> Timetable:
         """Keep only the ticks from `start` up to, but not at, `end`. The window may cross midnight."""
-        return checked(self.rule, self.filters.between(start, end), self.tz)
+        return checked(self.rule, self.filters.between(start, end), self.tz, self.bounds)
 
     def unless_between(self, start: TimeOfDay, end: TimeOfDay) -> Timetable:
         """Drop the ticks from `start` up to, but not at, `end`. The window may cross midnight."""
-        return checked(self.rule, self.filters.unless_between(start, end), self.tz)
+        return checked(self.rule, self.filters.unless_between(start, end), self.tz, self.bounds)
+
+    def business_days(
+        self, holidays: Holidays | None = None, *, weekend: str | None = None, roll: Roll | None = None
+    ) -> Timetable:
+        """Drop the ticks that fall on a weekend or a holiday, or with `roll`, move them.
+
+        Args:
+            holidays: Dates, names from the `holidays` package such as "DE", "US-CA" or "NYSE", or a list of both.
+            weekend: Such as "fri,sat", or "" for none. By default that of the named holidays, or else "sat,sun".
+            roll: "back" or "forward" moves a tick to the nearest business day, where ticks that meet are one.
+        """
+        filters = self.filters.business_days(read_business_days(holidays, weekend, roll))
+        return checked(self.rule, filters, self.tz, self.bounds)
+
+    def starting(self, when: date | datetime) -> Timetable:
+        """Have no tick before this local day or aware datetime. It also sets the phase of `every` and `every=`."""
+        return checked(self.rule, self.filters, self.tz, replace(self.bounds, starting=read_edge(when, "starting")))
+
+    def until(self, when: date | datetime) -> Timetable:
+        """Have no tick after this local day or aware datetime."""
+        return checked(self.rule, self.filters, self.tz, replace(self.bounds, until=read_edge(when, "until")))
+
+    def times(self, n: int) -> Timetable:
+        """End after `n` ticks, counted from the timetable's start or, if it has none, from when it is first stored."""
+        return checked(self.rule, self.filters, self.tz, replace(self.bounds, times=read_times(n)))
 
     def next_after(self, dt: datetime) -> datetime | None:
-        """The first tick after `dt`, in the timetable's zone, or None if there is none. `every` counts from `dt`."""
+        """The first tick after `dt`, in the timetable's zone, or None if there is none.
+
+        With no start, `every` and `times` count from `dt`.
+        """
         return next(iter(self.upcoming(1, dt)), None)
 
     def upcoming(self, n: int, after: datetime | None = None) -> list[datetime]:
-        """The next `n` ticks from `after` or from now, or as many as there are. `every` counts from that moment."""
+        """The next `n` ticks from `after` or from now, or as many as there are.
+
+        With no start, `every` and `times` count from that moment.
+        """
         if not is_whole(n, 0, _MOST_UPCOMING):
             raise InvalidValue(f"upcoming: {shown(n)} is not a number of ticks. Give 0 to {_MOST_UPCOMING}.")
-        after = datetime.now(UTC) if after is None else after
         # Rounded down, or a tick within the next millisecond would be passed over.
-        ms = anchor = to_ms(after, "after") - bool(after.microsecond % 1000)
+        ms = anchor = to_ms_rounded_down(datetime.now(UTC) if after is None else after, "after")
         ticks: list[datetime] = []
         while len(ticks) < n and (tick := self.after(ms, anchor)) is not None:
             ticks.append(from_ms(tick, self.zone))
@@ -73,13 +111,20 @@ class Timetable:
 
     def describe(self) -> str:
         """The timetable in English, such as "At 09:00 on Monday through Friday (Asia/Tokyo)"."""
-        text = self.rule.describe(self.zone) + self.filters.description
-        zone_matters = self.period is None or self.filters != NO_FILTERS
+        text = self.rule.describe(self.zone) + self.filters.description + self.bounds.describe(self.zone)
+        has_edge = self.bounds.starting is not None or self.bounds.until is not None
+        zone_matters = self.period is None or self.filters != NO_FILTERS or has_edge
         return f"{text} ({self.tz})" if self.tz and zone_matters else text
 
     def in_zone(self, default: str) -> Timetable:
         """This timetable if it has a zone, and otherwise the same one in `default`."""
+        require_start(self)
         return self if self.tz else _in_zone(self, default)
+
+    @property
+    def fields(self) -> Fields | None:
+        """What a calendar form was made from, as a new dict with its `kind`; None for any other timetable."""
+        return fields_of(self.rule, self.filters, self.bounds, self.tz, self.zone)
 
     @property
     def instant(self) -> int | None:
@@ -96,70 +141,98 @@ class Timetable:
         """Whether the period counts from the end of each run."""
         return type(self.rule) is Interval and self.rule.from_finish
 
+    @property
+    def counts_from_anchor(self) -> bool:
+        """Whether it has `times` but no start, so that its ticks are the first few after `anchor`."""
+        return self.search.counts_from_anchor
+
     def after(self, ms: int, anchor: int) -> int | None:
         """The first tick strictly after `ms`, in milliseconds since 1970.
 
-        `anchor` matters only to `every`, whose ticks lie a whole number of periods before or after it. With
-        `from_finish`, the answer is the first moment that the filters allow from `ms` plus the period.
+        `anchor` is when the timetable was first stored, and matters only if it has no start. The ticks of `every` lie
+        a whole number of periods before or after it, and `times` counts those after it. With `from_finish`, the answer
+        is the first moment that the filters allow from `ms` plus the period, or from a start that is still to come.
         """
-        rule = self.rule
-        if type(rule) is Interval:
-            return _first(self, ms + (rule.period if rule.from_finish else 1), anchor)
-        return _remembered_first(self, ms + 1, 0)
+        rule, search = self.rule, self.search
+        if search.phase is None:
+            require_start(self)
+        if type(rule) is Interval and rule.from_finish and ms >= search.low:
+            return search.first(ms + rule.period, anchor)
+        return search.first(ms + 1, anchor)
 
     def at_or_before(self, ms: int, anchor: int) -> int | None:
         """The last tick at or before `ms`. None with `from_finish`, which has no ticks until runs end."""
-        if type(self.rule) is Interval:
-            return None if self.rule.from_finish else _last(self, ms, anchor)
-        return _remembered_last(self, ms, 0)
+        require_start(self)
+        return None if self.from_finish else self.search.last(ms, anchor)
 
     def count(self, after: int, through: int, anchor: int) -> int:
         """How many ticks lie after `after` and at or before `through`. 0 with `from_finish`."""
-        if self.from_finish or through <= after:
-            return 0
-        batches = self.rule.batches(after + 1, min(through + 1, END), anchor, self.filters, self.zone, False)
-        return sum(size for _, _, size in batches)
-
-
-def _first(timetable: Timetable, start: int, anchor: int) -> int | None:
-    end = min(start + timetable.rule.reach, END)
-    for first, _, _ in timetable.rule.batches(start, end, anchor, timetable.filters, timetable.zone, False):
-        return first
-    return None
-
-
-def _last(timetable: Timetable, through: int, anchor: int) -> int | None:
-    end = min(through + 1, END)
-    for _, last, _ in timetable.rule.batches(
-        end - timetable.rule.reach, end, anchor, timetable.filters, timetable.zone, True
-    ):
-        return last
-    return None
-
-
-# Schedules that share a timetable fall due together and ask the same question.
-_remembered_first = lru_cache(maxsize=8192)(_first)
-_remembered_last = lru_cache(maxsize=8192)(_last)
+        require_start(self)
+        return 0 if self.from_finish else self.search.count(after + 1, through, anchor)
 
 
 @lru_cache(maxsize=16_384)
 def _in_zone(timetable: Timetable, tz: str) -> Timetable:
-    return checked(timetable.rule, timetable.filters, tz)
+    return checked(timetable.rule, timetable.filters, tz, timetable.bounds)
 
 
 def is_arithmetic(timetable: Timetable) -> bool:
-    """Whether its ticks are the same on every machine, whatever time zone data that has."""
-    return isinstance(timetable.zone, timezone) or (timetable.period is not None and timetable.filters == NO_FILTERS)
+    """Whether its ticks are the same on every machine, whatever time zone data and holidays that has."""
+    filters, bounds = timetable.filters, timetable.bounds
+    if filters.business_calendar is not None and filters.business_calendar.calendars:
+        return False
+    if isinstance(timetable.zone, timezone):
+        return True
+    has_local_day = isinstance(bounds.starting, date) or isinstance(bounds.until, date)
+    return timetable.period is not None and filters == NO_FILTERS and not has_local_day
 
 
-def checked(rule: Rule, filters: Filters, tz: str | tzinfo | None) -> Timetable:
+def require_start(timetable: Timetable) -> None:
+    """Refuse an `every=` that has no start. That cannot be done when it is made, since `starting` is called later."""
+    if timetable.bounds.starting is None and timetable.rule.needs_start:
+        raise InvalidValue(
+            f"{timetable!r} does not say where every= counts from. Add a start, such as .starting(date(2027, 1, 5))."
+        )
+
+
+def checked(rule: Rule, filters: Filters, tz: str | tzinfo | None, bounds: Bounds = NO_BOUNDS) -> Timetable:
     """A timetable that is known to fire."""
-    timetable = Timetable(rule, filters, None if tz is None else times.zone_name(tz))
-    if reason := _why_never(timetable):
-        raise InvalidValue(f"{timetable!r} {reason}.")
+    timetable = Timetable(rule, filters, None if tz is None else zone_name(tz), bounds)
+    reason = _why_never(rule, filters, timetable.zone, bounds.starting is not None)
+    if reason is None and bounds is not NO_BOUNDS:
+        reason = why_unbounded(timetable) or _why_empty(timetable)
+    if reason is not None:
+        raise InvalidValue(f"{_brief(timetable)} {reason}.")
     return timetable
 
 
+def why_unbounded(timetable: Timetable) -> str | None:
+    """Why the rule cannot take the bounds that it has, and the fix."""
+    if timetable.instant is not None:
+        return "is a single time, which takes no starting, until or times. Leave them out"
+    if timetable.from_finish and timetable.bounds.times is not None:
+        return "has no fixed ticks for times() to count. End it with until(), or leave from_finish out"
+    return None
+
+
+def _why_empty(timetable: Timetable) -> str | None:
+    search, bounds, rule = timetable.search, timetable.bounds, timetable.rule
+    if bounds.starting is None and (rule.extent is None or bounds.until is None):
+        return None
+    if bounds.until is None and rule.extent is None and not rule.has_phase:
+        return None  # it fires for ever, so any start will do
+    if search.first(search.low, search.low - 1) is not None:
+        return None
+    if bounds.until is None:
+        return "never fires: from that start, it has no tick that passes the filters. Change the start or the filters"
+    return "never fires: it has no tick from its start to its end. Move them apart, or check their order"
+
+
+def _brief(timetable: Timetable) -> str:
+    text = repr(timetable)
+    return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
+
+
 @lru_cache(maxsize=8192)
-def _why_never(timetable: Timetable) -> str | None:
-    return timetable.rule.why_never(timetable.filters, timetable.zone)
+def _why_never(rule: Rule, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
+    return rule.why_never(filters, zone, has_start)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, tzinfo
-from functools import lru_cache
+from datetime import UTC, date, tzinfo
+from itertools import groupby
 from typing import Protocol
 
-from tickonce.timetables.filters import NO_FILTERS, Filters, Window
+from tickonce.timetables.days import day_of
+from tickonce.timetables.filters import ALL_DAY, NO_FILTERS, Filters, Window
 from tickonce.timetables.offsets import Stretch, in_order, stretches
-from tickonce.timetables.rule import HORIZON, Batch, Rule
-from tickonce.values.times import DAY
+from tickonce.timetables.rule import Batch, Rule
+from tickonce.values.times import DAY, END
 
-_FIRST_ORDINAL = date(1970, 1, 1).toordinal()
 # Any date under today's daylight saving rules would do; a fixed one keeps the verdict the same on every replica.
-_TRIAL_START = (date(2030, 1, 1).toordinal() - _FIRST_ORDINAL) * DAY
+_TRIAL_DAY = day_of(date(2030, 1, 1))
 
 
 class TimesOfDay(Protocol):
@@ -24,34 +25,46 @@ class TimesOfDay(Protocol):
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> int: ...
-    def __hash__(self) -> int: ...
+
+
+Day = tuple[int, TimesOfDay]
+"""A day, and the times at which a rule fires on it."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class WallClock(Rule):
-    """The ticks of a cron expression or a calendar form."""
+    """The ticks of a cron expression, a calendar form or a recurrence rule."""
 
-    times: TimesOfDay
-    fires_on: Callable[[date], bool]
     fixed_time: bool  # each time fires once on a daylight saving day; otherwise as often as the clock shows it
+
+    @abstractmethod
+    def days(self, first: int, stop: int, backwards: bool, anchor: int, zone: tzinfo) -> Iterable[Day]:
+        """The rule's own days from `first` up to `stop`, lazily and in order."""
+
+    @property
+    def why_no_date(self) -> str:
+        """Why the rule has no day even without filters, and the fix."""
+        return "no date matches its day-of-month, month and day-of-week together. Change one of them"
 
     def batches(
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
     ) -> Iterator[Batch]:
         for stretch in stretches(zone, start, end, backwards, each_time_once=self.fixed_time):
-            batches = self._batches_in(stretch, filters, backwards)
+            batches = self._batches_in(stretch, anchor, filters, zone, backwards)
             if not stretch.skipped:
                 yield from batches
             elif any(batches):
                 yield stretch.start, stretch.start, 1
 
-    def _batches_in(self, stretch: Stretch, filters: Filters, backwards: bool) -> Iterator[Batch]:
-        times, offset = self.times, stretch.offset
+    def _batches_in(
+        self, stretch: Stretch, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
+    ) -> Iterator[Batch]:
+        offset = stretch.offset
         start, end = stretch.start + offset - stretch.skipped, stretch.end + offset
-        slices = _slices(times, filters.windows)
-        for day in filters.days(start, end, backwards):
-            if not self.fires_on(date.fromordinal(_FIRST_ORDINAL + day)):
-                continue
+        sliced: TimesOfDay | None = None
+        for day, times in self._filtered(start // DAY, (end - 1) // DAY + 1, anchor, filters, zone, backwards):
+            if times is not sliced:
+                sliced, slices = times, _slices(times, filters.windows)
             midnight = day * DAY
             first = bisect_left(times, start - midnight) if start > midnight else 0
             stop = bisect_left(times, end - midnight) if end < midnight + DAY else len(times)
@@ -59,20 +72,55 @@ class WallClock(Rule):
                 if found := range(max(low, first), min(high, stop)):
                     yield midnight + times[found[0]] - offset, midnight + times[found[-1]] - offset, len(found)
 
-    def why_never(self, filters: Filters, zone: tzinfo) -> str | None:
-        if not _slices(self.times, filters.windows):
-            return "never fires: none of its times passes the filters. A window includes its start but not its end"
-        if any(self.batches(_TRIAL_START, _TRIAL_START + HORIZON, 0, filters, zone, False)):
-            return None
-        if any(self._batches_in(Stretch(_TRIAL_START, _TRIAL_START + HORIZON, 0), filters, False)):
+    def _filtered(
+        self, first: int, stop: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
+    ) -> Iterator[Day]:
+        """The days from `first` up to `stop` on which ticks land."""
+        if (rolling := filters.rolling) is None:
+            for day in self.days(first, stop, backwards, anchor, zone):
+                if filters.allows(day[0]):
+                    yield day
+            return
+        for sources in rolling.sources(first, stop, backwards):
+            own = self.days(sources.start, sources.stop, backwards, anchor, zone)
+            allowed = (day for day in own if filters.allows(day[0]))
+            for landing, met in groupby(allowed, lambda day: rolling.moved(day[0])):
+                yield landing, _union([times for _, times in met])
+
+    def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
+        start = (_TRIAL_DAY if self.extent is None else self.extent[0]) * DAY
+        end = min(start + self.reach, END)
+
+        def fires(filters: Filters) -> bool:
+            return any(self._batches_in(Stretch(start, end, 0), 0, filters, UTC, False))
+
+        unmoved = filters if filters.rolling is None else filters.without_business_days()  # moving drops no tick
+        if fires(unmoved):
+            if self.fixed_time or any(self.batches(start - DAY, end, 0, filters, zone, False)):
+                return None
             return "never fires: its only times are skipped when the clocks go forward. Choose another hour"
-        if filters != NO_FILTERS:
-            return "never fires: none of its days passes the filters. Change the days or the filters"
-        return "never fires: no date matches its day-of-month, month and day-of-week together. Change one of them"
+        if filters == NO_FILTERS or not fires(NO_FILTERS):
+            return f"never fires: {self.why_no_date}"
+        if filters.windows != ALL_DAY and fires(unmoved.at_any_time()):
+            return "never fires: none of its times passes the filters. A window includes its start but not its end"
+        return "never fires: none of its days passes the filters. Change the days or the filters"
 
 
-@lru_cache(maxsize=16_384)
-def _slices(times: TimesOfDay, windows: tuple[Window, ...]) -> tuple[tuple[int, int], ...]:
+def _slices(times: TimesOfDay, windows: tuple[Window, ...]) -> list[tuple[int, int]]:
     """The ranges of places in `times` that lie within the windows."""
-    bounds = ((bisect_left(times, opens), bisect_left(times, closes)) for opens, closes in windows)
-    return tuple((low, high) for low, high in bounds if low < high)
+    if windows == ALL_DAY:
+        return [(0, len(times))]
+    slices, low = [], 0
+    for opens, closes in windows:
+        if low < len(times) and times[low] < closes:
+            first, low = bisect_left(times, opens, low), bisect_left(times, closes, low)
+            if first < low:
+                slices.append((first, low))
+    return slices
+
+
+def _union(several: list[TimesOfDay]) -> TimesOfDay:
+    """The times of days that move to the same day. Ticks that meet are one."""
+    if several.count(several[0]) == len(several):
+        return several[0]
+    return sorted({times[place] for times in several for place in range(len(times))})

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from datetime import time
+from datetime import date, datetime, time
+from functools import lru_cache
 from itertools import groupby
 
 from tickonce.errors import InvalidValue
@@ -40,6 +41,36 @@ def format_time(ms: int) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}" + (f":{seconds:02}" if seconds else "")
 
 
+def format_moment(when: date) -> str:
+    """A date as "on 2027-03-01", and a datetime as "at 2027-03-01 09:00", with seconds only where it has some."""
+    if not isinstance(when, datetime):
+        return f"on {when.isoformat()}"
+    text = when.replace(tzinfo=None).isoformat(" ", "milliseconds")
+    return f"at {text.removesuffix('.000').removesuffix(':00')}"
+
+
+def is_whole(value: object, low: int, high: int) -> bool:
+    """Whether the value is an integer from `low` to `high`, and not a bool."""
+    return isinstance(value, int) and not isinstance(value, bool) and low <= value <= high
+
+
+def ordinal(n: int) -> str:
+    """A place as "3rd", or from the end as "last" and "2nd-last"."""
+    if n < 0:
+        return "last" if n == -1 else f"{ordinal(-n)}-last"
+    return f"{n}{'th' if n % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(n % 10, 'th')}"
+
+
+def counted(n: int, noun: str) -> str:
+    """A number of things, as "1 time" or "12 times"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def each(n: int, unit: str) -> str:
+    """A step, as "every week" or "every 2nd week"."""
+    return f"every {unit}" if n == 1 else f"every {ordinal(n)} {unit}"
+
+
 def abbreviate(name: str) -> str:
     """The three-letter form of a day's or a month's name."""
     return name[:3].lower()
@@ -53,17 +84,21 @@ def find_name(text: str, names: Sequence[str]) -> int | None:
 
 def read_weekdays(value: str, what: str) -> frozenset[int]:
     """Days such as "mon-fri", "mon,thu" or "fri-mon" as numbers, with Monday as 0."""
-    error = InvalidValue(
+    if isinstance(value, str) and len(value) <= _LONGEST_DAYS and (days := _weekdays(value)):
+        return days
+    raise InvalidValue(
         f'{what}: {shown(value)} does not name days of the week. Give text such as "mon", "mon,thu" or "mon-fri".'
     )
-    if not isinstance(value, str) or len(value) > _LONGEST_DAYS:
-        raise error
+
+
+@lru_cache(maxsize=256)
+def _weekdays(text: str) -> frozenset[int] | None:
     days: set[int] = set()
-    for term in value.split(","):
+    for term in text.split(","):
         ends = [find_name(name, WEEKDAYS) for name in term.split("-", 1)]
         first, last = ends[0], ends[-1]
         if first is None or last is None:
-            raise error
+            return None
         days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
     return frozenset(days)
 

@@ -25,6 +25,8 @@ _LONGEST = 36_525 * DAY
 _LONGEST_TEXT = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+# These are known by name, because some zones with daylight saving also return an offset when given no date.
+_FIXED_OFFSETS = ("pytz._FixedOffset", "dateutil.tz.tz.tzutc", "dateutil.tz.tz.tzoffset")
 
 END = (datetime(9001, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
 """The first millisecond past the years that tickonce handles."""
@@ -91,6 +93,11 @@ def to_ms(dt: datetime, what: str) -> int:
     return ms
 
 
+def to_ms_rounded_down(dt: datetime, what: str) -> int:
+    """An aware datetime as the millisecond since 1970 in which it lies."""
+    return to_ms(dt, what) - bool(dt.microsecond % 1000)
+
+
 def from_ms(ms: int, tz: tzinfo = UTC) -> datetime:
     """Milliseconds since 1970 as an aware datetime in `tz`."""
     return (_EPOCH + _MILLISECOND * ms).astimezone(tz)
@@ -108,7 +115,12 @@ def zone(name_or_tzinfo: str | tzinfo) -> tzinfo:
 
 def zone_name(name_or_tzinfo: str | tzinfo) -> str:
     """The checked name of a zone, fit to store: `zone` gives the zone back on any machine."""
-    return _name_of(zone(name_or_tzinfo))
+    return _checked_name(name_or_tzinfo if isinstance(name_or_tzinfo, str) else _name_of(name_or_tzinfo))
+
+
+@lru_cache(maxsize=2048)
+def _checked_name(name: str) -> str:
+    return _name_of(_load(name))
 
 
 def _name_of(tz: object) -> str:
@@ -118,9 +130,11 @@ def _name_of(tz: object) -> str:
         return (
             datetime.min.replace(tzinfo=tz).isoformat().removeprefix(datetime.min.isoformat()).replace("+00:00", "UTC")
         )
-    key = getattr(tz, "key", None)
-    if isinstance(tz, tzinfo) and isinstance(key, str):
-        return key
+    if isinstance(tz, tzinfo):
+        if isinstance(name := getattr(tz, "key", None) or getattr(tz, "zone", None), str):  # zoneinfo's, or pytz's
+            return name
+        if f"{type(tz).__module__}.{type(tz).__name__}" in _FIXED_OFFSETS:
+            return _name_of(timezone(tz.utcoffset(None) or timedelta()))
     raise InvalidValue(f'tz: {shown(tz)} has no name to store. Give a name such as "Europe/Paris", or a ZoneInfo.')
 
 

@@ -44,17 +44,19 @@ class Window:
             return (soonest,)
         delay = job.rules.spread_delay(job.name, schedule.key if isinstance(schedule, ScheduleInfo) else "")
         origin = self.first * SLOT - delay
+        tick = to_ms(max(schedule.next_at, self.now) if timetable.from_finish else schedule.next_at, "next_at") - delay
+        if timetable.counts_from_anchor:
+            return (soonest, *_calendar_slots(timetable, origin, soonest + 1, tick - (timetable.period or 1)))
         if timetable.period is None:
             return (soonest, *_calendar_slots(timetable, origin, soonest + 1))
-        tick = to_ms(max(schedule.next_at, self.now) if timetable.from_finish else schedule.next_at, "next_at") - delay
         # Runs that count from their finish are taken to be brief, and each is spread again.
         step = max(timetable.period + delay * timetable.from_finish, 1)
         return (soonest, *_interval_slots(timetable, origin, soonest + 1, tick, step))
 
 
 def _interval_slots(timetable: Timetable, origin: int, first: int, tick: int, step: int) -> Sequence[int]:
-    """Arithmetic, unless there are filters. Most intervals have none, and stepping through 1,000 would be slow."""
-    if not timetable.filters.spec:
+    """Arithmetic, unless there are filters or bounds. Most have none, and stepping through 1,000 would be slow."""
+    if not timetable.filters.spec and not timetable.bounds.spec:
         start = origin + first * SLOT
         ticks = range(start + (tick - start) % step, origin + Window.size * SLOT, step)
         return range(first, Window.size) if step <= SLOT else [(each - origin) // SLOT for each in ticks]

@@ -1,0 +1,1 @@
+"""Cron expressions, in Unix's dialect and in others."""
