@@ -104,6 +104,14 @@ def test_a_crontab_is_checked_without_a_store_and_then_run(cli, spawn, tmp_path,
     assert (tmp_path / "proof").read_text().startswith("ran\n")
 
 
+def test_a_system_crontab_is_read_only_as_one(cli, tmp_path):
+    (tmp_path / "crontab").write_text("@daily root backup --all\n")
+    refused = cli("run", "--crontab", "crontab", "--check")
+    assert (refused.status, "Pass --system" in refused.err) == (1, True)
+    checked = cli("run", "--crontab", "crontab", "--check", "--system")
+    assert (checked.status, checked.out.split()[-3:]) == (0, ["root", "backup", "--all"])
+
+
 def test_what_new_writes_runs_by_itself(cli, spawn, url):
     cli("new", "reports:daily", "--every", "100ms")
     spawn("run", "reports_daily.py", "--url", url).wait_for("Running reports:daily@")
@@ -124,6 +132,7 @@ def test_the_probe_follows_the_workers_health(scheduler):
         (["--only", "quik"], "Did you mean 'quick'?"),
         (["--shutdown-timeout", "soon"], "--shutdown-timeout: 'soon' is not a duration"),
         (["--health", "eighty"], "--health: cannot listen on 'eighty'"),
+        (["--system"], "--system reads a crontab"),
         (["--crontab", "missing"], "cannot be read"),
     ],
 )

@@ -1,15 +1,19 @@
 """Reading a crontab, and running it on several hosts."""
 
 import os
+import pwd
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 import tzlocal
 
 from tests.support.operations import kinds, run_now
 from tests.support.waiting import wait_until
-from tickonce import InvalidValue, cron
+from tickonce import ConfigurationError, InvalidValue, cron, every
 from tickonce.contrib.crontab import read_crontab
+from tickonce.contrib.crontab.accounts import is_system_path
 
 SAMPLE = """\
 # Nightly work.
@@ -40,9 +44,9 @@ def host_in(monkeypatch):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text):
+    def read(text, **options):
         (tmp_path / "crontab").write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_crontab(tmp_path / "crontab")
+        return read_crontab(tmp_path / "crontab", **options)
 
     return read
 
@@ -130,7 +134,9 @@ def test_a_host_zone_with_no_name_is_not_guessed(read, host_in):
         ("TZ=Asia/Tokyo", "Set CRON_TZ"),
         ("PATH=$PATH:/opt/bin", "not expanded"),
         ("@daily tar cf $(date +%F).tar .", r"write \%"),
-        ("@daily root backup", "no user field"),
+        ("@daily sleep $((RANDOM % 60)); backup", "% ends the command"),
+        ("@daily df | grep 100%", "% ends the command"),
+        ("10~40 3 * * * backup", "read as '10 3 * * *' with spread=31m"),
         ("# tickonce: name=off\n# 0 3 * * * disabled", "No active line"),
     ],
 )
@@ -151,6 +157,15 @@ def test_surprises_get_a_notice(read, line, notice):
         ("* * * * *", "five fields"),
         ("* * * * * %input", "no command"),
         ("*/5 * * * * * a", "no seconds"),
+        ("0 */5 * * * monday-friday a", "no seconds"),
+        ("0 9 ? * 2-6 a", "Write day names"),
+        ("H H * * * a", 'Write "0 0 * * *"'),
+        ("@every soon a", "not a duration"),
+        ("*/5 * * * * www-data /usr/bin/php job.php", "'www-data' looks like a user"),
+        ("@daily root backup", "Pass --system"),
+        ("@daily daemon\tsh job.sh", "'daemon' looks like a user"),
+        ("@daily no-such-deployer cd /srv && make", "'no-such-deployer' looks like a user"),
+        ("@daily no-such-deployer /usr/local/bin/job", "looks like a user"),
         ("@fortnightly a", "no such macro"),
         ("export PASSWORD=hunter2 A=1 B=2 C=3 D=4", "NAME=value"),
         ("CRON_TZ=Europe/Pariss", "Europe/Paris"),
@@ -193,6 +208,114 @@ def test_a_line_runs_in_its_shell_and_home_with_its_variables_and_input(read, ma
     read(text).declare(scheduler)
     scheduler.start()
     assert run_now(scheduler, "show").output == f"own shell\n{os.path.realpath(tmp_path)}\n$B\none\ntwo\n"
+
+
+def test_other_crons_spellings_are_read(read):
+    text = "@every 5m a\nCRON_TZ=UTC 5 * * * * b\nTZ=Asia/Tokyo @daily c\nH/15 22-2 * * friday d\n~ * * * * e\n"
+    assert [(entry.timetable, entry.command, entry.options.get("spread")) for entry in read(text).entries] == [
+        (every("5m", tz="UTC"), "a", None),
+        (cron("5 * * * *", "UTC"), "b", None),
+        (cron("0 0 * * *", "Asia/Tokyo"), "c", None),
+        (cron("*/15 0-2,22-23 * * 5", "Europe/Paris"), "d", "15m"),
+        (cron("0 * * * *", "Europe/Paris"), "e", "1h"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("sync", "sync && echo done", "backup --full", "mail joe", "not-installed /var/www/artisan schedule:run"),
+        *("nice /usr/bin/find /tmp", "exec /bin/true", "if [ -x job ]; then job; fi", "A=1 /usr/bin/env"),
+    ],
+)
+def test_a_command_is_not_mistaken_for_a_user(read, command):
+    assert read(f"@daily {command}").entries[0].command == command
+
+
+def test_a_system_crontab_has_a_user_before_each_command(read):
+    crontab = read("17 * * * *\troot\tcd / && run-parts hourly\n@daily nobody job\n@daily root job\n", system=True)
+    found = [(entry.user.name, entry.command) for entry in crontab.entries]
+    assert found == [("root", "cd / && run-parts hourly"), ("nobody", "job"), ("root", "job")]
+    assert names(crontab)[1:] == names(read("@daily root job\n@daily nobody job", system=True))[::-1]
+    assert len(set(names(crontab))) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("@daily no-such-user job", "'no-such-user' is not a user of this host"),
+        ("@daily /usr/bin/job --all", "pass --no-system"),
+        ("@daily PASSWORD=hunter2 job", "The word after the time is not a user"),
+        ("@daily root", "no command"),
+        ("0 0 9 * * * root job", "no seconds"),
+    ],
+)
+def test_a_bad_line_of_a_system_crontab_is_refused(read, line, cause):
+    with pytest.raises(InvalidValue, match=f"line 1: .*{cause}"):
+        read(line, system=True)
+
+
+def test_files_under_etc_are_system_crontabs(tmp_path, monkeypatch):
+    (tmp_path / "link").symlink_to("/etc/crontab")
+    monkeypatch.chdir("/etc")
+    assert all(map(is_system_path, ["/etc/crontab", "cron.d/php", tmp_path / "link"]))
+    assert not any(map(is_system_path, ["/etc/crontabs/root", "/etcetera/crontab", "../srv/etc/crontab"]))
+
+
+def test_a_line_for_the_workers_own_user_needs_no_privilege(read, make):
+    me, scheduler = pwd.getpwuid(os.geteuid()), make()
+    read(f"# tickonce: name=who\n@yearly {me.pw_name} echo $LOGNAME $HOME", system=True).declare(scheduler)
+    scheduler.start()
+    assert run_now(scheduler, "who").output == f"{me.pw_name} {me.pw_dir}\n"
+
+
+def test_only_root_takes_lines_for_other_users(read, make, monkeypatch):
+    crontab, scheduler = read("@daily nobody a\n@daily root b", system=True), make()
+    monkeypatch.setattr(os, "geteuid", lambda: pwd.getpwnam("nobody").pw_uid)
+    with pytest.raises(ConfigurationError, match="line 2: Only root can run a command as root"):
+        crontab.declare(scheduler)
+    assert not any(name.startswith("cron:") for name in scheduler.core.registry.jobs)
+
+
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can become another user.")
+
+
+@as_root
+def test_a_line_runs_as_its_user_without_the_workers_secrets(read, make, monkeypatch):
+    monkeypatch.setenv("TICKONCE_URL", "postgresql://app:hunter2@db/app")
+    nobody, scheduler = pwd.getpwnam("nobody"), make()
+    command = "id -ru; id -u; id -G; pwd; echo $LOGNAME $A $TICKONCE_JOB $TICKONCE_URL; yes | head -1; cat%input"
+    text = "A=1\nPYTHONHOME=/missing\n# tickonce: name=homeless\n@yearly nobody true\nHOME=/usr\n"
+    read(f"{text}# tickonce: name=who\n@yearly nobody {command}", system=True).declare(scheduler)
+    scheduler.start()
+    ids = [str(nobody.pw_uid)] * 2 + [str(nobody.pw_gid)]
+    assert run_now(scheduler, "who").output.splitlines() == [*ids, "/usr", "nobody 1 who", "y", "input"]
+    assert run_now(scheduler, "homeless").status == "succeeded"
+
+
+@as_root
+def test_an_abort_ends_another_users_command_and_its_children(read, make):
+    scheduler = make()
+    read("# tickonce: name=slow\n@yearly nobody sleep 600 & sleep 600", system=True).declare(scheduler)
+    scheduler.start()
+    run_id = scheduler["slow"].trigger()
+
+    def sleepers():
+        children = psutil.Process().children(recursive=True)
+        found = [child for child in children if child.as_dict(["name"])["name"] == "sleep"]
+        return len(found) == 2 and found
+
+    processes = wait_until(sleepers, "both commands")
+    assert {process.username() for process in processes} == {"nobody"}
+    scheduler.abort(run_id)
+    wait_until(lambda: scheduler.history("slow", status="aborted"), "the abort")
+    wait_until(lambda: all(map(has_ended, processes)), "both commands to end")
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def test_missed_ticks_are_caught_up_only_on_request(read, make, clock):

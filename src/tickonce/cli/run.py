@@ -31,6 +31,10 @@ def run(
     target: Target,
     *,
     crontab: Annotated[Path | None, typer.Option(metavar="FILE", help="Run this crontab's commands.")] = None,
+    system: Annotated[
+        bool | None,
+        typer.Option("--system/--no-system", help="Whether its lines name a user. By default, if it is under /etc."),
+    ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only read the crontab, and print what would run.")] = False,
     only: Annotated[list[str] | None, _names("only", "Run only this job or tag.")] = None,
     exclude: Annotated[list[str] | None, _names("exclude", "Leave this job or tag to other workers.")] = None,
@@ -50,15 +54,17 @@ def run(
 
     Start as many as you like, on one store: each tick runs on one of them.
     """
-    if check:
-        return _check_crontab(crontab)
+    if crontab is None and (check or system is not None):
+        raise ConfigurationError(f"{'--check' if check else '--system'} reads a crontab. Pass --crontab FILE too.")
+    if crontab is not None and check:
+        return _check_crontab(crontab, system)
     if not target.has_code and crontab is None:
         raise ConfigurationError("What should it run? Write `tickonce run app:scheduler`, or pass --crontab FILE.")
     timeout = read_duration(shutdown_timeout, "--shutdown-timeout")
     with target.open(create=True) as scheduler, ExitStack() as services:
         set_up_logging(log_level)
         if crontab is not None:
-            _declare_crontab(scheduler, crontab)
+            _declare_crontab(scheduler, crontab, system)
         if webhook or heartbeat:
             _add_alerts(scheduler, webhook, heartbeat)
         if health:
@@ -71,21 +77,21 @@ def run(
         scheduler.run(only=only or None, exclude=exclude or (), timeout=timeout)
 
 
-def _check_crontab(path: Path | None) -> None:
+def _check_crontab(path: Path, system: bool | None) -> None:
     from tickonce.contrib.crontab import read_crontab
 
-    if path is None:
-        raise ConfigurationError("--check reads a crontab. Pass --crontab FILE too.")
-    crontab = read_crontab(path)
-    table(("job", "schedule", "command"), ((e.name, e.timetable.describe(), e.command) for e in crontab.entries))
-    for notice in crontab.notices:
+    crontab = read_crontab(path, system=system)
+    users = ["user"] if any(entry.user for entry in crontab.entries) else []
+    rows = ((e.name, e.timetable.describe(), *([e.user.name] if e.user else []), e.command) for e in crontab.entries)
+    table(("job", "schedule", *users, "command"), rows)
+    for notice in (*crontab.notices, *filter(None, (entry.obstacle for entry in crontab.entries))):
         complain(notice, "yellow")
 
 
-def _declare_crontab(scheduler: Scheduler, path: Path) -> None:
+def _declare_crontab(scheduler: Scheduler, path: Path, system: bool | None) -> None:
     from tickonce.contrib.crontab import read_crontab
 
-    crontab = read_crontab(path)
+    crontab = read_crontab(path, system=system)
     for notice in crontab.notices:
         logger.warning("%s", notice)
     crontab.declare(scheduler)

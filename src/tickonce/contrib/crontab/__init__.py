@@ -1,4 +1,4 @@
-"""Run an ordinary user crontab once across many hosts."""
+"""Run an ordinary crontab once across many hosts."""
 
 from tickonce.contrib.crontab.model import Crontab, Entry
 from tickonce.contrib.crontab.reader import read_crontab

@@ -10,7 +10,7 @@ from hashlib import blake2b
 from tickonce.contrib.crontab.model import Entry
 
 
-def default_name(spec: str, command: str) -> str:
+def default_name(spec: str, command: str, user: str | None = None) -> str:
     """Such as `cron:backup.sh-1f3a9c2e`. Arguments, which may hold passwords, go only into the hash."""
     program = ""
     with suppress(ValueError):
@@ -18,7 +18,8 @@ def default_name(spec: str, command: str) -> str:
         words.whitespace_split = True
         program = next((word for word in words if "=" not in word and word != "("), "")
     label = re.sub(r"[^A-Za-z0-9._-]", "", program.rpartition("/")[2])[:40] or "line"
-    return f"cron:{label}-{_digest(spec, *command.split())}"
+    when = spec if user is None else f"{spec} as {user}"
+    return f"cron:{label}-{_digest(when, *command.split())}"
 
 
 def tell_twins_apart(entries: list[Entry]) -> list[Entry]:

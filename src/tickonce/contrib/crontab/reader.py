@@ -1,4 +1,4 @@
-"""Reads a user crontab, as crontab(5) describes it."""
+"""Reads a user or system crontab, as crontab(5) describes it."""
 
 import os
 import re
@@ -6,12 +6,16 @@ from contextlib import suppress
 from typing import Any, Final
 
 from tickonce.api.declaring import definer
+from tickonce.contrib.crontab.accounts import Account, is_system_path, looks_like_user, read_account
 from tickonce.contrib.crontab.directives import DIRECTIVE, read_directive
 from tickonce.contrib.crontab.model import Crontab, Entry
 from tickonce.contrib.crontab.names import default_name, tell_twins_apart
 from tickonce.contrib.crontab.zones import host_zone
 from tickonce.errors import InvalidValue
-from tickonce.timetables import cron
+from tickonce.timetables import Timetable, cron
+from tickonce.timetables.crons.dialects import ZONE_PREFIX
+from tickonce.timetables.crons.scatter import unscatter
+from tickonce.timetables.words import WEEKDAYS, find_name
 from tickonce.values.checks import shown
 from tickonce.values.times import zone_name
 
@@ -19,7 +23,9 @@ MAX_BYTES: Final = 1_000_000
 MAX_FAULTS: Final = 20
 
 _VARIABLE: Final = re.compile(r"""(["']?)([A-Za-z_][^\s="']*)\1[ \t]*=[ \t]*(.*)""")
-_COMMAND_LINE: Final = re.compile(r"(@\S+|[0-9*]\S*(?:[ \t]+\S+){4})[ \t]+(.+)")
+_COMMAND_LINE: Final = re.compile(
+    rf"(?:{ZONE_PREFIX})?((?i:@every)[ \t]+\S+|@\S+|(?:[0-9*~]|H(?=[ \t(/]))\S*(?:[ \t]+\S+){{4}})[ \t]+(.+)"
+)
 _ESCAPE_OR_PERCENT: Final = re.compile(r"\\.|%")
 
 _NOTICES: Final = {
@@ -29,9 +35,12 @@ _NOTICES: Final = {
 }
 
 
-def read_crontab(path: str | os.PathLike[str]) -> Crontab:
-    """Read and check a whole file. Raises `InvalidValue`, with their numbers, if any lines are bad."""
-    reader = _Reader()
+def read_crontab(path: str | os.PathLike[str], *, system: bool | None = None) -> Crontab:
+    """Read and check a whole file. Raises `InvalidValue`, with their numbers, if any lines are bad.
+
+    A `system` crontab has a user between the time and the command. By default, a file under /etc is one.
+    """
+    reader = _Reader(is_system_path(path) if system is None else system)
     for number, line in enumerate(_lines(path), 1):
         reader.read(number, line.strip(" \t"))
         if len(reader.faults) == MAX_FAULTS:
@@ -60,11 +69,12 @@ def _lines(path: str | os.PathLike[str]) -> list[str]:
 class _Reader:
     """Errors do not quote a whole line, which may hold a password."""
 
-    def __init__(self) -> None:
+    def __init__(self, system: bool) -> None:
         self.entries: list[Entry] = []
         self.notices: list[str] = []
         self.faults: list[str] = []
         self.host_zone: str | None = None
+        self._system = system
         self._env = {"SHELL": "/bin/sh"}
         self._directive: tuple[int, dict[str, Any]] | None = None
         self._named_at: dict[str, int] = {}
@@ -77,7 +87,7 @@ class _Reader:
                 raise InvalidValue("This has a NUL character. Save the file as UTF-8 text.")
             if directive := DIRECTIVE.fullmatch(line):
                 self._direct(read_directive(directive[1]))
-            elif variable := _VARIABLE.fullmatch(line):
+            elif (variable := _VARIABLE.fullmatch(line)) and not _COMMAND_LINE.fullmatch(line):
                 self._set(variable[2], _unquote(variable[3]))
             elif line.startswith("#"):
                 if self._directive and _is_disabled_line(line):  # or the next line would get its name and history
@@ -131,46 +141,65 @@ class _Reader:
                 "This is not a comment, NAME=value, or a time and a command. "
                 "Write five fields (minute hour day-of-month month day-of-week) or a macro, and then the command."
             )
-        times, text = parts.groups()
+        own_zone, times, text = parts.groups()
         if times.lower() == "@reboot":
             self._notice("@reboot is not run, as a cluster has no one boot. Start that command from the init system.")
             return
-        written = cron(times, self._env.get("CRON_TZ") or None)
-        command, stdin = _split_at_percent(text)
-        self._check_command(command, stdin)
-        if written.tz is None:
-            self.host_zone = self.host_zone or host_zone()
-        options: Any = {"missed": "skip"} | settings
+        written, implied = self._read_times(times, own_zone or self._env.get("CRON_TZ") or None)
+        user, text = self._split_user(text)
+        command, stdin = self._read_command(text)
+        zone = "UTC"  # a period is the same in any zone
+        if written.tz is None and written.period is None:
+            zone = self.host_zone = self.host_zone or host_zone()
+        options: Any = {"missed": "skip"} | implied | settings
         entry = Entry(
             line=self._number,
-            name=options.pop("name", None) or default_name(written.spec, text),
-            timetable=written.in_zone(self.host_zone or "UTC"),
+            name=options.pop("name", None) or default_name(written.spec, text, user and user.name),
+            timetable=written.in_zone(zone),
             command=command,
             stdin=stdin,
             options=options,
             env=dict(self._env),
+            user=user,
         )
         self.entries.append(entry)
 
-    def _check_command(self, command: str, stdin: str | None) -> None:
-        first, *rest = command.split(maxsplit=1) or [""]
-        if not first or first.startswith("#"):
-            raise InvalidValue("There is a time but no command. Add one, or remove the line.")
-        if re.fullmatch(r"(?i)(?:[-0-9*?,/]|sun|mon|tue|wed|thu|fri|sat)+", first):
+    def _read_times(self, written: str, tz: str | None) -> tuple[Timetable, dict[str, str]]:
+        """The timetable, and the options that its spelling implies."""
+        times, spread = _fixed(written)
+        if spread is None:
+            return cron(times, tz), {}
+        self._notice(f"{written!r} is read as {times!r} with spread={spread}, a delay that is the same on every host.")
+        return cron(times, tz), {"spread": spread}
+
+    def _split_user(self, text: str) -> tuple[Account | None, str]:
+        first, *rest = re.split("[ \t]+", text, maxsplit=1)
+        if not first.startswith("#"):
+            _refuse_time_field(first)
+        if self._system:
+            return read_account(first), "".join(rest)
+        if rest and looks_like_user(first, re.split("[ \t]", rest[0], maxsplit=1)[0], self._env.get("PATH")):
             raise InvalidValue(
-                f"The command starts with {shown(first)}, which looks like a time field. "
-                "A crontab has five, with no seconds or years."
+                f"{shown(first)} looks like a user, and only a system crontab names one before the command. "
+                "Pass --system (system=True in Python), or remove it. If it is a program, write its whole path."
             )
-        if first == "root" and rest:
-            self._notice("'root' is taken as the command: a user crontab has no user field. Remove it.")
-        if stdin is not None and re.search(r"""\+["']?$""", command):
-            self._notice(r"As in cron, % ends the command and starts its input. For a date format, write \%.")
+        return None, text
+
+    def _read_command(self, text: str) -> tuple[str, str | None]:
+        """The first bare `%` ends the command. The rest is its input, with each further one as a newline."""
+        lines = _ESCAPE_OR_PERCENT.sub(lambda found: {"%": "\n", r"\%": "%"}.get(found[0], found[0]), text)
+        command, is_cut, stdin = lines.partition("\n")
+        if not command.strip() or command.startswith("#"):
+            raise InvalidValue("There is a time but no command. Add one, or remove the line.")
+        if is_cut:
+            self._notice(r"As in cron, % ends the command and starts its input. For a plain %, write \%.")
+        return command, stdin.removesuffix("\n") + "\n" if stdin else None
 
 
 def _is_disabled_line(comment: str) -> bool:
     parts = _COMMAND_LINE.fullmatch(comment.lstrip("# \t"))
     with suppress(InvalidValue):
-        return parts is not None and (parts[1].lower() == "@reboot" or bool(cron(parts[1])))
+        return parts is not None and (parts[2].lower() == "@reboot" or bool(cron(_fixed(parts[2])[0])))
     return False
 
 
@@ -178,8 +207,16 @@ def _unquote(value: str) -> str:
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
 
 
-def _split_at_percent(text: str) -> tuple[str, str | None]:
-    """The first bare `%` ends the command. The rest is its input, with each further one as a newline."""
-    lines = _ESCAPE_OR_PERCENT.sub(lambda found: {"%": "\n", r"\%": "%"}.get(found[0], found[0]), text)
-    command, _, stdin = lines.partition("\n")
-    return command, stdin.removesuffix("\n") + "\n" if stdin else None
+def _fixed(times: str) -> tuple[str, str | None]:
+    """The times, and the `spread` that stands for a minute that H or ~ leaves open."""
+    ours = unscatter(times.split()) if times[0] != "@" else None
+    return (ours.expression, ours.spread) if ours and ours.is_exact else (times, None)
+
+
+def _refuse_time_field(word: str) -> None:
+    terms = re.split("[-0-9*?,/#]", word)
+    if all(not term or find_name(term, WEEKDAYS) is not None for term in terms):
+        raise InvalidValue(
+            f"The command starts with {shown(word)}, which looks like a time field. "
+            "A crontab has five, with no seconds or years."
+        )
