@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 from tickonce import Scheduler, cron, every
@@ -21,6 +23,7 @@ def test_explain(cli):
     [
         ("30 2 * * *", "02:30 does not exist, so it next runs on Sun at 03:00 CEST.", "runs once, at 02:30 CEST."),
         ("30 * * * *", "02:30 does not exist, so it next runs on Sun at 03:30 CEST.", "runs on both passes."),
+        ("FREQ=DAILY;BYHOUR=2;BYMINUTE=30", "next runs on Sun at 03:00 CEST.", "runs once, at 02:30 CEST."),
         ("0 3 * * *", "none of its times is affected.", "none of its times is affected."),
         ("30 2 * * mon", "none of its times is affected.", "none of its times is affected."),
         ("24h", "its ticks move on the clock.", "its ticks move on the clock."),
@@ -30,6 +33,28 @@ def test_explain_says_what_happens_when_the_clocks_change(cli, expression, sprin
     forward, back = changes(cli, expression, "Europe/Paris")
     assert forward.startswith("Sun 2027-03-28, forward from 02:00 to 03:00: ") and forward.endswith(spring)
     assert back.startswith("Sun 2027-10-31, back from 03:00 to 02:00: ") and back.endswith(autumn)
+
+
+@pytest.mark.parametrize(
+    ("words", "times", "note"),
+    [
+        (["0 0 9 ? * 2-6", "--dialect", "quartz"], ["01-01T09:00:00+00:00", "01-04T09:00:00+00:00"], ""),
+        (["rate(5 minutes)", "--dialect", "aws"], ["01-01T00:05:00+00:00", "01-01T00:10:00+00:00"], ""),
+        (["0 9 * * * *"], ["01-01T00:09:00+00:00", "01-01T01:09:00+00:00"], "the first was read as seconds"),
+        (["CRON_TZ=Asia/Tokyo 0 10 * * *"], ["01-01T10:00:00+09:00", "01-02T10:00:00+09:00"], ""),
+        (["14d", "--start", "2026-12-20"], ["01-03T00:00:00+00:00", "01-17T00:00:00+00:00"], ""),
+        (["FREQ=MONTHLY;BYDAY=2TU"], ["01-12T00:00:00+00:00", "02-09T00:00:00+00:00"], "midnight on 2027-01-01"),
+        (["FREQ=DAILY;COUNT=1", "--start", "2027-02-01T09:00", "--tz", "Asia/Tokyo"], ["02-01T09:00:00+09:00"], ""),
+        (["DTSTART;TZID=Asia/Tokyo:20270105T090000 RRULE:FREQ=DAILY;COUNT=1"], ["01-05T09:00:00+09:00"], ""),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_explain_reads_other_tools_and_says_what_it_assumed(cli, words, times, note):
+    words = ["explain", *words, "--after", "2027-01-01T00:00Z", "-n", "2"]
+    answer, text = cli(*words, "--json").json, " ".join(cli(*words).out.split())
+    assert list(map(datetime.fromisoformat, answer["next"])) == [datetime.fromisoformat(f"2027-{t}") for t in times]
+    assert [note in each and each in text for each in answer["notes"]] == [True] * bool(note)
+    assert ("no more ticks" in text) == (len(times) < 2)
 
 
 def test_explain_a_change_of_half_an_hour(cli):
@@ -42,6 +67,10 @@ def test_explain_a_change_of_half_an_hour(cli):
     ("words", "message"),
     [
         (["explain", "61 * * * *"], "not a valid minute"),
+        (["explain", "cron(0 9 * * ? *)"], "--dialect aws"),
+        (["explain", "0 0 9 * * ?", "--dialect", "quarz"], "Did you mean 'quartz'?"),
+        (["explain", "FREQ=DAILY", "--dialect", "aws"], "--dialect is for cron"),
+        (["new", "job", "--every", "1h", "--dialect", "aws"], "--dialect is for cron"),
         (["explain", ""], "cron"),
         (["explain", "0 9 * * *", "--tz", "paris"], 'Did you mean "Europe/Paris"?'),
         (["new", "job"], "either --every 24h or --cron"),
@@ -58,6 +87,7 @@ def test_bad_input_writes_nothing(cli, tmp_path, words, message):
     ("name", "words", "path", "timetable"),
     [
         ("reports:daily", ["--every", "24h"], "reports_daily.py", every("24h", tz="UTC")),
+        ("q", ["--cron", "0 0 9 ? * 2", "--dialect", "quartz"], "q.py", cron("0 9 * * 1", "UTC")),
         ("email", ["--cron", "0 9 * * *", "--tz", "Asia/Tokyo"], "job_email.py", cron("0 9 * * *", "Asia/Tokyo")),
         ('../2"); {x} \\ é', ["--every", "1h", "--async", "--dir", "a/b"], "a/b/job_2_x.py", every("1h", tz="UTC")),
     ],

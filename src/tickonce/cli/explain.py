@@ -1,42 +1,84 @@
 """`tickonce explain`."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from typing import Annotated, Final
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import Annotated, Any, Final
 
 import typer
 
-from tickonce import Timetable, cron, every
+from tickonce import InvalidValue, Timetable, cron, every, rrule
 from tickonce.cli.options import Json, Zone, read_time
 from tickonce.cli.output import clock, heading, plain, print_json, say, table
+from tickonce.timetables.crons.dialects import read_cron
+from tickonce.timetables.rrules.icalendar import has_start, looks_like_rule
+from tickonce.values.checks import shown
+from tickonce.values.times import zone, zone_name
 from tickonce.wording import relative
 
 _SECOND: Final = timedelta(seconds=1)
 _DAY: Final = timedelta(days=1)
 
+CronDialect = Annotated[
+    str | None, typer.Option("--dialect", metavar="NAME", help="Whose cron expression it is: quartz, spring or aws.")
+]
+
 
 def explain(
-    expression: Annotated[str, typer.Argument(help='A cron expression in quotes, such as "30 2 * * *", or a period.')],
+    expression: Annotated[
+        str, typer.Argument(help='In quotes: a cron expression such as "30 2 * * *", an RRULE, or a period.')
+    ],
     tz: Zone = None,
+    dialect: CronDialect = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="When it starts, as an RRULE's DTSTART.")] = None,
     count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, max=1000, help="How many times.")] = 5,
     after: Annotated[str | None, typer.Option(metavar="TIME", help="Count from this date or time.")] = None,
     json: Json = False,
 ) -> None:
-    """Put a cron expression into words, with its next times and what happens when the clocks change."""
-    is_period = expression[:1].isdigit() and expression[-1].isalpha() and len(expression.split()) == 1
-    timetable = (every if is_period else cron)(expression, tz=tz or "UTC")
+    """Put a cron expression or an RRULE into words, with its next times and what happens when the clocks change."""
     now = datetime.now(UTC)
-    start = read_time(after, "--after", now, timetable.zone) if after else now
-    ticks = timetable.upcoming(count, start)
-    changes = [_on_clock_change(expression, timetable, at) for at in _clock_changes(timetable.zone, start)]
+    timetable, notes = _read(expression, tz, dialect, start, after, now)
+    since = read_time(after, "--after", now, timetable.zone) if after else now
+    ticks = timetable.upcoming(count, since)
+    changes = [_on_clock_change(timetable, at) for at in _clock_changes(timetable.zone, since)]
     if json:
-        return print_json({"description": timetable.describe(), "next": ticks, "clock_changes": changes})
+        answer = {"description": timetable.describe(), "notes": notes, "next": ticks, "clock_changes": changes}
+        return print_json(answer)
     say(plain(timetable.describe(), "bold"))
+    for note in notes:
+        say(plain(note, "yellow"))
     heading("Next")
     table((), ((f"  {tick:%a} {clock(tick)}", plain(relative(tick, now), "dim")) for tick in ticks))
+    if len(ticks) < count:
+        say("  It has no more ticks.")
     heading("When the clocks change")
     for sentence in changes or [f"They do not change in {timetable.tz} within a year."]:
         say(f"  {sentence}")
+
+
+def _read(
+    text: str, tz: str | None, dialect: Any, start: str | None, after: str | None, now: datetime
+) -> tuple[Timetable, list[str]]:
+    """Return the timetable, and what had to be assumed to read it."""
+    local = zone(tz or "UTC")
+    notes: list[str] = []
+    is_period = text[:1].isdigit() and text[-1].isalpha() and len(text.split()) == 1
+    if dialect is not None and (is_period or looks_like_rule(text)):
+        raise InvalidValue(f"--dialect is for cron expressions, and {shown(text)} is not one. Leave it out.")
+    if looks_like_rule(text):
+        if start is None and has_start(text):
+            return rrule(text, tz=tz).in_zone("UTC"), notes
+        first: date = read_time(start or after or "today", "--start" if start else "--after", now, local)
+        if start is None:
+            first = date(first.year, first.month, first.day)
+            notes.append(
+                f"It has no DTSTART, so it was read as starting at midnight on {first}. Set that with --start."
+            )
+        return rrule(text, start=first, tz=local), notes
+    timetable = (every(text, tz=tz) if is_period else cron(text, tz, dialect=dialect)).in_zone("UTC")
+    if not is_period and read_cron(text, dialect).seconds_first:
+        notes.append("It has six fields, so the first was read as seconds. If the last is a year, pass --dialect aws.")
+    return timetable.starting(read_time(start, "--start", now, timetable.zone)) if start else timetable, notes
 
 
 def _offset(zone: tzinfo, at: datetime) -> timedelta:
@@ -55,7 +97,7 @@ def _clock_changes(zone: tzinfo, start: datetime) -> Iterator[datetime]:
             yield high
 
 
-def _on_clock_change(expression: str, timetable: Timetable, at: datetime) -> str:
+def _on_clock_change(timetable: Timetable, at: datetime) -> str:
     """Say what the timetable really does then, by asking it."""
     old, new = _offset(timetable.zone, at - _SECOND), _offset(timetable.zone, at)
     before, after, shift = at.astimezone(timezone(old)), at.astimezone(timetable.zone), abs(new - old)
@@ -63,7 +105,7 @@ def _on_clock_change(expression: str, timetable: Timetable, at: datetime) -> str
     if timetable.period is not None:
         return f"{change}: a period is real time, so its ticks move on the clock."
     if new > old:
-        skipped = _first_within(cron(expression, timezone(old)), at, shift)
+        skipped = _first_within(replace(timetable, tz=zone_name(timezone(old))), at, shift)
         instead = timetable.next_after(at - _SECOND)
         if skipped and instead:
             return f"{change}: {skipped:%H:%M} does not exist, so it next runs on {instead:%a at %H:%M %Z}."

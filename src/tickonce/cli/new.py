@@ -11,6 +11,7 @@ from typing import Annotated, Final
 import typer
 
 import tickonce
+from tickonce.cli.explain import CronDialect
 from tickonce.cli.options import JobName, Zone
 from tickonce.cli.output import heading, say
 
@@ -32,6 +33,7 @@ def new(
     job: JobName,
     every: Annotated[str | None, typer.Option(metavar="DURATION", help="Its period, such as 24h.")] = None,
     cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help='Or its times: "0 9 * * 1-5".')] = None,
+    dialect: CronDialect = None,
     tz: Zone = None,
     is_async: Annotated[bool, typer.Option("--async", help="Write an async def.")] = False,
     folder: Annotated[Path, typer.Option("--dir", metavar="FOLDER", help="Where to write it.")] = Path(),
@@ -40,13 +42,16 @@ def new(
     if (every is None) == (cron is None):
         raise tickonce.InvalidValue('Say when it runs, with either --every 24h or --cron "0 9 * * *".')
     form, when = ("every", every) if cron is None else ("cron", cron)
-    timetable = getattr(tickonce, form)(when, tz=tz)
+    if dialect is not None and cron is None:
+        raise tickonce.InvalidValue("--dialect is for cron expressions. Give it with --cron, or leave it out.")
+    options = {name: value for name, value in (("tz", tz), ("dialect", dialect)) if value is not None}
+    timetable = getattr(tickonce, form)(when, **options)
     tickonce.Jobs().job(job, timetable)  # refuses a bad name before anything is written
     identifier = _identifier(job)
     source = _MODULE.format(
         form=form,
         name=_literal(job),
-        arguments=_literal(when) + (f", tz={_literal(tz)}" if tz else ""),
+        arguments=_literal(when) + "".join(f", {name}={_literal(value)}" for name, value in options.items()),
         define="async def" if is_async else "def",
         function=identifier,
     )
