@@ -173,3 +173,19 @@ def test_bad_arguments_are_refused():
         dispatch(Scheduler(), celery_app(), print)
     with pytest.raises(InvalidValue, match="use kwargs="):
         dispatch(Scheduler(), celery_app(), "bill", args={"tenant": "acme"})
+
+
+def test_unnamed_entries_get_short_names_that_every_process_agrees_on():
+    lazy = []  # kept, so that the two apps' arguments have different addresses
+
+    def names():
+        app = celery_app()
+        lazy.append(BeatLazyFunc(list))
+        for args in (["a" * 300], ["a" * 300 + "b"], [lazy[-1]], [1]):
+            app.add_periodic_task(60, app.signature("tasks.send", args=args))
+        return list(from_beat(app).declared)
+
+    first = names()
+    assert first == names()
+    assert [name[:11] for name in first] == ["tasks.send-"] * 3 + ["tasks.send("]
+    assert max(map(len, first)) < 30

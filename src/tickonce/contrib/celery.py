@@ -1,12 +1,16 @@
 """Ticks that hand their work to Celery, in place of Celery beat."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from datetime import timedelta, tzinfo
-from itertools import groupby
+from hashlib import blake2b
 from typing import Any, Final, Unpack
 
 from tickonce import ConfigurationError, InvalidValue, Job, JobOptions, Jobs, Run, Scheduler, Timetable, cron, every
+from tickonce.policy.names import check_job_name
+from tickonce.timetables.crons.syntax import compact
 
 try:
     from celery import Celery, schedules
@@ -111,7 +115,20 @@ def _declare_entry(jobs: Jobs, app: Celery, name: str, entry: Mapping[str, Any],
     if isinstance(schedule, schedules.crontab) and (deadline := app.conf.beat_cron_starting_deadline):
         job_options = {"lookback": deadline, **job_options}
     sent = {key: entry[key] for key in ("args", "kwargs", "options") if entry.get(key)}
-    dispatch(jobs, app, entry["task"], to_timetable(schedule, app), name=name, **sent, **job_options)
+    task = entry["task"]
+    dispatch(jobs, app, task, to_timetable(schedule, app), name=_job_name(name, task), **sent, **job_options)
+
+
+def _job_name(name: str, task: str) -> str:
+    """Celery names an unnamed entry after its call, which can be too long, or differ from one process to the next."""
+    if not isinstance(name, str) or not name.startswith(f"{task}("):
+        return name
+    stable = re.sub(" at 0x[0-9A-Fa-f]+>", ">", name)
+    if stable == name:
+        with suppress(InvalidValue):
+            return check_job_name(name)
+    digest = blake2b(stable.encode(errors="backslashreplace"), digest_size=6).hexdigest()
+    return f"{task.encode()[:150].decode(errors='ignore')}-{digest}"
 
 
 def _built_in_entries(app: Celery) -> dict[str, Any]:
@@ -141,10 +158,7 @@ def _steps(minutes: set[int]) -> str | None:
 
 
 def _field(values: Collection[int], size: int) -> str:
-    if len(values) == size:
-        return "*"
-    runs = ([value for _, value in run] for _, run in groupby(enumerate(sorted(values)), lambda at: at[1] - at[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return "*" if len(values) == size else compact(values)
 
 
 def _zone(app: Celery) -> str | tzinfo:
