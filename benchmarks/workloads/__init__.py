@@ -15,6 +15,7 @@ _NAMES: Final = (
     "scheduling",
     "jobs",
     "tenants",
+    "calendars",
     "workers",
     "network",
     "loop",
