@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from datetime import date
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ DAILY, OWN_DAILY = f"{OURS}, daily", f"{OURS}, daily, own starts"
 NEW, OLD = f"{OURS}, rrule, own starts", f"{OURS}, rrule, own starts from 1990"
 SHARED = {f"{OURS}, {form}": {"form": form} for form in ("business days", "rrule")}
 OWN = {f"{name}, own starts": options | {"starts": RECENT} for name, options in SHARED.items()}
-KINDS = {
+KINDS: dict[str, Mapping[str, object]] = {
     DAILY: {"form": "daily"},
     **SHARED,
     OWN_DAILY: {"form": "daily", "starts": RECENT},
