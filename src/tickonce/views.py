@@ -76,6 +76,8 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     args: dict[str, Any] = {}
     next_at: datetime | None = None
     """When it next has work, `spread` and backoff included. None while it is paused or held."""
+    counted_from: datetime | None = None
+    """When its timetable was stored, if `times` counts from then."""
     last_success_at: datetime | None = None
     state: Any = None
     running: RunRecord | None = None

@@ -2,9 +2,12 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
+from tickonce import Scheduler, daily
 from tickonce.timetables.specs import edition_of, from_spec
 
 NAMES = """
@@ -93,3 +96,16 @@ def test_the_last_release_refuses_all_that_is_new(released):
 def test_the_edition_tells_which_of_them_it_reads():
     for calls, edition in ((RELEASED + RESPELT, 1), (NEW, 2)):
         assert {edition_of(from_spec(answer[0])) for answer in answers(calls)} == {edition}
+
+
+def test_the_last_release_leaves_a_request_for_a_new_timetable_in_the_inbox(released, tmp_path):
+    url, wanted = f"sqlite:///{tmp_path / 'jobs.db'}", daily(tz="UTC").business_days()
+    scheduler = Scheduler(url)
+    scheduler["job"].schedule(daily(), key="acme")
+    with closing(sqlite3.connect(tmp_path / "jobs.db")) as connection, connection:
+        connection.execute("BEGIN IMMEDIATE")
+        scheduler["job"].schedule(wanted, key="acme", connection=connection)
+    read = f"import tickonce; assert tickonce.Scheduler({url!r})['job'].get('acme').timetable.spec.endswith('UTC')"
+    subprocess.run([sys.executable, "-c", read], env=os.environ | {"PYTHONPATH": released}, check=True)
+    assert scheduler["job"].get("acme").timetable == wanted
+    scheduler.store.close()

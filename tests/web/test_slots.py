@@ -20,7 +20,7 @@ FRIDAY = datetime(2027, 3, 26, 9, 7, 30, tzinfo=UTC)  # Good Friday
         every("50m").times(5),
         every("100m", from_finish=True).until(date(2027, 3, 26)),
         every("40m").business_days(),
-        hourly(20).starting(FRIDAY).times(4),
+        hourly(20).times(4),
         cron("*/40 * * * *").starting(date(2027, 3, 27)),
         daily("08:00", "12:00").business_days("DE", weekend="sun", roll="forward"),
         rrule("FREQ=HOURLY;INTERVAL=5;COUNT=4", start=FRIDAY - timedelta(hours=4)),
@@ -32,7 +32,7 @@ def test_the_slots_that_are_drawn_as_due_are_those_in_which_runs_then_start(time
     job = scheduler.job("job", spread=spread)(lambda: None)
     with Harness(scheduler, start=FRIDAY) as harness:
         job.schedule(timetable, key="tenant")
-        harness.advance()
+        harness.advance("1h")
         window = Window(harness.now)
         drawn = list(window.due(scheduler.jobs()[0], job.get("tenant")))
         runs = harness.advance(window.time(window.size) - timedelta(milliseconds=1))

@@ -181,13 +181,15 @@ def describe_schedule(record: Record, job_pauses: tuple[Pause, ...], now: int) -
         (any(attempt.cause == "retry" for attempt in schedule.queue), "retrying"),
     )
     one_shot = None if schedule.next is None else at(from_ms(schedule.next, tz))
+    timetable = from_spec(schedule.timetable) if schedule.timetable else one_shot
     return ScheduleInfo(
         job=record.job,
         key=draft.key,
         status=next((status for applies, status in states if applies), "scheduled"),
-        timetable=from_spec(schedule.timetable) if schedule.timetable else one_shot,
+        timetable=timetable,
         args=views.shown_args(schedule.args),
         next_at=from_ms(due, tz) if due < END else None,
+        counted_from=from_ms(schedule.anchor, tz) if timetable and timetable.counts_from_anchor else None,
         last_success_at=views.maybe_time(schedule.watermark),
         state=state,
         running=_running(record, draft, now),

@@ -36,6 +36,7 @@ class Schedules:
 
     def _put_batch(self, plans: Mapping[str, Plan], rules: Rules, keys: Sequence[str]) -> int:
         created: dict[int, Change] = {}
+        unchecked: set[str] = set()
 
         def rewrite(key: str, record: Record | None, now: int) -> Change | None:
             plan = plans[key]
@@ -45,9 +46,13 @@ class Schedules:
             change = editing(self.job, key, lambda draft, now: edits.put(draft, plan, rules, now))(record, now)
             if record is None and change is not None and not rules.spread:
                 created[id(plan)] = change
+            if record is None and change is None:
+                unchecked.add(key)
             return change
 
-        return len(self.namespace.rewrite({(self.job, key): partial(rewrite, key) for key in keys}, {}))
+        changed = self.namespace.rewrite({(self.job, key): partial(rewrite, key) for key in keys}, {})
+        # A timetable with no tick left writes no new record, so nothing has tested the guess that its key has none.
+        return len(changed | self.namespace.rewrite({(self.job, key): partial(rewrite, key) for key in unchecked}))
 
     def unschedule(self, keys: Sequence[str]) -> int:
         """Remove schedules, unreadable ones too, and return how many there were."""

@@ -14,6 +14,7 @@ from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, count_ticks, first_pending, pending_spans
 from tickonce.timetables import Timetable, from_spec
+from tickonce.timetables.specs import edition_of
 
 MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
@@ -30,7 +31,7 @@ def carry_out(draft: Draft, request: Request, asked_at: int) -> None:
 
 def plan_for(timetable: Timetable, args: Raw = NO_ARGS, *, keep: bool = False) -> Plan:
     spec = timetable.spec if timetable.instant is None else ""
-    return Plan(spec, timetable.instant, timetable.tz or "UTC", args, keep)
+    return Plan(spec, timetable.instant, timetable.tz or "UTC", args, keep, edition=edition_of(timetable))
 
 
 def put(draft: Draft, plan: Plan, rules: Rules, now: int) -> bool:
@@ -38,9 +39,10 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int) -> bool:
     schedule = draft.schedule
     if schedule.declared:
         raise declared_in_code(draft.job)
-    if plan.keep and is_scheduled(schedule):
+    was_scheduled = is_scheduled(schedule)
+    if plan.keep and was_scheduled:
         return False
-    if plan.timetable and plan.timetable == schedule.timetable:
+    if was_scheduled and plan.timetable and plan.timetable == schedule.timetable:
         changed = schedule.args != plan.args
         schedule.args = plan.args
         return changed
@@ -71,8 +73,10 @@ def declared_in_code(job: str) -> InvalidValue:
 
 
 def is_scheduled(schedule: Schedule) -> bool:
-    """Whether the key is in use. A run that outlives `unschedule` does not count."""
-    if schedule.next is not None or schedule.timetable or (schedule.failure is not None and schedule.failure.held):
+    """Whether the key is in use. A run that outlives `unschedule` does not count, nor a timetable that has ended."""
+    if schedule.next is not None or (schedule.failure is not None and schedule.failure.held):
+        return True
+    if schedule.timetable and has_work(schedule):
         return True
     attempts = (*schedule.queue, schedule.running) if schedule.running else schedule.queue
     return any(not attempt.final for attempt in attempts)
@@ -198,7 +202,8 @@ def lift_hold(draft: Draft) -> bool:
 def backfill(draft: Draft, start: int, end: int, left_out: Container[int], now: int) -> list[int]:
     """Queue the timetable's past ticks from `start` to `end`, except those left out or already on their way."""
     schedule = draft.schedule
-    require_schedule(draft)
+    if not schedule.timetable:  # one that has ended still has its past ticks
+        require_schedule(draft)
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
     timetable = from_spec(schedule.timetable)
@@ -262,7 +267,7 @@ def _retime(draft: Draft, plan: Plan, rules: Rules, now: int) -> None:
     schedule.timetable, schedule.tz, schedule.args, schedule.next = plan.timetable, plan.tz, plan.args, plan.at
     if plan.timetable:
         timetable = from_spec(plan.timetable)
-        schedule.anchor = now if timetable.period is not None else 0
+        schedule.anchor = now if timetable.period is not None or timetable.counts_from_anchor else 0
         schedule.delay = rules.spread_delay(draft.job, draft.record_key)
         taken = schedule.owed[-1].last if schedule.owed else schedule.previous or 0
         following = timetable.after(max(now, taken), schedule.anchor)

@@ -165,6 +165,9 @@ class Plan(Stored):
     """Leave an existing schedule as it is."""
     counted: bool = False
     """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
+    edition: int = 1
+    """The timetable's. Release 0.1.0 would drop a request whose timetable it cannot read, and the key's schedule with
+    it. This field, which it does not know, makes it leave the request in the inbox."""
 
 
 class Request(Stored):

@@ -11,6 +11,7 @@ from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, next_tick
 from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Schedule, Status
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, skip_through
+from tickonce.timetables import from_spec
 from tickonce.values.tracebacks import headline
 
 
@@ -178,4 +179,8 @@ def _name_next_tick(draft: Draft, next_at: int, worker: str, now: int) -> None:
     if not schedule.timetable and schedule.next is not None:
         return  # a follow-up is already queued
     skip_through(draft, now, "released", worker, now)
-    schedule.next = schedule.anchor = next_at
+    timetable = from_spec(schedule.timetable) if schedule.timetable else None
+    if timetable is None or not timetable.counts_from_anchor:  # or `times` would count again from here
+        schedule.anchor = next_at
+    is_past_the_end = timetable is not None and timetable.after(next_at - 1, schedule.anchor) is None
+    schedule.next = None if is_past_the_end else next_at

@@ -171,7 +171,8 @@ def _take_backfill(schedule: Schedule) -> Attempt:
 
 
 def _repeats_by_the_clock(schedule: Schedule) -> bool:
-    return bool(schedule.timetable) and not from_spec(schedule.timetable).from_finish
+    """A last tick stays in its schedule's record, which would otherwise be gone before that tick could fail."""
+    return bool(schedule.timetable) and schedule.next is not None and not from_spec(schedule.timetable).from_finish
 
 
 def _spawn(draft: Draft, attempt: Attempt, now: int) -> None:

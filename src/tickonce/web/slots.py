@@ -46,7 +46,10 @@ class Window:
         origin = self.first * SLOT - delay
         tick = to_ms(max(schedule.next_at, self.now) if timetable.from_finish else schedule.next_at, "next_at") - delay
         if timetable.counts_from_anchor:
-            return (soonest, *_calendar_slots(timetable, origin, soonest + 1, tick - (timetable.period or 1)))
+            # A job does not know when its schedule was stored, so its next tick is taken for the first.
+            since = schedule.counted_from if isinstance(schedule, ScheduleInfo) else None
+            anchor = tick - (timetable.period or 1) if since is None else to_ms(since, "counted_from")
+            return (soonest, *_calendar_slots(timetable, origin, soonest + 1, anchor))
         if timetable.period is None:
             return (soonest, *_calendar_slots(timetable, origin, soonest + 1))
         # Runs that count from their finish are taken to be brief, and each is spread again.
