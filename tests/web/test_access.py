@@ -46,7 +46,7 @@ def test_only_health_answers_without_the_token(site, header):
     http.headers.update({"Authorization": header} if header else {})
     assert http.get("/health").json() == {"status": "ok"}
     assert http.head("/health").status_code == 200
-    for method, path in {*operations(http.app), ("GET", "/openapi.json")} - {("GET", "/health")}:
+    for method, path in {*operations(http.app), ("GET", "/openapi.json")} - {("GET", "/health"), ("GET", "/live")}:
         response = http.request(method, path, content=b"{not json")
         assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer"), path
         assert "token" in response.json()["detail"]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from tickonce.cluster import directory, transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, NotFound
+from tickonce.registry.children import refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
-from tickonce.registry.portable import refuse_in_script
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
 from tickonce.stores.support import after_fork

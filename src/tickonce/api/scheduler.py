@@ -15,8 +15,8 @@ from tickonce.api.local import LocalWorker
 from tickonce.api.timers import Timers, tend_timers
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
+from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Around
-from tickonce.registry.portable import child, refuse_in_script
 from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
 from tickonce.values.aio import blocking, calling_loop
 from tickonce.values.checks import Names, check_count, check_text

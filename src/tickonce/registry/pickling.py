@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tickonce.errors import InvalidValue
-from tickonce.registry.portable import SCRIPT, Key, child, declared, own_script
+from tickonce.registry.children import SCRIPT, Key, child, declared, own_script
 
 
 def pack(function: Callable[..., Any], key: Key, line: int) -> bytes | None:

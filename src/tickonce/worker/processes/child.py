@@ -18,7 +18,7 @@ from msgspec import Raw
 from tickonce.cluster.connections import executor_for
 from tickonce.errors import LeaseLost
 from tickonce.policy.formats import Status
-from tickonce.registry import portable
+from tickonce.registry import children
 from tickonce.registry.definitions import Around, Definition
 from tickonce.registry.handlers import Handler
 from tickonce.registry.pickling import unpack
@@ -38,7 +38,7 @@ def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     setup: Setup = connection.recv()
-    portable.child.script, sys.argv = setup.script, setup.argv
+    children.child.script, sys.argv = setup.script, setup.argv
     os.set_inheritable(setup.crash_file, False)
     faulthandler.enable(setup.crash_file, all_threads=False)
     with suppress(OSError):  # when memory runs out, Linux should kill this process and not the worker

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tickonce.errors import ProcessFailed
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt
-from tickonce.registry.portable import Script
+from tickonce.registry.children import Script
 from tickonce.values.tracebacks import ChildTraceback, describe, headline
 
 

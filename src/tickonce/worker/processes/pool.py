@@ -17,8 +17,8 @@ from typing import Any, Final
 import psutil
 
 from tickonce.errors import ProcessFailed
+from tickonce.registry.children import own_script
 from tickonce.registry.definitions import Definition, Registry
-from tickonce.registry.portable import own_script
 from tickonce.run import Run
 from tickonce.values.sizes import format_size
 from tickonce.worker.claim import Claim

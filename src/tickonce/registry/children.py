@@ -1,0 +1,49 @@
+"""What a child process knows of its own importing of the app. In a worker, `child.script` is None."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, Final, NamedTuple
+
+from tickonce.errors import ConfigurationError
+
+SCRIPT: Final = ("__main__", "__mp_main__")  # a child imports the script under the name that multiprocessing uses
+
+
+class Script(NamedTuple):
+    """The worker's `__main__`."""
+
+    path: str | None
+    package: str | None
+
+
+class Key(NamedTuple):
+    module: str
+    """The one whose import declares the function."""
+    name: str
+    what: str
+
+
+class _Child:
+    script: Script | None = None
+    """Set only in a child process."""
+    is_importing_script = False
+
+
+child: Final = _Child()
+declared: Final[dict[Key, Callable[..., Any]]] = {}
+"""In a child, the functions that its imports have declared."""
+
+
+def refuse_in_script(action: str) -> None:
+    if child.is_importing_script:
+        raise ConfigurationError(
+            f"The script {action} while a child process imports it to find a handler. "
+            "Put that code under `if __name__ == '__main__':`."
+        )
+
+
+def own_script() -> Script:
+    main = sys.modules["__main__"]
+    path = getattr(main, "__file__", None)
+    return Script(os.path.abspath(path) if path and os.path.isfile(path) else None, main.__package__)
