@@ -1,12 +1,16 @@
 """One sentence on what a job is doing, or on why it is not running."""
 
+from itertools import islice
+
 from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
+from tickonce.cluster import reads
+from tickonce.cluster.status import COUNT_LIMIT, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
-from tickonce.views import JobInfo, WorkerInfo
-from tickonce.wording import length, outcome, relative
+from tickonce.views import JobInfo, Problem, WorkerInfo
+from tickonce.wording import counted, length, outcome, relative
 
 _PASSIVE = ("aborted", "interrupted", "lost", "skipped")
 _NEVER_STARTED = "is declared in code, but no worker has started with it on this store"
@@ -25,6 +29,35 @@ def why(scheduler: Scheduler, job: str, key: str = "") -> str:
         key = problem.key
         subject = f"Key {key!r}" + (f", one of {problem.count:,} with this problem," if problem.count > 1 else "")
     return f"{subject} {_Diagnosis(scheduler, info, key).finding()}."
+
+
+def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None) -> str:
+    """Say what a `resume` now would skip, or nothing if that is nothing."""
+    ticks, schedules = paused_ticks(scheduler.core.caught_up(), job, key)
+    if not ticks:
+        return ""
+    whose = f" of {'at least ' * (schedules >= COUNT_LIMIT)}{schedules:,} schedules" if schedules > 1 else ""
+    return f"It skips {counted(ticks, 'tick')}{whose} that fell in the pause, which a backfill can still run."
+
+
+def misfit_problems(scheduler: Scheduler) -> list[Problem]:
+    """Read every schedule of this process's jobs, and return a problem for each job that could not take some args."""
+    namespace, registry, found = scheduler.core.caught_up(), scheduler.core.registry, []
+    for job in [job for job in registry.jobs.values() if job.pool != "built_in"]:
+        errors: dict[str, Exception] = {}
+        for key, args in reads.waiting_args(namespace, job.name):
+            try:
+                job.handler.fit(args, registry.provided)
+            except Exception as error:
+                errors[key] = error
+        for key, first in islice(errors.items(), 1):
+            message = f"This code would leave its ticks waiting, since their args do not fit. {first}"
+            found.append(
+                Problem(
+                    job=job.name, kind="overdue", message=message, since=scheduler.now(), count=len(errors), key=key
+                )
+            )
+    return found
 
 
 def find_job(scheduler: Scheduler, name: str, *, recent: int = 1) -> JobInfo:
@@ -91,7 +124,8 @@ class _Diagnosis:
         if run is None or run.started_at is None:
             return None
         if run.status == "lost":
-            then = self._unserved() or self._full() or "is about to be taken over"
+            paused = self._job.paused_at and "the pause holds its takeover back"
+            then = paused or self._unserved() or self._full() or "is about to be taken over"
             return f"was cut off when worker {run.worker} stopped answering, and {then}"
         where = f"on worker {run.worker} for {length(self._now - run.started_at)}"
         if any(problem.kind == "stuck" and problem.run_id == run.id for problem in self._job.problems):
@@ -106,7 +140,7 @@ class _Diagnosis:
     def _stopped(self) -> str | None:
         schedule, job = self._schedule, self._job
         if schedule is not None and schedule.status == "held":
-            return f"is held until someone retries or resumes it, because a tick failed: {_clause(schedule.error)}"
+            return f"is held until someone retries or dismisses it, because a tick failed: {_clause(schedule.error)}"
         if job.paused_at is not None:
             return f"was paused {relative(job.paused_at, self._now)}{_because(job.pause_reason)}"
         if schedule is not None and schedule.status == "paused":
@@ -131,6 +165,8 @@ class _Diagnosis:
     def _due(self) -> str | None:
         if not self._is_due():
             return None
+        if any("do not fit" in problem.message and problem.key == self._key for problem in self._job.problems):
+            return f"fell due {self._next()}, and waits for a worker whose handler takes its args"
         return self._full() or f"fell due {self._next()}, and waits for a worker to claim it"
 
     def _waiting(self) -> str:
@@ -142,7 +178,8 @@ class _Diagnosis:
             return f"is backing off after a failed run{which}, and tries again {relative(schedule.next_at, self._now)}"
         then = f"runs next {self._next()}" if self._next_at else "has nothing scheduled"
         if schedule is not None and schedule.error:
-            return f"{then}, but its last tick ended badly: {_clause(schedule.error)}"
+            which = "an earlier" if last is not None and last.status == "succeeded" else "its last"
+            return f"{then}, but {which} tick ended badly: {_clause(schedule.error)}"
         if self._next_at and self._schedule is None:
             return f"has a schedule for each key, and the earliest {then}{self._last_run()}"
         return then + self._last_run()

@@ -84,7 +84,10 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     queued: tuple[str, ...] = ()
     """The ids of triggers, retries and takeovers that wait."""
     backfill_left: int = 0
+    paused_at: datetime | None = None
     pause_reason: str | None = None
+    failed_run_id: str | None = None
+    """Its latest tick that has failed for good and is not resolved."""
     error: str | None = None
     """The first line of the error with which its last tick failed for good, or why it cannot be read."""
 
@@ -184,7 +187,7 @@ def run_record(job: str, key: str, tick: int, status: Status, finished_at: int |
         lateness=timedelta(milliseconds=(started_at or 0) - tick - entry.delay) if on_timetable else None,
         error=entry.error,
         args=None if entry.args == NO_ARGS else shown_args(entry.args),
-        reason=entry.reason,
+        reason=entry.newer_reason or entry.reason,  # type: ignore[arg-type]
         ticks=entry.ticks,
         last_tick_at=maybe_time(entry.last_tick) or scheduled_at,
         exit_code=entry.exit_code,

@@ -15,6 +15,11 @@ _SKIPS: Final = {
     "paused": "fell in a pause",
     "when": "its condition was false",
     "released": "passed over by the run before",
+    "held": "fell due while its schedule was held",
+    "dismissed": "given up on by a person",
+    "unscheduled": "its schedule was removed",
+    "replaced": "its schedule was replaced",
+    "cancelled": "its backfill was cancelled",
 }
 _TONES: Final = {
     "good": ("ok", "succeeded", "scheduled"),

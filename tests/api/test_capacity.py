@@ -117,7 +117,9 @@ def test_unscheduling_a_tick_that_was_claimed_ahead_keeps_it_from_being_started_
     cluster.worker(cluster.spy())
     wait_until(lambda: len(cluster.store.scan(cluster.namespace, "job", limit=100)) == 2, "the claims to go back")
     spy.unblock()
-    cluster.ended(102)
+    wait_until(lambda: not cluster.store.scan(cluster.namespace, "job", limit=100), "the two runs")
+    assert len(cluster.client.history("job", status="succeeded", limit=1000)) == 102
+    assert {run.reason for run in cluster.client.history("job", status="skipped")} == {"unscheduled"}
 
 
 def test_one_shots_start_oldest_first(cluster):

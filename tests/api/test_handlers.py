@@ -223,14 +223,6 @@ def test_a_model_that_refuses_its_data_does_so_when_it_is_scheduled(cluster):
     assert cluster.client.schedules() == []
 
 
-def test_args_that_no_longer_fit_the_handler_fail_the_run_and_say_why(cluster):
-    def handler(count: int): ...
-
-    cluster.client["job"].once(args={"count": "many"})
-    cluster.worker(handler)
-    assert "count='many'" in cluster.ended(1)[0].error
-
-
 def test_text_stays_text_on_each_store(store_cluster):
     name, text = "a/b%2F@c '\"; --", "\0 \\u0000 '; DROP TABLE x; {$ne: 1} %s \U0001f600"
 

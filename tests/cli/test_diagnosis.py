@@ -110,7 +110,7 @@ def test_many_runs(scheduler):
     [
         ({"retries": 1, "backoff": ["1h"]}, r"It is backing off after a failed run, and tries again in 59m.*\."),
         ({}, r"It runs next in .*, but its last tick ended badly: ValueError: out of paper\."),
-        ({"on_failure": "hold"}, r"It is held until someone retries or resumes it, .*: ValueError: out of paper\."),
+        ({"on_failure": "hold"}, r"It is held until someone retries or dismisses it, .*: ValueError: out of paper\."),
     ],
 )
 def test_failures(scheduler, options, pattern):

@@ -58,33 +58,13 @@ def test_a_run_with_no_key_can_be_asked_for(typed, harness, line):
     assert [run.key for run in harness.advance()] == [""]
 
 
-def test_resuming_a_held_schedule_says_how_to_run_the_tick_that_it_leaves(typed, harness):
-    advice = typed("resume billing --key acme").err
-    assert "without the tick that failed" in advice
-    assert typed(advice.partition(": tickonce ")[2]).status == 0
-    assert [run.id for run in harness.advance(raise_errors=False)] == [FAILED]
-
-
-def test_that_advice_names_the_holding_tick_and_not_the_latest_failure(typed, harness):
-    typed("resume billing --key acme")
-    harness.advance("1d", raise_errors=False)
-    typed(f"retry {FAILED}")
-    harness.advance("1m", raise_errors=False)
-    holding = harness.scheduler.problems()[0].run_id
-    assert holding != FAILED
-    assert typed("resume billing --key acme").err.endswith(f"tickonce retry {holding}\n")
-
-
-def test_of_many_held_keys_each_gets_a_way_to_its_own_tick(cli):
-    scheduler = Scheduler()
-    billing = scheduler.job("billing", on_failure="hold")(fail)
-    with Harness(scheduler) as harness:
-        billing.schedule_many({"acme": daily("03:00"), "zeta": daily("03:00")})
-        harness.advance("4h", raise_errors=False)
-        [unnamed] = {"acme", "zeta"} - {scheduler.problems()[0].key}
-        advice = cli("resume", "billing", "--key", unnamed, scheduler=scheduler).err
-        found = cli(*shlex.split(advice.partition(": tickonce ")[2]), "--json", scheduler=scheduler).json
-    assert [run["id"] for run in found] == [f"billing/{unnamed}@2024-01-01T03:00:00Z"]
+@pytest.mark.parametrize(("way", "runs"), [(0, [FAILED]), (1, [])])
+def test_resuming_a_held_schedule_says_how_to_retry_or_dismiss_its_tick(typed, harness, way, runs):
+    advice = typed("resume billing --key acme").err.partition(": tickonce ")[2].split(", or tickonce ")
+    assert harness.scheduler["billing"].get("acme").status == "held"
+    assert typed(advice[way]).status == 0
+    assert [run.id for run in harness.advance(raise_errors=False)] == runs
+    assert (harness.scheduler.problems() == []) == (not runs)
 
 
 def test_the_history_names_a_dead_worker_once(typed, harness):

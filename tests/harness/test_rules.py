@@ -13,8 +13,8 @@ def test_ending_a_jobs_pause_does_not_lift_its_hold():
         harness.advance("1h", raise_errors=False)
         bill.pause()
         assert bill.resume() is True
-        assert bill.get().status == "held"
-        assert bill.resume() is True
+        assert (bill.resume(), bill.get().status) == (False, "held")
+        assert scheduler.dismiss(bill.get().failed_run_id) is True
         assert bill.get().status == "scheduled"
 
 

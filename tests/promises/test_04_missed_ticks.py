@@ -140,7 +140,7 @@ def test_resuming_skips_what_fell_in_the_pause_except_under_all(cluster, missed,
     pause, resume = {
         "key": (lambda: client["job"].pause(""), lambda: client["job"].resume("")),
         "job": (client["job"].pause, client["job"].resume),
-        "everything": (client.pause_all, client.resume_all),
+        "everything": (client.pause_all, lambda: client.resume_all(catch_up=False)),
     }[scope]
     assert (pause(), pause()) == (True, False)
     cluster.go_to(hour(2.5))

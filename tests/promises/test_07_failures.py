@@ -97,7 +97,7 @@ def test_retries_give_way_to_the_next_tick_except_under_all(cluster, missed, tic
 
 
 @pytest.mark.parametrize("overlap", [False, True])
-@pytest.mark.parametrize(("remedy", "ticks"), [("retry", [1, 1, 2, 3]), ("resume", [1, 2, 3])])
+@pytest.mark.parametrize(("remedy", "ticks"), [("retry", [1, 1, 2, 3]), ("dismiss", [1, 2, 3])])
 def test_hold_waits_for_a_person(cluster, remedy, ticks, overlap):
     spy = cluster.spy(failures=1)
     job = cluster.worker(spy, HOURLY, missed="all", on_failure="hold", overlap=overlap)["job"]
@@ -105,8 +105,8 @@ def test_hold_waits_for_a_person(cluster, remedy, ticks, overlap):
     wait_until(lambda: job.get().status == "held", "the hold")
     cluster.go_to(hour(3.5))
     assert (len(spy.runs), job.get().next_at) == (1, None)
-    assert cluster.client.retry(spy.runs[0].id) if remedy == "retry" else cluster.client["job"].resume()
-    cluster.ended(len(ticks))
+    assert cluster.client.retry(spy.runs[0].id) if remedy == "retry" else cluster.client.dismiss(spy.runs[0].id)
+    cluster.ended(4)
     assert (sorted(spy.ticks) if overlap else spy.ticks) == [hour(tick) for tick in ticks]
     assert job.get().status == "scheduled"
 

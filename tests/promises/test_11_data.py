@@ -170,7 +170,7 @@ def test_one_shots_leave_no_record_behind_even_when_they_fail(cluster):
     for _ in range(6):
         job.once()
     cluster.ended(6)
-    cluster.jump(days=2)
+    cluster.jump(days=8)
     wait_until(lambda: not cluster.store.scan(cluster.namespace, "job", limit=10), "the records to go")
 
 

@@ -47,6 +47,7 @@ class Stored:
         record, mark = self.record, Mark(f"op-{at}", "worker", starts.marked(self.rules))
         if not record.lease_until:
             record.claimed_at, record.mark = ms(at), json.encode(mark).decode()
+        record.version = mark.op
         record.token, record.lease_until = record.token + 1, ms(at + 0.5)
         return mark
 

@@ -63,7 +63,7 @@ class Bench:
         draft = Draft(job, key or str(token), Schedule(running=replace(attempt)), "op", True, token)
         mark, deadline = Mark("op", "w", starts.marked(definition.rules)), self.table.deadline_from(self.now)
         return Claim(
-            definition, mark, size, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None
+            definition, mark, job, size, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None
         )
 
     @property

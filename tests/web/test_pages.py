@@ -180,18 +180,18 @@ def test_a_chart_is_scaled_to_a_round_number_with_the_newest_on_the_right():
 
 
 @pytest.mark.parametrize("path", ["/jobs/billing", "/jobs/billing?key=acme"])
-def test_resume_asks_first_only_if_it_would_leave_a_failed_tick_behind(path):
+def test_a_pause_offers_resume_and_a_hold_offers_retry_and_dismiss(path):
     scheduler = Scheduler()
     billing = scheduler.job("billing", on_failure="hold")(lambda: 1 / 0)
     http = TestClient(create_app(scheduler, token=TOKEN), headers=BEARER)
 
-    def questions():
-        return re.findall('data-confirm="([^"]*)">Resume<', http.get(path).text)
+    def offered():
+        return set(re.findall(">(Resume|Retry|Dismiss)<", http.get(path).text))
 
     with Harness(scheduler) as harness:
         billing.schedule(daily("03:00"), key="acme")
         billing.pause("acme")
-        assert questions() == [""]
+        assert offered() == {"Resume"}
         billing.resume("acme")
         harness.advance("4h", raise_errors=False)
-        assert questions() == ["Go on without the tick that failed? To run it, retry it instead."]
+        assert offered() == {"Retry", "Dismiss"}

@@ -7,20 +7,19 @@ from typing import Final, get_args
 
 from tickonce.api.core import Core
 from tickonce.api.jobs import StoredJob, check_reason, name_of
-from tickonce.cluster import directory, reads
+from tickonce.cluster import directory, failures, reads
 from tickonce.cluster.status import ClusterStatus
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import edits, pauses
-from tickonce.policy.deploys import BOOKKEEPING
-from tickonce.policy.draft import Draft
+from tickonce.policy.deploys import BOOKKEEPING, TALLIES, TRACEBACKS
 from tickonce.policy.formats import Status
-from tickonce.policy.names import Tick, check_job_name, check_key, is_built_in, parse_run_id
+from tickonce.policy.names import check_job_name, check_key, is_built_in, parse_run_id
 from tickonce.stores import Store
-from tickonce.stores.contract import ABSENT, HistoryQuery
+from tickonce.stores.contract import HistoryQuery
 from tickonce.values.aio import blocking
 from tickonce.values.checks import as_names, check_choice, check_count
 from tickonce.values.times import from_ms, to_ms
-from tickonce.views import JobInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo, read_entry
+from tickonce.views import JobInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo
 
 MAX_PAGE: Final = 100_000
 
@@ -45,7 +44,7 @@ class Client:
 
     def __getitem__(self, name: str) -> StoredJob:
         """Return the controls of a job, whether or not this process has its code."""
-        if check_job_name(name) in BOOKKEEPING:
+        if check_job_name(name) in (*BOOKKEEPING, TALLIES, TRACEBACKS):
             raise NotFound(f"There is no job named {name!r}.")
         return self._handles.get(name) or StoredJob(name, self.core)
 
@@ -129,28 +128,19 @@ class Client:
     @blocking
     def retry(self, run_id: str) -> bool:
         """Run a tick that ended badly again, with its id and args. Returns False if it is already on its way."""
-        tick, namespace = parse_run_id(run_id), self.core.namespace
+        return failures.retry(self.core.namespace, parse_run_id(run_id), self.core.settings.tz)
 
-        def retry(draft: Draft, now: int) -> bool:
-            # Read between the record's read and its write, so that an attempt that succeeds meanwhile is seen.
-            last = next(iter(reads.rows_of(namespace, tick)), None)
-            if last is None:
-                raise NotFound(f"The history has no finished run {run_id!r}.")
-            if last.status in ("succeeded", "skipped"):
-                raise InvalidValue(f"Run {run_id} {last.status}, so there is nothing to retry. Use a backfill.")
-            if draft.version == ABSENT:
-                draft.schedule.tz = self.core.settings.tz
-            registration = directory.registrations(namespace, [tick.job]).get(tick.job)
-            is_whole = registration is None or registration.pruned_through < last.at
-            return edits.retry(draft, tick, read_entry(last), now, history_is_whole=is_whole)
-
-        return namespace.edit(tick.job, self._record_key(tick), retry)
+    @blocking
+    def dismiss(self, run_id: str) -> bool:
+        """Give up on a tick that failed or was lost: its problem and its hold end. Returns False if it had neither."""
+        return failures.dismiss(self.core.namespace, parse_run_id(run_id))
 
     @blocking
     def abort(self, run_id: str) -> bool:
         """Cancel a run wherever it is, or drop one that waits, with no retry. Returns False if there is neither."""
         tick, namespace = parse_run_id(run_id), self.core.namespace
-        aborted = namespace.edit(tick.job, self._record_key(tick), lambda draft, now: edits.abort(draft, tick, now))
+        key = failures.record_key_of(namespace, tick)
+        aborted = namespace.edit(tick.job, key, lambda draft, now: edits.abort(draft, tick, now))
         attempts = reads.attempts(namespace, tick)
         if not aborted and not attempts:
             raise NotFound(f"There is no run {run_id!r}.")
@@ -167,9 +157,14 @@ class Client:
         )
 
     @blocking
-    def resume_all(self) -> bool:
-        """Undo `pause_all`, and return whether anything changed. Pauses of single jobs and keys stay."""
-        return self.core.namespace.edit_control(lambda control, now: pauses.resume(control, None, now))
+    def resume_all(self, *, catch_up: bool = True) -> bool:
+        """Undo `pause_all`, and return whether anything changed. Pauses of single jobs and keys stay.
+
+        It counts as downtime. Without `catch_up`, ticks that fell in it are skipped, unless `missed="all"`.
+        """
+        return self.core.namespace.edit_control(
+            lambda control, now: pauses.resume(control, None, now, catch_up=catch_up)
+        )
 
     @blocking
     def delete_all(self, *, confirm: str) -> None:
@@ -179,6 +174,3 @@ class Client:
                 f"confirm={confirm!r} is not the namespace. Pass confirm={self.namespace!r} to delete it."
             )
         directory.purge(self.core.namespace, None)
-
-    def _record_key(self, tick: Tick) -> str:
-        return tick.own_key if self.core.namespace.read([(tick.job, tick.own_key)]) else tick.key

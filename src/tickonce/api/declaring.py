@@ -12,6 +12,7 @@ from tickonce.policy.rules import Delivery, Missed, OnFailure, Rules
 from tickonce.registry.definitions import Definition, Pool
 from tickonce.registry.handlers import Handler
 from tickonce.registry.portable import Portable
+from tickonce.registry.settings import Retention, as_retention
 from tickonce.run import Run
 from tickonce.timetables import Timetable
 from tickonce.values.checks import as_names, check_choice, check_count, check_text, shown, suggest
@@ -48,6 +49,8 @@ class JobOptions(TypedDict, total=False):
     """Run the handler in a child process, which can be killed, and whose crash fails only that run."""
     max_memory: int | str | None
     """With `isolation="process"`: the most memory that a run may take, in bytes or such as `"2GB"`."""
+    retention: Retention | int | Duration | None
+    """How much history this job keeps, in place of what the scheduler says."""
     when: Callable[..., object] | None
     """Asked before each run; a false answer records a skip. It takes what a handler may take."""
     tags: str | Iterable[str]
@@ -125,14 +128,14 @@ class Jobs(Declarer):
         definer("defaults", None, defaults)
         self._defaults = defaults
         self.declared: dict[str, Job[..., Any]] = {}
-        self.adopt: Callable[[Job[..., Any]], None] | None = None
-        """Set by the scheduler that includes the group."""
+        self.adopters: list[Callable[[Job[..., Any]], None]] = []
+        """One for each scheduler that includes the group."""
 
     def _add(self, job: Job[..., Any]) -> None:
         if job.name in self.declared:
             raise declared_twice(job.name)
-        if self.adopt is not None:
-            self.adopt(job)
+        for adopt in self.adopters:
+            adopt(job)
         self.declared[job.name] = job
 
 
@@ -160,6 +163,7 @@ def definer(
     elif memory is not None:
         raise InvalidValue(f"max_memory={shown(memory)} needs isolation='process', and applies to functions only.")
     max_memory = None if memory is None else memory_bytes(memory)
+    retention = None if (own := rest.pop("retention", None)) is None else as_retention(own)
     checked = None if timetable is None else check_timetable(timetable)
     rules = _make_rules(**rest)
 
@@ -179,6 +183,7 @@ def definer(
             tags=tags,
             description=handler.description,
             max_memory=max_memory,
+            retention=retention,
             portable=_portable(handler, predicate) if pool == "process" else (),
         )
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from time import time_ns
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
@@ -16,9 +16,9 @@ from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.policy import edits, pauses
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Plan, Request
+from tickonce.policy.formats import FROM_ONCE, Plan, Request
 from tickonce.policy.names import Tick, check_job_name, check_key
-from tickonce.registry.definitions import Definition
+from tickonce.registry.definitions import Definition, running_under
 from tickonce.registry.handlers import encode_args
 from tickonce.stores.contract import ABSENT
 from tickonce.timetables import Timetable
@@ -39,7 +39,8 @@ class StoredJob:
 
     def __init__(self, name: str, core: Core | None) -> None:
         self.name = name
-        self.core = core
+        self.cores = [core] if core else []
+        """A group's job may belong to several schedulers, the latest last."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
@@ -90,11 +91,12 @@ class StoredJob:
             plan.at = to_ms(at, "at")
             plan.tz = zone_of(at, plan.tz)
         if connection is not None:
-            transactions.post(namespace, connection, Request(self.name, key, plan, wait if at is None else None))
+            request = Request(self.name, key, plan, wait if at is None else None, FROM_ONCE)
+            transactions.post(namespace, connection, request)
             return key
         if at is None:
             plan.at = namespace.after(wait)
-        self._schedules(catch_up=not is_new).put({key: plan})
+        self._schedules(catch_up=not is_new).put({key: plan}, from_once=True)
         return key
 
     @blocking
@@ -185,16 +187,17 @@ class StoredJob:
         return self._schedules().edit_with_ticks(check_key(key), lambda draft, now: edits.pause(draft, reason, now))
 
     @blocking
-    def resume(self, key: str | None = None) -> bool:
-        """Undo `pause` with the same key, let that key's schedule go on if it is held, and return whether either did.
+    def resume(self, key: str | None = None, *, catch_up: bool = False) -> bool:
+        """Undo `pause` with the same key, and return whether anything changed. A hold needs `retry` or `dismiss`.
 
-        With no key, a job that is not paused has its declared schedule's hold lifted. Ending a job's pause lifts none.
+        Ticks that fell in the pause are skipped, unless `missed="all"`. With `catch_up`, it counts as downtime.
         """
         self._core.require_job(self.name)
         if key is not None:
-            return self._schedules().edit_with_ticks(check_key(key), edits.resume)
-        resumed = self._core.namespace.edit_control(lambda control, now: pauses.resume(control, self.name, now))
-        return resumed or self._core.namespace.edit(self.name, "", lambda draft, now: edits.lift_hold(draft))
+            return self._schedules().edit_with_ticks(check_key(key), partial(edits.resume, catch_up=catch_up))
+        return self._core.namespace.edit_control(
+            lambda control, now: pauses.resume(control, self.name, now, catch_up=catch_up)
+        )
 
     @blocking
     def remove(self) -> None:
@@ -204,9 +207,11 @@ class StoredJob:
 
     @property
     def _core(self) -> Core:
-        if self.core is None:
+        if len(self.cores) == 1:
+            return self.cores[0]
+        if not self.cores:
             raise ConfigurationError(f"Job {self.name!r} has no scheduler yet. Call scheduler.include(jobs) first.")
-        return self.core
+        return next((core for core in self.cores if core.registry is running_under.get()), self.cores[-1])
 
     @property
     def _declared(self) -> Definition | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from copy import copy
 from datetime import tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
@@ -101,8 +102,9 @@ class Scheduler(Timers, Declarer, Hookable):
         if not isinstance(jobs, Jobs):
             raise InvalidValue(f"{jobs!r:.80} is not a Jobs group. Pass the Jobs() object that the module declares.")
         for job in jobs.declared.values():
-            self._add(job)
-        jobs.adopt = self._add
+            self._adopt(job)
+        if self._adopt not in jobs.adopters:
+            jobs.adopters.append(self._adopt)
 
     @overload
     def around(self, generator: Generator, /) -> Generator: ...
@@ -187,14 +189,22 @@ class Scheduler(Timers, Declarer, Hookable):
 
     def _add(self, job: Job[..., Any]) -> None:
         core, declared = self.core, job.definition
-        if self._handles.get(job.name, job) is not job or (
+        known = self._handles.get(job.name, job)
+        if not (isinstance(known, Job) and known.definition is declared) or (
             job.name in core.registry.jobs and not core.registry.is_job(job.name)
         ):
             raise declared_twice(job.name)
         if core.is_started:
             core.registry.check_runnable(declared)
         core.register(replace(declared, timetable=declared.timetable and declared.timetable.in_zone(core.settings.tz)))
-        self._handles[job.name], job.core = job, core
+        self._handles[job.name] = job
+        job.cores = [*(each for each in job.cores if each is not core), core]
+
+    def _adopt(self, job: Job[..., Any]) -> None:
+        """Another scheduler may include the group too, so this one hands out controls of its own."""
+        self._add(job)
+        own = self._handles[job.name] = copy(job)
+        own.cores = [self.core]
 
     def _start(
         self,

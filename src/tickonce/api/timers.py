@@ -60,7 +60,7 @@ class Timers(Client):
         def clear(draft: Draft, now: int) -> bool:
             if definition is not None and was_unset:  # starting the scheduler would otherwise declare it again
                 edits.declare(draft, definition.timetable, definition.rules, now)
-            return edits.clear_timer(draft)
+            return edits.clear_timer(draft, now)
 
         return self.core.namespace.edit(name, "", clear) or was_unset
 

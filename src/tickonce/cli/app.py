@@ -30,6 +30,7 @@ COMMANDS: Final = {
     "pause": ("Step in", "controls.pause"),
     "resume": ("Step in", "controls.resume"),
     "retry": ("Step in", "controls.retry"),
+    "dismiss": ("Step in", "controls.dismiss"),
     "abort": ("Step in", "controls.abort"),
     "backfill": ("Step in", "backfill.backfill"),
     "remove": ("Step in", "controls.remove"),

@@ -11,6 +11,7 @@ from tickonce.cli.listings import describe_problem
 from tickonce.cli.options import Json
 from tickonce.cli.output import plain, print_json, say
 from tickonce.cli.target import Target, targeted
+from tickonce.diagnosis import misfit_problems
 from tickonce.wording import counted
 
 
@@ -45,6 +46,7 @@ def check(target: Target, *, json: Json = False) -> None:
     """Print what needs a person, and exit with 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN).
 
     It needs no live worker. A store that cannot be used is CRITICAL, and an empty namespace is UNKNOWN.
+    With --app, it also finds the stored args that this code's handlers cannot take, as before a deploy.
     """
     try:
         with target.open() as scheduler:
@@ -60,6 +62,7 @@ def check(target: Target, *, json: Json = False) -> None:
 
 def _examine(scheduler: Scheduler) -> _Report:
     jobs, problems, workers = scheduler.jobs(recent=0), scheduler.problems(), scheduler.workers()
+    problems += misfit_problems(scheduler)
     if not jobs:
         summary = f"Namespace {scheduler.namespace!r} has no jobs. Check the store and the namespace."
         return _Report(State.UNKNOWN, summary, [], {})

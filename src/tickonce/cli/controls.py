@@ -12,7 +12,8 @@ from tickonce.cli.options import JobName, Key, MaybeJobName, RunId, Timeout, Wai
 from tickonce.cli.output import complain, defuse, say
 from tickonce.cli.show import print_remains
 from tickonce.cli.target import targeted
-from tickonce.diagnosis import find_job, refuse_forgotten_key, why
+from tickonce.diagnosis import find_job, refuse_forgotten_key, skipped_by_resuming, why
+from tickonce.policy.names import parse_run_id
 
 _ENDED_BADLY = "failed,timed_out,aborted,lost"
 
@@ -39,16 +40,20 @@ def trigger(
 def retry(scheduler: Scheduler, run: RunId, *, wait: Wait = False, timeout: Timeout = None) -> None:
     """Run a tick that ended badly again, with the same id and args."""
     _refuse_job_name(scheduler, run, _ENDED_BADLY)
-    attempts = scheduler.attempts(run)
-    if not attempts:
-        raise NotFound(f"The history has no run {run!r}. Copy an id from `tickonce history`.")
-    last = attempts[0]
-    info = find_job(scheduler, last.job)
-    outcomes = watch(scheduler, info, last.key, timeout)
-    say(f"Queued {last.id}" if scheduler.retry(run) else f"{last.id} is already on its way.")
+    tick = parse_run_id(run)
+    info = find_job(scheduler, tick.job)
+    outcomes = watch(scheduler, info, tick.key, timeout)
+    say(f"Queued {tick.id}" if scheduler.retry(run) else f"{tick.id} is already on its way.")
     warn_if_unserved(info)
     if wait or timeout:
-        _await(outcomes, last.id)
+        _await(outcomes, tick.id)
+
+
+@targeted
+def dismiss(scheduler: Scheduler, run: RunId) -> None:
+    """Give up on a tick that failed or was lost. Its problem and its hold end."""
+    _refuse_job_name(scheduler, run, _ENDED_BADLY)
+    say(f"Dismissed {run}" if scheduler.dismiss(run) else f"Nothing changed: {run} is not an open failure.")
 
 
 @targeted
@@ -74,19 +79,33 @@ def pause(
 
 
 @targeted
-def resume(scheduler: Scheduler, job: MaybeJobName = None, *, key: Key = None, everything: Everything = False) -> None:
-    """Undo a pause, or let a schedule that is held after a failure go on."""
+def resume(
+    scheduler: Scheduler,
+    job: MaybeJobName = None,
+    *,
+    key: Key = None,
+    everything: Everything = False,
+    catch_up: Annotated[
+        bool | None, typer.Option(help="Treat the pause as downtime, so that the newest tick in it runs. --all does.")
+    ] = None,
+) -> None:
+    """Undo a pause. Ticks that fell in it are skipped, unless the job has missed="all"."""
     what = _subject(scheduler, job, key, everything)
-    way_back = None if job is None else _way_to_held_tick(scheduler, job, key or "")
-    changed = scheduler.resume_all() if job is None else scheduler[job].resume(key)
-    say(f"Resumed {what}." if changed else f"Nothing changed: {what} has no pause of its own.")
-    if job is not None and way_back and not _way_to_held_tick(scheduler, job, key or ""):
-        complain(f"It goes on without the tick that failed. {way_back}", "yellow")
-    if job is not None and any(info.paused_at for info in scheduler.jobs([job], recent=0)):
+    if job is None:
+        changed = scheduler.resume_all(catch_up=catch_up is not False)
+        return say(f"Resumed {what}." if changed else f"Nothing changed: {what} has no pause of its own.")
+    skips = "" if catch_up else skipped_by_resuming(scheduler, job, key)
+    changed = scheduler[job].resume(key, catch_up=bool(catch_up))
+    say(f"Resumed {what}. {skips}".rstrip() if changed else f"Nothing changed: {what} has no pause of its own.")
+    if (schedule := scheduler[job].get(key or "")) and schedule.status == "held" and schedule.failed_run_id:
+        ways = (_command(verb, schedule.failed_run_id) for verb in ("retry", "dismiss"))
+        complain(f"It is held after a failure. To go on: {', or '.join(ways)}", "yellow")
+    elif any(info.paused_at for info in scheduler.jobs([job], recent=0)):
         wider = "Resume the job, or --all" if key is not None else "Run `tickonce resume --all`"
         complain(f"A wider pause still covers it. {why(scheduler, job, key or '')} {wider}.", "yellow")
-    elif job is not None and key is None and not changed:
+    elif key is None and not changed:
         complain(why(scheduler, job), "yellow")
+    return None
 
 
 @targeted
@@ -145,17 +164,6 @@ def _refuse_job_name(scheduler: Scheduler, run: str, statuses: str) -> None:
         f"{run!r} is a job, where a run's id belongs. {advice}"
         f"To list its runs: {_command('history', run, '--status', statuses)}"
     )
-
-
-def _way_to_held_tick(scheduler: Scheduler, job: str, key: str) -> str | None:
-    """Say how to run the failed tick that a schedule is held for, if it is held."""
-    schedule = scheduler[job].get(key)
-    if schedule is None or schedule.status != "held":
-        return None
-    for problem in find_job(scheduler, job, recent=0).problems:
-        if problem.key == key and problem.kind in ("failing", "lost") and problem.run_id:
-            return f"To run that too: {_command('retry', problem.run_id)}"
-    return f"To find it, for a retry: {_command('history', job, '--key', key, '--status', _ENDED_BADLY)}"
 
 
 def _command(*words: str) -> str:

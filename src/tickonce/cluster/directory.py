@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, note, read_body
 from tickonce.errors import UnreadableRecord
-from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS, is_dormant
+from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS, TALLIES, TRACEBACKS, is_dormant
 from tickonce.policy.formats import Declaration, Heartbeat, Manifest, Registration
+from tickonce.policy.names import SEPARATOR
+from tickonce.policy.rules import Rules
 from tickonce.stores.contract import Change, Record
 
 Body = TypeVar("Body")
@@ -74,5 +76,11 @@ def purge(namespace: Namespace, job: str | None) -> None:
     while namespace.ask(namespace.store.purge, job, BATCH_RECORDS):
         pass
     if job is not None:
-        namespace.rewrite({(REGISTRATIONS, job): erase})
+        shared = [(TRACEBACKS, record.key) for record in namespace.scan(TRACEBACKS, prefix=job + SEPARATOR)]
+        namespace.rewrite(dict.fromkeys([*shared, (TALLIES, job), (REGISTRATIONS, job)], erase))
         namespace.edit_control(lambda control, now: control.jobs.pop(job, None) is not None)
+
+
+def rules_of(namespace: Namespace, jobs: Iterable[str]) -> dict[str, Rules]:
+    """The rules of those of these jobs that are registered."""
+    return {job: registration.declaration.rules for job, registration in registrations(namespace, jobs).items()}

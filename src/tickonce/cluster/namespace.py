@@ -105,7 +105,7 @@ class Namespace:
             yield from records
             if len(records) < batch:
                 return
-            after = records[-1].key
+            after, batch = records[-1].key, max(batch, min(8 * batch, 5000))  # a reader that passes over many
 
     def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
         """Write changes, and return the current record of each that lost a race."""
@@ -136,6 +136,12 @@ class Namespace:
             conflicts = self.call(lambda _: commit(True), patience)
         # After a long outage the store has forgotten the op, but a record that bears it is still our own write.
         return {id_: record for id_, record in conflicts.items() if record is None or record.version != op}
+
+    def ask_if_full(self) -> bool:
+        """Ask again, if the store was out of room. A change that cannot apply gets its answer as well as any."""
+        if self.is_full:
+            self.commit([Change(*CONTROL, "?", None)])
+        return self.is_full
 
     def rewrite(
         self, rewrites: Mapping[RecordId, Rewrite], known: Mapping[RecordId, Record | None] | None = None

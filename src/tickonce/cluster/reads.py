@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import Final, NamedTuple
 
-from msgspec import json
+from msgspec import Raw, json
 from msgspec.structs import replace
 
 from tickonce import views
-from tickonce.cluster import directory
+from tickonce.cluster import directory, tracebacks
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import edits, pauses
@@ -67,12 +67,17 @@ def rows(namespace: Namespace, query: HistoryQuery) -> Iterator[Row]:
         yield from found
         if len(found) < query.limit:
             return
-        query = replace(query, before=(found[-1].at, found[-1].seq), limit=max(query.limit, 200))
+        query = replace(query, before=(found[-1].at, found[-1].seq), limit=_page_after(found))
+
+
+def _page_after(found: list[Row]) -> int:
+    """Rows may be as large as args, so pages grow only while they are small."""
+    return min(2000, max(200, 2_000_000 * len(found) // sum(len(row.body) + 1 for row in found)), 8 * len(found) + 200)
 
 
 def rows_of(namespace: Namespace, tick: Tick) -> list[Row]:
     """The rows of one run id, newest first."""
-    found = rows(namespace, HistoryQuery(job=tick.job, key=tick.key, tick=tick.at))
+    found = rows(namespace, HistoryQuery(job=tick.job, key=tick.key, tick=tick.at, since=tick.at - 60_000))
     own = [row for row in found if stored_run(row).id == tick.id]
     return sorted(
         own, key=lambda row: (row.at, views.read_entry(row).attempt), reverse=True
@@ -83,7 +88,7 @@ def attempts(namespace: Namespace, tick: Tick) -> list[RunRecord]:
     now = namespace.now()
     records = namespace.read([(tick.job, tick.key), (tick.job, tick.own_key)]).values()
     running = [run for record in records if (run := _running(record, open_record(record), now)) and run.id == tick.id]
-    finished = [stored_run(row) for row in rows_of(namespace, tick)]
+    finished = [stored_run(row) for row in tracebacks.whole(namespace, rows_of(namespace, tick))]
     return _still_running(running, finished) + finished
 
 
@@ -100,7 +105,7 @@ def history(namespace: Namespace, query: HistoryQuery, cursor: str | None) -> Pa
     stored = replace(query, before=min(filter(None, (before, query.before)), default=None), limit=room + 1)
     wanted = (row for row in rows(namespace, stored) if query.job is not None or not is_built_in(row.job))
     found = [] if query.statuses == ["running"] else list(islice(wanted, room + 1))
-    finished = [stored_run(row) for row in found[:room]]
+    finished = [stored_run(row) for row in tracebacks.whole(namespace, found[:room])]
     last = found[room - 1] if len(found) > room else None
     return Page(_still_running(running, finished) + finished, f"{last.at}.{last.seq}" if last else None)
 
@@ -195,9 +200,22 @@ def describe_schedule(record: Record, job_pauses: tuple[Pause, ...], now: int) -
         running=_running(record, draft, now),
         queued=tuple(draft.tick_of(attempt).id for attempt in schedule.queue),
         backfill_left=sum(map(count_ticks, schedule.backfills)),
+        paused_at=from_ms(pause.since) if pause else None,
         pause_reason=pause.reason if pause else None,
+        failed_run_id=draft.tick_of(failure).id if failure else None,
         error=failure.error if failure else None,
     )
+
+
+def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:
+    """The key and the args of all that a job has yet to start. A declared timetable has none."""
+    for record in namespace.scan(job):
+        with suppress(UnreadableRecord):
+            draft = open_record(record)
+            schedule = draft.schedule
+            if not schedule.declared and (schedule.next is not None or schedule.owed or schedule.backfills):
+                yield draft.key, schedule.args
+            yield from ((draft.key, attempt.args) for attempt in schedule.queue)
 
 
 def workers(namespace: Namespace) -> list[WorkerInfo]:

@@ -5,19 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from typing import Final
 
-from tickonce.cluster import directory, reads
+from tickonce.cluster import directory, failures, reads, tallies
 from tickonce.cluster.namespace import Edit, Namespace, editing, erase, in_parallel
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
-from tickonce.policy import edits
+from tickonce.policy import backfills, edits, pauses
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Plan, Registration
-from tickonce.policy.names import SEPARATOR
+from tickonce.policy.names import SEPARATOR, Tick
+from tickonce.policy.retiming import stand_ins
 from tickonce.policy.rules import Rules
+from tickonce.policy.ticks import first_pending
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record
+from tickonce.timetables import from_spec
 from tickonce.values.times import from_ms, iso, zone
 from tickonce.views import read_entry
+
+_YEAR: Final = 367 * 86_400_000
 
 
 @dataclass
@@ -29,12 +35,12 @@ class Schedules:
     declared: Definition | None
     tz: str
 
-    def put(self, plans: Mapping[str, Plan]) -> int:
+    def put(self, plans: Mapping[str, Plan], *, from_once: bool = False) -> int:
         """Create or replace schedules, and return how many changed."""
-        rules = self._rules() if any(plan.timetable for plan in plans.values()) else Rules()
-        return sum(in_parallel(partial(self._put_batch, plans, rules), list(plans)))
+        rules = self.rules() if any(plan.timetable for plan in plans.values()) else Rules()
+        return sum(in_parallel(partial(self._put_batch, plans, rules, from_once), list(plans)))
 
-    def _put_batch(self, plans: Mapping[str, Plan], rules: Rules, keys: Sequence[str]) -> int:
+    def _put_batch(self, plans: Mapping[str, Plan], rules: Rules, from_once: bool, keys: Sequence[str]) -> int:
         created: dict[int, Change] = {}
         unchecked: set[str] = set()
 
@@ -43,7 +49,8 @@ class Schedules:
             # Without `spread`, new records with one plan differ only in their keys. Copying makes bulk 1.5x as fast.
             if record is None and (alike := created.get(id(plan))) is not None:
                 return Change(self.job, key, ABSENT, alike.body, alike.lane, alike.due_at)
-            change = editing(self.job, key, lambda draft, now: edits.put(draft, plan, rules, now))(record, now)
+            put = editing(self.job, key, lambda draft, now: edits.put(draft, plan, rules, now, from_once=from_once))
+            change = put(record, now)
             if record is None and change is not None and not rules.spread:
                 created[id(plan)] = change
             if record is None and change is None:
@@ -60,8 +67,10 @@ class Schedules:
 
         def unschedule(draft: Draft, now: int) -> bool:
             if draft.schedule.overlaps:
-                overlapping.extend(self._overlapping_keys(draft.record_key))
-            return edits.unschedule(draft)
+                overlapping.extend(
+                    own.key for own in self.namespace.scan(self.job, prefix=draft.record_key + SEPARATOR)
+                )
+            return edits.unschedule(draft, now)
 
         def rewrite(record: Record | None, now: int) -> Change | None:
             try:
@@ -73,7 +82,7 @@ class Schedules:
             return len(self.namespace.rewrite({(self.job, key): rewrite for key in batch}))
 
         removed = sum(in_parallel(remove, keys))
-        remove(overlapping)
+        in_parallel(remove, overlapping)
         return removed
 
     def unschedule_all_but(self, kept: Container[str]) -> int:
@@ -102,42 +111,57 @@ class Schedules:
 
     def backfill(self, key: str, first: int, last: int, *, rerun: bool, dry_run: bool) -> list[datetime]:
         queued: list[datetime] = []
+        ticks: list[int] = []
+
+        job_pauses = pauses.of_job(self.namespace.control()[0], self.job)
 
         def backfill(draft: Draft, now: int) -> bool:
+            if not draft.schedule.timetable:  # one that has ended still has its past ticks
+                edits.require_schedule(draft)
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
             taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
-            ticks = edits.backfill(draft, first, last, taken if rerun else taken | self._succeeded(key, first), now)
-            if ticks and not rerun:
-                self._require_history(ticks[0])
+            pending, failure = first_pending(draft.schedule), draft.schedule.failure
+            taken |= set() if rerun else self._succeeded(draft, first)
+            ticks[:] = backfills.backfill(draft, first, last, taken, job_pauses, now)
+            if not rerun:
+                failed = failures.earlier_ticks(self.namespace, draft) | {failure and failure.tick}
+                self._require_history(
+                    key, next((tick for tick in ticks if tick < pending and tick not in failed), None)
+                )
             queued[:] = (from_ms(tick, zone(draft.schedule.tz)) for tick in ticks)
             return bool(ticks) and not dry_run
 
-        self.edit(key, backfill)
+        if self.edit(key, backfill):
+            failures.forget_earlier(self.namespace, [Tick(self.job, key, tick, False) for tick in ticks])
         return queued
 
     def _registration(self) -> Registration | None:
         return directory.registrations(self.namespace, [self.job]).get(self.job)
 
-    def _rules(self) -> Rules:
+    def rules(self) -> Rules:
         if self.declared is not None:
             return self.declared.rules
         return registration.declaration.rules if (registration := self._registration()) else Rules()
 
     def _overlapping_keys(self, key: str) -> list[str]:
-        return [record.key for record in self.namespace.scan(self.job, prefix=key + SEPARATOR)]
+        past_failures = f'{key}{SEPARATOR}"'  # the character after `EARLIER_FAILURE`'s
+        return [record.key for record in self.namespace.scan(self.job, prefix=key + SEPARATOR, after=past_failures)]
 
     def _overlapping_ticks(self, draft: Draft) -> set[int]:
         """The ticks that run, or wait to, in records of their own."""
         keys = self._overlapping_keys(draft.record_key) + [change.key for change in draft.spawn]
         return {int(tick) for key in keys if (tick := key.partition(SEPARATOR)[2]).isdigit()}
 
-    def _succeeded(self, key: str, since: int) -> set[int]:
-        query = HistoryQuery(job=self.job, key=key, statuses=["succeeded"], since=since, limit=2000)
-        return {row.tick for row in reads.rows(self.namespace, query) if read_entry(row).origin != "trigger"}
+    def _succeeded(self, draft: Draft, since: int) -> set[int]:
+        timetable = from_spec(draft.schedule.timetable) if draft.schedule.timetable else None
+        since -= _YEAR if timetable and timetable.names_times else 0
+        query = HistoryQuery(job=self.job, key=draft.key, statuses=["succeeded"], since=since, limit=2000)
+        ticks = {row.tick for row in reads.rows(self.namespace, query) if read_entry(row).origin != "trigger"}
+        return ticks | stand_ins(timetable, draft.schedule.anchor, ticks) if timetable else ticks
 
-    def _require_history(self, tick: int) -> None:
-        if (registration := self._registration()) is not None and tick <= registration.pruned_through:
+    def _require_history(self, key: str, tick: int | None) -> None:
+        if tick is not None and tick <= (pruned := tallies.pruned_through(self.namespace, self.job, key, tick)):
             raise InvalidValue(
-                f"The history of job {self.job!r} is pruned up to {iso(registration.pruned_through)}, so it "
-                f"cannot tell whether the tick at {iso(tick)} succeeded. Start after that, or pass rerun=True."
+                f"The history of job {self.job!r} is pruned up to {iso(pruned)}, so it cannot tell whether the tick "
+                f"at {iso(tick)} succeeded. Start after that, or pass rerun=True."
             )

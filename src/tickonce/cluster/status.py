@@ -9,11 +9,14 @@ from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads
 from tickonce.cluster.namespace import Namespace
+from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import deploys, pauses, problems
-from tickonce.policy.draft import decode, due_at_of
-from tickonce.policy.formats import Declaration, Status
-from tickonce.policy.names import Tick, is_built_in, parse_lane, schedule_key
+from tickonce.policy.draft import Draft, decode, due_at_of, next_tick_due
+from tickonce.policy.formats import Declaration, Status, is_paused
+from tickonce.policy.names import SEPARATOR, Tick, is_built_in, parse_lane, schedule_key
+from tickonce.policy.starts import open_record
+from tickonce.policy.ticks import ticks_between
 from tickonce.stores.contract import NEVER, Record, Row
 from tickonce.stores.support import in_batches
 from tickonce.timetables import Timetable, from_spec
@@ -80,6 +83,7 @@ class ClusterStatus:
     def _lane_problems(self, jobs: list[str]) -> Iterator[Problem]:
         late: dict[str, int] = {}
         unhealthy: dict[str, int] = {}
+        behind: list[str] = []
         for job in jobs:
             for name, wake in self._wakes[job].items():
                 lane = parse_lane(name)
@@ -88,6 +92,8 @@ class ClusterStatus:
                     through := problems.overdue_through(lane, rules, pauses.of_job(self._control, job), self._now)
                 ):
                     late[name] = through
+                if lane.behind and rules.missed == "all":
+                    behind.append(name)
                 if lane.health:
                     unhealthy[name] = NEVER
         first = {record.lane: record for record in self._peek(list(late | unhealthy), 1)}
@@ -97,10 +103,24 @@ class ClusterStatus:
         for name, count in self._count(unhealthy).items():
             if count and (record := first.get(name)) and (problem := self._failure(record, count)):
                 yield problem
+        for record in self._peek([name for name in behind if name not in late], 100):
+            with suppress(UnreadableRecord):
+                if not record.lease_until:
+                    yield from self._backlog(decode(record), "for a retry of an earlier one")
+
+    def _backlog(self, draft: Draft, waits: str) -> Iterator[Problem]:
+        job = draft.job
+        since = problems.behind_since(draft.schedule, self._declaration(job).rules, pauses.of_job(self._control, job))
+        if since <= self._now:
+            due = next_tick_due(draft.schedule)
+            message = f"A tick has waited {roughly(self._now - due)} {waits}."
+            yield Problem(job=job, kind="overdue", message=message, since=from_ms(due), key=draft.key)
 
     def _overdue(self, record: Record, count: int) -> Problem:
         due = record.lease_until or record.due_at
         message = f"A tick has waited {roughly(self._now - due)} for a worker to start it."
+        if parse_lane(record.lane).unfit:
+            message += " Its args do not fit the handler: see `tickonce check --app`."
         faults = (
             f" Worker {worker} cannot: {fault.message}."
             for worker, beat in self._beats.items()
@@ -114,16 +134,17 @@ class ClusterStatus:
     def _failure(self, record: Record, count: int) -> Problem | None:
         job, key = record.job, schedule_key(record.key)
         try:
-            failure = decode(record).schedule.failure
+            schedule = decode(record).schedule
         except UnreadableRecord as error:
             since = from_ms(self._now)
             return Problem(job=job, kind="unreadable", message=str(error), since=since, count=count, key=key)
-        if failure is None:
+        if (failure := schedule.failure) is None:
             return None
+        is_last = SEPARATOR not in record.key and failure.tick >= (schedule.watermark or 0)
         what = "failed" if failure.kind == "failing" else "was lost, and is not run again"
-        message = f"The last tick {what}: {failure.error.rstrip('. ')}."
+        message = f"{'The last' if is_last else 'An earlier'} tick {what}: {failure.error.rstrip('. ')}."
         if failure.held:
-            message += " The schedule is held until someone retries that tick or resumes it."
+            message += " The schedule is held until someone retries or dismisses that tick."
         run_id = Tick(job, key, failure.tick, failure.origin == "trigger").id
         since = from_ms(failure.at)
         return Problem(job=job, kind=failure.kind, message=message, since=since, count=count, key=key, run_id=run_id)
@@ -135,6 +156,8 @@ class ClusterStatus:
                 if run.status == "lost":
                     kind, since = "lost", record.lease_until + problems.TAKEOVER_ALLOWANCE
                     message = f"Worker {run.worker} died during a run, and no worker has taken it over."
+                    if is_paused(pauses.of_job(self._control, job)) and not parse_lane(record.lane).manual:
+                        message = f"Worker {run.worker} died during a run, and the pause holds its takeover back."
                 else:
                     kind, since = "stuck", problems.stuck_since(draft.schedule, self._declaration(job).rules)
                     assert draft.schedule.running is not None
@@ -142,6 +165,8 @@ class ClusterStatus:
                     message += f" on worker {run.worker}."
                 if since <= self._now:
                     yield Problem(job=job, kind=kind, message=message, since=from_ms(since), key=run.key, run_id=run.id)
+                elif kind == "stuck":
+                    yield from self._backlog(draft, "for the runs before it")
 
     def _frozen_problems(self, known: set[str]) -> Iterator[Problem]:
         for worker, beat in self._beats.items():
@@ -158,7 +183,7 @@ class ClusterStatus:
         for problem in self.problems():
             found[problem.job].append(problem)
         newest: dict[str, list[Row]] = defaultdict(list)
-        for row in latest_rows(self._namespace, names, FINISHED, recent) if recent else ():
+        for row in whole(self._namespace, latest_rows(self._namespace, names, FINISHED, recent)) if recent else ():
             newest[row.job].append(row)
         successes = {row.job: row.at for rows in newest.values() for row in rows[::-1] if row.status == "succeeded"}
         unknown = [name for name in names if name not in successes] if recent else []
@@ -224,6 +249,22 @@ class ClusterStatus:
     def _count(self, lanes: dict[str, int]) -> dict[str, int]:
         limit = max(1, min(COUNT_LIMIT, COUNT_BUDGET // max(len(lanes), 1)))
         return self._namespace.ask(self._namespace.store.count, lanes, limit) if lanes else {}
+
+
+def paused_ticks(namespace: Namespace, job: str, key: str | None) -> tuple[int, int]:
+    """Count the ticks that ending a job's or a key's pause would skip, and their schedules, up to `COUNT_LIMIT`."""
+    lanes, rules = namespace.lanes(), directory.rules_of(namespace, [job]).get(job)
+    due = [lane for lane, wake in lanes.wakes.items() if parse_lane(lane).job == job and wake <= lanes.now]
+    records = (
+        namespace.ask(namespace.store.peek, due, COUNT_LIMIT) if key is None else namespace.read([(job, key)]).values()
+    )
+    of_job, counts = namespace.control()[0].jobs.get(job, ()), []
+    for record in records if rules is None or rules.missed != "all" else ():
+        with suppress(UnreadableRecord):
+            schedule = open_record(record).schedule
+            if pause := pauses.current(of_job if key is None else schedule.pauses):
+                counts.append(ticks_between(schedule, pause.since, lanes.now))
+    return sum(counts), sum(map(bool, counts))
 
 
 def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:

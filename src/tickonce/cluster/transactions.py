@@ -5,30 +5,39 @@ a request, and whoever looks next applies it: a worker within moments, or any cl
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from time import monotonic_ns
 from typing import Final
 
-from msgspec import json
+from msgspec import Struct, json
 
 from tickonce.cluster import directory
 from tickonce.cluster.connections import executor_for, require_store
 from tickonce.cluster.namespace import Namespace, isolating, new_op, number_rows
 from tickonce.errors import InvalidValue, UnreadableRecord
-from tickonce.policy import edits
+from tickonce.policy import edits, failures
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import NO_ARGS, Entry, Request, Schedule
+from tickonce.policy.formats import Request, Schedule
 from tickonce.policy.names import SEPARATOR
-from tickonce.policy.starts import open_record
+from tickonce.policy.starts import open_record, unstarted
 from tickonce.stores.contract import ABSENT, Change, Record, RecordId
 from tickonce.stores.transactions import INBOX, CompletingStore, TransactionalStore
+from tickonce.timetables import from_spec
 
 BATCH: Final = 200
 LOCK_PATIENCE: Final = 2.0
 """Seconds that a client waits for a locked record. A worker comes back to it at its next poll."""
 
 Waiting = tuple[Record, Request]
+
+
+class _Target(Struct, gc=False):
+    """What can be read of any release's request."""
+
+    job: str
+    key: str
 
 
 def post(namespace: Namespace, connection: object, request: Request) -> bool:
@@ -39,11 +48,15 @@ def post(namespace: Namespace, connection: object, request: Request) -> bool:
 
 
 def drain(
-    namespace: Namespace, batches: int = 1000, on_refusal: Callable[[Record, Exception], None] | None = None
+    namespace: Namespace,
+    batches: int = 1000,
+    on_refusal: Callable[[Record, Exception], None] | None = None,
+    claimed: Mapping[RecordId, str] | None = None,
 ) -> bool:
     """Apply the requests whose transactions have committed, oldest first. Returns whether any could be.
 
-    One that the store refuses, or whose schedule a `complete_in` has locked, waits with all others for that schedule.
+    One that cannot be read or is refused, or whose schedule a `complete_in` has locked, waits with the later ones for
+    that schedule. With `claimed`, the op that has just claimed each record, it applies only the requests for those.
     """
     store = namespace.store
     if not isinstance(store, TransactionalStore):
@@ -53,17 +66,13 @@ def drain(
 
     def apply(part: Sequence[Waiting]) -> bool:
         free = [(record, request) for record, request in part if (request.job, request.key) not in held_up]
-        return not free or _apply(namespace, store, free)
+        return not free or _apply(namespace, store, free, claimed or {})
 
     for _ in range(batches):
-        stored = ((record, directory.readable(record, Request)) for record in namespace.scan(INBOX, batch=BATCH))
-        open_ = (
-            (record, request) for record, request in stored if request and (request.job, request.key) not in held_up
-        )
-        if not (waiting := list(islice(open_, BATCH))):
+        if not (waiting := list(islice(_waiting(namespace, held_up, claimed), BATCH))):
             break
         targets = {(request.job, request.key) for _, request in waiting}
-        if isinstance(store, CompletingStore):
+        if isinstance(store, CompletingStore) and claimed is None:
             held_up.update(_locked(namespace, store, list(targets), LOCK_PATIENCE if on_refusal is None else 0))
         raced = False
         for [(record, request), *_], answer in isolating(apply, waiting):
@@ -79,6 +88,29 @@ def drain(
     return applied_any
 
 
+def readable_request(record: Record) -> Request | None:
+    """None if it needs a newer release, or an extra that is not installed here."""
+    request = directory.readable(record, Request)
+    with suppress(InvalidValue):
+        if request is not None and request.plan is not None and request.plan.timetable:
+            from_spec(request.plan.timetable)
+        return request
+    return None
+
+
+def _waiting(namespace: Namespace, held_up: set[RecordId], only: Container[RecordId] | None) -> Iterator[Waiting]:
+    unreadable: set[RecordId] = set()
+    for record in namespace.scan(INBOX, batch=BATCH):
+        if (target := directory.readable(record, _Target)) is None:
+            continue
+        id_ = target.job, target.key
+        if id_ not in held_up and id_ not in unreadable and (only is None or id_ in only):
+            if (request := readable_request(record)) is None:
+                unreadable.add(id_)
+            else:
+                yield record, request
+
+
 def _locked(namespace: Namespace, store: CompletingStore, ids: list[RecordId], patience: float) -> list[RecordId]:
     limit = namespace.clock.monotonic() + patience
     while (ids := namespace.ask(store.locked, ids)) and namespace.clock.monotonic() < limit:
@@ -86,10 +118,14 @@ def _locked(namespace: Namespace, store: CompletingStore, ids: list[RecordId], p
     return ids
 
 
-def _apply(namespace: Namespace, store: TransactionalStore, waiting: list[Waiting]) -> bool:
+def _apply(
+    namespace: Namespace, store: TransactionalStore, waiting: list[Waiting], claimed: Mapping[RecordId, str]
+) -> bool:
     """Edit the schedules and delete the requests in one step, which fails if anyone else got to either first."""
     now = namespace.now()
     records = namespace.read([(request.job, request.key) for _, request in waiting])
+    recurring = {request.job for _, request in waiting if request.plan and request.plan.timetable}
+    rules = directory.rules_of(namespace, recurring) if recurring else {}
     drafts: dict[RecordId, Draft] = {}
     changes: list[Change] = []
     for posted, request in waiting:
@@ -97,19 +133,20 @@ def _apply(namespace: Namespace, store: TransactionalStore, waiting: list[Waitin
         done = Change(INBOX, posted.key, posted.version, None)
         try:
             if id_ not in drafts:
-                drafts[id_] = open_record(records[id_]) if id_ in records else Draft(*id_, Schedule())
-            if request.plan is None and drafts[id_].schedule.overlaps:
-                for own in namespace.scan(request.job, prefix=request.key + SEPARATOR):
-                    edits.unschedule(drafts.setdefault((own.job, own.key), open_record(own)))
-            edits.carry_out(drafts[id_], request, posted.due_at)
-        except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so the history reports it
-            refused = Draft(*id_, Schedule())
-            args = request.plan.args if request.plan else NO_ARGS
-            refused.log("failed", posted.due_at, now, Entry(0, "schedule", "", None, error=str(error), args=args))
-            done.rows = refused.rows
+                drafts[id_] = unstarted(records[id_], claimed.get(id_)) if id_ in records else Draft(*id_, Schedule())
+            overlaps = drafts[id_].schedule.overlaps
+            edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at)
+            for own in namespace.scan(id_[0], prefix=id_[1] + SEPARATOR) if overlaps and not request.plan else ():
+                edits.unschedule(drafts.setdefault((own.job, own.key), open_record(own)), posted.due_at)
+        except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem
+            refused = failures.refused_request(request, posted.due_at, str(error), now)
+            done.rows, done.spawn = refused.rows, refused.spawn
         changes.append(done)
-    writes = (draft.change(now) for draft in drafts.values())
-    changes += [write for write in writes if write.body is not None or write.expect != ABSENT]
+    for write in (draft.change(now) for draft in drafts.values()):
+        if write.body is not None or write.expect != ABSENT:
+            changes.append(write)
+        else:  # it has come and gone within this batch
+            changes[0].rows = (*changes[0].rows, *write.rows)
     number_rows(changes)
     op = new_op()
     return namespace.call(lambda replay: store.commit_together(namespace.name, op, changes, replay=replay))

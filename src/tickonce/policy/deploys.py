@@ -18,6 +18,9 @@ MANIFESTS: Final = "tickonce:manifests"
 BOOKKEEPING: Final = frozenset((REGISTRATIONS, HEARTBEATS, MANIFESTS, INBOX, CONTROL[0]))
 """Records under these job names are not schedules."""
 
+TALLIES: Final = "tickonce:tallies"
+TRACEBACKS: Final = "tickonce:tracebacks"
+
 LEFTOVERS_KEPT: Final = 86_400_000
 
 

@@ -1,12 +1,23 @@
 """A schedule while policy works on it, and the store change that it becomes."""
 
-from typing import Final
+from typing import Final, get_args
 
 from msgspec import Struct, json
 
 from tickonce.errors import InvalidValue, UnreadableRecord
-from tickonce.policy.formats import FORMAT, NO_STATE, Attempt, Entry, Failure, Schedule, Status, is_paused
-from tickonce.policy.names import SEPARATOR, Tick, lane_name, schedule_key
+from tickonce.policy.formats import (
+    FORMAT,
+    NO_STATE,
+    Attempt,
+    Entry,
+    Failure,
+    FirstReason,
+    Schedule,
+    SkipReason,
+    Status,
+    is_paused,
+)
+from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, Tick, lane_name, schedule_key
 from tickonce.policy.shares import LARGE_RECORD
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record, RecordId, Row
@@ -14,8 +25,11 @@ from tickonce.timetables import from_spec
 from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import zone
 
-FORGET_FAILURE_AFTER: Final = 86_400_000
+FORGET_FAILURE_AFTER: Final = 7 * 86_400_000
 """How long a one-shot's failure stays a problem. No later success would ever clear it."""
+
+REPORT_WITHIN: Final = 5000
+"""An overlapping tick's worker tells its schedule at once. After this long, whoever claims its record does."""
 
 UNREADABLE_RETRY: Final = 300_000
 """How often a parked record is tried again, in case a newer worker can read it."""
@@ -51,33 +65,56 @@ class Draft(Struct, gc=False):
 
     @property
     def is_overlapping_tick(self) -> bool:
-        return SEPARATOR in self.record_key
+        return SEPARATOR in self.record_key and EARLIER_FAILURE not in self.record_key
 
-    def tick_of(self, attempt: Attempt) -> Tick:
+    @property
+    def has_to_report(self) -> bool:
+        """Whether it is an overlapping tick that is over, and whose schedule may not know yet."""
+        return self.is_overlapping_tick and self.schedule.previous is not None
+
+    def tick_of(self, attempt: Attempt | Failure) -> Tick:
         return Tick(self.job, self.key, attempt.tick, attempt.origin == "trigger")
 
     def log(self, status: Status, tick: int, at: int, entry: Entry) -> None:
         """Add a history row. Whoever commits it gives it its `seq`."""
         self.rows += (Row(self.job, schedule_key(self.record_key), status, at, 0, tick, _encode(entry).decode()),)
 
+    def log_skip(self, reason: SkipReason, tick: int, at: int, entry: Entry) -> None:
+        if reason in get_args(FirstReason):
+            entry.reason = reason  # type: ignore[assignment]
+        else:
+            entry.newer_reason = reason
+        self.log("skipped", tick, at, entry)
+
+    def log_dropped(self, attempt: Attempt | Failure, reason: SkipReason, at: int) -> None:
+        """Record that a tick which waited for a run, or for a person, gets none."""
+        self.log_skip(reason, attempt.tick, at, Entry(0, attempt.origin, "", None, origin=attempt.origin))
+
     def change(self, now: int) -> Change:
         schedule = self.schedule
         schedule.pinned = self.leased and not self.releases
         failure = schedule.failure
-        manual = spent = suspect = False
+        manual = spent = suspect = behind = False
         if has_work(schedule):
             due_at, manual = due_at_of(schedule, now), _has_manual_work(schedule)
-            suspect = bool(schedule.queue) and schedule.queue[0].crashes >= SUSPECT_AFTER
-        elif failure is not None and not self.is_overlapping_tick and _still_matters(failure, now):
-            due_at, spent = NEVER if failure.held else failure.at + FORGET_FAILURE_AFTER, True
+            if schedule.queue:
+                suspect, behind = schedule.queue[0].crashes >= SUSPECT_AFTER, next_tick_due(schedule) < due_at < NEVER
+        elif SEPARATOR in self.record_key and self.has_to_report:
+            due_at, manual, spent, failure = now + REPORT_WITHIN, True, True, None
+        elif failure is not None and not self.is_overlapping_tick and now < self._forgets_at(failure):
+            due_at, spent = self._forgets_at(failure), True
         elif schedule.pinned or (not self.record_key and _has_memory(schedule)):
             due_at = NEVER
             schedule.failure = failure = None
         else:
             return Change(self.job, self.record_key, self.version, None, "", NEVER, True, self.rows, self.spawn)
         body = _encode(schedule).decode()
-        lane = lane_name(self.job, failure.kind if failure else "", manual, spent, len(body) > LARGE_RECORD, suspect)
+        health = failure.kind if failure else ""
+        lane = lane_name(self.job, health, manual, spent, len(body) > LARGE_RECORD, suspect, behind)
         return Change(self.job, self.record_key, self.version, body, lane, due_at, self.releases, self.rows, self.spawn)
+
+    def _forgets_at(self, failure: Failure) -> int:
+        return NEVER if failure.held or self.schedule.timetable else failure.at + FORGET_FAILURE_AFTER
 
 
 def decode(record: Record) -> Draft:
@@ -106,7 +143,7 @@ def unreadable(record: Record, cause: Exception) -> UnreadableRecord:
 
 def park(record: Record, now: int, *, release: bool) -> Change:
     """Set an unreadable record aside, whole."""
-    lane = lane_name(record.job, "unreadable", large=len(record.body) > LARGE_RECORD)
+    lane = lane_name(record.job, "unreadable", False, False, len(record.body) > LARGE_RECORD)
     return Change(record.job, record.key, record.version, record.body, lane, now + UNREADABLE_RETRY, release)
 
 
@@ -158,6 +195,8 @@ def startable(schedule: Schedule, *, paused: bool) -> list[Attempt]:
 def due_at_of(schedule: Schedule, now: int) -> int:
     """When a schedule next has something to start."""
     due = next_tick_due(schedule) if ticks_may_start(schedule) else NEVER
+    if schedule.pauses:
+        due = max(due, schedule.pauses[-1].until)  # it is not overdue for the time that it was paused
     if schedule.backfills and backfills_may_start(schedule):
         due = min(due, now)
     if schedule.queue:
@@ -170,10 +209,6 @@ def _has_manual_work(schedule: Schedule) -> bool:
     if backfills_may_start(schedule) or (schedule.running is not None and schedule.running.manual):
         return True
     return bool(schedule.queue) and any(attempt.manual for attempt in schedule.queue)
-
-
-def _still_matters(failure: Failure, now: int) -> bool:
-    return failure.held or now < failure.at + FORGET_FAILURE_AFTER
 
 
 def _has_memory(schedule: Schedule) -> bool:

@@ -14,7 +14,8 @@ NO_STATE: Final = Raw(b"null")
 Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "interrupted", "lost", "skipped"]
 Origin = Literal["schedule", "trigger", "backfill"]
 Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
-SkipReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
+FirstReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
+SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled"]
 
 
 class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -22,6 +23,8 @@ class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
 
 class Pause(Stored):
+    """One that has ended and counts as downtime is stored with no length, and with its true start as its reason."""
+
     since: int
     until: int = NEVER
     reason: str = ""
@@ -62,7 +65,7 @@ class Span(Stored):
 
 
 class Failure(Stored):
-    """The last tick ended badly, and nothing will try it again."""
+    """A tick ended badly, and nothing will try it again. A schedule has its latest, and see `policy.failures`."""
 
     kind: Literal["failing", "lost"]
     at: int
@@ -85,6 +88,7 @@ class Schedule(Stored):
     delay: int = 0
     """How far `spread` moves each tick."""
     previous: int | None = None
+    """The last tick that was started or skipped. In an overlapping tick's record: that tick, once it is over."""
     watermark: int | None = None
     state: Raw = NO_STATE
     declared: str = ""
@@ -105,7 +109,7 @@ class Schedule(Stored):
     pauses: tuple[Pause, ...] = ()
     failure: Failure | None = field(default=None, name="trouble")
     overlaps: bool = False
-    """Some of its ticks run from records of their own."""
+    """Some of its ticks have records of their own: to run beside others, or as earlier failures."""
     saved: bool = False
     """It is one of those records, and has state to pass back."""
     format: int = FORMAT
@@ -139,11 +143,15 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     error: str | None = None
     args: Raw = NO_ARGS
     """Kept where the tick may be retried."""
-    reason: SkipReason | None = None
+    reason: FirstReason | None = None
+    """Release 0.1.0 cannot read a row with any other, so those go in `newer_reason`."""
     ticks: int = 1
     last_tick: int | None = None
     exit_code: int | None = None
     output: str | None = None
+    newer_reason: str | None = None
+    traceback: tuple[str, int] | None = None
+    """Set where `error` is only the first line: the key and the size of the shared record that has the rest."""
 
 
 class Control(Stored):
@@ -180,6 +188,20 @@ class Request(Stored):
     delay: int | None = None
     """For a one-shot: how long after the request it runs."""
     spread: int = 0
+    """For a one-shot, which is never spread, `FROM_ONCE`: release 0.1.0 would leave a request with a new field."""
+
+
+FROM_ONCE: Final = -1
+"""The request comes from `once`, which may not replace a timetable."""
+
+
+class Kept(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A `Retention`, with its ages in milliseconds."""
+
+    successes: int
+    failures: int
+    success_age: int | None = None
+    failure_age: int | None = None
 
 
 class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -193,6 +215,7 @@ class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
     pool: str = "thread"
     is_timer: bool = False
     max_memory: int | None = None
+    retention: Kept | None = None
 
 
 class Registration(Struct, omit_defaults=True, gc=False):
@@ -205,6 +228,28 @@ class Registration(Struct, omit_defaults=True, gc=False):
     dormant_since: int | None = None
     pruned_through: int = 0
     """Successes up to this time may have been pruned from the history."""
+
+
+class Series(Struct, omit_defaults=True, gc=False):
+    """The size of a job's history of one status, as its last sweep left it, and what has come since."""
+
+    rows: int = 0
+    size: int = 0
+    new_rows: int = 0
+    new_size: int = 0
+    counted_through: int = 0
+
+
+class Tally(Struct, omit_defaults=True, gc=False):
+    """What pruning knows of one job's history."""
+
+    kept: Kept | None = None
+    series: dict[str, Series] = {}
+    pruned_through: int = 0
+    """As it last wrote it to the registration. If that has a later time, release 0.1.0 has pruned since."""
+    dropped_through: int = 0
+    """Later successes are gone only where their key has `key_rows` newer ones."""
+    key_rows: int = 0
 
 
 class Manifest(Struct, omit_defaults=True, gc=False):

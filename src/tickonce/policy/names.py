@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import lru_cache
 from itertools import compress
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 from urllib.parse import unquote
 
 from tickonce.errors import InvalidValue
@@ -15,6 +15,8 @@ RESERVED: Final = "tickonce:"
 
 SEPARATOR: Final = "\t"
 """Joins the parts of a lane or of an overlapping tick's key. No name or key may hold it."""
+
+EARLIER_FAILURE: Final = SEPARATOR + "!"
 
 MAX_NAME_BYTES: Final = 200
 MAX_KEY_BYTES: Final = 1000
@@ -59,6 +61,16 @@ class Tick(NamedTuple):
         """The key of the record that it gets under `overlap=True`."""
         return f"{self.key}{SEPARATOR}{self.at}{_TRIGGER if self.triggered else ''}"
 
+    @property
+    def failure_key(self) -> str:
+        """The key of the record that keeps its failure once its schedule has a later one."""
+        return self.own_key.replace(SEPARATOR, EARLIER_FAILURE)
+
+
+def tick_in_key(job: str, own_key: str) -> Tick:
+    key, _, time = own_key.partition(SEPARATOR)
+    return Tick(job, key, int(time.removesuffix(_TRIGGER)), time.endswith(_TRIGGER))
+
 
 def parse_run_id(run_id: str) -> Tick:
     schedule, _, time = str(run_id).rpartition("@")
@@ -87,20 +99,26 @@ class Lane(NamedTuple):
     large: bool = False
     suspect: bool = False
     """Its records wait to take over a tick whose workers keep dying."""
+    behind: bool = False
+    """Its records wait for a retry, past the time of their next tick."""
+    unfit: tuple[str, ...] = ()
+    """Its records' args did not fit these handlers. See `policy.misfits`."""
 
 
-_FLAGS = Lane._fields[2:]
+_FLAGS = Lane._fields[2:-1]
+UNFIT: Final = "unfit:"
 
 
 @lru_cache(maxsize=65_536)
-def lane_name(
-    job: str, health: Health = "", manual: bool = False, spent: bool = False, large: bool = False, suspect: bool = False
-) -> str:
-    return SEPARATOR.join(filter(None, (job, health, *compress(_FLAGS, (manual, spent, large, suspect)))))
+def lane_name(job: str, health: Health = "", *flags: bool) -> str:
+    """`flags` are in the order of `Lane`'s."""
+    return SEPARATOR.join(filter(None, (job, health, *compress(_FLAGS, flags))))
 
 
 @lru_cache(maxsize=65_536)
 def parse_lane(name: str) -> Lane:
     job, *flags = name.split(SEPARATOR)
     kinds: tuple[Health, ...] = ("failing", "lost", "unreadable")
-    return Lane(job, next((kind for kind in kinds if kind in flags), ""), *(flag in flags for flag in _FLAGS))
+    unfit = tuple(flag.removeprefix(UNFIT) for flag in flags if flag.startswith(UNFIT))
+    known: dict[str, Any] = {flag: flag in flags for flag in _FLAGS}
+    return Lane(job, next((kind for kind in kinds if kind in flags), ""), **known, unfit=unfit)

@@ -1,18 +1,21 @@
 """What follows from the way a run ended: history, retries, takeovers and failure."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Final
 
 from msgspec import Struct, json
 from msgspec.structs import replace
 
 from tickonce.policy import suspects
-from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, next_tick_due, same_tick
-from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Schedule, Status
+from tickonce.policy.draft import Draft, is_unfinished_tick, next_tick_due, same_tick
+from tickonce.policy.failures import give_up, succeed
+from tickonce.policy.formats import Attempt, Cause, Entry, Status
+from tickonce.policy.names import SEPARATOR
 from tickonce.policy.rules import Rules
-from tickonce.policy.ticks import count_from_finish, skip_through
+from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through
 from tickonce.timetables import from_spec
-from tickonce.values.tracebacks import headline
+
+_CUT_SHORT: Final = ("interrupted", "lost")
 
 
 class Outcome(Struct, gc=False):
@@ -35,23 +38,39 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
     schedule.running = None
     draft.releases = True
     now, status = outcome.finished_at, outcome.status
-    if outcome.next_at is not None and outcome.next_at > now and not attempt.final:
-        _name_next_tick(draft, outcome.next_at, attempt.worker, now)
+    failure = schedule.failure
+    if outcome.next_at is not None and not attempt.final:
+        _name_next_tick(draft, attempt, outcome.next_at, now)
     entry = Entry(attempt.number, attempt.cause, attempt.worker, outcome.started_at, attempt.delay, attempt.origin)
     if status == "succeeded":
         if not attempt.final:
-            _succeed(schedule, attempt)
+            succeed(schedule, attempt, rules)
     elif status == "skipped":
         entry.reason = "when"
+        if failure is not None and same_tick(failure, attempt):
+            schedule.failure = None
     else:
         entry.error, entry.args = outcome.error, attempt.args
-        if status in ("interrupted", "lost"):
+        if status in _CUT_SHORT:
             _hand_back(draft, attempt, outcome, rules)
         elif status != "aborted":
             _fail(draft, attempt, outcome, rules)
     if outcome.output is not None:
         entry.exit_code, entry.output = outcome.output
+    if failure is not None and failure.held:
+        if schedule.failure is None:
+            skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], attempt.worker, now)
+    elif (
+        rules.missed == "latest" and schedule.timetable and next_tick_due(schedule) <= now and status not in _CUT_SHORT
+    ):
+        busy = [Obstacle(attempt.started_at, now, "busy")]
+        if attempt.cause == "takeover" and not attempt.crashes:  # it ran until a shutdown handed it back
+            busy.append(Obstacle(attempt.tick, attempt.not_before, "busy"))
+        skip_overtaken(draft, rules, busy, attempt.worker, now)
     draft.log(status, attempt.tick, now, entry)
+    if SEPARATOR in draft.record_key and not schedule.queue and not attempt.final:
+        schedule.previous, schedule.args = attempt.tick, attempt.args
+        schedule.watermark = attempt.tick if status == "succeeded" else None
     if rules.missed == "skip":
         busy = schedule.busy  # an earlier run's time is kept while a tick that fell due in it is pending
         schedule.busy = (busy[0] if busy and busy[0] < next_tick_due(schedule) < busy[1] else attempt.started_at, now)
@@ -64,10 +83,19 @@ def withdraw(draft: Draft) -> None:
     schedule, attempt = draft.schedule, draft.schedule.running
     assert attempt is not None
     schedule.running = None
-    if attempt.final and attempt.cause != "takeover":
-        return  # it was unscheduled meanwhile, and there is no half-done work to finish
+    if attempt.final and attempt.cause != "takeover":  # there is no half-done work to finish
+        return draft.log_dropped(attempt, "unscheduled", attempt.started_at)
+    if is_fresh_one_shot(draft, attempt) and (schedule.next is not None or schedule.timetable):
+        return draft.log_dropped(attempt, "replaced", attempt.started_at) if schedule.timetable else None
     attempt.not_before = attempt.not_before or attempt.started_at  # so that a long wait shows as overdue
     schedule.queue = (attempt, *schedule.queue)
+
+
+def is_fresh_one_shot(draft: Draft, attempt: Attempt) -> bool:
+    """Taking a timetable's tick, and only that, moves `previous`."""
+    return (
+        attempt.cause == "schedule" and attempt.tick > (draft.schedule.previous or 0) and not draft.is_overlapping_tick
+    )
 
 
 def recover(draft: Draft, rules: Rules, now: int, died_alone: Callable[[Draft], bool]) -> None:
@@ -104,46 +132,6 @@ def without_text(draft: Draft) -> Draft:
     return plain
 
 
-def give_up(
-    draft: Draft, attempt: Attempt, kind: Literal["failing", "lost"], error: str, rules: Rules, now: int
-) -> None:
-    """Note that a tick will not be tried again, which makes it a problem."""
-    if attempt.final:
-        return
-    held = rules.on_failure == "hold" and attempt.origin != "trigger"
-    _note_failure(draft.schedule, Failure(kind, now, attempt.tick, attempt.origin, headline(error), held))
-
-
-def report_to_parent(parent: Draft, child: Schedule, attempt: Attempt, status: str) -> bool:
-    """Carry the end of an overlapping tick over to its schedule."""
-    schedule = parent.schedule
-    if not has_work(schedule):
-        return False
-    if child.saved:
-        schedule.state = child.state
-    if child.failure is not None:
-        _note_failure(schedule, child.failure)
-    elif status == "succeeded":
-        _succeed(schedule, attempt)
-    return True
-
-
-def _note_failure(schedule: Schedule, failure: Failure) -> None:
-    if schedule.failure is None or not schedule.failure.held or same_tick(schedule.failure, failure):
-        schedule.failure = failure
-
-
-def _succeed(schedule: Schedule, attempt: Attempt) -> None:
-    if schedule.watermark is None or schedule.watermark < attempt.tick:
-        schedule.watermark = attempt.tick
-    failure = schedule.failure
-    if failure is None:
-        return
-    is_past_it = attempt.tick >= failure.tick or failure.origin == "trigger"  # a backfill of an older tick is not
-    if same_tick(failure, attempt) or (is_past_it and not failure.held):
-        schedule.failure = None
-
-
 def _fail(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> None:
     if attempt.aborted:
         return
@@ -174,13 +162,17 @@ def _another(attempt: Attempt, cause: Cause, not_before: int) -> Attempt:
     return replace(attempt, cause=cause, number=attempt.number + 1, not_before=not_before, claim="", worker="")
 
 
-def _name_next_tick(draft: Draft, next_at: int, worker: str, now: int) -> None:
+def _name_next_tick(draft: Draft, attempt: Attempt, next_at: int, now: int) -> None:
     schedule = draft.schedule
-    if not schedule.timetable and schedule.next is not None:
-        return  # a follow-up is already queued
-    skip_through(draft, now, "released", worker, now)
-    timetable = from_spec(schedule.timetable) if schedule.timetable else None
-    if timetable is None or not timetable.counts_from_anchor:  # or `times` would count again from here
+    if not schedule.timetable:
+        if schedule.next is None:  # or else a follow-up is already queued
+            schedule.next = max(next_at, attempt.tick + 1, (schedule.watermark or 0) + 1)
+        return
+    if next_at <= now:
+        return
+    skip_through(draft, now, "released", attempt.worker, now)
+    timetable = from_spec(schedule.timetable)
+    if not timetable.counts_from_anchor:  # or `times` would count again from here
         schedule.anchor = next_at
-    is_past_the_end = timetable is not None and timetable.after(next_at - 1, schedule.anchor) is None
+    is_past_the_end = timetable.after(next_at - 1, schedule.anchor) is None
     schedule.next = None if is_past_the_end else next_at

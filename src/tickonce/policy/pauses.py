@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Final
 
-from msgspec.structs import replace
-
 from tickonce.policy.formats import Control, Pause, is_paused
 from tickonce.policy.names import is_built_in
 from tickonce.stores.contract import NEVER
@@ -23,8 +21,8 @@ def pause(control: Control, job: str | None, reason: str, now: int) -> bool:
     return _change(control, job, lambda pauses: begin(pauses, reason, now))
 
 
-def resume(control: Control, job: str | None, now: int) -> bool:
-    return _change(control, job, lambda pauses: end(pauses, now))
+def resume(control: Control, job: str | None, now: int, *, catch_up: bool = False) -> bool:
+    return _change(control, job, lambda pauses: end(pauses, now, catch_up=catch_up))
 
 
 def _change(control: Control, job: str | None, change: Callable[[tuple[Pause, ...]], tuple[Pause, ...]]) -> bool:
@@ -41,8 +39,16 @@ def begin(pauses: tuple[Pause, ...], reason: str, now: int) -> tuple[Pause, ...]
     return pauses if is_paused(pauses) else (*pauses, Pause(now, reason=reason))[-PAUSES_REMEMBERED:]
 
 
-def end(pauses: tuple[Pause, ...], now: int) -> tuple[Pause, ...]:
-    return tuple(replace(pause, until=now, reason="") if pause.until == NEVER else pause for pause in pauses)
+def end(pauses: tuple[Pause, ...], now: int, *, catch_up: bool = False) -> tuple[Pause, ...]:
+    """With `catch_up`, it counts as downtime: no tick is skipped merely for having fallen in it."""
+    return tuple(
+        pause if pause.until != NEVER else Pause(now, now, str(pause.since)) if catch_up else Pause(pause.since, now)
+        for pause in pauses
+    )
+
+
+def began_at(pause: Pause) -> int:
+    return int(pause.reason) if pause.since == pause.until and pause.reason.isdecimal() else pause.since
 
 
 def current(pauses: tuple[Pause, ...]) -> Pause | None:

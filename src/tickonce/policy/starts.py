@@ -29,6 +29,7 @@ from tickonce.policy.draft import (
     ticks_may_start,
     unreadable,
 )
+from tickonce.policy.failures import give_up
 from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
 from tickonce.policy.rules import Rules
 from tickonce.policy.suspects import SUSPECT_AFTER
@@ -66,6 +67,11 @@ def open_record(record: Record) -> Draft:
     return draft
 
 
+def unstarted(record: Record, op: str | None) -> Draft:
+    """As `open_record`, for the claimer itself while it knows that it has started nothing."""
+    return decode(record) if record.version == op and op in record.mark else open_record(record)
+
+
 def _replay_claim(draft: Draft, mark: Mark, claimed_at: int) -> None:
     schedule, rules = draft.schedule, mark.rules
     needs_zone_data = schedule.owed or (schedule.timetable and not is_arithmetic(from_spec(schedule.timetable)))
@@ -93,9 +99,12 @@ def take(
     ):
         draft = decode(record)  # a later tick is due too, so the stored one is not the one to run
     if (running := draft.schedule.running) is not None:
-        if running.claim == mark.op:
+        if running.claim != mark.op:
+            outcomes.recover(draft, mark.rules, now, died_alone)
+        elif record.version == mark.op or running.aborted:
             return draft, True
-        outcomes.recover(draft, mark.rules, now, died_alone)
+        else:  # it has been edited since the claim, and nothing has started, so the edit comes first
+            outcomes.withdraw(draft)
     begin(draft, mark, now)
     draft.releases = draft.schedule.running is None
     return draft, False
@@ -160,7 +169,7 @@ def _drop_overtaken_retries(draft: Draft, mark: Mark, now: int) -> None:
     for attempt in schedule.queue:
         if attempt.cause == "retry" and is_unfinished_tick(attempt):
             schedule.queue = tuple(other for other in schedule.queue if other is not attempt)
-            outcomes.give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
+            give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
 
 
 def _take_backfill(schedule: Schedule) -> Attempt:

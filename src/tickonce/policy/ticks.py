@@ -1,11 +1,27 @@
 """Which of a timetable's due ticks runs, and which are recorded as skipped."""
 
+from typing import Final, NamedTuple
+
 from msgspec.structs import replace
 
 from tickonce.policy.draft import Draft, is_unfinished_tick
-from tickonce.policy.formats import Attempt, Entry, Mark, Schedule, SkipReason, Span
+from tickonce.policy.formats import Attempt, Entry, Mark, Pause, Schedule, SkipReason, Span
+from tickonce.policy.pauses import began_at
+from tickonce.policy.rules import Rules
 from tickonce.stores.contract import NEVER
-from tickonce.timetables import from_spec
+from tickonce.timetables import Timetable, from_spec
+from tickonce.timetables.timetable import is_arithmetic
+
+_SHIFTED_BY: Final = 2 * 3_600_000
+_ROLLED_BY: Final = 7 * 86_400_000
+
+
+class Obstacle(NamedTuple):
+    """What kept the ticks that fell due after `since`, and up to `until`, from starting."""
+
+    since: int
+    until: int
+    reason: SkipReason
 
 
 def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt | None:
@@ -23,12 +39,41 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
     else:
         tick = first_pending(schedule) if stored_tick else _newest_pending(schedule, horizon)
         reason = _reason_to_skip(schedule, mark, tick, horizon)
-        skip_through(draft, tick if reason else tick - 1, reason or "missed", mark.worker, now)
+        if reason or tick != first_pending(schedule):
+            obstacles = _pauses(mark.pauses + schedule.pauses)
+            obstacles += [Obstacle(schedule.busy[0], schedule.busy[1] - 1, "busy")] if schedule.busy else []
+            otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
+            _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
         if reason:
             return None
     attempt = Attempt(tick, schedule.args, schedule.previous, schedule.delay)
     _consume(schedule, tick)
     return attempt
+
+
+def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker: str, now: int) -> None:
+    """As a hold or a long run ends, record the ticks that it has cost, since nothing would say why later."""
+    schedule, horizon = draft.schedule, now - draft.schedule.delay
+    if rules.missed != "all" and first_pending(schedule) <= horizon:
+        newest = _newest_pending(schedule, horizon)
+        is_too_late = rules.missed == "skip" and horizon - newest > rules.grace
+        obstacles = [*obstacles, *_pauses(schedule.pauses)]
+        _skip_explained(draft, newest if is_too_late else newest - 1, obstacles, "missed", worker, now)
+
+
+def _pauses(pauses: tuple[Pause, ...]) -> list[Obstacle]:
+    return [Obstacle(began_at(pause), pause.until, "paused") for pause in pauses]
+
+
+def _skip_explained(
+    draft: Draft, through: int, obstacles: list[Obstacle], otherwise: SkipReason, worker: str, now: int
+) -> None:
+    """Skip the pending ticks up to `through`, with a row for each stretch that has one reason."""
+    delay = draft.schedule.delay
+    while (due := first_pending(draft.schedule) + delay) <= through + delay:
+        clear_until = min((each.since for each in obstacles if each.since >= due), default=NEVER)
+        met = next((each for each in obstacles if each.since < due <= each.until), Obstacle(0, clear_until, otherwise))
+        skip_through(draft, min(through, met.until - delay), met.reason, worker, now)
 
 
 def first_pending(schedule: Schedule) -> int:
@@ -47,7 +92,7 @@ def skip_through(draft: Draft, through: int, reason: SkipReason, worker: str, no
     count = sum(count_ticks(span) for span in pending_spans(schedule, through))
     last = _newest_pending(schedule, through)
     _consume(schedule, last)
-    draft.log("skipped", first, now, Entry(0, "schedule", worker, None, reason=reason, ticks=count, last_tick=last))
+    draft.log_skip(reason, first, now, Entry(0, "schedule", worker, None, ticks=count, last_tick=last))
     count_from_finish(schedule, now)
 
 
@@ -70,6 +115,12 @@ def pending_spans(schedule: Schedule, through: int) -> list[Span]:
 
 def count_ticks(span: Span) -> int:
     return 1 if span.first == span.last else 1 + from_spec(span.timetable).count(span.first, span.last, span.anchor)
+
+
+def ticks_between(schedule: Schedule, since: int, until: int) -> int:
+    """How many pending ticks fell due after `since`, up to `until`."""
+    through, before = (sum(map(count_ticks, pending_spans(schedule, time - schedule.delay))) for time in (until, since))
+    return through - before
 
 
 def drop_through(spans: tuple[Span, ...], tick: int) -> tuple[Span, ...]:
@@ -101,12 +152,31 @@ def _newest_pending(schedule: Schedule, through: int) -> int:
 def _consume(schedule: Schedule, tick: int) -> None:
     schedule.previous = tick
     if schedule.owed:
+        spec = next((span.timetable for span in schedule.owed if span.first <= tick <= span.last), None)
         schedule.owed = drop_through(schedule.owed, tick)
+        if spec == schedule.timetable and tick < (following := first_pending(schedule)) < NEVER:
+            # A backfill may have taken the ticks in between.
+            schedule.previous = max(tick, from_spec(spec).at_or_before(following - 1, schedule.anchor) or 0)
     if schedule.timetable and schedule.next is not None and schedule.next <= tick:
         timetable = from_spec(schedule.timetable)
-        schedule.next = None if timetable.from_finish else timetable.after(tick, schedule.anchor)
+        schedule.next = None if timetable.from_finish else _following(timetable, tick, schedule.anchor)
     if schedule.pauses:
         schedule.pauses = tuple(pause for pause in schedule.pauses if pause.until > tick + schedule.delay)
+
+
+def _following(timetable: Timetable, tick: int, anchor: int) -> int | None:
+    """New zone rules or a new holiday may have moved a stored tick later, where it must not run a second time."""
+    following = timetable.after(tick, anchor)
+    if following is None or tick == anchor or not timetable.names_times:  # `release` sets the anchor to its tick
+        return following
+    if following - tick <= (_ROLLED_BY if timetable.filters.rolling else _SHIFTED_BY):
+        before = timetable.at_or_before(tick, anchor)
+        is_nearer = before is None or (
+            before != tick and (timetable.filters.rolling or following - tick < tick - before)
+        )
+        if is_nearer and not is_arithmetic(timetable):
+            return timetable.after(following, anchor)
+    return following
 
 
 def _reason_to_skip(schedule: Schedule, mark: Mark, tick: int, horizon: int) -> SkipReason | None:

@@ -3,15 +3,16 @@
 import inspect
 from collections.abc import Callable, Iterable
 from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from msgspec import Struct
 
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.events import Hooks
 from tickonce.policy.deploys import digest_of
-from tickonce.policy.formats import Declaration, Registration
+from tickonce.policy.formats import Declaration, Kept, Registration
 from tickonce.policy.rules import Rules
 from tickonce.registry.handlers import Handler
 from tickonce.registry.portable import Portable
@@ -35,6 +36,7 @@ class Definition(Struct, eq=False, kw_only=True):
     tags: tuple[str, ...] = ()
     description: str = ""
     max_memory: int | None = None
+    retention: Kept | None = None
     portable: tuple[Portable, ...] = ()
     """In the process pool: its handler, and its `when` if it has one."""
     is_timer: bool = False
@@ -53,6 +55,7 @@ class Definition(Struct, eq=False, kw_only=True):
             self.pool,
             self.is_timer,
             self.max_memory,
+            self.retention,
         )
         return Registration(declaration, digest_of(declaration))
 
@@ -167,3 +170,7 @@ class Registry:
         if any(around.provides is None for around in self.arounds):
             return None
         return {name for around in self.arounds for name in around.provides or ()}
+
+
+running_under: Final[ContextVar[Registry | None]] = ContextVar("running_under", default=None)
+"""Set in handlers, hooks and log handlers. A shutdown that one of them asks for must not wait for it."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, get_type_hints
+from zlib import crc32
 
 from msgspec import MsgspecError, Raw, convert, json
 
@@ -62,19 +63,30 @@ class Handler:
     def encode_args(self, args: Mapping[str, Any] | None, provided: Collection[str] | None) -> Raw:
         """Check args as they will come back from the store. `provided` is what `around` yields, or None if unknown."""
         encoded = encode_args(args)
-        if args and not self._takes_any and (unknown := args.keys() - self._names):
-            name = min(unknown)
+        self.fit(encoded, lambda: provided)
+        return encoded
+
+    def fit(self, encoded: Raw, provided: Callable[[], Collection[str] | None]) -> dict[str, Any]:
+        """Return stored args as its keywords, or raise `InvalidValue` if it cannot take them."""
+        args = {} if encoded == NO_ARGS else self.decode_args(encoded)
+        if args and not self._takes_any and not args.keys() <= self._names:
+            name = min(args.keys() - self._names)
             known = sorted(self._names - {"run"})
             takes = ", ".join(known) or "nothing"
             raise InvalidValue(f"{self.what} has no parameter {name!r}.{suggest(name, known)} It takes: {takes}.")
-        if self._required and provided is not None and (missing := self._required.difference(args or (), provided)):
+        given = provided() if self._required and not args.keys() >= self._required else None
+        if given is not None and (missing := self._required.difference(args, given)):
             raise InvalidValue(
                 f"{self.what} needs a value for {', '.join(map(repr, sorted(missing)))}. "
                 "Schedule it with args={...}, or give the parameter a default."
             )
-        if args:
-            self.decode_args(encoded)
-        return encoded
+        return args
+
+    @cached_property
+    def signature(self) -> str:
+        """A short digest of its parameters."""
+        parts = [(name, name in self._required, str(each.annotation)) for name, each in self._parameters.items()]
+        return f"{crc32(json.encode(parts)):08x}"
 
     def decode_args(self, encoded: Raw) -> dict[str, Any]:
         args = _decode_args(encoded)

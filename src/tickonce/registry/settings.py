@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct
 
 from tickonce.errors import InvalidValue
+from tickonce.policy.formats import Kept
 from tickonce.values.checks import check_count
 from tickonce.values.times import Duration, duration_ms, format_duration
 
@@ -12,7 +13,10 @@ SHORTEST_LEASE: Final = 100
 
 
 class Retention(Struct, frozen=True, kw_only=True):
-    """How much history each job keeps. Every status is counted apart, so successes never push out failures."""
+    """How much history each job keeps. Every status is counted apart, so successes never push out failures.
+
+    Beyond these counts, each schedule keeps its last week.
+    """
 
     successes: int = 10_000
     """The rows kept of `succeeded`, and of `skipped`."""
@@ -24,15 +28,13 @@ class Retention(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_count(self.successes, "successes")
         check_count(self.failures, "failures")
-        for status in ("succeeded", "failed"):
-            kept_of(self, status)
+        _kept(self)
 
 
-def kept_of(retention: Retention, status: str) -> tuple[int, int | None]:
-    """How many rows of a status to keep, and for how many milliseconds at most."""
-    routine = status in ("succeeded", "skipped")
-    keep, age = (retention.successes, retention.success_age) if routine else (retention.failures, retention.failure_age)
-    return keep, None if age is None else duration_ms(age, "success_age" if routine else "failure_age")
+def _kept(retention: Retention) -> Kept:
+    ages = {"success_age": retention.success_age, "failure_age": retention.failure_age}
+    in_ms = (None if age is None else duration_ms(age, name) for name, age in ages.items())
+    return Kept(retention.successes, retention.failures, *in_ms)
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -46,7 +48,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     processes: int
     batch_size: int
     poll: int
-    retention: Retention
+    retention: Kept
     auto_clear: int | None
 
 
@@ -57,12 +59,12 @@ def lease_ms(lease: Duration) -> int:
     return ms
 
 
-def as_retention(retention: Retention | int | Duration) -> Retention:
+def as_retention(retention: Retention | int | Duration) -> Kept:
     """A whole number counts the successes to keep; a duration is their greatest age."""
     if isinstance(retention, Retention):
-        return retention
+        return _kept(retention)
     if isinstance(retention, int | float):
         successes = check_count(retention, "retention")
-        return Retention(successes=successes, failures=max(successes, Retention().failures))
+        return Kept(successes, max(successes, Retention().failures))
     duration_ms(retention, "retention")
-    return Retention(success_age=retention)
+    return _kept(Retention(success_age=retention))

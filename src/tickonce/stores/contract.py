@@ -249,6 +249,20 @@ class Store(ABC):
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         """Delete about `limit` records and rows of a job, or of all jobs. Return how many: 0 once none is left."""
 
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        """Delete those of a job's rows of this status that have these `(at, seq)`.
+
+        Without it, pruning can only delete a job's oldest rows, so a busy key pushes out the others' history.
+        """
+        raise NotImplementedError
+
+    def secure(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> bool:
+        """Wait until these leases, given as to `renew`, would outlast a failover. Return False if they may not.
+
+        It is called before at-most-once runs start.
+        """
+        return True
+
     def subscribe(self, namespace: str) -> Hints | None:
         """Start listening for hints, or return None if this store has none."""
         return None

@@ -162,6 +162,12 @@ class MemoryStore(Store):
                 count += 1
             return Pruned(count, newest)
 
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        with self._lock:
+            series = self._spaces[namespace].rows.get(job, {}).get(status, SortedList())
+            for at, seq in rows:
+                del series[series.bisect_left((at, seq)) : series.bisect_left((at, seq + 1))]  # type: ignore[arg-type]
+
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         with self._lock:
             space = self._spaces[namespace]

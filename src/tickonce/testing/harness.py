@@ -9,6 +9,7 @@ from typing import Any, Final, Self
 from tickonce.api.jobs import StoredJob, name_of
 from tickonce.api.scheduler import Scheduler
 from tickonce.api.timers import tend_timers
+from tickonce.cluster import tracebacks
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.stores.contract import NEVER
@@ -129,7 +130,7 @@ class Harness:
                         f"Over {self._max_runs:,} runs fell due by {iso(self._clock.time)}, the last of job "
                         f"{written[-1].job!r}. Advance less far, `exclude` that job, or raise `max_runs`."
                     )
-            return [stored_run(row) for row in written]
+            return [stored_run(row) for row in tracebacks.whole(self._worker.namespace, written)]
         finally:
             self._refusal = None
 
@@ -175,8 +176,7 @@ class Harness:
             run.control = _HarnessControl(worker.runs, claim)
             if worker.reporter.events:
                 await self._call_hooks(caller)
-            assert claim.attempt is not None
-            ran, failure = await caller.call(claim.definition, claim.attempt.args, run, worker.registry.arounds)
+            ran, failure = await caller.call(claim.definition, claim.take_values(), run, worker.registry.arounds)
             worker.runs.conclude(claim, ran, failure)
             worker.runs.end([claim])
             if ran and (crash := run.job if run.job in self._crashes else None) in self._crashes:

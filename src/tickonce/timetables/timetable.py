@@ -16,6 +16,7 @@ from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.rule import Rule
 from tickonce.timetables.search import Search, search_for
+from tickonce.timetables.wallclock import WallClock
 from tickonce.timetables.words import TimeOfDay, is_whole
 from tickonce.values.checks import shown
 from tickonce.values.times import from_ms, to_ms_rounded_down, zone, zone_name
@@ -140,6 +141,11 @@ class Timetable:
     def from_finish(self) -> bool:
         """Whether the period counts from the end of each run."""
         return type(self.rule) is Interval and self.rule.from_finish
+
+    @property
+    def names_times(self) -> bool:
+        """Whether its ticks are fixed times on the local clock, each of which comes once a day."""
+        return isinstance(self.rule, WallClock) and self.rule.fixed_time
 
     @property
     def counts_from_anchor(self) -> bool:

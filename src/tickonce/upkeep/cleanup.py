@@ -3,32 +3,33 @@
 from functools import partial
 from typing import Final
 
-from msgspec.structs import replace
+from msgspec import json
 
-from tickonce.cluster import directory, reads
-from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, note
+from tickonce.cluster import directory, reads, tallies
+from tickonce.cluster.namespace import Namespace, erase
 from tickonce.cluster.status import FINISHED, latest_rows
+from tickonce.errors import Cancelled
 from tickonce.policy import deploys
-from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
-from tickonce.policy.formats import Registration
+from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, TALLIES
+from tickonce.policy.formats import Kept, Registration, Tally
 from tickonce.policy.names import is_built_in
+from tickonce.policy.retention import bounds_of
 from tickonce.registry.definitions import Definition
 from tickonce.registry.handlers import Handler
-from tickonce.registry.settings import Retention, Settings, kept_of
+from tickonce.registry.settings import Settings
 from tickonce.run import Run
-from tickonce.stores.contract import NEVER, Change, Pruned, Record
+from tickonce.stores.contract import NEVER
 from tickonce.timetables import every
+from tickonce.upkeep.pruning import Pruner
 
 NAME: Final = "tickonce:cleanup"
 FORGET_WORKERS_AFTER: Final = 600_000
-LATE_COMMITS: Final = 600_000
-"""A row may be committed this long after its time and still be noticed as new."""
 
-_BUILT_IN_RETENTION: Final = Retention(successes=100, failures=100)
+_BUILT_IN: Final = Kept(100, 100)
 
 
 def cleanup_job(namespace: Namespace, settings: Settings) -> Definition:
-    ages = (kept_of(settings.retention, status)[1] for status in ("succeeded", "failed"))
+    ages = (settings.retention.success_age, settings.retention.failure_age)
     period = max(1000, min(60_000, *(ms for ms in (60_000, settings.auto_clear, *ages) if ms is not None)))
     return Definition(
         name=NAME,
@@ -53,31 +54,35 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
         forgotten = deploys.is_forgotten(job, registration, settings.auto_clear, now, has_work=job in working)
         if forgotten and deploys.is_dormant(job, registration, live):
             directory.purge(namespace, job)
-    # Only a job with new rows can have outgrown its count, unless the limits have changed.
-    limits = repr(settings.retention)
-    last_pass = run.state or {}
-    since = last_pass["at"] - LATE_COMMITS if last_pass.get("limits") == limits else 0
-    for status in FINISHED:
+    try:
+        _prune_history(namespace, settings, run, registrations, now)
+    except Cancelled:
+        if not run.stopping:
+            raise
+
+
+def _prune_history(
+    namespace: Namespace, settings: Settings, run: Run, registrations: dict[str, Registration], now: int
+) -> None:
+    stored = {record.key: directory.readable(record, Tally) for record in namespace.scan(TALLIES)}
+    tally_of = {job: stored.get(job) or Tally() for job in registrations}
+    before = {job: json.encode(tally) for job, tally in tally_of.items()}
+    pruners = []
+    for status in sorted(FINISHED, key=lambda status: status == "succeeded"):  # the order in which they give way
         for newest in latest_rows(namespace, list(registrations), [status], 1):
-            keep, age = kept_of(_BUILT_IN_RETENTION if is_built_in(newest.job) else settings.retention, status)
-            if newest.at >= since or age is not None:
-                _prune(namespace, run, newest.job, status, keep, 0 if age is None else now - age)
-            if run.stopping:
-                return
-    run.save({"at": now, "limits": limits})
-
-
-def _prune(namespace: Namespace, run: Run, job: str, status: str, keep: int, before: int) -> None:
-    def note_pruned(pruned: Pruned, record: Record | None, now: int) -> Change | None:
-        registration = directory.readable(record, Registration)
-        if registration is None or registration.pruned_through >= pruned.newest:
-            return None
-        return note((REGISTRATIONS, job), record, replace(registration, pruned_through=pruned.newest))
-
-    while not run.stopping:
-        run.check()
-        pruned = namespace.ask(namespace.store.prune, job, status, keep=keep, before=before, limit=BATCH_RECORDS)
-        if pruned.count and status == "succeeded":
-            namespace.rewrite({(REGISTRATIONS, job): partial(note_pruned, pruned)})
-        if pruned.count < BATCH_RECORDS:
-            return
+            job, tally = newest.job, tally_of[newest.job]
+            kept = _BUILT_IN if is_built_in(job) else registrations[job].declaration.retention or settings.retention
+            if tally.kept != kept:
+                tally.kept, tally.series = kept, {}
+            pruners.append(pruner := Pruner(namespace, run, job, status, bounds_of(kept, status), tally, now))
+            counted = tally.series[status].counted_through if status in tally.series else 0
+            if newest.at > counted or pruner.bounds.age is not None:
+                pruner.prune(newest.at)
+    for routine in (False, True):
+        while namespace.ask_if_full() and sum(
+            each.shed() for each in pruners if (each.status == "succeeded") == routine
+        ):
+            pass
+    for job, tally in tally_of.items():
+        if json.encode(tally) != before[job]:
+            tallies.save(namespace, job, tally)

@@ -5,14 +5,18 @@ from typing import Final
 
 from tickonce.policy import edits, pauses
 from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Fault
 from tickonce.policy.names import parse_lane
 from tickonce.policy.problems import overdue_through
 from tickonce.stores.contract import Lanes
-from tickonce.upkeep import problems
+from tickonce.upkeep import cleanup, problems
 from tickonce.worker.worker import Worker
 
 QUIET_POLLS: Final = 2
 """However fast jobs flap, a worker asks for no more than one look at the problems in this many polls."""
+
+CLEAN_EVERY: Final = 2.0
+_GIVES_WAY: Final = "Old history is deleted so that ticks go on. Give the store more, or lower `retention`."
 
 
 class EarlyWarning:
@@ -21,7 +25,7 @@ class EarlyWarning:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._signs: set[str] = set()
-        self._quiet_until = 0.0
+        self._quiet_until = self._cleans_from = 0.0
 
     def look(self, lanes: Lanes) -> None:
         worker, registry = self._worker, self._worker.registry
@@ -29,6 +33,16 @@ class EarlyWarning:
             registry.jobs[problems.NAME] = problems.problems_job(worker)
             worker.poll_again(register=True)
             return
+        if worker.namespace.is_full and monotonic() >= self._cleans_from and not worker.stopping:
+            self._cleans_from = monotonic() + CLEAN_EVERY
+            worker.health.flag(
+                "full",
+                Fault("its store is out of memory", (cleanup.NAME,)),
+                _GIVES_WAY,
+                lasts=2 * CLEAN_EVERY,
+                is_grave=False,
+            )
+            worker.namespace.edit(cleanup.NAME, "", _trigger)
         watchers = [job.name for job in list(registry.jobs.values()) if problems.WATCHES_PROBLEMS in job.tags]
         if not watchers or worker.stopping or monotonic() < self._quiet_until:
             return

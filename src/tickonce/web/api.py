@@ -52,7 +52,7 @@ def _page(items: Sequence[object], cursor: str | None = None) -> dict[str, Any]:
 async def _not_a_control(request: Request) -> None:
     """A GET of a control would otherwise be read as a name with a slash in it."""
     *name, action = next(iter(request.path_params.values())).split("/")
-    if name and action in ("trigger", "pause", "resume", "backfill", "retry", "abort"):
+    if name and action in ("trigger", "pause", "resume", "backfill", "retry", "dismiss", "abort"):
         raise HTTPException(405, f"{action} changes things, so it takes POST.", {"Allow": "POST"})
 
 
@@ -123,8 +123,8 @@ def pause_job(scheduler: Client, name: JobName, order: models.Pause = models.Pau
 
 @private.post("/api/jobs/{name:path}/resume")
 def resume_job(scheduler: Client, name: JobName, order: models.Resume = models.Resume()) -> models.Changed:  # noqa: B008
-    """Undo a pause with the same key, and let a held schedule go on."""
-    return models.Changed(changed=scheduler[name].resume(order.key))
+    """Undo a pause with the same key. A held schedule needs a retry or a dismissal instead."""
+    return models.Changed(changed=scheduler[name].resume(order.key, catch_up=order.catch_up))
 
 
 @private.post("/api/jobs/{name:path}/backfill")
@@ -160,6 +160,12 @@ def list_runs(
 def retry_run(scheduler: Client, run_id: RunId) -> models.Changed:
     """Run a tick that ended badly again, with its id and args."""
     return models.Changed(changed=scheduler.retry(run_id))
+
+
+@private.post("/api/runs/{run_id:path}/dismiss")
+def dismiss_run(scheduler: Client, run_id: RunId) -> models.Changed:
+    """Give up on a tick that failed or was lost. Its problem and its hold end."""
+    return models.Changed(changed=scheduler.dismiss(run_id))
 
 
 @private.post("/api/runs/{run_id:path}/abort")

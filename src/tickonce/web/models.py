@@ -134,11 +134,13 @@ class Resume(Order):
     """Which schedule to resume. With no key, the whole job."""
 
     key: str | None = None
+    catch_up: StrictBool = Field(default=False, description="Treat the pause as downtime.")
 
 
-class Pause(Resume):
+class Pause(Order):
     """Which schedule to pause, and why. With no key, the whole job."""
 
+    key: str | None = None
     reason: str = ""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -27,6 +27,8 @@ class Claim(Struct, eq=False):
 
     definition: Definition
     mark: Mark
+    lane: str
+    """The one that it was claimed from."""
     size: int
     """The length of its record's body."""
 
@@ -49,7 +51,16 @@ class Claim(Struct, eq=False):
     outcome: Outcome | None = None
     """What is recorded. None for a claim that ends without having started."""
 
+    reported_rows: int = 0
+    """The committer's count of its draft's rows that were reported when it was claimed."""
+
+    is_unsafe: bool = False
+    """Set before the table has it, if a failover could forget it."""
+
     # Its handler's thread or task writes these.
+    values: dict[str, Any] | None = None
+    """Its args, as the handler takes them."""
+    is_misfit: bool = False
     noticed: bool = False
     """Its handler has learnt of the cancellation, so returning does not mean that the work is done."""
     result: Outcome | None = None
@@ -72,6 +83,10 @@ class Claim(Struct, eq=False):
     def is_decided(self) -> bool:
         """Whether its outcome is fixed, although its handler may go on."""
         return self.phase in ("ending", "done")
+
+    def take_values(self) -> dict[str, Any]:
+        values, self.values = self.values, None
+        return values or {}
 
     def still_leases(self, record: Record) -> bool:
         return record.token == self.draft.token and record.lease_until != 0

@@ -7,14 +7,16 @@ from typing import Final
 
 from msgspec import json
 
-from tickonce.cluster import deaths
+from tickonce.cluster import deaths, transactions
 from tickonce.cluster.namespace import PASSING, Namespace, isolating, new_op
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import pauses, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Control, Fault, Mark
 from tickonce.registry.definitions import Definition
-from tickonce.stores.contract import Change, Claimed, Record, Want
+from tickonce.stores.contract import Change, Claimed, Record, RecordId, Want
+from tickonce.stores.transactions import INBOX, TransactionalStore
+from tickonce.worker import replicas
 from tickonce.worker.claim import Claim
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import CLAIMING, Health
@@ -55,6 +57,8 @@ class Claimer:
                     wakes[part[0].lane] = self._refused(part[0].job, answer)
                     continue
                 claimed, marks, sent = answer
+                if claimed.wakes.pop(INBOX, None) is not None and claimed.records:
+                    claimed.records = self._after_requests(claimed.records, next(iter(marks.values()))[1].op)
                 parked += self._open(claimed, marks, claims, self.table.deadline_from(sent))
                 later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - sent) * 1000))
                 short = {lane for lane, _, slots, ahead in part if len(claims[lane]) < slots + ahead}
@@ -62,6 +66,9 @@ class Claimer:
                     lane: later if at <= claimed.now and lane in short else at for lane, at in claimed.wakes.items()
                 }
                 stored_version = claimed.control
+                strict = (lane for lane, job, _, _ in part if job.rules.delivery == "at_most_once")
+                ready = (claim for lane in strict for claim in claims[lane] if claim.phase == "waiting")
+                replicas.secure(self.namespace, self.health, ready, self.lease)
         finally:
             self.carry_out(self.table.admit(claims, wakes))
         for _ in isolating(self.namespace.commit, parked):
@@ -70,6 +77,17 @@ class Claimer:
             self.controls.reload()
         if self.controls.version != version:  # a run may have been aborted before the table had its claim
             self.on_control_change()
+
+    def _after_requests(self, records: list[Record], op: str) -> list[Record]:
+        """A transaction that committed before the claim may have unscheduled or replaced what it got."""
+        tokens = {(record.job, record.key): record.token for record in records}
+
+        def catch_up(_: bool) -> dict[RecordId, Record]:
+            transactions.drain(self.namespace, claimed=dict.fromkeys(tokens, op))
+            return self.namespace.read(list(tokens))
+
+        current = self.namespace.call(catch_up, self.health.persisting(CLAIMING))
+        return [record for id_, token in tokens.items() if (record := current.get(id_)) and record.token == token]
 
     def _refused(self, job: Definition, error: Exception) -> int:
         """Report a lane that the store does not let this worker claim, and return when to try it again."""
@@ -85,6 +103,8 @@ class Claimer:
         namespace, op = self.namespace, new_op()
         marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
         wants = [Want(lane, slots + ahead, json.encode(marks[lane][1]).decode()) for lane, _, slots, ahead in shares]
+        if isinstance(namespace.store, TransactionalStore):
+            wants.append(Want(INBOX, 0, ""))  # the answer then says whether any request waits
 
         def claim(replay: bool) -> tuple[Claimed, float]:
             # After an outage, only ask what the lost claim got. No record has this control version.
@@ -119,12 +139,12 @@ class Claimer:
                 continue
             if may_start:
                 claims[lane].append(
-                    Claim(job, mark, len(record.body), draft, "waiting", deadline, draft.schedule.running)
+                    Claim(job, mark, lane, len(record.body), draft, "waiting", deadline, draft.schedule.running)
                 )
                 for row in draft.rows:
                     self.reporter.recorded(row)
             else:
-                claims[lane].append(Claim(job, mark, len(record.body), draft, "preparing", deadline))
+                claims[lane].append(Claim(job, mark, lane, len(record.body), draft, "preparing", deadline))
         return parked
 
     def _park(self, record: Record, mark: Mark, error: Exception, now: int) -> Change:

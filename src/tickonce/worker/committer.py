@@ -6,19 +6,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import deaths, reads
+from tickonce.cluster import deaths, overlaps, reads
 from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
+from tickonce.cluster.tracebacks import sharing
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
-from tickonce.policy import outcomes, starts
-from tickonce.policy.draft import Draft, park, same_tick
-from tickonce.policy.formats import Attempt, Fault
-from tickonce.policy.names import SEPARATOR
+from tickonce.policy import misfits, outcomes, starts
+from tickonce.policy.draft import park, same_tick
+from tickonce.policy.formats import Fault
+from tickonce.policy.names import SEPARATOR, parse_lane
 from tickonce.policy.suspects import MAX_CRASHES
-from tickonce.stores.contract import Change, HistoryQuery, Record, Row
+from tickonce.stores.contract import Change, HistoryQuery, Record
 from tickonce.stores.transactions import CompletingStore
 from tickonce.values.tracebacks import headline
 from tickonce.views import read_entry
+from tickonce.worker import replicas
 from tickonce.worker.claim import Claim
+from tickonce.worker.controls import Controls
 from tickonce.worker.health import COMMITTING, Health
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.table import ClaimTable, Effects
@@ -34,8 +37,10 @@ REFUSED_WAIT: Final = 1.0
 class Committer:
     """Takes claims that are preparing or ending, and tells the table what became of each."""
 
+    lease: int
     namespace: Namespace
     table: ClaimTable
+    controls: Controls
     health: Health
     reporter: Reporter
     carry_out: Callable[[Effects], None]
@@ -81,7 +86,8 @@ class Committer:
     def _send(self, patience: Patience | None, writes: Sequence[Write]) -> _Answer:
         op = new_op()
         try:
-            conflicts = self.namespace.commit_as(op, [change for _, change in writes], patience)
+            changes = [c if not c.rows or c.rows[-1].status == "succeeded" else sharing(c) for _, c in writes]
+            conflicts = self.namespace.commit_as(op, changes, patience)
         except Exception as error:
             [(claim, change), *others] = writes
             if isinstance(error, PASSING) or others or not change.rows:
@@ -122,7 +128,7 @@ class Committer:
             )
             self.reporter.error(message, claim.raised.error, row.job)
         claim.draft = draft
-        self._confirm([(claim, change)], "")
+        self._confirm([(claim, change)], claim.draft.version)
         return True
 
     def _writes(self, claims: list[Claim], now: int) -> Iterator[Write]:
@@ -141,13 +147,21 @@ class Committer:
         draft = claim.draft
         if (attempt := draft.schedule.running) is not None:
             if claim.outcome is not None:
+                claim.reported_rows = len(draft.rows)
                 outcomes.finish(draft, claim.outcome, claim.mark.rules)
             elif claim.phase == "ending" or not self.table.may_start(claim, attempt):
                 outcomes.withdraw(draft)
                 draft.releases = True
             elif attempt.crashes >= MAX_CRASHES and not deaths.has_alibi(self.namespace, draft):
                 outcomes.convict(draft, claim.mark.rules, now)
-        return draft.change(now)
+        elif claim.outcome is None and draft.has_to_report:  # its own worker did not get to that
+            overlaps.report(self.namespace, [(draft, claim.mark.rules)])
+            draft.schedule.previous = None
+        change = draft.change(now)
+        if claim.is_misfit:
+            signature = claim.definition.handler.signature
+            change.lane = misfits.lane_for(change.lane, parse_lane(claim.lane), signature, self.controls.born_at)
+        return change
 
     def _reopen(self, claim: Claim, record: Record | None, now: int) -> bool:
         """After a conflict, start again from the current record, so that an edit made during the run is kept."""
@@ -188,10 +202,10 @@ class Committer:
     def _confirm(self, writes: Sequence[Write], op: str) -> None:
         """Act on changes that the store has accepted."""
         wakes: dict[str, int] = {}
-        started, done = [], []
+        started, done, children = [], [], []
         heard = set(filter(self.reporter.is_heard, {claim.definition for claim, _ in writes}))
         for claim, change in writes:
-            if change.rows and (change.rows[-1].status != "succeeded" or claim.definition in heard):
+            if (rows := change.rows) and (rows[-1].status != "succeeded" or len(rows) > 1 or claim.definition in heard):
                 self._report(claim, change)
             if change.spawn or change.body is not None:
                 for write in (change, *change.spawn) if change.release else change.spawn:
@@ -202,8 +216,11 @@ class Committer:
                 started.append(claim)
                 continue
             done.append(claim)
-            if change.rows and SEPARATOR in change.key:
-                self._report_to_parent(claim.draft, change.rows[-1])
+            if SEPARATOR in change.key and change.rows and claim.draft.is_overlapping_tick:
+                children.append(claim)
+        replicas.secure(self.namespace, self.health, started, self.lease)
+        if children:
+            self._report_to_parents(children, op)
         self._settle(started, done, wakes)
 
     def _report(self, claim: Claim, change: Change) -> None:
@@ -211,19 +228,16 @@ class Committer:
             for row in change.rows:
                 self.reporter.recorded(row)
         elif claim.outcome is not None:
+            for row in change.rows[claim.reported_rows : -1] if claim.completion is None else ():
+                self.reporter.recorded(row)
             will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
             self.reporter.recorded(change.rows[-1], claim.raised, will_retry=will_retry)
 
-    def _report_to_parent(self, child: Draft, row: Row) -> None:
-        def edit(parent: Draft, now: int) -> bool:
-            return outcomes.report_to_parent(
-                parent, child.schedule, Attempt(row.tick, origin=read_entry(row).origin), row.status
-            )
-
-        try:
-            self.namespace.edit(child.job, child.key, edit)
-        except Exception as error:
-            self.reporter.error(f"Could not update the schedule of an overlapping run: {error}", error, child.job)
+    def _report_to_parents(self, children: list[Claim], op: str) -> None:
+        """If this fails, their records wake by themselves."""
+        with suppress(StoreError, UnreadableRecord):
+            overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in children])
+            overlaps.forget(self.namespace, [claim.draft for claim in children], op)
 
     def _drop(self, claims: list[Claim]) -> None:
         self._settle([], claims, {})

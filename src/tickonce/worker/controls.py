@@ -1,11 +1,12 @@
 """Which lanes this worker may claim from: those of its own jobs that nothing has paused."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
 
 from tickonce.cluster.namespace import Namespace, read_control
 from tickonce.errors import UnreadableRecord
-from tickonce.policy import pauses
+from tickonce.policy import misfits, pauses
 from tickonce.policy.formats import Control, is_paused
 from tickonce.policy.names import parse_lane
 from tickonce.registry.definitions import Definition, Registry
@@ -29,10 +30,17 @@ class Controls:
     def version(self) -> str:
         return self.current[1]
 
+    @cached_property
+    def born_at(self) -> int:
+        """Orders workers by age, as far as `policy.misfits` needs."""
+        return self.namespace.clock.now()
+
     def job_of(self, lane_name: str) -> Definition | None:
         lane = parse_lane(lane_name)
         job = self.registry.jobs.get(lane.job)
         if job is None or not self._is_readable or not self.registry.claims(job):
+            return None
+        if lane.unfit and misfits.has_been_tried(lane, job.handler.signature, self.born_at):
             return None
         return job if lane.manual or not is_paused(pauses.of_job(self.current[0], lane.job)) else None
 

@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from tickonce.cluster import directory, transactions
+from tickonce.cluster import transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
-from tickonce.policy.formats import Request
 from tickonce.policy.starts import open_record
 from tickonce.stores.contract import Lanes, Record
 from tickonce.stores.transactions import INBOX
@@ -56,7 +55,7 @@ class Poller:
 
     def _report_unreadable_requests(self) -> None:
         for record in islice(self.namespace.scan(INBOX, batch=100), 100):
-            if directory.readable(record, Request) is None:
+            if transactions.readable_request(record) is None:
                 self._report(record, "cannot be read. It is kept: upgrade tickonce if a newer release wrote it.")
 
     def _refused(self, record: Record, error: Exception) -> None:

@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import directory
+from tickonce.cluster import directory, reads, tallies
 from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, note
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
+from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Fault, Heartbeat, Manifest, Registration
+from tickonce.policy.names import Tick
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL, Change, Record, RecordId
 from tickonce.stores.support import in_batches
 from tickonce.version import VERSION
+from tickonce.views import read_entry
 from tickonce.worker.health import Health
 from tickonce.worker.reporter import Reporter
 
@@ -147,9 +150,9 @@ class Registrar:
             ruling = deploys.ruling_registration(job, stored, mine, live, starting=starting)
             if ruling is not stored:
                 rewrites[REGISTRATIONS, job] = partial(_write_registration, job, mine, live, starting)
-            record = records.get((job, ""))
+            record, is_rollback = records.get((job, "")), stored is not None and mine.digest in stored.replaced
             if ruling.digest == mine.digest and (record is not None or definition.timetable is not None):
-                rewrites[job, ""] = partial(_write_declared, definition)
+                rewrites[job, ""] = partial(_write_declared, namespace, definition, is_rollback)
                 if record is None and not starting and (stored is None or stored.digest == mine.digest):
                     lost.append(job)
         changed = namespace.rewrite(rewrites, records)
@@ -172,8 +175,18 @@ def _write_registration(
     return None if ruling is stored else note((REGISTRATIONS, job), record, ruling)
 
 
-def _write_declared(job: Definition, record: Record | None, now: int) -> Change | None:
-    declare = editing(job.name, "", lambda draft, now: edits.declare(draft, job.timetable, job.rules, now))
+def _write_declared(
+    namespace: Namespace, job: Definition, is_rollback: bool, record: Record | None, now: int
+) -> Change | None:
+    def has_run(tick: Tick) -> bool:
+        if any(read_entry(row).attempt for row in reads.rows_of(namespace, tick)):
+            return True
+        return is_rollback and tick.at <= tallies.pruned_through(namespace, tick.job, tick.key, tick.at)
+
+    def edit(draft: Draft, now: int) -> bool:
+        return edits.declare(draft, job.timetable, job.rules, now, is_rollback=is_rollback, has_run=has_run)
+
+    declare = editing(job.name, "", edit)
     try:
         return declare(record, now)
     except UnreadableRecord:

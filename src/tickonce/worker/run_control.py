@@ -1,7 +1,7 @@
 """What a handler may ask of its worker. Its writes go through only while its run has the lease."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from tickonce.policy import edits, outcomes
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Status
 from tickonce.policy.starts import open_record
+from tickonce.registry.definitions import Registry
 from tickonce.run import Run
 from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.support import calling_for_a_run
@@ -20,6 +21,7 @@ from tickonce.stores.transactions import CompletingStore, Execute
 from tickonce.values.tracebacks import summary
 from tickonce.worker.claim import Claim
 from tickonce.worker.committer import Committer
+from tickonce.worker.health import REPEAT_ERRORS_AFTER
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.table import ClaimTable, Effects
@@ -35,18 +37,34 @@ class Runs:
     committer: Committer
     reporter: Reporter
     carry_out: Callable[[Effects], None]
+    registry: Registry
+    _quiet_until: dict[str, float] = field(default_factory=dict)
 
     def begin(self, claim: Claim) -> Run | None:
         """Return the `Run` for a launched claim, or None if its handler is no longer to be called."""
+        assert claim.attempt is not None
+        try:
+            claim.values = claim.definition.handler.fit(claim.attempt.args, self.registry.provided)
+        except Exception as error:
+            self._misfit(claim, error)
+            return None
         if (effects := self.table.begin(claim)) is not None:
             self.carry_out(effects)
         if not claim.started_at:
             return None
-        assert claim.attempt is not None
         run = Run(claim.draft, claim.attempt, ClaimControl(self, claim))
         if self.reporter.is_heard(claim.definition):
             self.reporter.started(run)
         return run
+
+    def _misfit(self, claim: Claim, error: Exception) -> None:
+        """Leave the tick for a worker whose handler takes its args."""
+        claim.is_misfit = True
+        job, now = claim.definition.name, self.namespace.clock.monotonic()
+        if now >= self._quiet_until.get(job, 0):
+            self._quiet_until[job] = now + REPEAT_ERRORS_AFTER
+            self.reporter.error(f"{claim.run_id} waits for a worker whose handler takes its args. {error}", error, job)
+        self.carry_out(self.table.withdraw([claim]))
 
     def conclude(self, claim: Claim, ran: bool, error: BaseException | None) -> None:
         if error is not None and claim.is_decided and not claim.cancellation:
@@ -116,7 +134,7 @@ class ClaimControl(Struct):
         execute, id_ = executor(), claim.draft.record_id
         try:
             while True:
-                record = namespace.read([id_]).get(id_)
+                op, record = new_op(), namespace.read([id_]).get(id_)
                 if claim.is_decided or record is None or not claim.still_leases(record):
                     change, token = Change(*id_, ABSENT, None), -1  # the store refuses it, and spoils the transaction
                 else:
@@ -124,8 +142,8 @@ class ClaimControl(Struct):
                     outcomes.finish(draft, outcome, claim.mark.rules)
                     change, token = draft.change(outcome.finished_at), record.token
                     number_rows([change])
-                    claim.completion = draft, change
-                if store.commit_in(execute, namespace.name, new_op(), change, token, self._runs.lease):
+                    claim.completion = replace(draft, version=op), change
+                if store.commit_in(execute, namespace.name, op, change, token, self._runs.lease):
                     return
         except LeaseLost:
             raise self._lost() from None

@@ -160,7 +160,7 @@ class ClaimTable:
             started_at = max(self._clock.now(), attempt.started_at)
             self.board.started(claim, started_at)  # first, so that the stand-in sees this start or this sees its recall
             is_recalled = attempt.started_at < self.board.recalled_before
-            if now >= claim.deadline or is_recalled or attempt.aborted or self.stopping:
+            if now >= claim.deadline or is_recalled or claim.is_unsafe or attempt.aborted or self.stopping:
                 self.board.done(claim)
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects

@@ -13,7 +13,7 @@ from typing import Final
 
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import IncompatibleStore
-from tickonce.registry.definitions import Registry
+from tickonce.registry.definitions import Registry, running_under
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL
 from tickonce.stores.support import caller
@@ -26,7 +26,7 @@ from tickonce.worker.keeper.board import Board
 from tickonce.worker.keeper.keeper import Keeper, silence_for
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.loop import Loop
-from tickonce.worker.runners.pools import TaskRunner, ThreadRunner, inside_worker
+from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
 from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown
 from tickonce.worker.table import Effects
 from tickonce.worker.worker import Worker
@@ -58,7 +58,7 @@ class ThreadedWorker(Worker):
         super().__init__(namespace, registry, settings, Reporter(registry, worker_id, self._loop.wait_for))
         self._before_beat = before_beat
         self._on_closed = on_closed
-        self._tasks = TaskRunner(self.runs, self._loop, registry.arounds)
+        self._tasks = TaskRunner(self.runs, self._loop, registry)
         self._threads = ThreadRunner(self.runs, self._loop, registry)
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
@@ -97,7 +97,7 @@ class ThreadedWorker(Worker):
     def shutdown(self, timeout: float) -> bool:
         self._shutdown.ask(timeout)
         # Waiting in a handler, in a hook or on the loop that a run needs would keep that from ending.
-        if not inside_worker.get() and not (self._loop.is_current and self._loop.tasks):
+        if running_under.get() is None and not (self._loop.is_current and self._loop.tasks):
             self._shutdown.drained.wait()
         return self._shutdown.drained.is_set() and self._shutdown.was_clean
 
@@ -270,11 +270,11 @@ class ThreadedWorker(Worker):
         self._unwatched.set()
 
     def _hooks(self) -> None:
-        inside_worker.set(True)
+        running_under.set(self.registry)
         self.reporter.for_hooks.serve()
 
     def _logs(self) -> None:
-        inside_worker.set(True)
+        running_under.set(self.registry)
         self.reporter.for_log.serve()
 
     def _stop(self) -> None:

@@ -41,9 +41,9 @@ class Worker(ABC):
         self.registrar = Registrar(namespace, registry, settings, reporter, health)
         self.poller = Poller(namespace, table, controls, health, reporter, act, self.poll_again)
         self.claimer = Claimer(lease, namespace, table, controls, health, reporter, act, self.poller.on_control_change)
-        self.committer = Committer(namespace, table, health, reporter, act, self.commit_later)
+        self.committer = Committer(lease, namespace, table, controls, health, reporter, act, self.commit_later)
         self.vitals = Vitals(registry, table, health)
-        self.runs = Runs(lease, namespace, table, self.committer, reporter, act)
+        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry)
 
     @property
     def stopping(self) -> bool:

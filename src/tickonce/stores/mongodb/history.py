@@ -68,6 +68,11 @@ def prune(db: Collections, namespace: str, series: str, keep: int, before: int, 
     return Pruned(count, _position(doomed[-1])[0] if count else 0)
 
 
+def delete_rows(db: Collections, namespace: str, series: str, rows: Sequence[tuple[int, int]]) -> None:
+    """Delete those of a series' rows that have these `(at, seq)`."""
+    db.history.delete_many({"_id": {"$in": [_row_id(namespace, *row) for row in rows]}, "series": series}, hint="_id_")
+
+
 def purge(db: Collections, namespace: str, job: str | None, limit: int) -> int:
     """Delete up to `limit` rows of a job, or of all jobs. Return how many were found."""
     prefix = join(namespace, "") if job is None else join(namespace, job, "")

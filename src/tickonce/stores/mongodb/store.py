@@ -114,6 +114,10 @@ class MongoStore(Store):
         with self._connection.call() as db:
             return history.prune(db, namespace, join(namespace, job, status), keep, before, limit)
 
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        with self._connection.call() as db:
+            history.delete_rows(db, namespace, join(namespace, job, status), rows)
+
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         with self._connection.call() as db:
             outbox.drain(db, namespace)

@@ -154,6 +154,9 @@ class PostgresStore(CompletingStore):
         answer = self._call("prune", namespace=namespace, job=job, status=status, keep=keep, before=before, limit=limit)
         return json.decode(answer, type=Pruned)
 
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        self._call("delete_rows", namespace=namespace, job=job, status=status, rows=rows)
+
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         return int(self._call("purge", namespace=namespace, job=job, limit=limit))
 

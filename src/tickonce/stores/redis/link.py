@@ -20,6 +20,8 @@ from tickonce.stores.urls import redact, scrub
 
 Result = TypeVar("Result")
 
+REPLICA_WAIT: Final = 500
+
 _RAW: Final[dict[str, Any]] = {NEVER_DECODE: True}
 _DRIVER_ERRORS: Final = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
@@ -93,6 +95,25 @@ class Link:
                 return client.execute_command("EVAL", source, *tail, **_RAW)
 
         return self.use(evaluate)
+
+    def wait_for_a_replica(self, namespace: str) -> bool:
+        """Return whether a replica has all that was written so far, or there is none."""
+
+        def wait(client: Any) -> bool:
+            meta = _keys(namespace, False)[0]
+            node = client if isinstance(client, Redis) else client.get_redis_connection(client.get_node_from_key(meta))
+            try:
+                if not node.info("replication").get("connected_slaves"):
+                    return True
+                # WAIT counts from its own connection's last write.
+                pipeline = node.pipeline(transaction=False)
+                pipeline.hincrby(meta, "waits")
+                pipeline.wait(1, REPLICA_WAIT)
+                return bool(pipeline.execute()[1])
+            except exceptions.ResponseError:  # a hosted server or an ACL may not allow these
+                return True
+
+        return self.use(wait)
 
     def use(self, action: Callable[[Client], Result]) -> Result:
         """Call `action` with the client. Errors are raised outside `except`, so none is chained with a password."""

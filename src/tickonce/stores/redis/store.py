@@ -124,6 +124,14 @@ class RedisStore(Store):
         newest = layout.decode_row(stream, value)
         return Pruned(count, newest.at if newest else 0)
 
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        bounds = (edge + layout.row_bound(at, seq + step) for at, seq in rows for step, edge in enumerate((b"[", b"(")))
+        self._link.run("delete_rows", namespace, (join(job, status),), *bounds)
+
+    def secure(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> bool:
+        # After a failover, the wait is on a new primary, which may never have had these leases.
+        return self._link.wait_for_a_replica(namespace) and not self.renew(namespace, leases, lease)
+
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         return int(self._run("purge", namespace, _start_of(job), limit))
 

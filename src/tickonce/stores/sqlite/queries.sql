@@ -274,6 +274,12 @@ SELECT json_array(json_group_array(id), coalesce(max(at), 0)) FROM (
 )
 
 -- name: delete_rows
+DELETE FROM tickonce_history WHERE id IN (
+    SELECT tickonce_history.id FROM json_each(:rows) AS item CROSS JOIN $ranges AND job = :job AND status = :status
+    AND at = json_extract(item.value, '$[0]') AND seq = json_extract(item.value, '$[1]')
+)
+
+-- name: delete_oldest
 -- The row's time is checked too, since an id may have been used again since it was read.
 DELETE FROM tickonce_history WHERE id IN (SELECT value FROM json_each(:items)) AND at <= :newest AND job = :job
 

@@ -153,7 +153,11 @@ class SQLiteStore(TransactionalStore):
             expired = (before - 1, 2**53)
             at, seq = max(expired, session.fetch("first_surplus", tuple[int, int] | None, keep=keep, **rows) or expired)
             rowids, newest = session.fetch("oldest", Any, at=at, seq=seq, limit=limit, **rows)
-            return Pruned(session.run("delete_rows", items=_json(rowids), newest=newest, job=job), newest)
+            return Pruned(session.run("delete_oldest", items=_json(rowids), newest=newest, job=job), newest)
+
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        with self._writer.session() as session:
+            session.run("delete_rows", namespace=namespace, job=job, status=status, rows=_json(rows))
 
     def purge(self, namespace: str, job: str | None, limit: int) -> int:
         with self._writer.session() as session:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import pytest
+
 from tickonce.stores import Pruned, Row
 from tickonce.testing.conformance.space import JOB, PAST, Space, row
 
@@ -86,6 +88,16 @@ class HistoryTests:
         assert pruned == [Pruned(3, PAST + 1), Pruned(2, PAST + 2), Pruned(0, 0)]
         assert space.history() == newest_first([*rows[5:], *spared])
         assert space.history(job=JOB, key="", statuses=["succeeded"]) == newest_first(rows[5:])
+
+    def test_delete_rows_deletes_exactly_those(self, space: Space) -> None:
+        rows, other = [row(at // 2) for at in range(6)], row(0, status="failed")
+        space.log(*rows, other)
+        doomed = [(each.at, each.seq) for each in (rows[1], rows[4], other)]
+        try:
+            space.store.delete_rows(space.name, JOB, "succeeded", [*doomed, (PAST + 9, 1)])
+        except NotImplementedError:
+            pytest.skip("The store has no delete_rows.")
+        assert space.history() == newest_first([rows[0], rows[2], rows[3], rows[5], other])
 
     def test_prune_deletes_by_age_or_by_count_whichever_takes_more(self, space: Space) -> None:
         store, name = space.store, space.name

@@ -102,9 +102,8 @@ class Child:
     def _run(self, start: Start) -> Ended:
         job, arounds = self._jobs[start.draft.job]
         control = self._control = _Control(self)
-        ran, error = drive(
-            self._caller.call(job, start.attempt.args, Run(start.draft, start.attempt, control), arounds)
-        )
+        args, run = job.handler.decode_args(start.attempt.args), Run(start.draft, start.attempt, control)
+        ran, error = drive(self._caller.call(job, args, run, arounds))
         control.close()
         return Ended(ran, None if error is None else Thrown.of(error))
 

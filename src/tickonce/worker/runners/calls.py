@@ -7,10 +7,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, TypeVar
 
-from msgspec import Raw
-
 from tickonce.errors import InvalidValue
-from tickonce.policy.formats import NO_ARGS
 from tickonce.registry.definitions import Around, Definition
 from tickonce.run import Run
 
@@ -25,14 +22,13 @@ EnterAsync = Callable[[AsyncExitStack, Any], Awaitable[Any]]
 
 def call_handler(
     definition: Definition,
-    args: Raw,
+    values: dict[str, Any],
     run: Run,
     arounds: Sequence[Around],
     resolve: Resolve,
     enter_async: EnterAsync = AsyncExitStack.enter_async_context,
 ) -> Coroutine[Any, Any, bool]:
     """The coroutine returns False if the job's `when` said not to run."""
-    values = {} if args == NO_ARGS else definition.handler.decode_args(args)
     if not (arounds := arounds and [around for around in arounds if around.wraps(definition)]):
         return _call(definition, values, {}, run, resolve)
     return _wrap(partial(_call, definition, values, run=run, resolve=resolve), run, arounds, enter_async)

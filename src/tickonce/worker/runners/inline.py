@@ -6,8 +6,6 @@ from contextlib import AsyncExitStack
 from contextvars import Context
 from typing import Any
 
-from msgspec import Raw
-
 from tickonce.registry.definitions import Around, Definition
 from tickonce.run import Run
 from tickonce.worker.runners.calls import call_handler, drive
@@ -17,7 +15,9 @@ Ending = tuple[bool, BaseException | None]
 """Whether the job's `when` let it run, and what it raised."""
 
 
-async def _ending(job: Definition, args: Raw, run: Run, arounds: Sequence[Around], *ways: Callable[..., Any]) -> Ending:
+async def _ending(
+    job: Definition, args: dict[str, Any], run: Run, arounds: Sequence[Around], *ways: Callable[..., Any]
+) -> Ending:
     try:
         return await call_handler(job, args, run, arounds, *ways), None
     except BaseException as error:
@@ -27,7 +27,7 @@ async def _ending(job: Definition, args: Raw, run: Run, arounds: Sequence[Around
 class AsyncCaller:
     """For use on a running loop. Each run is a task, so that one's context variables never reach the next."""
 
-    async def call(self, job: Definition, args: Raw, run: Run, arounds: Sequence[Around]) -> Ending:
+    async def call(self, job: Definition, args: dict[str, Any], run: Run, arounds: Sequence[Around]) -> Ending:
         context = None if job.handler.is_async else Context()
         task = asyncio.create_task(_ending(job, args, run, arounds, resolve), context=context)
         try:
@@ -45,7 +45,7 @@ class SyncCaller(AsyncCaller):
     def __init__(self) -> None:
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
-    async def call(self, job: Definition, args: Raw, run: Run, arounds: Sequence[Around]) -> Ending:
+    async def call(self, job: Definition, args: dict[str, Any], run: Run, arounds: Sequence[Around]) -> Ending:
         if job.handler.is_async:
             return self.loop.run_until_complete(_ending(job, args, run, arounds, resolve))
         return Context().run(drive, _ending(job, args, run, arounds, self.wait_for, self._enter))

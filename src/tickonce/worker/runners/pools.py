@@ -1,14 +1,13 @@
 """Running handlers as tasks on the event loop, or on threads."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from contextvars import Context, ContextVar
+from contextvars import Context
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any, Final
 
-from tickonce.registry.definitions import Around, Registry
+from tickonce.registry.definitions import Registry, running_under
 from tickonce.stores.support import caller
 from tickonce.values.signals import is_from_signal
 from tickonce.worker.claim import Claim
@@ -22,24 +21,22 @@ if TYPE_CHECKING:
 TASKS_PER_TURN: Final = 100
 """A burst starts in slices, so that the app's own tasks get the loop in between."""
 
-inside_worker: Final = ContextVar("inside_worker", default=False)
-"""True in handlers and hooks. A shutdown that one of them asks for must not wait for it."""
-
 
 class TaskRunner:
     """Runs coroutines, with one thread hop for each batch of starts and each batch of ends."""
 
-    def __init__(self, runs: Runs, loop: Loop, arounds: Sequence[Around]) -> None:
+    def __init__(self, runs: Runs, loop: Loop, registry: Registry) -> None:
         self._runs = runs
         self._loop = loop
-        self._arounds = arounds
+        self._registry = registry
+        self._arounds = registry.arounds
         self._ended: list[Claim] = []
 
     def launch(self, claims: list[Claim]) -> None:
         self._loop.get().call_soon_threadsafe(self._spawn, claims, context=Context())
 
     def _spawn(self, claims: list[Claim]) -> None:
-        inside_worker.set(True)  # in this callback's own context, which the tasks copy
+        running_under.set(self._registry)  # in this callback's own context, which the tasks copy
         loop, tasks = self._loop.get(), self._loop.tasks
         for claim in claims[:TASKS_PER_TURN]:
             tasks[claim] = loop.create_task(self._run(claim))
@@ -49,9 +46,8 @@ class TaskRunner:
     async def _run(self, claim: Claim) -> None:
         runs = self._runs
         if (run := runs.begin(claim)) is not None:
-            assert claim.attempt is not None
             try:
-                ran = await call_handler(claim.definition, claim.attempt.args, run, self._arounds, resolve)
+                ran = await call_handler(claim.definition, claim.take_values(), run, self._arounds, resolve)
                 runs.conclude(claim, ran, None)
             except BaseException as error:
                 if isinstance(error, GeneratorExit) and not self._loop.is_current:
@@ -122,19 +118,18 @@ class ThreadRunner:
     def _run(self, claim: Claim) -> None:
         if (run := self._runs.begin(claim)) is None:
             return
-        assert claim.attempt is not None
-        inside_worker.set(True)
+        running_under.set(self._registry)
         if claim.definition.pool == "built_in":
             caller.set("run")
         wait, enter = partial(self._block_on, claim), self._loop.enter_from_thread
         try:
-            ran = drive(call_handler(claim.definition, claim.attempt.args, run, self._arounds, wait, enter))
+            ran = drive(call_handler(claim.definition, claim.take_values(), run, self._arounds, wait, enter))
             self._runs.conclude(claim, ran, None)
         except BaseException as error:
             self._runs.conclude(claim, True, error)
 
     def _run_in_child(self, claim: Claim) -> None:
-        inside_worker.set(True)  # the child's log records are handled on this thread
+        running_under.set(self._registry)  # the child's log records are handled on this thread
         try:
             with self._pool().child_for(claim) as child, ExitStack() as wrappers:
                 if (run := self._runs.begin(claim)) is None:

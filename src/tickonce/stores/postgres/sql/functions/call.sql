@@ -66,6 +66,7 @@ BEGIN
             _namespace, _job, _request ->> 'status', (_request -> 'keep')::bigint, (_request -> 'before')::bigint,
             _limit
         );
+    WHEN 'delete_rows' THEN answer := tickonce_delete_rows(_namespace, _job, _request ->> 'status', _request -> 'rows');
     WHEN 'purge' THEN answer := tickonce_purge(_namespace, _job, _limit);
     WHEN 'inspect' THEN answer := tickonce_inspect();
     WHEN 'channel' THEN answer := json_build_array(tickonce_channel(_namespace), pg_backend_pid());

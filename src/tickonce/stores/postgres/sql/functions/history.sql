@@ -107,3 +107,17 @@ BEGIN
     SELECT json_build_object('count', count(*), 'newest', coalesce(max(at), 0)) INTO _pruned FROM deleted;
     RETURN _pruned;
 END $$;
+
+CREATE OR REPLACE FUNCTION tickonce_delete_rows(_namespace text, _job text, _status text, _rows jsonb)
+RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM tickonce_history WHERE ctid = ANY (ARRAY(
+        SELECT h.ctid FROM jsonb_array_elements(_rows) r, LATERAL (
+            SELECT ctid FROM tickonce_history
+            WHERE namespace_id = tickonce_id(_namespace) AND job_id = tickonce_job_id(_namespace, _job)
+                AND status_id = tickonce_id(_status) AND at = (r -> 0)::bigint AND seq = (r -> 1)::bigint
+            LIMIT 1
+        ) h
+    ));
+    RETURN 'null';
+END $$;

@@ -1,0 +1,31 @@
+"""Telling a schedule what became of its ticks that ran beside others, from records of their own."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from tickonce.cluster.namespace import Namespace, editing
+from tickonce.policy import failures
+from tickonce.policy.draft import Draft, has_work
+from tickonce.policy.names import tick_in_key
+from tickonce.policy.rules import Rules
+from tickonce.stores.contract import Change, RecordId
+
+
+def report(namespace: Namespace, children: Sequence[tuple[Draft, Rules]]) -> None:
+    by_parent: defaultdict[RecordId, list[tuple[Draft, Rules]]] = defaultdict(list)
+    for child, rules in children:
+        by_parent[child.job, child.key].append((child, rules))
+    namespace.rewrite({id_: editing(*id_, partial(_take_in, own)) for id_, own in by_parent.items()})
+
+
+def _take_in(children: list[tuple[Draft, Rules]], parent: Draft, now: int) -> bool:
+    news = [(child, rules) for child, rules in children if has_work(parent.schedule) or child.schedule.failure]
+    for child, rules in news:
+        failures.report_to_parent(parent, child, tick_in_key(child.job, child.record_key), rules)
+    return bool(news)
+
+
+def forget(namespace: Namespace, children: Sequence[Draft], version: str) -> None:
+    """Delete the records of those that are over and reported, unless somebody has written them since."""
+    namespace.commit([Change(*child.record_id, version, None) for child in children if child.has_to_report])

@@ -1,0 +1,97 @@
+"""Running a timetable's past ticks again, or for the first time."""
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from itertools import groupby
+from typing import Final
+
+from msgspec.structs import replace
+
+from tickonce.errors import InvalidValue
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Entry, Pause, Schedule, SkipReason, Span, is_paused
+from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
+from tickonce.timetables import from_spec
+
+MAX_BACKFILL: Final = 100_000
+MAX_BACKFILL_SPANS: Final = 5_000
+
+
+def backfill(
+    draft: Draft, start: int, end: int, left_out: Container[int], job_pauses: tuple[Pause, ...], now: int
+) -> list[int]:
+    """Queue the timetable's past ticks from `start` to `end`, except those left out or already on their way."""
+    schedule = draft.schedule
+    if not schedule.timetable or from_spec(schedule.timetable).from_finish:
+        raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
+    first, end = from_spec(schedule.timetable).after(start - 1, schedule.anchor), min(end, now)
+    past = min(end, first_pending(schedule) - 1)
+    asked = [Span(schedule.timetable, schedule.anchor, first, past)] if first is not None and first <= past else []
+    if _is_held_back(schedule, job_pauses):
+        asked += _take_pending(schedule, start, end, now)
+    _check_backfill_size(sum(map(count_ticks, (*asked, *schedule.backfills))), MAX_BACKFILL, "ticks")
+    coming = {tick for span in schedule.backfills for tick in walk(span)}
+    coming.update(each.tick for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger")
+    spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
+    schedule.backfills += tuple(spans)
+    _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
+    return [tick for span in spans for tick in walk(span)]
+
+
+def cancel_backfill(draft: Draft, now: int, reason: SkipReason = "cancelled") -> bool:
+    """Drop the ticks that have not started, with a row for each stretch of them."""
+    spans, draft.schedule.backfills = draft.schedule.backfills, ()
+    for span in spans:
+        entry = Entry(0, "backfill", "", None, origin="backfill", ticks=count_ticks(span), last_tick=span.last)
+        draft.log_skip(reason, span.first, now, entry)
+    return bool(spans)
+
+
+def _is_held_back(schedule: Schedule, job_pauses: tuple[Pause, ...]) -> bool:
+    """Whether its pending ticks are not about to run."""
+    pauses = schedule.pauses + job_pauses
+    is_held = schedule.failure is not None and schedule.failure.held
+    return is_held or is_paused(pauses) or any(first_pending(schedule) + schedule.delay <= p.until for p in pauses)
+
+
+def _take_pending(schedule: Schedule, start: int, end: int, now: int) -> list[Span]:
+    """Remove the pending ticks from `start` to `end`, so that they run as the backfill's alone."""
+    due = pending_spans(schedule, now)
+    if not (taken := list(_clipped(due, start, end))):
+        return []
+    if schedule.next is not None and schedule.next <= now:
+        schedule.next = from_spec(schedule.timetable).after(now, schedule.anchor)
+    earlier = tuple(_clipped(due, 0, start - 1))
+    schedule.owed = (*earlier, *_clipped(due, end + 1, now))
+    schedule.previous = schedule.previous if earlier else taken[-1].last
+    return taken
+
+
+def _clipped(spans: Iterable[Span], start: int, end: int) -> Iterator[Span]:
+    for span in spans:
+        timetable = from_spec(span.timetable)
+        first = span.first if span.first >= start else timetable.after(start - 1, span.anchor)
+        if first is not None and first <= min(end, span.last):
+            last = span.last if span.last <= end else max(first, timetable.at_or_before(end, span.anchor) or 0)
+            yield replace(span, first=first, last=last)
+
+
+def _stretches(span: Span, is_left_out: Callable[[int], bool]) -> Iterator[Span]:
+    for left_out, ticks in groupby(walk(span), is_left_out):
+        if not left_out:
+            stretch = list(ticks)
+            yield replace(span, first=stretch[0], last=stretch[-1])
+
+
+def _check_backfill_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise InvalidValue(
+            f"The backfill would queue {size:,} {what}, and the limit is {limit:,}. Use a shorter range."
+        )
+
+
+def walk(span: Span) -> Iterator[int]:
+    timetable = from_spec(span.timetable)
+    tick: int | None = span.first
+    while tick is not None and tick <= span.last:
+        yield tick
+        tick = timetable.after(tick, span.anchor)

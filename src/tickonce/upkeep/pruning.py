@@ -1,0 +1,160 @@
+"""Pruning one job's history, by the rules of `policy.retention`."""
+
+from array import array
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Final
+
+from tickonce.cluster import reads, tallies, tracebacks
+from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase
+from tickonce.errors import Cancelled, UnreadableRecord
+from tickonce.policy import retention
+from tickonce.policy.deploys import TRACEBACKS
+from tickonce.policy.draft import decode
+from tickonce.policy.formats import Series, Tally
+from tickonce.policy.retention import Bounds, Sieve
+from tickonce.run import Run
+from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Row
+from tickonce.stores.support import in_batches
+
+ROW_BYTES: Final = 50
+"""Roughly what a row takes besides its key and its body."""
+
+LATE_COMMITS: Final = 600_000
+"""A row may be committed this long after its time."""
+
+
+@dataclass
+class Pruner:
+    """Works on one series. Before any success is deleted, the tally says so."""
+
+    namespace: Namespace
+    run: Run
+    job: str
+    status: str
+    bounds: Bounds
+    tally: Tally
+    now: int
+
+    def prune(self, newest_at: int) -> None:
+        series = self.tally.series.setdefault(self.status, Series())
+        if self.bounds.age is not None and self._drop_before(self.now - self.bounds.age):
+            self._sweep_tracebacks(self._rows())
+        new = self._rows(since=series.counted_through + 1) if series.counted_through else None
+        for row in new or ():
+            series.new_rows, series.new_size = series.new_rows + 1, series.new_size + _size(row) + _shared_size(row)
+            if retention.is_due_for_a_sweep(self.bounds, series):
+                break
+        series.counted_through = newest_at
+        if new is None or retention.is_due_for_a_sweep(self.bounds, series):
+            self._sweep(newest_at)
+
+    def shed(self) -> bool:
+        """Give up the older half, for a store that is out of room. Returns whether there was more than the least."""
+        times = array("q", (row.at for row in self._rows()))
+        if len(times) <= retention.WHEN_FULL:
+            return False
+        self._drop_before(times[max(len(times) // 2, retention.WHEN_FULL)] + 1)
+        self._sweep_tracebacks(self._rows())
+        self.tally.series.pop(self.status, None)
+        return True
+
+    def _sweep(self, newest_at: int) -> None:
+        sieve, doomed, dropped, oldest_kept = Sieve(self.bounds, self.now), array("q"), 0, NEVER
+        recurring: set[str] = set()
+        shared: set[str] = set()
+        rows = self._rows()
+        while page := list(islice(rows, BATCH_RECORDS)):
+            if not sieve.has_room_for(len(page), sum(_size(row) + _shared_size(row) for row in page)):
+                recurring |= self._recurring({row.key for row in page} - recurring)
+            for row in page:
+                key, size = tracebacks.shared_by(row) or ("", 0)
+                verdict = sieve.judge(row.key, row.at, _size(row) + (0 if key in shared else size), recurring)
+                if verdict == "kept":
+                    oldest_kept = row.at
+                    shared.update([key] if key else ())
+                else:
+                    doomed.extend((row.at, row.seq))
+                    dropped = max(dropped, row.at if verdict == "dropped" else 0)
+        if doomed:
+            self._note(doomed[0], dropped)
+            self._delete_all_before(oldest_kept)
+            self._delete_each(
+                [(at, seq) for at, seq in zip(doomed[-2::-2], doomed[::-2], strict=True) if at >= oldest_kept]
+            )
+            self._sweep_tracebacks((), shared)
+        self.tally.series[self.status] = Series(sieve.rows, sieve.bytes, counted_through=newest_at)
+
+    def _recurring(self, keys: set[str]) -> set[str]:
+        found = set()
+        for record in self.namespace.read([(self.job, key) for key in keys]).values():
+            with suppress(UnreadableRecord):
+                if decode(record).schedule.timetable:
+                    found.add(record.key)
+        return found
+
+    def _delete_each(self, oldest_first: list[tuple[int, int]]) -> None:
+        try:
+            for batch in in_batches(oldest_first):
+                self._check()
+                self.namespace.ask(self.namespace.store.delete_rows, self.job, self.status, batch)
+        except NotImplementedError:
+            self._note(oldest_first[-1][0], oldest_first[-1][0])
+            self._delete_all_before(oldest_first[-1][0] + 1)
+
+    def _drop_before(self, time: int) -> bool:
+        query = HistoryQuery(job=self.job, statuses=[self.status], before=(time, 0), limit=1)
+        if newest := self.namespace.ask(self.namespace.store.history, query):
+            self._note(newest[0].at, newest[0].at)
+            self._delete_all_before(newest[0].at + 1)
+        return bool(newest)
+
+    def _delete_all_before(self, before: int) -> None:
+        prune = partial(self.namespace.store.prune, keep=2**31 - 1, before=before, limit=BATCH_RECORDS)
+        while self.namespace.ask(prune, self.job, self.status).count == BATCH_RECORDS:
+            self._check()
+
+    def _note(self, through: int, dropped: int) -> None:
+        if self.status == "succeeded":
+            tallies.note_pruning(self.namespace, self.job, self.tally, through, dropped, self.bounds.key_rows)
+
+    def _sweep_tracebacks(self, rows: Iterable[Row], used: Collection[str] = ()) -> None:
+        """Delete the shared records that neither these rows use nor `used` names."""
+        namespace = self.namespace
+        stored = {
+            record.key: record
+            for record in namespace.scan(TRACEBACKS, prefix=tracebacks.prefix_of(self.job, self.status))
+        }
+        if not stored or not (unused := stored.keys() - used - _shared_by(rows)):
+            return
+        namespace.rewrite({(TRACEBACKS, key): erase for key in unused})
+        # A run that failed meanwhile may have found its record still there.
+        needed = unused & _shared_by(self._rows(since=self.now - LATE_COMMITS))
+        namespace.commit([Change(TRACEBACKS, key, ABSENT, stored[key].body, stored[key].lane) for key in needed])
+
+    def _rows(self, since: int | None = None) -> Iterator[Row]:
+        query = HistoryQuery(job=self.job, statuses=[self.status], since=since, limit=BATCH_RECORDS // 4)
+        for count, row in enumerate(reads.rows(self.namespace, query)):
+            if not count % BATCH_RECORDS:
+                self._check()
+            yield row
+
+    def _check(self) -> None:
+        self.run.check()
+        if self.run.stopping:
+            raise Cancelled("The worker is shutting down.")
+
+
+def _size(row: Row) -> int:
+    return len(row.body) + len(row.key) + ROW_BYTES
+
+
+def _shared_size(row: Row) -> int:
+    return shared[1] if (shared := tracebacks.shared_by(row)) else 0
+
+
+def _shared_by(rows: Iterable[Row]) -> set[str]:
+    return {shared[0] for row in rows if (shared := tracebacks.shared_by(row))}

@@ -1,0 +1,187 @@
+"""A tick that has failed stays a problem, and one that is skipped says why."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.accounting.conftest import utc
+from tests.servers.redis import RedisServer
+from tests.support.started import finished
+from tests.support.waiting import wait_until
+from tickonce import NotFound, RunSkipped, Scheduler, StoreUnavailable, daily, every, hourly
+from tickonce.cli import main
+from tickonce.cluster import overlaps
+from tickonce.diagnosis import why
+
+
+def test_only_retry_or_dismiss_ends_a_hold(app):
+    job = app.deploy(hourly(), on_failure="hold")
+    app.failing.add("")
+    app.advance("4h")
+    app.failing.clear()
+    assert job.pause("") and job.resume("") and not job.resume() and not app.advance()
+    failed = job.get().failed_run_id
+    assert app.scheduler.dismiss(failed) and not app.scheduler.dismiss(failed)
+    app.advance()
+    assert (app.ticks("%H"), app.skips(), app.problems()) == (["01", "04"], [("dismissed", 1), ("held", 2)], [])
+    assert app.scheduler.retry(failed) and app.advance()[0].attempt == 2
+    with pytest.raises(NotFound):
+        app.scheduler.dismiss("job@2001-01-01T00:00:00Z")
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_under_all_each_failure_stays_until_it_is_resolved(app, overlap):
+    job = app.deploy(missed="all", overlap=overlap, retention=timedelta(seconds=1))
+    job.schedule(daily(), key="k", args={"plan": "gold"})
+    app.failing.add("k")
+    failed = [run.id for run in app.advance("4d")]
+    app.failing.clear()
+    app.advance("30d")
+    app.clean_up()
+    app.store.prune("default", "job", "failed", keep=0, before=0, limit=100)
+    assert app.problems() == [("failing", 4)] and "An earlier tick failed" in app.scheduler.problems()[0].message
+    assert app.scheduler.retry(failed[0]) and app.scheduler.retry(failed[3]) and app.scheduler.dismiss(failed[1])
+    assert job.backfill(utc(1, 4), utc(1, 4), "k") == [utc(1, 4)]
+    assert {run.id for run in app.advance()} == {failed[0], failed[2], failed[3]}
+    assert (app.ran[-1].args, app.problems(), len(app.store.scan("default", "job", limit=9))) == (
+        {"plan": "gold"},
+        [],
+        1,
+    )
+
+
+def test_a_one_shots_failure_is_a_problem_for_a_week_and_needs_no_history(app):
+    job = app.deploy()
+    app.failing |= {"a", "b"}
+    for key in "ab":
+        job.once(key=key, args={"order": key})
+    first, _ = app.advance("6d")
+    app.store.prune("default", "job", "failed", keep=0, before=0, limit=100)
+    app.failing.clear()
+    assert app.problems() == [("failing", 2)] and app.scheduler.retry(first.id)
+    app.advance("2d")
+    assert (app.ran[-1].args, app.problems()) == ({"order": first.key}, [])
+
+
+@pytest.mark.parametrize("scope", ["all", "job", "key"])
+def test_a_pause_may_count_as_downtime(app, scope):
+    job, scheduler = app.deploy(daily("09:00")), app.scheduler
+    key = "" if scope == "key" else None
+    scheduler.pause_all() if scope == "all" else job.pause(key)
+    app.advance("2d")
+    assert scheduler.resume_all() if scope == "all" else job.resume(key, catch_up=True)
+    assert app.problems() == []
+    app.advance()
+    assert (app.ticks(), app.skips()) == (["01-02"], [("paused", 1)])
+
+
+def test_resuming_says_what_it_skips(app, capsys):
+    job = app.deploy()
+    job.schedule_many({"a": daily("09:00"), "b": daily("10:00")})
+    job.pause()
+    app.advance("2d")
+    assert main(["resume", "job"], scheduler=app.scheduler) == 0
+    assert "It skips 4 ticks of 2 schedules" in capsys.readouterr().out
+
+
+def test_each_stretch_of_skipped_ticks_has_its_own_reason(app):
+    job = app.deploy(hourly())
+    app.harness.downtime("150m")
+    job.pause()
+    app.harness.downtime("3h")
+    job.resume()
+    app.harness.downtime("2h")
+    app.advance()
+    assert (app.skips(), app.ticks("%H")) == ([("missed", 2), ("paused", 3), ("missed", 1)], ["07"])
+
+
+def test_ticks_that_a_long_run_overtakes_are_busy(app):
+    def slow(run):
+        if run.scheduled_at == utc(1, 1, 1):
+            app.harness._clock.time += 3 * 3_600_000
+
+    app.deploy(hourly(), handler=slow, settings={"lease": "1d"})
+    heard = []
+    app.scheduler.on(RunSkipped)(lambda event: heard.append((event.run.reason, event.run.ticks)))
+    app.advance("270m")
+    assert app.skips() == heard == [("busy", 2)]
+
+
+@pytest.mark.parametrize("missed", ["latest", "all"])
+@pytest.mark.parametrize("stop", ["job", "key", "hold"])
+def test_ticks_in_a_pause_or_behind_a_hold_can_be_backfilled_and_run_once(app, stop, missed):
+    job = app.deploy(daily(), missed=missed, on_failure="hold")
+    app.failing = {""} if stop == "hold" else set()
+    app.advance("1d")
+    app.failing.clear()
+    if stop != "hold":
+        job.pause(None if stop == "job" else "")
+    app.advance(utc(1, 7, 12))
+    assert job.backfill(utc(1, 4), utc(1, 5)) == [utc(1, 4), utc(1, 5)]
+    app.advance()
+    assert job.backfill(utc(1, 4), utc(1, 5)) == []
+    app.scheduler.dismiss(app.ran[0].id) if stop == "hold" else job.resume(None if stop == "job" else "")
+    app.advance(utc(1, 8))
+    skipped = sum(ticks for reason, ticks in app.skips() if reason != "dismissed")
+    assert len(set(app.ticks())) == len(app.ran) == 7 - skipped
+    assert all(run.previous_at == run.scheduled_at - timedelta(days=1) for run in app.ran)
+
+
+def test_a_backlog_behind_retries_is_overdue(app):
+    app.deploy(hourly(), missed="all", retries=5, backoff="1d")
+    app.failing.add("")
+    app.advance("110m")
+    assert app.problems() == []
+    app.advance("1h")
+    assert app.problems() == [("overdue", 1)]
+
+
+def test_a_backlog_behind_slow_runs_is_overdue(app):
+    seen = []
+    app.deploy(hourly(), missed="all", handler=lambda: seen.append(app.problems()))
+    app.harness.downtime("190m")
+    app.advance()
+    assert seen == [[("overdue", 1)], [("overdue", 1)], []]
+
+
+def test_an_overlapping_ticks_end_reaches_its_schedule_after_an_outage(app, monkeypatch):
+    def handler(run):
+        run.save("half-way")
+        raise ValueError
+
+    def unavailable(*args):
+        raise StoreUnavailable
+
+    job = app.deploy(hourly(), handler=handler, overlap=True, on_failure="hold")
+    with monkeypatch.context() as outage:
+        outage.setattr(overlaps, "report", unavailable)
+        app.advance("1h")
+    assert job.get().status == "scheduled"
+    app.advance("3h")
+    assert (job.get().status, job.get().state, app.problems()) == ("held", "half-way", [("failing", 1)])
+    assert len(app.store.scan("default", "job", limit=9)) == 1
+
+
+def test_a_pause_that_holds_back_a_takeover_is_named(app):
+    job = app.deploy(hourly())
+    app.harness.crash()
+    app.advance("1h")
+    job.pause()
+    app.advance("5m")
+    assert "the pause holds its takeover back" in app.scheduler.problems()[0].message
+    assert "the pause holds its takeover back" in why(app.scheduler, "job")
+
+
+def test_an_at_most_once_run_waits_for_a_redis_replica():
+    with RedisServer() as primary, RedisServer(replica_of=primary) as replica:
+        primary.wait_for_replicas()
+        scheduler = Scheduler(primary.url, lease=3)
+        strict = scheduler.job("strict", delivery="at_most_once")(lambda: None)
+        scheduler.job("other", every("50ms"))(lambda: None)
+        with scheduler:
+            with replica.frozen():
+                strict.once()
+                wait_until(lambda: scheduler.workers()[0].faults, "the fault")
+                finished(scheduler, "other", "succeeded", since=scheduler.now())
+                assert scheduler.history("strict", status="succeeded") == []
+            assert finished(scheduler, "strict", "succeeded")[0].attempt == 1
