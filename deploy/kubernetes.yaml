@@ -31,7 +31,7 @@ spec:
             httpGet: {path: /, port: health}
             periodSeconds: 5
             timeoutSeconds: 3
-          # Patient, since the probe also fails while the store is down, and a worker recovers from that by itself.
+          # It restarts a worker that is frozen or used up. Patient, since it also fails while the store is down.
           livenessProbe:
             httpGet: {path: /, port: health}
             periodSeconds: 30

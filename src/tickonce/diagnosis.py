@@ -131,7 +131,7 @@ class _Diagnosis:
         if any(problem.kind == "stuck" and problem.run_id == run.id for problem in self._job.problems):
             faults = (self._fault(worker) for worker in self._workers if worker.id == run.worker)
             because = next((f", and {fault}" for fault in faults if fault), "")
-            return f"is stuck: run {run.id} has gone on {where}{because}"
+            return f"is stuck: run {run.id} has been running {where}{because}"
         if self._job.running > 1 and not self._key:
             return f"has {self._job.running:,} runs under way"
         blocks = self._schedule is not None and self._schedule.running is not None and self._is_due()
@@ -173,7 +173,7 @@ class _Diagnosis:
         schedule, last = self._schedule, self._last
         if schedule is None and last is not None and last.status in ("failed", "timed_out"):
             schedule = self._scheduler[self._job.name].get(last.key)
-        if schedule is not None and schedule.status == "retrying" and schedule.next_at is not None:
+        if schedule is not None and schedule.status == "retrying" and schedule.next_at and schedule.next_at > self._now:
             which = f" of key {schedule.key!r}" if schedule.key != self._key else ""
             return f"is backing off after a failed run{which}, and tries again {relative(schedule.next_at, self._now)}"
         then = f"runs next {self._next()}" if self._next_at else "has nothing scheduled"

@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from datetime import date
 from pathlib import Path
@@ -56,6 +57,47 @@ def holds_gil(run):
 def never_lets_go():
     note("never_lets_go", os.getpid())
     re.match("(a*)*b", "a" * 100)
+
+
+@scheduler.job("spreads", timeout="1s")
+async def spreads(how):
+    note("spreads", how)
+    if how == "itself":
+        hold_gil_until("never")
+    elif how == "to_thread":
+        await asyncio.to_thread(hold_gil_until, "never")
+    elif how == "loop":
+        time.sleep(600)
+
+
+@scheduler.job("spreads_late", timeout="100ms")
+def spreads_late(how):
+    if how == "late":
+        time.sleep(2)
+    note("spreads", how)
+    if how == "late":
+        hold_gil_until("never")
+
+
+script = "echo began > ends_in_time.notes; while [ ! -e go_on ]; do sleep 0.05; done"
+scheduler.command("ends_in_time", ["sh", "-c", script], timeout="5s")
+
+
+@scheduler.job("litters", **in_process)
+def litters(threads):
+    signal.alarm(1)
+    os.environ["LITTER"] = "1"
+    note("pids", os.getpid())
+    os.chdir("/")
+    if threads:
+        threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
+
+
+@scheduler.job("follows_up", **in_process)
+def follows_up():
+    assert (signal.alarm(0), os.environ.get("LITTER")) == (0, None)
+    note("pids", os.getpid())
+    beat.once(key="follow-up", delay="1h")
 
 
 @scheduler.job("bystander")

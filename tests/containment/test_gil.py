@@ -100,20 +100,61 @@ def test_a_store_that_no_helper_can_open_is_mentioned_once(tmp_path, caplog):
     assert caplog.text.count("holds the GIL") == 1
 
 
-def run(started_at=0, timeout=None, *, state="running", holder=False):
-    return Frozen(started_at, timeout, state == "running", state == "succeeded", holder)
+def run(started_at=0, timeout=None, *, state="running", holder=False, **more):
+    return Frozen(started_at, timeout, state, holder, **more)
 
 
 @pytest.mark.parametrize(
     ("runs", "frozen_for", "expected"),
     [
         ([run(holder=True), run(), run(state="succeeded")], 9, [None, None, "succeeded"]),
-        ([run(holder=True), run(), run(state="failed")], 10, [None, "interrupted", "interrupted"]),
-        ([run(holder=True), run(timeout=5)], 1, [None, "timed_out"]),
-        ([run(timeout=5, holder=True), run(), run(state="failed", timeout=5)], 1, ["timed_out", *["interrupted"] * 2]),
+        ([run(holder=True), run(), run(state="ended")], 10, [None, "interrupted", "interrupted"]),
+        ([run(holder=True), run(timeout=5)], 1, [None, None]),
+        ([run(timeout=5, holder=True), run(), run(state="ended", timeout=5)], 1, ["timed_out", *["interrupted"] * 2]),
+        ([run(timeout=5, holder=True), run(at_most_once=True), run(is_apart=True)], 1, ["timed_out", None, None]),
         ([run(0, 5, holder=True), run(1, holder=True)], 1, ["timed_out", None]),
-        ([run(timeout=500, holder=True), run()], 1, [None, None]),
+        ([run(0), run(1), run(2, is_apart=True)], 10, ["interrupted", None, "interrupted"]),
     ],
 )
 def test_verdicts(runs, frozen_for, expected):
-    assert verdicts(runs, frozen_for, lease=1, now=100) == expected
+    assert verdicts(runs, frozen_for, lease=1, now=100, is_alone=False) == expected
+    assert "interrupted" not in verdicts(runs, frozen_for, lease=1, now=100, is_alone=True)
+
+
+@pytest.mark.parametrize("how", ["itself", "to_thread", "late", "loop"])
+def test_a_job_that_has_frozen_or_blocked_a_worker_starts_on_no_other(hostile, how):
+    job = hostile.client["spreads_late" if how == "late" else "spreads"]
+    first = hostile.start(LEASE=3)
+    job.once(args={"how": how})
+    wait_until(lambda: hostile.notes("spreads"), "the first run")
+    hostile.start(LEASE=3)
+    wait_until(lambda: "is not started here" in str([w.faults for w in hostile.client.workers()]), "the bar")
+    job.once(args={"how": "fine"})
+    finished(hostile.client, "beat", "succeeded", 5, since=hostile.client.now())
+    assert hostile.notes("spreads") == [how]
+    finished(hostile.client, job.name, "timed_out")
+    first.kill()
+    wait_until(lambda: hostile.notes("spreads") == [how, "fine"], "the job to go on")
+
+
+def test_runs_that_end_in_time_during_a_freeze_keep_their_results(hostile):
+    hostile.start(LEASE=3)
+    hostile.client["ends_in_time"].once()
+    wait_until(lambda: hostile.notes("ends_in_time"), "the command")
+    hostile.client["holds_gil"].once()
+    wait_until(lambda: hostile.notes("holds_gil"), "the freeze")
+    hostile.open("go_on")
+    outlast_leases(hostile, "ends_in_time", 3, 2)
+    hostile.open("let_go")
+    assert finished(hostile.client, "ends_in_time", ["succeeded", "timed_out"])[0].status == "succeeded"
+
+
+def test_a_killed_helper_is_replaced_and_ends_a_stopped_workers_children(hostile):
+    worker = psutil.Process(hostile.start(LEASE=2).popen.pid)
+    [helper] = worker.children()
+    helper.kill()
+    wait_until(lambda: [each for each in worker.children() if each.pid != helper.pid], "another helper")
+    hostile.client["waits"].once()
+    [child] = wait_until(lambda: hostile.notes("waits"), "the run")
+    worker.suspend()
+    wait_until(lambda: is_gone(child), "its child to be killed")

@@ -5,6 +5,7 @@ import gc
 import logging
 import threading
 import weakref
+from functools import partial
 
 import pytest
 
@@ -101,6 +102,32 @@ def test_a_log_handler_that_hangs_stops_no_job(make, gate, monkeypatch):
     finished(scheduler, "fails", "failed", 100)
     finished(scheduler, "beat", "succeeded", since=scheduler.now())
     assert threads == {"tickonce-logs"}
+
+
+def test_a_log_handler_that_another_job_has_hung_delays_no_start(make, gate, monkeypatch, caplog):
+    class Hangs(logging.Handler):
+        def emit(self, record):
+            if record.name == "app":
+                gate.wait()
+
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(logging.root, "handlers", [Hangs()])
+    scheduler = make()
+    scheduler.job("logs")(lambda: logging.getLogger("app").info("slowly")).once()
+    scheduler.job("beat", every("20ms"))(lambda: None)
+    scheduler.start()
+    finished(scheduler, "logs", "running")
+    finished(scheduler, "beat", "succeeded", 5, since=scheduler.now())
+
+
+def test_one_jobs_hung_calls_to_threads_starve_no_other(make, gate):
+    scheduler = make()
+    burst(scheduler, scheduler.job("hangs", timeout="10ms")(partial(asyncio.to_thread, gate.wait)), 50)
+    other = scheduler.job("other")(partial(asyncio.to_thread, int))
+    scheduler.start()
+    finished(scheduler, "hangs", "timed_out", 50)
+    other.once()
+    finished(scheduler, "other", "succeeded")
 
 
 class Document:

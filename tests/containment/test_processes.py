@@ -54,6 +54,17 @@ def test_a_broken_child_fails_its_run_alone_and_is_retried(hostile, how, said, e
     assert not is_gone(neighbour) and hostile.statuses("waits") == ["running"]
 
 
+@pytest.mark.parametrize("threads", [False, True])
+def test_a_child_has_its_workers_store_and_nothing_that_another_job_left(hostile, threads):
+    url = hostile.project.env["TICKONCE_URL"]
+    hostile.start(f"tickonce run app.py --url {url}", TICKONCE_URL="sqlite:///replaced.db")
+    for job, args in (("litters", {"threads": threads}), ("follows_up", None)):
+        hostile.client[job].once(args=args)
+        finished(hostile.client, job, "succeeded")
+    assert len(set(hostile.notes("pids"))) == 1 + threads
+    assert hostile.client["beat"].get("follow-up") is not None
+
+
 def test_what_earlier_runs_leaked_fails_no_later_one(hostile):
     hostile.start()
     for count in range(1, 6):

@@ -145,7 +145,7 @@ class Client:
         if not aborted and not attempts:
             raise NotFound(f"There is no run {run_id!r}.")
         if attempts and attempts[0].status == "running":
-            namespace.edit_control(lambda control, now: True)  # on any such edit, workers look for aborted runs
+            directory.alert_workers(namespace)
         return aborted
 
     @blocking

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tickonce.cluster import directory, transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, NotFound
-from tickonce.registry.children import refuse_in_script
+from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
@@ -60,6 +60,10 @@ class Core:
     @property
     def namespace(self) -> Namespace:
         refuse_in_script("uses the store")  # each new child would schedule the same work again
+        if child.stores and (jobs := child.stores.keys() & self.registry.jobs.keys()):
+            self.use_store(child.stores[min(jobs)]())
+            for job in jobs:
+                del child.stores[job]
         if self.default_store is not None and (source := self.default_store()) is not self._source:
             with self._opening:
                 if source is not self._source:

@@ -96,6 +96,7 @@ class Scheduler(Timers, Declarer, Hookable):
         if self.core.is_started:
             raise ConfigurationError("The scheduler is running, so its store cannot change. Shut it down first.")
         self.core.use_store(store)
+        self.core.registry.was_configured = True
 
     def include(self, jobs: Jobs) -> None:
         """Adopt a group's jobs, and any that it declares later."""

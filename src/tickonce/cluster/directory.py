@@ -84,3 +84,9 @@ def purge(namespace: Namespace, job: str | None) -> None:
 def rules_of(namespace: Namespace, jobs: Iterable[str]) -> dict[str, Rules]:
     """The rules of those of these jobs that are registered."""
     return {job: registration.declaration.rules for job, registration in registrations(namespace, jobs).items()}
+
+
+def alert_workers(namespace: Namespace) -> None:
+    """On any edit of the control record, workers look for aborted runs and read each other's heartbeats."""
+    with suppress(UnreadableRecord):
+        namespace.edit_control(lambda control, now: True)

@@ -1,7 +1,7 @@
 """What becomes of a frozen worker's runs. One of its threads holds the GIL, and may or may not ever let go."""
 
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from tickonce.policy.formats import Status
 
@@ -11,37 +11,49 @@ STUCK_LEASES: Final = 3
 PATIENT_LEASES: Final = 10
 """After this many, the runs that did not cause it go to other workers."""
 
+BLAME_AFTER: Final = 5000
+"""A job that has frozen a worker, or blocked its loop, for this long or past its timeout starts on no other."""
+
 
 class Frozen(NamedTuple):
     """A run that has started and is not recorded."""
 
     started_at: int
     timeout: int | None
-    is_running: bool
-    has_succeeded: bool
+    state: Literal["running", "ended", "succeeded"]
     may_hold_gil: bool
+    """Its own thread may be the holder."""
+    is_apart: bool = False
+    """It runs in processes of its own, which go on."""
+    at_most_once: bool = False
+
+    def is_late(self, now: int) -> bool:
+        return self.timeout is not None and now >= self.started_at + self.timeout
 
 
 def culprit(runs: Sequence[Frozen]) -> Frozen | None:
-    """Where several threads could be the holder, the likeliest is the one that started last."""
-    return max((run for run in runs if run.may_hold_gil), key=lambda run: run.started_at, default=None)
+    """Of those that could be the holder, the likeliest is the one that started last.
+
+    If the holder is no run's own thread, any run may have handed it the call, as `asyncio.to_thread` does.
+    """
+    running = [run for run in runs if run.state == "running" and not run.is_apart]
+    return max([run for run in running if run.may_hold_gil] or running, key=lambda run: run.started_at, default=None)
 
 
-def verdicts(runs: Sequence[Frozen], frozen_for: int, lease: int, now: int) -> list[Status | None]:
-    """The status to record for each run, or None to keep its lease.
+def verdicts(runs: Sequence[Frozen], frozen_for: int, lease: int, now: int, *, is_alone: bool) -> list[Status | None]:
+    """The status to record for each run, or None to keep its lease. `is_alone` says that no other worker is alive.
 
     A run that may hold the GIL is never handed over on time alone, since it would freeze the next worker too.
     """
+    holder = culprit(runs)
 
-    def is_late(run: Frozen) -> bool:
-        return run.is_running and run.timeout is not None and now >= run.started_at + run.timeout
+    def verdict(run: Frozen) -> Status | None:
+        if run.state == "succeeded":
+            return "succeeded"
+        if (is_suspect := run is holder or run.may_hold_gil) and run.is_late(now):
+            return "timed_out"
+        is_hopeless = holder is not None and holder.is_late(now) and not run.is_apart and not run.at_most_once
+        has_waited = frozen_for >= PATIENT_LEASES * lease and not is_suspect
+        return "interrupted" if (is_hopeless or has_waited) and not is_alone else None
 
-    is_hopeless = (holder := culprit(runs)) is not None and is_late(holder)
-    has_waited = frozen_for >= PATIENT_LEASES * lease
-    return [
-        "succeeded" if run.has_succeeded
-        else "timed_out" if is_late(run)
-        else "interrupted" if is_hopeless or (has_waited and not run.may_hold_gil)
-        else None
-        for run in runs
-    ]  # fmt: skip
+    return list(map(verdict, runs))

@@ -1,7 +1,6 @@
 """What follows from the way a run ended: history, retries, takeovers and failure."""
 
 from collections.abc import Callable
-from typing import Final
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -14,8 +13,6 @@ from tickonce.policy.names import SEPARATOR
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through
 from tickonce.timetables import from_spec
-
-_CUT_SHORT: Final = ("interrupted", "lost")
 
 
 class Outcome(Struct, gc=False):
@@ -38,7 +35,7 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
     schedule.running = None
     draft.releases = True
     now, status = outcome.finished_at, outcome.status
-    failure = schedule.failure
+    failure, is_cut_short = schedule.failure, status in ("interrupted", "lost")
     if outcome.next_at is not None and not attempt.final:
         _name_next_tick(draft, attempt, outcome.next_at, now)
     entry = Entry(attempt.number, attempt.cause, attempt.worker, outcome.started_at, attempt.delay, attempt.origin)
@@ -51,7 +48,7 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
             schedule.failure = None
     else:
         entry.error, entry.args = outcome.error, attempt.args
-        if status in _CUT_SHORT:
+        if is_cut_short:
             _hand_back(draft, attempt, outcome, rules)
         elif status != "aborted":
             _fail(draft, attempt, outcome, rules)
@@ -60,13 +57,11 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
     if failure is not None and failure.held:
         if schedule.failure is None:
             skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], attempt.worker, now)
-    elif (
-        rules.missed == "latest" and schedule.timetable and next_tick_due(schedule) <= now and status not in _CUT_SHORT
-    ):
-        busy = [Obstacle(attempt.started_at, now, "busy")]
+    elif rules.missed == "latest" and schedule.timetable and next_tick_due(schedule) <= now and not is_cut_short:
+        runs = [Obstacle(attempt.started_at, now, "busy")]
         if attempt.cause == "takeover" and not attempt.crashes:  # it ran until a shutdown handed it back
-            busy.append(Obstacle(attempt.tick, attempt.not_before, "busy"))
-        skip_overtaken(draft, rules, busy, attempt.worker, now)
+            runs.append(Obstacle(attempt.tick, attempt.not_before, "busy"))
+        skip_overtaken(draft, rules, runs, attempt.worker, now)
     draft.log(status, attempt.tick, now, entry)
     if SEPARATOR in draft.record_key and not schedule.queue and not attempt.final:
         schedule.previous, schedule.args = attempt.tick, attempt.args

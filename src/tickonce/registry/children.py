@@ -28,6 +28,8 @@ class _Child:
     script: Script | None = None
     """Set only in a child process."""
     is_importing_script = False
+    stores: dict[str, Callable[[], Any]] = {}  # noqa: RUF012 (there is one)
+    """For a job, what opens its worker's store."""
 
 
 child: Final = _Child()

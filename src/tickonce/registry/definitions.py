@@ -98,6 +98,8 @@ class Registry:
         self.jobs: dict[str, Definition] = {}
         self.arounds: list[Around] = []
         self.hooks: Hooks = []
+        self.was_configured = False
+        """The store was given after the scheduler was made, so a child process may not get it by importing."""
         self.child_setup: list[Callable[[], object]] = []
         """What a child process calls before it imports any of the app."""
         self.paused: frozenset[str | None] = frozenset()

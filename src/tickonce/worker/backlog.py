@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Event, Lock
-from time import monotonic
 from typing import Final
 
 MOST_BYTES: Final = 100_000_000
 CALL_BYTES: Final = 500
 """Roughly what a waiting call takes, besides its text."""
-
-PROMPT: Final = 0.01
 
 
 class Backlog:
@@ -20,12 +17,10 @@ class Backlog:
         self._queue: SimpleQueue[tuple[Callable[[], object], int] | None] = SimpleQueue()
         self._lock = Lock()
         self._bytes_put = self._bytes_done = 0
-        self._was_prompt = True
 
     @property
-    def is_prompt(self) -> bool:
-        """Whether nothing waits, and the last call was quick."""
-        return self._was_prompt and self._bytes_put == self._bytes_done
+    def is_empty(self) -> bool:
+        return self._bytes_put == self._bytes_done
 
     def put(self, call: Callable[[], object], size: int = 0) -> bool:
         """Return False, and drop the call, if too much waits already."""
@@ -36,14 +31,9 @@ class Backlog:
         self._queue.put((call, size + CALL_BYTES))
         return True
 
-    def call(self, call: Callable[[], object]) -> None:
-        began = monotonic()
-        call()
-        self._was_prompt = monotonic() - began < PROMPT
-
     def serve(self) -> None:
         while (item := self._queue.get()) is not None:
-            self.call(item[0])
+            item[0]()
             self._bytes_done += item[1]
             del item  # or a failed handler's locals would stay until the next call
 

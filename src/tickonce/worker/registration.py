@@ -49,6 +49,8 @@ class Registrar:
         self._digest = ""
         self._live: dict[str, Manifest] = {}
         self._next_job = 0
+        self.barred: dict[str, str] = {}
+        """The jobs that have frozen or blocked another worker, with its id."""
 
     @property
     def interval(self) -> float:
@@ -61,10 +63,15 @@ class Registrar:
         namespace = self.namespace
         stored = {record.key: record for record in namespace.scan(HEARTBEATS)}
         own = directory.readable(stored.get(self._id), Heartbeat)
-        self._write_heartbeat(stored.get(self._id), stopping, with_manifest=own is None or own.manifest != self._digest)
+        faults, is_new = self.health.faults, own is None or own.manifest != self._digest
+        self._write_heartbeat(stored.get(self._id), stopping, faults, with_manifest=is_new)
         now = namespace.now()
         others = {key: directory.readable(record, Heartbeat) for key, record in stored.items() if key != self._id}
         beats = {key: beat for key, beat in others.items() if beat is not None and beat.expires_at > now}
+        self.barred = {each.culprit: key for key, beat in beats.items() for each in beat.faults if each.culprit}
+        was_blaming = own is not None and any(fault.culprit for fault in own.faults)
+        if was_blaming != any(fault.culprit for fault in faults):
+            directory.alert_workers(namespace)
         own_manifest = {self._digest: self._manifest}
         live = directory.manifests(namespace, beats, self._live | own_manifest) | own_manifest
         versions_changed = live.keys() != self._live.keys()
@@ -106,7 +113,9 @@ class Registrar:
             )
             self._digest = deploys.digest_of(self._manifest)
 
-    def _write_heartbeat(self, stored: Record | None, stopping: bool, *, with_manifest: bool) -> None:
+    def _write_heartbeat(
+        self, stored: Record | None, stopping: bool, faults: tuple[Fault, ...], *, with_manifest: bool
+    ) -> None:
         own: RecordId = (HEARTBEATS, self._id)
 
         def heartbeat(record: Record | None, now: int) -> Change:
@@ -125,7 +134,7 @@ class Registrar:
                 paused_jobs=self.registry.paused_jobs,
                 stopping=stopping,
                 processes=self.settings.processes,
-                faults=self.health.faults,
+                faults=faults,
             )
             return note(own, record, beat)
 

@@ -38,7 +38,7 @@ class Raised:
 
 
 class Reporter:
-    """Says what the worker did, to the log and to hooks. Only `deliver` and `started` ever wait for them."""
+    """Says what the worker did, to the log and to hooks. Only `deliver` waits for them."""
 
     def __init__(self, registry: Registry, worker_id: str, wait_for: Callable[[Awaitable[object]], object]) -> None:
         self._registry = registry
@@ -68,10 +68,10 @@ class Reporter:
         if logger.isEnabledFor(logging.INFO):
             detail = "" if run.cause == "schedule" else f" ({run.cause}, attempt {run.attempt})"
             line = self._line(logging.INFO, "%s started%s", (run.id, detail), None, _fields(run))
-            if self.for_log.is_prompt:  # so that it comes before what the handler logs
-                self.for_log.call(line)
-            else:
-                self.write(line, 0)
+            was_empty = self.for_log.is_empty
+            self.write(line, 0)
+            if was_empty and not self.for_log.is_empty:  # so that it comes before what the handler logs
+                self.for_log.flush(0.005)
         self.emit(events.RunStarted(run.job, run))
 
     def recorded(self, row: Row, raised: Raised | None = None, *, will_retry: bool = False) -> None:

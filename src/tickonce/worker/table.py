@@ -45,6 +45,9 @@ AHEAD_PATIENCE: Final = 0.25
 WIND_DOWN: Final = {"async": 5.0, "command": 5.0, "process": 5.0, "thread": 1.0, "built_in": 1.0}
 """Seconds that a handler has to end after a timeout or an abort, before its tick goes on without it."""
 
+REPRIEVE: Final = 0.75
+"""After a freeze of this many seconds, runs whose timeouts fell in it get as long to show that they had ended."""
+
 SUSPECT_WAIT: Final = 0.5
 """Seconds for which no suspect is claimed, after one that could not start."""
 
@@ -229,8 +232,9 @@ class ClaimTable:
                     self._check_by(claim.time_limit, effects)
             for claim in done:
                 self._move(claim, "done")
-                self.board.done(claim)
                 claim.raised = None
+                if claim not in self._runaways:
+                    self.board.done(claim)
             self._claims.difference_update(done)
             self._slots.time_runs(done)
             effects.wake_claimer = self._slots.weigh(done, -1)
@@ -261,6 +265,8 @@ class ClaimTable:
         """Act on the leases and time limits that have run out, and set `next_check`."""
         effects, now = Effects(), self._clock.monotonic()
         with self._lock:
+            if 0 < self.board.pulse < now - REPRIEVE:
+                self._reprieve(now)
             self._withdraw([claim for claim in self._claims if claim.time_limit <= now], effects)
             for claim in self._claims:
                 if claim.phase in _UNDER_WAY and claim.result is not None:
@@ -326,7 +332,10 @@ class ClaimTable:
         for claim in claims:
             if claim.phase in _UNDER_WAY:
                 self._decide(claim, claim.result, effects)
-            self._runaways.discard(claim)
+            elif claim in self._runaways:
+                self._runaways.remove(claim)
+                if claim.phase == "done":
+                    self.board.done(claim)
         self._free(claims, effects)
 
     def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
@@ -353,6 +362,11 @@ class ClaimTable:
             elif claim.phase == "running":
                 self._move(claim, "cancelled")
 
+    def _reprieve(self, now: float) -> None:
+        for claim in self._handlers:
+            if claim.phase == "running" and claim.time_limit <= now and not claim.was_reprieved:
+                claim.time_limit, claim.was_reprieved = now + REPRIEVE, True
+
     def _fence_off(self, claim: Claim, effects: Effects) -> None:
         """End a tick whose cancelled handler goes on. Whatever that writes later is refused."""
         status = claim.cancellation or "interrupted"
@@ -360,6 +374,7 @@ class ClaimTable:
         if status != "interrupted":
             effects.fenced_off.append(claim)
         self._runaways.add(claim)
+        self.board.runs_away(claim)
         self._free([claim], effects)
 
     def _has_room(self, crashes: int) -> bool:

@@ -254,13 +254,15 @@ class ThreadedWorker(Worker):
         pace = min(LOOK_EVERY, silence_for(lease) / 3)
         while not self.health.closed.is_set():
             self._check_now.clear()
+            if self.table.next_check <= monotonic():
+                self.carry_out(self.table.check_times())
             # A renewal needs the GIL many times, so calls that each hold it briefly can starve it: a freeze too.
             if (now := monotonic()) < expected + STARVED or now < self._renewed_at + lease / 2500:
                 self.table.board.pulse = now
+            if now > expected + 0.25:
+                self.poll_again(register=True)  # the stand-in may have said that this worker is frozen
             self._keeper.tend()
-            if self.table.next_check <= monotonic():
-                self.carry_out(self.table.check_times())
-            self.carry_out(self.vitals.check(list(self.committer.refused), loop_is_blocked=self._loop.look()))
+            self.carry_out(self.vitals.check(list(self.committer.refused), self.registrar.barred, self._loop.look()))
             if faults != (faults := self.health.faults):
                 self.poll_again(register=True)
             expected = max(now, min(self.table.next_check, monotonic() + pace))

@@ -17,9 +17,9 @@ from tickonce.worker.poller import Poller
 from tickonce.worker.registration import Registrar
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.run_control import Runs
-from tickonce.worker.slots import BUILT_IN_SLOTS, MOST_AHEAD, Slots
+from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
-from tickonce.worker.vitals import Vitals
+from tickonce.worker.vitals import MOST_RUNAWAYS, Vitals
 
 
 class Worker(ABC):
@@ -35,7 +35,7 @@ class Worker(ABC):
         health = self.health = Health(namespace.clock, settings, reporter)
         controls = self.controls = Controls(namespace, registry, health)
         self.slots = Slots(settings, registry, controls.job_of)
-        board = self.make_board(self.slots.most_claims + settings.concurrency + MOST_AHEAD + BUILT_IN_SLOTS)
+        board = self.make_board(2 * self.slots.most_claims + MOST_RUNAWAYS)  # more than it can ever have
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
         self.registrar = Registrar(namespace, registry, settings, reporter, health)

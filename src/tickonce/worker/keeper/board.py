@@ -1,6 +1,7 @@
 """The memory that a worker shares with its helper processes."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from math import inf
 from mmap import mmap
 from struct import Struct
@@ -10,13 +11,13 @@ from zlib import crc32
 
 from tickonce.worker.claim import Claim
 
-_CELL: Final = Struct("=dqqIiB7x")
+_CELL: Final = Struct("=dqqIiIB3x")
 _TIME: Final = Struct("=d")
 _OWNER: Final = Struct("=i")
-_OWNER_AT, _STATE_AT, _CELLS_AT = 28, 32, 16
+_OWNER_AT, _STATE_AT, _CELLS_AT = 28, 36, 16
 _PULSE, _RECALL = 0, 1
 
-RUNNING, ENDED, SUCCEEDED = 1, 2, 3
+RUNNING, ENDED, SUCCEEDED, RUNAWAY = 1, 2, 3, 4
 
 
 class Cell(NamedTuple):
@@ -29,11 +30,17 @@ class Cell(NamedTuple):
     record: int
     owner: int
     """Its thread's id, or its process group's with a minus."""
+    job: int
     state: int
 
 
 def fingerprint(job: str, record_key: str) -> int:
     return crc32(f"{job}\t{record_key}".encode())
+
+
+@lru_cache(maxsize=4096)
+def _of_job(job: str) -> int:
+    return fingerprint(job, "")
 
 
 def size_for(cells: int) -> int:
@@ -76,7 +83,7 @@ class Board:
             claim.cell, self._unused = self._unused, self._unused + _CELL.size
         draft, thread = claim.draft, current_thread().native_id or 0
         record = fingerprint(draft.job, draft.record_key)
-        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, at, record, thread, RUNNING)
+        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, at, record, thread, _of_job(draft.job), RUNNING)
 
     def runs_in(self, claim: Claim, group: int) -> None:
         if (cell := claim.cell) >= 0:
@@ -87,6 +94,11 @@ class Board:
         is_plain = result and result.status == "succeeded" and claim.outcome is None and claim.completion is None
         if (cell := claim.cell) >= 0:
             self._memory[cell + _STATE_AT] = SUCCEEDED if is_plain else ENDED
+
+    def runs_away(self, claim: Claim) -> None:
+        """Its tick goes on without it. It keeps its cell until its handler ends, since that may yet take the GIL."""
+        if (cell := claim.cell) >= 0:
+            self._memory[cell + _STATE_AT] = RUNAWAY
 
     def done(self, claim: Claim) -> None:
         if (cell := claim.cell) >= 0:

@@ -23,8 +23,7 @@ from tickonce.worker.runners.groups import lifelines, python_calling
 SHORT_LEASE: Final = 5000
 """Under this, a lease could run out while the stand-in starts, so that runs all along in place of the watcher."""
 
-RESTART_AFTER: Final = 10.0
-"""A helper that is killed is started again, unless it had lived for fewer seconds than this."""
+RESTART_AFTER: Final = 1.0
 
 
 class Brief(NamedTuple):
@@ -103,12 +102,13 @@ class Keeper:
 
     def tend(self) -> None:
         """Called regularly, from one thread."""
-        if self._helper is not None and (status := self._helper.poll()) is not None:
+        status = None if self._helper is None else self._helper.poll()
+        if status is not None and status >= 0:
             self._end_helper()
-            if status == -signal.SIGTERM or (status < 0 and monotonic() - self._started_at > RESTART_AFTER):
-                self.start()  # a supervisor may send its SIGTERM to every process, and runs have yet to end
-            else:
-                self._go_without(f"It ended with status {status}")
+            self._go_without(f"It ended with status {status}")
+        elif status is not None and monotonic() - self._started_at > RESTART_AFTER:
+            self._end_helper()
+            self.start()
 
     def close(self) -> None:
         self._end_helper()

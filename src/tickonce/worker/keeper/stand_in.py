@@ -8,7 +8,7 @@ from math import inf
 from mmap import mmap
 from select import select
 from time import monotonic, sleep
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import psutil
 from msgspec.structs import replace
@@ -28,7 +28,7 @@ from tickonce.stores.contract import Change, RecordId
 from tickonce.stores.support import caller, in_batches
 from tickonce.stores.transactions import CompletingStore
 from tickonce.values.times import format_duration
-from tickonce.worker.keeper.board import RUNNING, SUCCEEDED, Board, Cell, fingerprint
+from tickonce.worker.keeper.board import RUNAWAY, RUNNING, SUCCEEDED, Board, Cell, fingerprint
 from tickonce.worker.keeper.keeper import SHORT_LEASE, Brief, silence_for
 from tickonce.worker.keeper.threads import possible_holders
 from tickonce.worker.table import TRUSTED_SHARE
@@ -52,8 +52,15 @@ def main(descriptor: int) -> None:
 class _Started(NamedTuple):
     draft: Draft
     rules: Rules
+    lease_until: int
     place: int
     cell: Cell
+
+    def as_frozen(self, holders: set[int]) -> Frozen:
+        cell, strict = self.cell, self.rules.delivery == "at_most_once"
+        state: Any = {RUNNING: "running", SUCCEEDED: "succeeded"}.get(cell.state, "ended")
+        holds = cell.state in (RUNNING, RUNAWAY) and cell.owner in holders
+        return Frozen(cell.started_at, self.rules.timeout, state, holds, cell.owner < 0, strict)
 
 
 class StandIn:
@@ -65,6 +72,7 @@ class StandIn:
         self._worker = psutil.Process(brief.pid)
         self._namespace = Namespace(brief.open_store(), brief.namespace)
         self._silence = silence_for(brief.lease)
+        self._blamed: str | None = None
 
     def serve(self) -> None:
         """The standard input closes when the worker dies."""
@@ -72,13 +80,28 @@ class StandIn:
         needed_at, pause = monotonic(), 0.0
         while not select([0], [], [], pause)[0] and monotonic() < needed_at + linger:
             pause = self._silence / 4
-            if self._is_frozen() and self._worker.status() not in _NOT_RUNNING:
+            if not self._is_frozen():
+                self._blamed = None
+            elif self._worker.status() in _NOT_RUNNING:
+                self._stop_what_is_taken_over()
+            else:
                 needed_at = monotonic()
                 with suppress(StoreError):  # if the store is out of reach, the leases are meant to run out
                     self._look_after()
 
     def _is_frozen(self) -> bool:
         return monotonic() - self._board.pulse > self._silence
+
+    def _stop_what_is_taken_over(self) -> None:
+        """A stopped worker's commands and children go on, and would run beside their takeovers."""
+        groups = {place: cell for place, cell in self._board.cells() if cell.state == RUNNING and cell.owner < 0}
+        with suppress(StoreError):
+            now = self._namespace.now() if groups else 0
+            for each in self._own_claims(now)[0] if groups else ():
+                if each.lease_until - now > self._silence * 500:
+                    groups.pop(each.place, None)
+            for cell in groups.values():
+                _kill(cell)
 
     def _look_after(self) -> None:
         namespace = self._namespace
@@ -90,12 +113,23 @@ class StandIn:
             outcomes.withdraw(draft)
             draft.releases = True
         self._commit([draft.change(now) for draft in unstarted])
-        threads = {each.cell.owner for each in started if each.cell.state == RUNNING and each.cell.owner > 0}
-        holders = possible_holders(self._worker, threads) if threads else set()
-        if self._is_frozen():
-            frozen_for = round((monotonic() - self._board.pulse) * 1000)
-            waiting = self._settle(started, holders, frozen_for, namespace.now())
-            self._beat(waiting, frozen_for)
+        cells = [cell for _, cell in self._board.cells() if cell.state in (RUNNING, RUNAWAY) and cell.owner > 0]
+        holders = possible_holders(self._worker, {cell.owner for cell in cells}) if cells else set()
+        if not self._is_frozen():
+            return
+        frozen_for, now = round((monotonic() - self._board.pulse) * 1000), namespace.now()
+        runs = [each.as_frozen(holders) for each in started]
+        culprit = self._blamed
+        if (holder := freezes.culprit(runs)) is not None and (holder.is_late(now) or frozen_for > freezes.BLAME_AFTER):
+            culprit = next(each.draft.job for each, run in zip(started, runs, strict=True) if run is holder)
+        if not any(run.may_hold_gil for run in runs):
+            culprit = self._job_of([cell for cell in cells if cell.owner in holders]) or culprit
+        waiting = self._settle(started, runs, frozen_for, now)
+        self._beat(waiting, frozen_for, self._blamed or culprit)
+
+    def _job_of(self, runaways: list[Cell]) -> str | None:
+        jobs = {fingerprint(job, ""): job for job in directory.registrations(self._namespace)} if runaways else {}
+        return jobs.get(max(runaways, key=lambda cell: cell.started_at).job) if runaways else None
 
     def _own_claims(self, now: int) -> tuple[list[_Started], list[Draft]]:
         cells: dict[int, list[tuple[int, Cell]]] = {}
@@ -107,7 +141,7 @@ class StandIn:
                 draft, runs = open_record(record), cells.get(fingerprint(record.job, record.key), [])
                 attempt = draft.schedule.running
                 if own := [(place, cell) for place, cell in runs if cell.token == record.token]:
-                    started.append(_Started(draft, read_mark(record.mark).rules, *own[0]))
+                    started.append(_Started(draft, read_mark(record.mark).rules, record.lease_until, *own[0]))
                 elif attempt and record.lease_until > now and self._is_unstarted(attempt, runs, now):
                     unstarted.append(draft)
         return started, unstarted
@@ -131,23 +165,12 @@ class StandIn:
             self._board.cover(each.place, sent + lease / 1000 * TRUSTED_SHARE)
         return list(kept.values())
 
-    def _settle(self, started: list[_Started], holders: set[int], frozen_for: int, now: int) -> set[str]:
+    def _settle(self, started: list[_Started], runs: list[Frozen], frozen_for: int, now: int) -> set[str]:
         """Record the runs that have a verdict, and return the jobs of those that still wait for this worker."""
-        runs = [
-            Frozen(
-                cell.started_at,
-                rules.timeout,
-                is_running,
-                cell.state == SUCCEEDED,
-                is_running and cell.owner in holders,
-            )
-            for _, rules, _, cell in started
-            for is_running in [cell.state == RUNNING]
-        ]
+        is_alone = not directory.live_heartbeats(self._namespace).keys() - {self._brief.worker_id}
+        verdicts = freezes.verdicts(runs, frozen_for, self._brief.lease, now, is_alone=is_alone)
         holder, changes, waiting = freezes.culprit(runs), [], set()
-        for each, run, status in zip(
-            started, runs, freezes.verdicts(runs, frozen_for, self._brief.lease, now), strict=True
-        ):
+        for each, run, status in zip(started, runs, verdicts, strict=True):
             draft = each.draft
             if status is not None and draft.schedule.running is not None:
                 self._finish(each, status, now)
@@ -161,8 +184,7 @@ class StandIn:
 
     def _finish(self, run: _Started, status: Status, now: int) -> None:
         if run.cell.state == RUNNING and run.cell.owner < 0:
-            with suppress(OSError):
-                os.killpg(-run.cell.owner, signal.SIGKILL)
+            _kill(run.cell)
         error = {
             "timed_out": f"The run passed its timeout of {format_duration(run.rules.timeout or 0)}, "
             "while a call that holds the GIL had frozen its worker.",
@@ -174,14 +196,22 @@ class StandIn:
         for _ in isolating(self._namespace.commit, changes):
             pass  # what is refused, or loses a race, is looked at again in the next round
 
-    def _beat(self, waiting: set[str], frozen_for: int) -> None:
+    def _beat(self, waiting: set[str], frozen_for: int, culprit: str | None) -> None:
         """Without a heartbeat, the worker's jobs would pass for dormant, and nothing would say why they wait."""
         namespace, own = self._namespace, (HEARTBEATS, self._brief.worker_id)
         record = namespace.read([own]).get(own)
         if (beat := directory.readable(record, Heartbeat)) is None:
             return
-        now, faults = namespace.now(), [Fault(_FROZEN)]
+        message = _FROZEN if culprit is None else f"{_FROZEN}, probably in job {culprit!r}"
+        now, faults = namespace.now(), [Fault(message, (), culprit)]
         if waiting and (overdue := frozen_for - freezes.STUCK_LEASES * self._brief.lease) > 0:
-            faults.append(Fault(_FROZEN, tuple(sorted(waiting)), now - overdue))
+            faults.append(Fault(message, tuple(sorted(waiting)), stuck_since=now - overdue))
         beat = replace(beat, seen_at=now, expires_at=now + beat.expires_at - beat.seen_at, faults=tuple(faults))
-        namespace.commit([note(own, record, beat)])
+        if not namespace.commit([note(own, record, beat)]) and culprit != self._blamed:
+            directory.alert_workers(namespace)
+            self._blamed = culprit
+
+
+def _kill(cell: Cell) -> None:
+    with suppress(OSError):
+        os.killpg(-cell.owner, signal.SIGKILL)

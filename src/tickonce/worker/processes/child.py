@@ -25,6 +25,7 @@ from tickonce.registry.pickling import unpack
 from tickonce.run import Run, RunControl
 from tickonce.stores.transactions import Execute
 from tickonce.worker.processes import logs
+from tickonce.worker.processes.leftovers import MemoryWatch, Surroundings
 from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Setup, Start, Thrown
 from tickonce.worker.runners.calls import drive
 from tickonce.worker.runners.inline import SyncCaller
@@ -57,6 +58,8 @@ class Child:
         self._jobs: dict[str, tuple[Definition, list[Around]]] = {}
         self._done_first: set[Callable[[], object]] = set()
         self._control: _Control | None = None
+        self._memory = MemoryWatch()
+        self._surroundings, self._last_job = Surroundings(), ""
         os.register_at_fork(after_in_child=self._after_fork)
 
     def _after_fork(self) -> None:
@@ -85,6 +88,9 @@ class Child:
         return self._connection.recv()
 
     def _load(self, load: Load) -> Ended:
+        self._surroundings.restore()
+        if load.open_store is not None:
+            children.child.stores[load.job] = load.open_store
         try:
             for function in load.first:
                 if function not in self._done_first:
@@ -97,15 +103,23 @@ class Child:
             return Ended(thrown=Thrown.of(error))
         logs.forward(self.send, load.log_levels)
         signal.signal(signal.SIGTERM, self._on_sigterm)  # after the imports, which may have set their own
+        self._surroundings = Surroundings()
         return Ended()
 
     def _run(self, start: Start) -> Ended:
         job, arounds = self._jobs[start.draft.job]
+        if self._last_job != job.name:
+            self._surroundings.restore()
+        if start.max_memory is not None and not self._memory.is_alive():
+            self._memory.start()
+            self._surroundings = Surroundings()
+        self._last_job, self._memory.limit = job.name, start.max_memory
         control = self._control = _Control(self)
         args, run = job.handler.decode_args(start.attempt.args), Run(start.draft, start.attempt, control)
         ran, error = drive(self._caller.call(job, args, run, arounds))
         control.close()
-        return Ended(ran, None if error is None else Thrown.of(error))
+        self._memory.limit = None
+        return Ended(ran, None if error is None else Thrown.of(error), self._surroundings.end_run())
 
     def _on_sigterm(self, number: int, frame: object) -> None:
         """The worker's way to say that the run is cancelled. A supervisor may also send it to every process."""

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from tickonce.errors import ProcessFailed
+from tickonce.errors import ConfigurationError, ProcessFailed
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt
 from tickonce.registry.children import Script
+from tickonce.stores.contract import Store
 from tickonce.values.tracebacks import ChildTraceback, describe, headline
 
 
@@ -32,6 +33,8 @@ class Load(Struct):
     """Its handler, and its `when` if it has one."""
     arounds: list[bytes]
     log_levels: dict[str, int]
+    open_store: Callable[[], Store] | None
+    """Set where importing the app may not give its scheduler the worker's store."""
 
 
 class Start(Struct):
@@ -39,6 +42,7 @@ class Start(Struct):
 
     draft: Draft
     attempt: Attempt
+    max_memory: int | None
 
 
 class Thrown(Struct):
@@ -87,3 +91,9 @@ class Logged(Struct):
 class Ended(Struct):
     ran: bool = True
     thrown: Thrown | None = None
+    has_leftovers: bool = False
+    """The run has left threads or processes, which another job must not be blamed for."""
+
+
+def refuse_memory_store() -> Store:
+    raise ConfigurationError("A child process cannot reach its worker's memory:// store. Use SQLite or a server.")

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
 from multiprocessing.connection import Connection
@@ -20,10 +20,23 @@ from tickonce.errors import ProcessFailed
 from tickonce.registry.children import own_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
+from tickonce.stores.contract import Store
+from tickonce.stores.memory import MemoryStore
 from tickonce.values.sizes import format_size
 from tickonce.worker.claim import Claim
 from tickonce.worker.processes import logs
-from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Logged, Setup, Start, Thrown
+from tickonce.worker.processes.leftovers import OVER_MAX_MEMORY
+from tickonce.worker.processes.messages import (
+    Answer,
+    Ask,
+    Ended,
+    Load,
+    Logged,
+    Setup,
+    Start,
+    Thrown,
+    refuse_memory_store,
+)
 from tickonce.worker.run_control import ClaimControl
 from tickonce.worker.runners.groups import ProcessGroup, python_calling
 
@@ -38,8 +51,11 @@ MOST_GROWTH: Final = 500_000_000
 class ProcessPool:
     """Children are started when needed, and used again. The table's slots are what bounds them."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, store: Store) -> None:
         self._registry = registry
+        self._open_store = store.opener() if registry.was_configured else None
+        if isinstance(store, MemoryStore):
+            self._open_store = refuse_memory_store
         self._lock = Lock()
         self._idle: list[ChildProcess] = []
         self._is_closed = False
@@ -49,7 +65,7 @@ class ProcessPool:
         """Lend a child that has imported the claim's job, so that starting it takes none of the run's timeout."""
         child = self._take(claim.definition)
         try:
-            child.load(claim, self._registry)
+            child.load(claim, self._registry, self._open_store)
             yield child
         finally:
             with self._lock:
@@ -60,6 +76,7 @@ class ProcessPool:
 
     def _take(self, job: Definition) -> "ChildProcess":
         with self._lock:
+            self._idle.sort(key=lambda child: (child.kept_for == job.name, child.kept_for is None))
             child = self._idle.pop() if self._idle else None
         if child is not None and not child.suits(job):
             child.close()
@@ -97,8 +114,11 @@ class ChildProcess:
         self._readable = select.poll()
         self._readable.register(self._connection, select.POLLIN)
         self._loaded: dict[str, tuple[Definition, int]] = {}
+        self.kept_for: str | None = None
+        """The job that has left threads or processes in it."""
         self._is_busy = False
         self._size_when_loaded = 0
+        self._most: int | None = None
         self._next_look = self._next_search = 0.0
         self._descendants: list[psutil.Process] = []
         self._send(Setup(own_script(), sys.argv, crash_file))
@@ -109,7 +129,7 @@ class ChildProcess:
 
     def suits(self, job: Definition) -> bool:
         """What earlier runs have leaked must not fail this one."""
-        if self._group.process.poll() is not None or self._group.was_stopped:
+        if self._group.process.poll() is not None or self._group.was_stopped or self.kept_for not in (None, job.name):
             return False
         if job.max_memory is None and monotonic() < self._next_look:
             return True
@@ -119,15 +139,15 @@ class ChildProcess:
             return False  # another job's imports are large
         return size - self._size_when_loaded < min(MOST_GROWTH, ((job.max_memory or inf) - self._size_when_loaded) / 10)
 
-    def load(self, claim: Claim, registry: Registry) -> None:
+    def load(self, claim: Claim, registry: Registry, open_store: Callable[[], Store] | None) -> None:
         job = claim.definition
         if self._loaded.get(job.name) == (version := (job, len(registry.arounds))):
             return
         functions = [function.pack() for function in job.portable]
         arounds = [around.packed for around in registry.arounds if around.wraps(job) and around.packed]
         before, self._is_busy, limit = self._memory(), True, monotonic() + LONGEST_IMPORT
-        self._send(Load(job.name, registry.child_setup, functions, arounds, logs.levels()))
-        while (ended := self._receive(None)) is None:
+        self._send(Load(job.name, registry.child_setup, functions, arounds, logs.levels(), open_store))
+        while (ended := self._receive()) is None:
             if monotonic() > limit or claim.is_decided:
                 raise ProcessFailed(f"A child process did not get job {job.name!r} imported in {LONGEST_IMPORT:g} s.")
         if ended.thrown is not None:
@@ -141,27 +161,28 @@ class ChildProcess:
         control, most = run.control, claim.definition.max_memory
         assert isinstance(control, ClaimControl) and claim.attempt is not None
         self._is_busy, self._next_look = True, 0 if most is not None else self._next_look
+        self._most = most
         control.adopt(self._group)
         try:
-            self._send(Start(claim.draft, claim.attempt))
-            while not isinstance(message := self._receive(most), Ended):
+            self._send(Start(claim.draft, claim.attempt, most))
+            while not isinstance(message := self._receive(), Ended):
                 if message is not None:
-                    self._send(self._answer(control, message, most))
+                    self._send(self._answer(control, message))
         except ProcessFailed:
             if self._group.was_stopped:
                 run.check()
             raise
         finally:
-            claim.group = None
-        self._is_busy = False
+            claim.group = self._most = None
+        self._is_busy, self.kept_for = False, run.job if message.has_leftovers else None
         if message.thrown is not None:
             raise message.thrown.with_traceback()
         return message.ran
 
-    def _answer(self, control: ClaimControl, ask: Ask, most: int | None) -> Answer:
+    def _answer(self, control: ClaimControl, ask: Ask) -> Answer:
         def execute(sql: str, values: dict[str, Any]) -> Any:
             self._send(Ask("execute", (sql, values)))
-            while (answer := self._receive(most)) is None:
+            while (answer := self._receive()) is None:
                 pass
             if answer.thrown is not None:
                 raise ProcessFailed(answer.thrown.text)
@@ -179,9 +200,9 @@ class ChildProcess:
         with suppress(OSError):  # the next read says why it has died
             self._connection.send(message)
 
-    def _receive(self, most: int | None) -> Any:
+    def _receive(self) -> Any:
         """Return the child's next message, or None after a short wait. Raises `ProcessFailed` once it is gone."""
-        if most is not None and monotonic() >= self._next_look:
+        if (most := self._most) is not None and monotonic() >= self._next_look:
             self._check_memory(most)
         if not self._readable.poll(1000 * (0.25 if most is None else MEMORY_LOOK)):
             if self._group.process.poll() is None:
@@ -216,6 +237,8 @@ class ChildProcess:
             code = self._group.process.wait(1)
         except subprocess.TimeoutExpired:
             return ProcessFailed("The run's process closed its connection to the worker, so it was killed.")
+        if code == OVER_MAX_MEMORY and self._most is not None:
+            return ProcessFailed(f"The run passed its max_memory of {format_size(self._most)}.")
         if code >= 0:
             return ProcessFailed(f"The run's process exited with status {code} before its handler had returned.")
         if code == -signal.SIGKILL:

@@ -13,6 +13,7 @@ from tickonce.values.signals import is_from_signal
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import Runs
 from tickonce.worker.runners.calls import call_handler, drive
+from tickonce.worker.runners.executor import running_job
 from tickonce.worker.runners.loop import Loop, resolve
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class TaskRunner:
     async def _run(self, claim: Claim) -> None:
         runs = self._runs
         if (run := runs.begin(claim)) is not None:
+            running_job.set(claim.draft.job)
             try:
                 ran = await call_handler(claim.definition, claim.take_values(), run, self._arounds, resolve)
                 runs.conclude(claim, ran, None)
@@ -148,7 +150,7 @@ class ThreadRunner:
             from tickonce.worker.processes.pool import ProcessPool
 
             with self._lock:
-                self._processes = self._processes or ProcessPool(self._registry)
+                self._processes = self._processes or ProcessPool(self._registry, self._runs.namespace.store)
         return self._processes
 
     async def _block_on(self, claim: Claim, pending: Any) -> Any:
