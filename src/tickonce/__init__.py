@@ -28,12 +28,14 @@ from tickonce.events import (
     RunSucceeded,
     SchedulerError,
 )
+from tickonce.registry.limits import Limit
 from tickonce.registry.settings import Retention
 from tickonce.run import Run
 from tickonce.stores import Store
 from tickonce.timetables import Timetable, at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
+from tickonce.verdicts import Fail, Retry
 from tickonce.version import VERSION
-from tickonce.views import JobInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo
+from tickonce.views import JobInfo, LimitInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo
 
 __version__ = VERSION
 
@@ -42,6 +44,7 @@ __all__ = [
     "CommandFailed",
     "ConfigurationError",
     "Event",
+    "Fail",
     "IncompatibleStore",
     "InvalidValue",
     "Job",
@@ -49,6 +52,8 @@ __all__ = [
     "JobOptions",
     "Jobs",
     "LeaseLost",
+    "Limit",
+    "LimitInfo",
     "NotFound",
     "Page",
     "Problem",
@@ -56,6 +61,7 @@ __all__ = [
     "ProblemRaised",
     "ProcessFailed",
     "Retention",
+    "Retry",
     "Run",
     "RunFailed",
     "RunFinished",

@@ -12,7 +12,7 @@ from tickonce.values.checks import suggest
 from tickonce.views import JobInfo, Problem, WorkerInfo
 from tickonce.wording import counted, length, outcome, relative
 
-_PASSIVE = ("aborted", "interrupted", "lost", "skipped")
+_PASSIVE = ("aborted", "interrupted", "lost", "skipped", "deferred")
 _NEVER_STARTED = "is declared in code, but no worker has started with it on this store"
 
 
@@ -111,7 +111,7 @@ class _Diagnosis:
             return f"cannot run, because its stored record is unreadable: {_clause(self._schedule.error)}"
         if self._job.status == "stuck" and not self._job.running and not self._key:
             return f"is stuck: {_clause(self._job.problems[0].message).replace('It', 'it', 1)}"
-        if self._schedule is None and self._key:
+        if self._schedule is None and self._key and not self._job.after:
             return f"has nothing more scheduled{self._last_run()}" if self._last else "has no schedule with that key"
         return None
 
@@ -133,9 +133,15 @@ class _Diagnosis:
             because = next((f", and {fault}" for fault in faults if fault), "")
             return f"is stuck: run {run.id} has been running {where}{because}"
         if self._job.running > 1 and not self._key:
-            return f"has {self._job.running:,} runs under way"
+            return f"has {self._job.running:,} runs under way{self._behind_limit()}"
         blocks = self._schedule is not None and self._schedule.running is not None and self._is_due()
-        return f"has been running {where}" + (", and its next tick waits for that run" if blocks else "")
+        return f"has been running {where}" + (
+            ", and its next tick waits for that run" if blocks else self._behind_limit()
+        )
+
+    def _behind_limit(self) -> str:
+        limit = self._job.limit
+        return f", and more wait for {limit}" if limit and limit.is_full and self._is_due() and not self._key else ""
 
     def _stopped(self) -> str | None:
         schedule, job = self._schedule, self._job
@@ -151,6 +157,8 @@ class _Diagnosis:
         if not self._workers:
             due = f", and a tick fell due {self._next()}" if self._is_due() else ""
             return f"cannot run, because no worker is alive{due}"
+        if self._job.status == "dormant" and self._able and self._job.after:
+            return f"cannot run, because no worker has declared job {self._job.after!r}, which it runs after"
         if self._job.status == "dormant":
             return "cannot run, because no live worker has its code"
         if not self._able:
@@ -171,12 +179,15 @@ class _Diagnosis:
 
     def _waiting(self) -> str:
         schedule, last = self._schedule, self._last
-        if schedule is None and last is not None and last.status in ("failed", "timed_out"):
+        if schedule is None and last is not None and last.status in ("failed", "timed_out", "deferred"):
             schedule = self._scheduler[self._job.name].get(last.key)
         if schedule is not None and schedule.status == "retrying" and schedule.next_at and schedule.next_at > self._now:
             which = f" of key {schedule.key!r}" if schedule.key != self._key else ""
-            return f"is backing off after a failed run{which}, and tries again {relative(schedule.next_at, self._now)}"
+            was = "put off by its handler" if last and last.status == "deferred" else "backing off after a failed run"
+            return f"is {was}{which}, and tries again {relative(schedule.next_at, self._now)}"
         then = f"runs next {self._next()}" if self._next_at else "has nothing scheduled"
+        if self._job.after and not self._next_at:
+            then = f"runs after each success of job {self._job.after!r}"
         if schedule is not None and schedule.error:
             which = "an earlier" if last is not None and last.status == "succeeded" else "its last"
             return f"{then}, but {which} tick ended badly: {_clause(schedule.error)}"
@@ -185,6 +196,8 @@ class _Diagnosis:
         return then + self._last_run()
 
     def _full(self) -> str | None:
+        if self._job.limit is not None and self._job.limit.is_full:
+            return f"waits for {self._job.limit}"
         limits = {self._limit_reached(worker) for worker in self._willing()}
         if not limits or "" in limits:
             return None

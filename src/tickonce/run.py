@@ -8,7 +8,7 @@ from msgspec import Raw, json
 from tickonce.errors import Cancelled, InvalidValue, LeaseLost
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Cause, Status
-from tickonce.policy.starts import previous_tick
+from tickonce.policy.ticks import previous_tick
 from tickonce.values.aio import blocking
 from tickonce.values.payloads import encode_payload
 from tickonce.values.times import from_ms, to_ms, zone

@@ -129,6 +129,23 @@ class Problem(Struct, frozen=True, kw_only=True):
     """The run to look at, retry or abort."""
 
 
+class LimitInfo(Struct, frozen=True, kw_only=True):
+    """A job's `Limit`, and how much of it the cluster uses now."""
+
+    name: str | None
+    running: int | None
+    rate: str | None
+    in_use: int
+    """How much of `running` workers have taken."""
+    started: int
+    """How many runs have started, or are about to, within the rate's length of time."""
+    is_full: bool
+
+    def __str__(self) -> str:
+        bounds = ", ".join(filter(None, (f"{self.running:,} running" if self.running else None, self.rate)))
+        return f"its limit ({bounds})" if self.name is None else f"the limit {self.name!r} ({bounds})"
+
+
 class JobInfo(Struct, frozen=True, kw_only=True):
     """A job at a glance."""
 
@@ -145,6 +162,9 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     uses_threads: bool
     isolation: Literal["process"] | None = None
     max_memory: int | None = None
+    limit: LimitInfo | None = None
+    after: str | None = None
+    """The job that it runs after."""
     next_at: datetime | None
     """When the earliest of its schedules next has work."""
     running: int

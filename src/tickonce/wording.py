@@ -20,12 +20,13 @@ _SKIPS: Final = {
     "unscheduled": "its schedule was removed",
     "replaced": "its schedule was replaced",
     "cancelled": "its backfill was cancelled",
+    "limited": "overtaken while it waited for its limit",
 }
 _TONES: Final = {
     "good": ("ok", "succeeded", "scheduled"),
     "busy": ("running",),
     "bad": ("failed", "failing", "timed_out", "lost", "stuck", "unreadable", "held", "unwell"),
-    "warn": ("overdue", "dormant", "retrying", "aborted", "interrupted", "stopping"),
+    "warn": ("overdue", "dormant", "retrying", "deferred", "aborted", "interrupted", "stopping"),
 }
 _TONE_OF: Final = {status: tone for tone, statuses in _TONES.items() for status in statuses}
 
@@ -83,6 +84,8 @@ def options(job: JobInfo) -> dict[str, str]:
         "on_failure": rules.on_failure,
         "overlap": rules.overlap,
         "max_per_worker": job.max_per_worker,
+        "after": job.after,
+        "limit": job.limit and str(job.limit).removeprefix("its limit ").removeprefix("the limit "),
         "isolation": job.isolation,
         "max_memory": job.max_memory and format_size(job.max_memory),
         **{name: ms and format_duration(ms) for name, ms in durations.items()},

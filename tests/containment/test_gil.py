@@ -112,6 +112,7 @@ def run(started_at=0, timeout=None, *, state="running", holder=False, **more):
         ([run(holder=True), run(timeout=5)], 1, [None, None]),
         ([run(timeout=5, holder=True), run(), run(state="ended", timeout=5)], 1, ["timed_out", *["interrupted"] * 2]),
         ([run(timeout=5, holder=True), run(at_most_once=True), run(is_apart=True)], 1, ["timed_out", None, None]),
+        ([run(0, holder=True), run(1, 5, holder=True)], 1, [None, "timed_out"]),
         ([run(0, 5, holder=True), run(1, holder=True)], 1, ["timed_out", None]),
         ([run(0), run(1), run(2, is_apart=True)], 10, ["interrupted", None, "interrupted"]),
     ],

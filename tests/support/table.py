@@ -23,7 +23,7 @@ class Bench:
         self.scheduler = Scheduler(lease=LEASE, **settings)
         self.clock = VirtualClock(1_000_000)
         self.jobs = self.scheduler.core.registry.jobs
-        self.slots = Slots(self.scheduler.core.settings, self.scheduler.core.registry, self._job_of)
+        self.slots = Slots(self.scheduler.core.settings, self.scheduler.core.registry, self.clock, self._job_of)
         self.table = ClaimTable(self.slots, self.clock, LEASE * 1000, Board(bytearray(size_for(5000))))
         self.effects = Effects()
         self._tokens = iter(range(1, 10**9))

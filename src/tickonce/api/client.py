@@ -11,7 +11,7 @@ from tickonce.cluster import directory, failures, reads
 from tickonce.cluster.status import ClusterStatus
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import edits, pauses
-from tickonce.policy.deploys import BOOKKEEPING, TALLIES, TRACEBACKS
+from tickonce.policy.deploys import BOOKKEEPING, NEWER_BOOKKEEPING
 from tickonce.policy.formats import Status
 from tickonce.policy.names import check_job_name, check_key, is_built_in, parse_run_id
 from tickonce.stores import Store
@@ -44,7 +44,7 @@ class Client:
 
     def __getitem__(self, name: str) -> StoredJob:
         """Return the controls of a job, whether or not this process has its code."""
-        if check_job_name(name) in (*BOOKKEEPING, TALLIES, TRACEBACKS):
+        if check_job_name(name) in BOOKKEEPING or name in NEWER_BOOKKEEPING:
             raise NotFound(f"There is no job named {name!r}.")
         return self._handles.get(name) or StoredJob(name, self.core)
 

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final, Literal, TypedDict, Unpack, get_args
 
-from tickonce.api.jobs import Job, Params, Result, check_timetable
+from tickonce.api.jobs import Job, Params, Result, StoredJob, check_timetable, name_of
 from tickonce.errors import InvalidValue
 from tickonce.policy.names import RESERVED, check_job_name, is_built_in
 from tickonce.policy.rules import Delivery, Missed, OnFailure, Rules
-from tickonce.registry.definitions import Definition, Pool
+from tickonce.registry.definitions import Definition, Pool, check_beside
 from tickonce.registry.handlers import Handler
+from tickonce.registry.limits import Limit, cap_of
 from tickonce.registry.portable import Portable
 from tickonce.registry.settings import Retention, as_retention
 from tickonce.run import Run
@@ -45,6 +46,10 @@ class JobOptions(TypedDict, total=False):
     """Delay each key's ticks by its own stable share of this window."""
     max_per_worker: int | None
     """The most runs of this job at once in one worker."""
+    limit: Limit | None
+    """The most runs at once, or starts in a stretch of time, in the whole cluster."""
+    after: StoredJob | str | None
+    """Run once for each tick of that job that succeeds, with its key, its time and its args."""
     isolation: Literal["process"] | None
     """Run the handler in a child process, which can be killed, and whose crash fails only that run."""
     max_memory: int | str | None
@@ -57,6 +62,7 @@ class JobOptions(TypedDict, total=False):
     """Names for `start(only=, exclude=)`."""
 
 
+_FOR_STEPS: Final[JobOptions] = {"missed": "all", "lookback": None, "spread": None}
 _IN_WORKER: Final[JobOptions] = {"isolation": None, "max_memory": None}
 
 
@@ -68,6 +74,10 @@ class Declarer(ABC):
     @abstractmethod
     def _add(self, job: Job[..., Any]) -> None: ...
 
+    def _with_defaults(self, options: JobOptions) -> JobOptions:
+        """A group's defaults for timetables say nothing about a step."""
+        return self._defaults | (_FOR_STEPS if options.get("after") else {}) | options
+
     def job(
         self, name: str, timetable: Timetable | None = None, **options: Unpack[JobOptions]
     ) -> Callable[[Callable[Params, Result]], Job[Params, Result]]:
@@ -78,7 +88,7 @@ class Declarer(ABC):
         """
         if callable(name):
             raise InvalidValue('A job needs a name that outlives its function. Write @scheduler.job("name", ...).')
-        define = definer(name, timetable, self._defaults | options)
+        define = definer(name, timetable, self._with_defaults(options))
 
         def declare(function: Callable[Params, Result]) -> Job[Params, Result]:
             job = Job(function, define(function, None))
@@ -116,7 +126,7 @@ class Declarer(ABC):
             raise InvalidValue(
                 "A command is a process already. Drop isolation= and max_memory=, or use `ulimit` in it."
             )
-        job = Job(command, definer(name, timetable, self._defaults | _IN_WORKER | options)(command, "command"))
+        job = Job(command, definer(name, timetable, self._with_defaults(options) | _IN_WORKER)(command, "command"))
         self._add(job)
         return job
 
@@ -134,6 +144,8 @@ class Jobs(Declarer):
     def _add(self, job: Job[..., Any]) -> None:
         if job.name in self.declared:
             raise declared_twice(job.name)
+        if job.definition.after or job.definition.limit:
+            check_beside(job.definition, {name: each.definition for name, each in self.declared.items()})
         for adopt in self.adopters:
             adopt(job)
         self.declared[job.name] = job
@@ -165,10 +177,15 @@ def definer(
     max_memory = None if memory is None else memory_bytes(memory)
     retention = None if (own := rest.pop("retention", None)) is None else as_retention(own)
     checked = None if timetable is None else check_timetable(timetable)
+    cap = None if (shared := rest.pop("limit", None)) is None else cap_of(shared, name)
+    parent = _parent(rest.pop("after", None), name, checked)
+    if parent and (rest.setdefault("missed", "all") != "all" or rest.get("lookback") or rest.get("spread")):
+        raise InvalidValue(f"Job {name!r} runs for each success of {parent!r}. Drop missed=, lookback= and spread=.")
     rules = _make_rules(**rest)
 
     def define(function: Callable[..., Any], pool: Pool | None) -> Definition:
         handler = Handler(function.function if isinstance(function, Job) else function, f"Job {name!r}")
+        handler.picks_args = parent is not None
         pool = pool or ("process" if isolation else "async" if handler.is_async else "thread")
         if pool in ("process", "command") and os.name != "posix":
             raise InvalidValue(f"Job {name!r} needs process groups, which this system lacks. Run it on Linux or macOS.")
@@ -184,10 +201,20 @@ def definer(
             description=handler.description,
             max_memory=max_memory,
             retention=retention,
+            limit=cap,
+            after=parent,
             portable=_portable(handler, predicate) if pool == "process" else (),
         )
 
     return define
+
+
+def _parent(after: object, job: str, timetable: Timetable | None) -> str | None:
+    if not isinstance(after, StoredJob | str | None):
+        raise InvalidValue(f"after={shown(after)} is not one job. Give a Job or its name; for several, chain them.")
+    if after is not None and timetable is not None:
+        raise InvalidValue(f"Job {job!r} has both a timetable and after=. Keep one.")
+    return name_of(after)
 
 
 def _portable(handler: Handler, when: Handler | None) -> tuple[Portable, ...]:

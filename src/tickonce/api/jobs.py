@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar
 from msgspec import Raw
 
 from tickonce.api.core import Core
-from tickonce.cluster import directory, reads, transactions
+from tickonce.cluster import directory, reads, steps, transactions
 from tickonce.cluster.schedules import Schedules
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
@@ -203,6 +203,7 @@ class StoredJob:
     def remove(self) -> None:
         """Delete the job's schedules and history. A live worker that declares the job creates it again."""
         self._core.require_job(self.name)
+        steps.set_parents(self._core.namespace, {self.name: None})
         directory.purge(self._core.caught_up(), self.name)
 
     @property

@@ -17,7 +17,7 @@ from tickonce.api.timers import Timers, tend_timers
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.registry.children import child, refuse_in_script
-from tickonce.registry.definitions import Around
+from tickonce.registry.definitions import Around, check_beside
 from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
 from tickonce.values.aio import blocking, calling_loop
 from tickonce.values.checks import Names, check_count, check_text
@@ -195,6 +195,7 @@ class Scheduler(Timers, Declarer, Hookable):
             job.name in core.registry.jobs and not core.registry.is_job(job.name)
         ):
             raise declared_twice(job.name)
+        check_beside(declared, core.registry.jobs)
         if core.is_started:
             core.registry.check_runnable(declared)
         core.register(replace(declared, timetable=declared.timetable and declared.timetable.in_zone(core.settings.tz)))

@@ -80,6 +80,8 @@ class Outcomes:
         return {*schedule.queued, *([schedule.running.id] if schedule.running else ())} if schedule else set()
 
     def _may_be_last(self, run: RunRecord) -> bool:
+        if run.status == "deferred":
+            return False
         if run.status in ("lost", "interrupted") and self._job.rules.delivery == "at_least_once":
             return False
         return run.finished_at is not None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, note, read_body
 from tickonce.errors import UnreadableRecord
-from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS, TALLIES, TRACEBACKS, is_dormant
+from tickonce.policy.deploys import HEARTBEATS, LIMITS, MANIFESTS, REGISTRATIONS, TALLIES, TRACEBACKS, is_dormant
 from tickonce.policy.formats import Declaration, Heartbeat, Manifest, Registration
 from tickonce.policy.names import SEPARATOR
 from tickonce.policy.rules import Rules
@@ -77,7 +77,9 @@ def purge(namespace: Namespace, job: str | None) -> None:
         pass
     if job is not None:
         shared = [(TRACEBACKS, record.key) for record in namespace.scan(TRACEBACKS, prefix=job + SEPARATOR)]
-        namespace.rewrite(dict.fromkeys([*shared, (TALLIES, job), (REGISTRATIONS, job)], erase))
+        namespace.rewrite(
+            dict.fromkeys([*shared, (TALLIES, job), (LIMITS, SEPARATOR + job), (REGISTRATIONS, job)], erase)
+        )
         namespace.edit_control(lambda control, now: control.jobs.pop(job, None) is not None)
 
 

@@ -20,7 +20,8 @@ def report(namespace: Namespace, children: Sequence[tuple[Draft, Rules]]) -> Non
 
 
 def _take_in(children: list[tuple[Draft, Rules]], parent: Draft, now: int) -> bool:
-    news = [(child, rules) for child, rules in children if has_work(parent.schedule) or child.schedule.failure]
+    is_there = has_work(parent.schedule) or parent.schedule.steps is not None
+    news = [(child, rules) for child, rules in children if is_there or child.schedule.failure]
     for child, rules in news:
         failures.report_to_parent(parent, child, tick_in_key(child.job, child.record_key), rules)
     return bool(news)

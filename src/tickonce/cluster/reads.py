@@ -15,7 +15,7 @@ from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import edits, pauses
 from tickonce.policy.deploys import BOOKKEEPING
 from tickonce.policy.draft import Draft, due_at_of, has_work
-from tickonce.policy.formats import Entry, Manifest, Pause
+from tickonce.policy.formats import Attempt, Entry, Manifest, Pause, Schedule
 from tickonce.policy.names import SEPARATOR, Tick, is_built_in, parse_lane
 from tickonce.policy.starts import open_record
 from tickonce.policy.ticks import count_ticks
@@ -198,13 +198,17 @@ def describe_schedule(record: Record, job_pauses: tuple[Pause, ...], now: int) -
         last_success_at=views.maybe_time(schedule.watermark),
         state=state,
         running=_running(record, draft, now),
-        queued=tuple(draft.tick_of(attempt).id for attempt in schedule.queue),
+        queued=tuple(draft.tick_of(attempt).id for attempt in _waiting(schedule)),
         backfill_left=sum(map(count_ticks, schedule.backfills)),
         paused_at=from_ms(pause.since) if pause else None,
         pause_reason=pause.reason if pause else None,
         failed_run_id=draft.tick_of(failure).id if failure else None,
         error=failure.error if failure else None,
     )
+
+
+def _waiting(schedule: Schedule) -> tuple[Attempt, ...]:
+    return schedule.queue + (schedule.steps.waiting if schedule.steps else ())
 
 
 def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:
@@ -215,7 +219,7 @@ def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:
             schedule = draft.schedule
             if not schedule.declared and (schedule.next is not None or schedule.owed or schedule.backfills):
                 yield draft.key, schedule.args
-            yield from ((draft.key, attempt.args) for attempt in schedule.queue)
+            yield from ((draft.key, attempt.args) for attempt in _waiting(schedule))
 
 
 def workers(namespace: Namespace) -> list[WorkerInfo]:

@@ -7,7 +7,7 @@ from typing import Final, get_args
 
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, reads
+from tickonce.cluster import directory, limits, reads
 from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
@@ -52,6 +52,9 @@ class ClusterStatus:
         self._leased: dict[str, list[reads.Leased]] = defaultdict(list)
         for leased in reads.leased_runs(namespace, only[0] if only is not None and len(only) == 1 else None):
             self._leased[leased.run.job].append(leased)
+        caps = {name: cap for name in self.names if (cap := self._declaration(name).limit)}
+        described = limits.describe(namespace, caps.values()) if caps else {}
+        self._limits = {name: described[cap] for name, cap in caps.items()}
         live = self._manifests.values()
         self._dormant = {name for name in self.names if deploys.is_dormant(name, self._registrations.get(name), live)}
 
@@ -62,6 +65,7 @@ class ClusterStatus:
         """At most one of each kind for each job; by job, and then worst first."""
         awake = [name for name in self.names if name not in self._dormant]
         found = [*self._dormant_problems(), *self._lane_problems(awake), *self._run_problems(awake)]
+        found += self._orphan_problems(awake)
         found += self._frozen_problems({problem.job for problem in found if problem.kind == "stuck"})
         merged: dict[tuple[str, ProblemKind], list[Problem]] = defaultdict(list)
         for problem in found:
@@ -78,6 +82,15 @@ class ClusterStatus:
                     registration.dormant_since if registration and registration.dormant_since else min(wake, self._now)
                 )
                 message = "No worker declares this job, so it does not run. Deploy its code, or remove it."
+                yield Problem(job=job, kind="dormant", message=message, since=from_ms(since))
+
+    def _orphan_problems(self, jobs: list[str]) -> Iterator[Problem]:
+        parents = {job: parent for job in jobs if (parent := self._declaration(job).after)}
+        known = directory.registrations(self._namespace, set(parents.values())) if parents else {}
+        for job, parent in parents.items():
+            if parent not in known or not known[parent].digest:
+                message = f"It runs after job {parent!r}, which no worker has ever declared. Check that name."
+                since = min((beat.started_at for beat in self._beats.values()), default=self._now)
                 yield Problem(job=job, kind="dormant", message=message, since=from_ms(since))
 
     def _lane_problems(self, jobs: list[str]) -> Iterator[Problem]:
@@ -118,7 +131,9 @@ class ClusterStatus:
 
     def _overdue(self, record: Record, count: int) -> Problem:
         due = record.lease_until or record.due_at
-        message = f"A tick has waited {roughly(self._now - due)} for a worker to start it."
+        limit = self._limits.get(record.job)
+        what = limit if limit is not None and limit.is_full else "a worker to start it"
+        message = f"A tick has waited {roughly(self._now - due)} for {what}."
         if parse_lane(record.lane).unfit:
             message += " Its args do not fit the handler: see `tickonce check --app`."
         faults = (
@@ -212,6 +227,8 @@ class ClusterStatus:
             uses_threads=declaration.pool == "thread",
             isolation="process" if declaration.pool == "process" else None,
             max_memory=declaration.max_memory,
+            limit=self._limits.get(name),
+            after=declaration.after,
             next_at=from_ms(due) if due < END and not pause else None,
             running=running,
             workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),

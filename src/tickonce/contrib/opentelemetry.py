@@ -6,6 +6,7 @@ from weakref import WeakSet
 from tickonce.api.scheduler import Scheduler
 from tickonce.errors import ConfigurationError
 from tickonce.run import Run
+from tickonce.verdicts import Retry
 from tickonce.version import VERSION
 
 try:
@@ -43,6 +44,8 @@ def instrument(scheduler: Scheduler, tracer_provider: trace.TracerProvider | Non
         with tracer.start_as_current_span(run.job, Context(), trace.SpanKind.CONSUMER, attributes) as span:
             try:
                 yield
+            except Retry:  # no failure, and the run hears of it all the same
+                span.set_attribute("tickonce.deferred", True)
             except BaseException as error:  # the tracer itself passes over a cancellation
                 span.set_attribute("error.type", type(error).__qualname__)
                 span.set_status(trace.StatusCode.ERROR, type(error).__qualname__)

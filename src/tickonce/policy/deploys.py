@@ -20,6 +20,11 @@ BOOKKEEPING: Final = frozenset((REGISTRATIONS, HEARTBEATS, MANIFESTS, INBOX, CON
 
 TALLIES: Final = "tickonce:tallies"
 TRACEBACKS: Final = "tickonce:tracebacks"
+LIMITS: Final = "tickonce:limits"
+STEPS: Final = ("tickonce:steps", "")
+"""The record that has the parent of each job that runs after another."""
+
+NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0]))
 
 LEFTOVERS_KEPT: Final = 86_400_000
 

@@ -17,7 +17,7 @@ from tickonce.policy.formats import (
     Status,
     is_paused,
 )
-from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, Tick, lane_name, schedule_key
+from tickonce.policy.names import LETTER, SEPARATOR, Tick, lane_name, schedule_key
 from tickonce.policy.shares import LARGE_RECORD
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record, RecordId, Row
@@ -65,7 +65,11 @@ class Draft(Struct, gc=False):
 
     @property
     def is_overlapping_tick(self) -> bool:
-        return SEPARATOR in self.record_key and EARLIER_FAILURE not in self.record_key
+        return self.record_key.partition(SEPARATOR)[2][:1].isdigit()
+
+    @property
+    def is_letter(self) -> bool:
+        return LETTER in self.record_key
 
     @property
     def has_to_report(self) -> bool:
@@ -95,7 +99,10 @@ class Draft(Struct, gc=False):
         schedule.pinned = self.leased and not self.releases
         failure = schedule.failure
         manual = spent = suspect = behind = False
-        if has_work(schedule):
+        steps = schedule.steps
+        if steps is not None and self.is_letter:
+            due_at, manual, spent = NEVER if steps.has_letters else now + REPORT_WITHIN, True, True
+        elif has_work(schedule):
             due_at, manual = due_at_of(schedule, now), _has_manual_work(schedule)
             if schedule.queue:
                 suspect, behind = schedule.queue[0].crashes >= SUSPECT_AFTER, next_tick_due(schedule) < due_at < NEVER
@@ -103,9 +110,11 @@ class Draft(Struct, gc=False):
             due_at, manual, spent, failure = now + REPORT_WITHIN, True, True, None
         elif failure is not None and not self.is_overlapping_tick and now < self._forgets_at(failure):
             due_at, spent = self._forgets_at(failure), True
+        elif steps is not None and (steps.received or now < steps.keep_until):
+            due_at, spent = steps.keep_until, True
         elif schedule.pinned or (not self.record_key and _has_memory(schedule)):
             due_at = NEVER
-            schedule.failure = failure = None
+            schedule.failure = schedule.steps = failure = None
         else:
             return Change(self.job, self.record_key, self.version, None, "", NEVER, True, self.rows, self.spawn)
         body = _encode(schedule).decode()
@@ -114,7 +123,8 @@ class Draft(Struct, gc=False):
         return Change(self.job, self.record_key, self.version, body, lane, due_at, self.releases, self.rows, self.spawn)
 
     def _forgets_at(self, failure: Failure) -> int:
-        return NEVER if failure.held or self.schedule.timetable else failure.at + FORGET_FAILURE_AFTER
+        recurs = self.schedule.timetable or self.schedule.steps
+        return NEVER if failure.held or recurs else failure.at + FORGET_FAILURE_AFTER
 
 
 def decode(record: Record) -> Draft:
@@ -149,7 +159,9 @@ def park(record: Record, now: int, *, release: bool) -> Change:
 
 def has_work(schedule: Schedule) -> bool:
     """Whether anything is running or will run."""
-    return bool(schedule.next is not None or schedule.running or schedule.queue or schedule.owed or schedule.backfills)
+    if schedule.next is not None or schedule.running or schedule.queue or schedule.owed or schedule.backfills:
+        return True
+    return schedule.steps is not None and (schedule.steps.has_letters or bool(schedule.steps.waiting))
 
 
 def next_tick_due(schedule: Schedule) -> int:
@@ -157,6 +169,8 @@ def next_tick_due(schedule: Schedule) -> int:
     due = NEVER
     if schedule.next is not None:
         due = schedule.next + schedule.delay if schedule.timetable else schedule.next
+    if schedule.steps is not None and schedule.steps.waiting:
+        due = min(due, schedule.steps.waiting[0].not_before)
     return min(due, schedule.owed[0].first + schedule.delay) if schedule.owed else due
 
 
@@ -195,6 +209,8 @@ def startable(schedule: Schedule, *, paused: bool) -> list[Attempt]:
 def due_at_of(schedule: Schedule, now: int) -> int:
     """When a schedule next has something to start."""
     due = next_tick_due(schedule) if ticks_may_start(schedule) else NEVER
+    if schedule.steps is not None and schedule.steps.has_letters and not schedule.steps.waiting:
+        due = min(due, now)
     if schedule.pauses:
         due = max(due, schedule.pauses[-1].until)  # it is not overdue for the time that it was paused
     if schedule.backfills and backfills_may_start(schedule):

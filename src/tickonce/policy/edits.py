@@ -60,7 +60,7 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
         plan = replace(plan, at=max(plan.at, before.tick + 1 if before else 0, (schedule.watermark or 0) + 1))
-    if not schedule.timetable:
+    if not schedule.timetable and schedule.steps is None:
         _replace_one_shot(draft, now)
     retime(draft, plan, rules, now)
     return True
@@ -114,7 +114,7 @@ def is_scheduled(schedule: Schedule) -> bool:
     """Whether the key is in use. A run that outlives `unschedule` does not count, nor a timetable that has ended."""
     if schedule.next is not None or (schedule.failure is not None and schedule.failure.held):
         return True
-    if schedule.timetable and has_work(schedule):
+    if (schedule.timetable or schedule.steps) and has_work(schedule):
         return True
     attempts = (*schedule.queue, schedule.running) if schedule.running else schedule.queue
     return any(not attempt.final for attempt in attempts)
@@ -133,7 +133,7 @@ def unschedule(draft: Draft, now: int) -> bool:
         draft.log_dropped(Attempt(old.next), "unscheduled", now)
     skip_through(draft, now, "unscheduled", "", now)
     cancel_backfill(draft, now, "unscheduled")
-    waiting: tuple[Attempt | Failure | None, ...] = (*old.queue, old.failure)
+    waiting: tuple[Attempt | Failure | None, ...] = (*old.queue, *(old.steps.waiting if old.steps else ()), old.failure)
     for each in {draft.tick_of(each): each for each in waiting if each is not None}.values():
         if old.running is None or not same_tick(each, old.running):
             draft.log_dropped(each, "unscheduled", now)

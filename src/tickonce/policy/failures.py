@@ -7,7 +7,7 @@ a record of its own, so that neither depends on the history.
 from typing import Literal
 
 from tickonce.policy.draft import Draft, is_unfinished_tick, same_tick
-from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, Schedule
+from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, Schedule, Steps
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken
@@ -21,6 +21,8 @@ def give_up(
     if not attempt.final:
         held = rules.on_failure == "hold" and attempt.origin != "trigger"
         note(draft, Failure(kind, now, attempt.tick, attempt.origin, headline(error), held), rules)
+        if draft.schedule.steps is not None and not draft.schedule.timetable and draft.schedule.next is None:
+            draft.schedule.args = attempt.args  # a step's args come with each tick, and a retry needs them
 
 
 def note(draft: Draft, failure: Failure, rules: Rules) -> None:
@@ -40,6 +42,7 @@ def keep_apart(draft: Draft, failure: Failure) -> None:
     schedule = draft.schedule
     schedule.overlaps = True
     own = Schedule(args=schedule.args, timetable=schedule.timetable, tz=schedule.tz, failure=failure)
+    own.steps = schedule.steps and Steps()
     draft.spawn += (Draft(draft.job, draft.tick_of(failure).failure_key, own).change(failure.at),)
 
 

@@ -11,11 +11,11 @@ FORMAT: Final = 1
 NO_ARGS: Final = Raw(b"{}")
 NO_STATE: Final = Raw(b"null")
 
-Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "interrupted", "lost", "skipped"]
+Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "interrupted", "lost", "skipped", "deferred"]
 Origin = Literal["schedule", "trigger", "backfill"]
 Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
 FirstReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
-SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled"]
+SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited"]
 
 
 class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -75,6 +75,17 @@ class Failure(Stored):
     held: bool = False
 
 
+class Steps(Stored):
+    """The ticks that come to a schedule from the job that it runs after. See `policy.steps`."""
+
+    waiting: tuple[Attempt, ...] = ()
+    received: tuple[str, ...] = ()
+    """The keys of letters that it has taken in, and that may still exist."""
+    has_letters: bool = False
+    """More ticks wait in their letters, since it had no room."""
+    keep_until: int = 0
+
+
 class Schedule(Stored):
     """The body of a schedule's record."""
 
@@ -112,6 +123,7 @@ class Schedule(Stored):
     """Some of its ticks have records of their own: to run beside others, or as earlier failures."""
     saved: bool = False
     """It is one of those records, and has state to pass back."""
+    steps: Steps | None = None
     format: int = FORMAT
 
 
@@ -120,6 +132,10 @@ class MarkedRules(Rules, frozen=True):
 
     edition: int = 1
     """Which starts the claim marks by itself. See `starts`."""
+    followers: tuple[str, ...] = ()
+    """The jobs that run after this one."""
+    limited_since: int | None = None
+    """Since when the job's limit has kept this worker's ticks waiting."""
 
 
 class Mark(Stored):
@@ -204,6 +220,41 @@ class Kept(Struct, frozen=True, omit_defaults=True, gc=False):
     failure_age: int | None = None
 
 
+class Cap(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A `Limit`, with the key of its record and its window in milliseconds."""
+
+    key: str
+    running: int | None = None
+    starts: int | None = None
+    window: int = 0
+
+
+class Allowance(Struct, omit_defaults=True, gc=False):
+    """One worker's part of a limit."""
+
+    until: int
+    permits: int = 0
+    """How many handlers it may have under way."""
+    tokens: int = 0
+    """How many it may start, up to `tokens_until`."""
+    tokens_until: int = 0
+    jobs: tuple[str, ...] = ()
+    """Those that it has due work of."""
+    hungry_until: int = 0
+    """Until then it counts as wanting more."""
+    served_at: int = 0
+
+
+class Usage(Struct, omit_defaults=True, gc=False):
+    """The body of a limit's record."""
+
+    workers: dict[str, Allowance] = {}
+    starts: list[tuple[int, int]] = []
+    """Times, oldest first, and how many runs started at or before each."""
+    window: int = 0
+    """The longest that any worker counts, which may differ during a deploy."""
+
+
 class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
     """What code says about a job, for readers that do not have the code."""
 
@@ -216,6 +267,8 @@ class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
     is_timer: bool = False
     max_memory: int | None = None
     retention: Kept | None = None
+    limit: Cap | None = None
+    after: str | None = None
 
 
 class Registration(Struct, omit_defaults=True, gc=False):

@@ -43,7 +43,7 @@ def culprit(runs: Sequence[Frozen]) -> Frozen | None:
 def verdicts(runs: Sequence[Frozen], frozen_for: int, lease: int, now: int, *, is_alone: bool) -> list[Status | None]:
     """The status to record for each run, or None to keep its lease. `is_alone` says that no other worker is alive.
 
-    A run that may hold the GIL is never handed over on time alone, since it would freeze the next worker too.
+    A run that may hold the GIL is never handed over, since it would freeze the next worker too.
     """
     holder = culprit(runs)
 
@@ -53,7 +53,7 @@ def verdicts(runs: Sequence[Frozen], frozen_for: int, lease: int, now: int, *, i
         if (is_suspect := run is holder or run.may_hold_gil) and run.is_late(now):
             return "timed_out"
         is_hopeless = holder is not None and holder.is_late(now) and not run.is_apart and not run.at_most_once
-        has_waited = frozen_for >= PATIENT_LEASES * lease and not is_suspect
-        return "interrupted" if (is_hopeless or has_waited) and not is_alone else None
+        has_waited = frozen_for >= PATIENT_LEASES * lease
+        return "interrupted" if (is_hopeless or has_waited) and not is_suspect and not is_alone else None
 
     return list(map(verdict, runs))

@@ -17,6 +17,8 @@ SEPARATOR: Final = "\t"
 """Joins the parts of a lane or of an overlapping tick's key. No name or key may hold it."""
 
 EARLIER_FAILURE: Final = SEPARATOR + "!"
+LETTER: Final = SEPARATOR + " "
+"""With these, the keys of a schedule's other records sort before those of its overlapping ticks."""
 
 MAX_NAME_BYTES: Final = 200
 MAX_KEY_BYTES: Final = 1000

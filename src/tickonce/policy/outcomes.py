@@ -1,6 +1,7 @@
 """What follows from the way a run ended: history, retries, takeovers and failure."""
 
 from collections.abc import Callable
+from typing import Final
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -8,11 +9,14 @@ from msgspec.structs import replace
 from tickonce.policy import suspects
 from tickonce.policy.draft import Draft, is_unfinished_tick, next_tick_due, same_tick
 from tickonce.policy.failures import give_up, succeed
-from tickonce.policy.formats import Attempt, Cause, Entry, Status
+from tickonce.policy.formats import Attempt, Cause, Entry, MarkedRules, Status
 from tickonce.policy.names import SEPARATOR
 from tickonce.policy.rules import Rules
+from tickonce.policy.steps import write_letters
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through
 from tickonce.timetables import from_spec
+
+MAX_DEFERRALS: Final = 1000
 
 
 class Outcome(Struct, gc=False):
@@ -26,14 +30,21 @@ class Outcome(Struct, gc=False):
     """The next tick, where the handler named one."""
     output: tuple[int, str] | None = None
     """A command's exit code and output."""
+    is_final: bool = False
+    """The handler has asked for no retry."""
+    retry_at: int | None = None
+    """When a deferred tick is to run, if the handler said."""
 
 
-def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
+def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
     """End the running attempt and release the record. Adds exactly one row for it, last."""
     schedule, attempt = draft.schedule, draft.schedule.running
     assert attempt is not None
     schedule.running = None
     draft.releases = True
+    if outcome.status == "deferred" and attempt.number - attempt.failures >= MAX_DEFERRALS:
+        outcome.status, outcome.is_final = "failed", True
+        outcome.error = f"It was put off {MAX_DEFERRALS:,} times, so it is not tried again."
     now, status = outcome.finished_at, outcome.status
     failure, is_cut_short = schedule.failure, status in ("interrupted", "lost")
     if outcome.next_at is not None and not attempt.final:
@@ -42,6 +53,8 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
     if status == "succeeded":
         if not attempt.final:
             succeed(schedule, attempt, rules)
+        if rules.followers:
+            write_letters(draft, attempt, rules.followers, now)
     elif status == "skipped":
         entry.reason = "when"
         if failure is not None and same_tick(failure, attempt):
@@ -50,6 +63,8 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
         entry.error, entry.args = outcome.error, attempt.args
         if is_cut_short:
             _hand_back(draft, attempt, outcome, rules)
+        elif status == "deferred":
+            _defer(draft, attempt, outcome, rules)
         elif status != "aborted":
             _fail(draft, attempt, outcome, rules)
     if outcome.output is not None:
@@ -80,7 +95,11 @@ def withdraw(draft: Draft) -> None:
     schedule.running = None
     if attempt.final and attempt.cause != "takeover":  # there is no half-done work to finish
         return draft.log_dropped(attempt, "unscheduled", attempt.started_at)
-    if is_fresh_one_shot(draft, attempt) and (schedule.next is not None or schedule.timetable):
+    if (
+        schedule.steps is None
+        and is_fresh_one_shot(draft, attempt)
+        and (schedule.next is not None or schedule.timetable)
+    ):
         return draft.log_dropped(attempt, "replaced", attempt.started_at) if schedule.timetable else None
     attempt.not_before = attempt.not_before or attempt.started_at  # so that a long wait shows as overdue
     schedule.queue = (attempt, *schedule.queue)
@@ -93,7 +112,7 @@ def is_fresh_one_shot(draft: Draft, attempt: Attempt) -> bool:
     )
 
 
-def recover(draft: Draft, rules: Rules, now: int, died_alone: Callable[[Draft], bool]) -> None:
+def recover(draft: Draft, rules: MarkedRules, now: int, died_alone: Callable[[Draft], bool]) -> None:
     """Account for an attempt whose lease ran out, before its record is used again."""
     attempt = draft.schedule.running
     assert attempt is not None
@@ -106,13 +125,12 @@ def recover(draft: Draft, rules: Rules, now: int, died_alone: Callable[[Draft], 
         draft.schedule.queue[0].not_before = suspects.sits_out_until(attempt, now)
 
 
-def convict(draft: Draft, rules: Rules, now: int) -> None:
+def convict(draft: Draft, rules: MarkedRules, now: int) -> None:
     """Fail the running attempt for good, as the one that kills workers."""
     attempt = draft.schedule.running
     assert attempt is not None
-    attempt.failures = rules.retries
     error = f"Its worker died {attempt.crashes} times while running this tick, so it is not run again."
-    finish(draft, Outcome("failed", attempt.started_at, now, error), rules)
+    finish(draft, Outcome("failed", attempt.started_at, now, error, is_final=True), rules)
 
 
 def without_text(draft: Draft) -> Draft:
@@ -131,7 +149,7 @@ def _fail(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> Non
     if attempt.aborted:
         return
     failures = attempt.failures + 1
-    if failures <= rules.retries and not attempt.final:
+    if failures <= rules.retries and not attempt.final and not outcome.is_final:
         retry_at = outcome.finished_at + rules.retry_delay(failures, f"{draft.record_key}{attempt.tick}")
         gives_way = rules.missed != "all" and is_unfinished_tick(attempt)
         if not gives_way or retry_at < next_tick_due(draft.schedule):
@@ -139,6 +157,17 @@ def _fail(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> Non
             draft.schedule.queue += (retry,)
             return
     give_up(draft, attempt, "failing", outcome.error or outcome.status, rules, outcome.finished_at)
+
+
+def _defer(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> None:
+    if attempt.final or attempt.aborted:
+        return draft.log_dropped(attempt, "unscheduled" if attempt.final else "dismissed", outcome.finished_at)
+    retry_at = outcome.retry_at or outcome.finished_at + rules.retry_delay(1, f"{draft.record_key}{attempt.tick}")
+    retry = replace(_another(attempt, "retry", max(retry_at, outcome.finished_at)), crashes=0, manual=False)
+    if rules.missed != "all" and is_unfinished_tick(retry):  # it wakes for the next tick, and gives way to that
+        retry.not_before = min(retry.not_before, next_tick_due(draft.schedule))
+    draft.schedule.queue += (retry,)
+    return None
 
 
 def _hand_back(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> None:

@@ -38,5 +38,5 @@ def stuck_since(schedule: Schedule, rules: Rules) -> int:
     if rules.timeout is not None:
         return schedule.running.started_at + rules.timeout
     # With no next tick to wait (a one-shot, a countdown from the finish), a hang would otherwise never show.
-    waits_from = next_tick_due(schedule) if schedule.next is not None or schedule.owed else 0
+    waits_from = next_tick_due(schedule) if next_tick_due(schedule) < NEVER else 0
     return max(schedule.running.started_at + STUCK_AFTER, waits_from)

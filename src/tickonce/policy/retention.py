@@ -33,7 +33,7 @@ class Bounds(NamedTuple):
 
 
 def bounds_of(kept: Kept, status: str) -> Bounds:
-    if status in ("succeeded", "skipped"):
+    if status in ("succeeded", "skipped", "deferred"):
         return Bounds(kept.successes, kept.success_age)
     return Bounds(kept.failures, kept.failure_age)
 

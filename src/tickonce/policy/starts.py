@@ -33,7 +33,7 @@ from tickonce.policy.failures import give_up
 from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
 from tickonce.policy.rules import Rules
 from tickonce.policy.suspects import SUSPECT_AFTER
-from tickonce.policy.ticks import drop_through, first_pending, take_tick
+from tickonce.policy.ticks import drop_through, first_pending, previous_tick, take_tick
 from tickonce.stores.contract import Record
 from tickonce.timetables import from_spec
 from tickonce.timetables.timetable import is_arithmetic
@@ -44,8 +44,8 @@ PROMPT: Final = 60_000
 
 
 @lru_cache(maxsize=1024)
-def marked(rules: Rules) -> MarkedRules:
-    return MarkedRules(**structs.asdict(rules), edition=EDITION)
+def marked(rules: Rules, followers: tuple[str, ...] = (), limited_since: int | None = None) -> MarkedRules:
+    return MarkedRules(**structs.asdict(rules), edition=EDITION, followers=followers, limited_since=limited_since)
 
 
 @lru_cache(maxsize=1024)
@@ -118,7 +118,11 @@ def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> N
     attempt = _choose(draft, mark, now, stored_tick)
     if attempt is None:
         return
-    if rules.overlap and attempt.cause in ("schedule", "trigger") and _repeats_by_the_clock(schedule):
+    if (
+        rules.overlap
+        and attempt.cause in ("schedule", "trigger")
+        and (schedule.steps or _repeats_by_the_clock(schedule))
+    ):
         _spawn(draft, attempt, now)
         return
     attempt.claim = mark.op
@@ -126,13 +130,6 @@ def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> N
     attempt.started_at = now
     attempt.at_most_once = rules.delivery == "at_most_once"
     schedule.running = attempt
-
-
-def previous_tick(schedule: Schedule, attempt: Attempt) -> int | None:
-    """The tick before this one. The first tick of a schedule has to ask the timetable."""
-    if attempt.previous is not None or attempt.origin == "trigger" or not schedule.timetable:
-        return attempt.previous
-    return from_spec(schedule.timetable).at_or_before(attempt.tick - 1, schedule.anchor)
 
 
 def _choose(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt | None:
@@ -156,6 +153,8 @@ def _choose(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt | 
         if attempt is None and not schedule.timetable and schedule.next is not None and schedule.next <= now:
             attempt = Attempt(schedule.next, schedule.args)  # a one-shot runs however late
             schedule.next = None
+        if attempt is None and schedule.steps is not None and schedule.steps.waiting and not draft.is_letter:
+            attempt, schedule.steps.waiting = schedule.steps.waiting[0], schedule.steps.waiting[1:]
     if backfilling:
         schedule.backfill_next = attempt is not None
         return attempt or _take_backfill(schedule)

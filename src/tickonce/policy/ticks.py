@@ -42,6 +42,7 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         if reason or tick != first_pending(schedule):
             obstacles = _pauses(mark.pauses + schedule.pauses)
             obstacles += [Obstacle(schedule.busy[0], schedule.busy[1] - 1, "busy")] if schedule.busy else []
+            obstacles += [Obstacle(rules.limited_since - 1, NEVER, "limited")] if rules.limited_since else []
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
         if reason:
@@ -74,6 +75,13 @@ def _skip_explained(
         clear_until = min((each.since for each in obstacles if each.since >= due), default=NEVER)
         met = next((each for each in obstacles if each.since < due <= each.until), Obstacle(0, clear_until, otherwise))
         skip_through(draft, min(through, met.until - delay), met.reason, worker, now)
+
+
+def previous_tick(schedule: Schedule, attempt: Attempt) -> int | None:
+    """The tick before this one. The first tick of a schedule has to ask the timetable."""
+    if attempt.previous is not None or attempt.origin == "trigger" or not schedule.timetable:
+        return attempt.previous
+    return from_spec(schedule.timetable).at_or_before(attempt.tick - 1, schedule.anchor)
 
 
 def first_pending(schedule: Schedule) -> int:
@@ -189,6 +197,6 @@ def _reason_to_skip(schedule: Schedule, mark: Mark, tick: int, horizon: int) -> 
     if rules.missed == "skip":
         if schedule.busy is not None and schedule.busy[0] < due < schedule.busy[1]:
             return "busy"
-        if horizon - tick > rules.grace:
+        if min(horizon + schedule.delay, rules.limited_since or NEVER) - due > rules.grace:  # a limit uses up no grace
             return "missed"
     return None

@@ -1,7 +1,7 @@
 """What code has declared: jobs, wrappers and hooks. The worker reads it, and it does no I/O."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -12,8 +12,9 @@ from msgspec import Struct
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.events import Hooks
 from tickonce.policy.deploys import digest_of
-from tickonce.policy.formats import Declaration, Kept, Registration
+from tickonce.policy.formats import Cap, Declaration, Kept, Registration
 from tickonce.policy.rules import Rules
+from tickonce.policy.steps import cycle_through
 from tickonce.registry.handlers import Handler
 from tickonce.registry.portable import Portable
 from tickonce.timetables import Timetable
@@ -37,6 +38,8 @@ class Definition(Struct, eq=False, kw_only=True):
     description: str = ""
     max_memory: int | None = None
     retention: Kept | None = None
+    limit: Cap | None = None
+    after: str | None = None
     portable: tuple[Portable, ...] = ()
     """In the process pool: its handler, and its `when` if it has one."""
     is_timer: bool = False
@@ -56,8 +59,24 @@ class Definition(Struct, eq=False, kw_only=True):
             self.is_timer,
             self.max_memory,
             self.retention,
+            self.limit,
+            self.after,
         )
         return Registration(declaration, digest_of(declaration))
+
+
+def check_beside(job: Definition, others: Mapping[str, Definition]) -> None:
+    """Refuse a job that would close a cycle, or that gives another's limit different numbers."""
+    if job.after and (
+        cycle := cycle_through(job.name, {name: each.after for name, each in {**others, job.name: job}.items()})
+    ):
+        raise InvalidValue(f"These jobs would run in a cycle: {' after '.join(map(repr, cycle))}. Drop one `after`.")
+    for other in others.values() if job.limit else ():
+        if other.limit and job.limit and other.limit.key == job.limit.key and other.limit != job.limit:
+            raise InvalidValue(
+                f"Jobs {other.name!r} and {job.name!r} give the limit {job.limit.key!r} different numbers. "
+                "Share one Limit between them, or give each a name of its own."
+            )
 
 
 class Around:

@@ -37,6 +37,8 @@ class Handler:
         for name, each in self._parameters.items():
             if each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
                 raise InvalidValue(f"{what} takes {name!r} by position only, and values come by name. Remove the `/`.")
+        self.picks_args = False
+        """It is a step's, and takes those of its parent's args that it has parameters for."""
         self.wants_run = "run" in self._names
 
     @property
@@ -89,7 +91,7 @@ class Handler:
         return f"{crc32(json.encode(parts)):08x}"
 
     def decode_args(self, encoded: Raw) -> dict[str, Any]:
-        args = _decode_args(encoded)
+        args = self.accepted(_decode_args(encoded)) if self.picks_args else _decode_args(encoded)
         for name, value in args.items():
             kind = self._types.get(name, Any)
             if kind is not Any and type(value) is not kind:

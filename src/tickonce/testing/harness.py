@@ -12,6 +12,7 @@ from tickonce.api.timers import tend_timers
 from tickonce.cluster import tracebacks
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, InvalidValue
+from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER
 from tickonce.testing.recording import START, make_run
 from tickonce.testing.stepping import SteppedWorker
@@ -19,6 +20,7 @@ from tickonce.testing.virtual import VirtualClock, VirtualStore
 from tickonce.upkeep.problems import announce, has_problem_hooks
 from tickonce.values.checks import Names, check_count, shown
 from tickonce.values.times import Duration, duration_ms, from_ms, iso, to_ms, zone
+from tickonce.verdicts import Retry, verdict_in
 from tickonce.views import RunRecord, stored_run
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import ClaimControl
@@ -168,7 +170,12 @@ class Harness:
             worker.must_register = False
             worker.registrar.beat()
         wakes = worker.poller.poll().wakes
-        return min(((wake, lane) for lane, wake in wakes.items() if worker.controls.job_of(lane)), default=(NEVER, ""))
+        jobs = ((lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane)))
+        return min(((self._once_allowed(job, wake), lane) for lane, wake, job in jobs), default=(NEVER, ""))
+
+    def _once_allowed(self, job: Definition, wake: int) -> int:
+        opens_at = NEVER if job.limit is None else self._worker.slots.gates.of(job).opens_at
+        return wake if opens_at == NEVER else max(wake, opens_at)
 
     async def _run(self, caller: AsyncCaller, claim: Claim) -> BaseException | None:
         worker, failure = self._worker, None
@@ -183,6 +190,8 @@ class Harness:
                 self._crashes.remove(crash)
                 worker.table.committed((), worker.to_commit, {})
                 worker.to_commit.clear()
+            if isinstance(verdict_in(failure), Retry):
+                failure = None
             if failure is not None:
                 failure.add_note(f"Raised by {run.id}, attempt {run.attempt}.")
         worker.commit()

@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec import json
 
-from tickonce.cluster import directory, reads, tallies
+from tickonce.cluster import directory, reads, steps, tallies
 from tickonce.cluster.namespace import Namespace, erase
 from tickonce.cluster.status import FINISHED, latest_rows
 from tickonce.errors import Cancelled
@@ -53,6 +53,7 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
     for job, registration in registrations.items():
         forgotten = deploys.is_forgotten(job, registration, settings.auto_clear, now, has_work=job in working)
         if forgotten and deploys.is_dormant(job, registration, live):
+            steps.set_parents(namespace, {job: None})
             directory.purge(namespace, job)
     try:
         _prune_history(namespace, settings, run, registrations, now)

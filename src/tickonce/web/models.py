@@ -92,8 +92,16 @@ Options = _model(
     **dict.fromkeys(("lookback", "timeout"), StoredSeconds | None),
 )
 Options.__doc__ = "A job's options, as declared in code."
+Limit: Any = _model("Limit", views.LimitInfo)
 Job: Any = _model(
-    "Job", JobInfo, timetable=MaybeTimetable, rules=Options, problems=list[Problem], recent=list[Run], uses_threads=None
+    "Job",
+    JobInfo,
+    timetable=MaybeTimetable,
+    rules=Options,
+    problems=list[Problem],
+    recent=list[Run],
+    uses_threads=None,
+    limit=Limit | None,
 )
 Schedule: Any = _model("Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None)
 Worker: Any = _model("Worker", WorkerInfo, running=list[Run])

@@ -5,6 +5,7 @@ from math import inf
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tickonce.errors import Cancelled
 from tickonce.policy.draft import Draft
@@ -14,6 +15,7 @@ from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Record
 from tickonce.values.times import format_duration
 from tickonce.values.tracebacks import describe
+from tickonce.verdicts import Retry, verdict_in
 from tickonce.worker.reporter import Raised
 from tickonce.worker.runners.groups import ProcessGroup
 
@@ -102,7 +104,11 @@ class Claim(Struct, eq=False):
             status = "interrupted"  # the handler hands its tick back
         if status is None or (status in ("lost", "interrupted") and not self.noticed and error is None):
             status = "failed" if error is not None else "succeeded" if ran else "skipped"
-        result = self.outcome_as(status, now, error)
+        verdict = verdict_in(error) if status == "failed" else None
+        if isinstance(verdict, Retry):
+            self.result = replace(self.outcome_as("deferred", now), error=str(verdict), retry_at=verdict.due_at(now))
+            return
+        result = replace(self.outcome_as(status, now, error), is_final=verdict is not None)
         if error is not None and status == "failed":
             self.raised = keep(error, result.error)
         self.result = result

@@ -19,6 +19,7 @@ from tickonce.stores.transactions import INBOX, TransactionalStore
 from tickonce.worker import replicas
 from tickonce.worker.claim import Claim
 from tickonce.worker.controls import Controls
+from tickonce.worker.gates import Gates
 from tickonce.worker.health import CLAIMING, Health
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.slots import Share
@@ -39,6 +40,7 @@ class Claimer:
     lease: int
     namespace: Namespace
     table: ClaimTable
+    gates: Gates
     controls: Controls
     health: Health
     reporter: Reporter
@@ -97,7 +99,9 @@ class Claimer:
         return self.namespace.clock.now() + REFUSED_WAIT
 
     def _mark(self, op: str, job: Definition, control: Control) -> Mark:
-        return Mark(op, self.reporter.worker_id, starts.marked(job.rules), pauses.of_job(control, job.name))
+        limited_since = None if job.limit is None else self.gates.of(job).blocked_since
+        rules = starts.marked(job.rules, self.controls.followers.get(job.name, ()), limited_since)
+        return Mark(op, self.reporter.worker_id, rules, pauses.of_job(control, job.name))
 
     def _send(self, control: Control, version: str, shares: Sequence[Share]) -> tuple[Claimed, _Marks, float]:
         namespace, op = self.namespace, new_op()

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import deaths, overlaps, reads
+from tickonce.cluster import deaths, overlaps, reads, steps
 from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
 from tickonce.cluster.tracebacks import sharing
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
 from tickonce.policy import misfits, outcomes, starts
 from tickonce.policy.draft import park, same_tick
 from tickonce.policy.formats import Fault
-from tickonce.policy.names import SEPARATOR, parse_lane
+from tickonce.policy.names import LETTER, SEPARATOR, parse_lane
 from tickonce.policy.suspects import MAX_CRASHES
-from tickonce.stores.contract import Change, HistoryQuery, Record
+from tickonce.stores.contract import Change, HistoryQuery, Record, RecordId
 from tickonce.stores.transactions import CompletingStore
 from tickonce.values.tracebacks import headline
 from tickonce.views import read_entry
@@ -157,6 +157,8 @@ class Committer:
         elif claim.outcome is None and draft.has_to_report:  # its own worker did not get to that
             overlaps.report(self.namespace, [(draft, claim.mark.rules)])
             draft.schedule.previous = None
+        elif claim.outcome is None and draft.schedule.steps is not None:
+            steps.tend(self.namespace, draft)
         change = draft.change(now)
         if claim.is_misfit:
             signature = claim.definition.handler.signature
@@ -222,6 +224,16 @@ class Committer:
         if children:
             self._report_to_parents(children, op)
         self._settle(started, done, wakes)
+        if letters := [(each.job, each.key) for _, change in writes for each in change.spawn if LETTER in each.key]:
+            self._deliver(letters)
+
+    def _deliver(self, letters: list[RecordId]) -> None:
+        """If this fails, they wake by themselves."""
+        with suppress(StoreError, UnreadableRecord):
+            received, written = steps.deliver(self.namespace, letters)
+            wakes = {change.lane: change.due_at for change in sorted(written, key=lambda change: -change.due_at)}
+            self.carry_out(self.table.note(wakes))
+            self.namespace.commit([Change(each.job, each.key, each.version, None) for each in received])
 
     def _report(self, claim: Claim, change: Change) -> None:
         if claim.attempt is None:

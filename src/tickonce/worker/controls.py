@@ -1,12 +1,15 @@
 """Which lanes this worker may claim from: those of its own jobs that nothing has paused."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
 
+from tickonce.cluster import steps
 from tickonce.cluster.namespace import Namespace, read_control
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import misfits, pauses
+from tickonce.policy.deploys import STEPS
 from tickonce.policy.formats import Control, is_paused
 from tickonce.policy.names import parse_lane
 from tickonce.registry.definitions import Definition, Registry
@@ -23,6 +26,8 @@ class Controls:
     health: Health
     current: tuple[Control, str] = (Control(), ABSENT)
     """The pauses, and the version that they were read from."""
+    followers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The jobs that run after each job, whichever worker has them."""
     _is_readable: bool = True
     _lock: Lock = field(default_factory=Lock)
 
@@ -47,6 +52,10 @@ class Controls:
     def reload(self) -> None:
         with self._lock:
             record = self.namespace.read([CONTROL]).get(CONTROL)
+            followers: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
+            for job, parent in sorted(steps.parents(self.namespace.read([STEPS]).get(STEPS)).items()):
+                followers[parent] += (job,)
+            self.followers = dict(followers)
             try:
                 self.current = read_control(record)
             except UnreadableRecord as error:  # any job may be paused, so none is claimed

@@ -17,6 +17,7 @@ LISTENING: Final = "listen for new work"
 CLAIMING: Final = "claim due work"
 RENEWING: Final = "renew leases"
 COMMITTING: Final = "record finished runs"
+LIMITING: Final = "share a limit with other workers"
 READING_PAUSES: Final = "read the stored pauses"
 
 REPEAT_ERRORS_AFTER: Final = 60

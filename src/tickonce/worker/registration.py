@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import directory, reads, tallies
+from tickonce.cluster import directory, reads, steps, tallies
 from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, note
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits
@@ -152,6 +152,7 @@ class Registrar:
         records = namespace.read([id_ for job in jobs for id_ in ((REGISTRATIONS, job), (job, ""))])
         rewrites: dict[RecordId, Rewrite] = {}
         lost = []
+        parents: dict[str, str | None] = {}
         for job in jobs:
             definition, mine = self._declared[job]
             starting = job in self._unannounced
@@ -160,10 +161,15 @@ class Registrar:
             if ruling is not stored:
                 rewrites[REGISTRATIONS, job] = partial(_write_registration, job, mine, live, starting)
             record, is_rollback = records.get((job, "")), stored is not None and mine.digest in stored.replaced
+            if ruling.digest == mine.digest and (definition.after or (stored and stored.declaration.after)):
+                parents[job] = definition.after
             if ruling.digest == mine.digest and (record is not None or definition.timetable is not None):
                 rewrites[job, ""] = partial(_write_declared, namespace, definition, is_rollback)
                 if record is None and not starting and (stored is None or stored.digest == mine.digest):
                     lost.append(job)
+        for cycle in steps.set_parents(namespace, parents) if parents else ():
+            fault = Fault(f"its job {cycle[0]!r} would run in a cycle: {' after '.join(cycle)}", (cycle[0],))
+            self.health.flag(cycle[0], fault, "Drop one `after`.", lasts=2 * self.interval, is_grave=False)
         changed = namespace.rewrite(rewrites, records)
         self._unannounced.difference_update(jobs)
         for job in jobs:

@@ -96,6 +96,9 @@ class Reporter:
             why = "" if shown else f": {headline(run.error or '')}"
             log(logging.ERROR, "%s %s after %s%s%s", run.id, words, took, then, why, raised=shown)
             event = events.RunFailed(run.job, run, raised.error if raised else None, will_retry)
+        elif run.status == "deferred":
+            log(logging.INFO, "%s deferred. %s", run.id, run.error)
+            event = events.RunFinished(run.job, run)
         else:
             log(logging.WARNING, "%s attempt %d %s on %s", run.id, run.attempt, run.status, run.worker)
             event = events.RunFinished(run.job, run)

@@ -49,17 +49,17 @@ class Shutdown:
     def drain(self) -> None:
         table = self.table
         self.carry_out(table.withdraw())
-        _wait_until(table.is_idle, lambda: self._cancel_at)
+        wait_until(table.is_idle, lambda: self._cancel_at)
         unfinished = table.handlers()
         self.carry_out(table.cancel([claim for claim in unfinished if not self._is_thread(claim)], "interrupted"))
-        _wait_until(lambda: table.is_idle(filter(self._is_thread, table.handlers())), lambda: self._give_up_at)
+        wait_until(lambda: table.is_idle(filter(self._is_thread, table.handlers())), lambda: self._give_up_at)
         self.was_clean = not unfinished and table.is_idle()
         if not table.is_idle():
             self.drained.set()
             # A live thread keeps its lease, and its tick, until it ends or the process does.
-            _wait_until(lambda: not table.handlers() or self._exiting, lambda: inf)
+            wait_until(lambda: not table.handlers() or self._exiting, lambda: inf)
             limit = monotonic() + self.lease / 1000
-            _wait_until(table.is_idle, lambda: limit)
+            wait_until(table.is_idle, lambda: limit)
         atexit.unregister(self._at_exit)
         try:
             self.close(max(monotonic() + 0.1, min(self._give_up_at, monotonic() + HAND_BACK_WAIT)))
@@ -81,7 +81,7 @@ class Shutdown:
             self._closed.wait(HAND_BACK_WAIT)
 
 
-def _wait_until(condition: Callable[[], bool], limit: Callable[[], float]) -> None:
+def wait_until(condition: Callable[[], object], limit: Callable[[], float]) -> None:
     pause = 0.001
     while not condition() and monotonic() < limit():
         sleep(pause)

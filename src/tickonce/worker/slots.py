@@ -7,12 +7,14 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Final, NamedTuple, get_args
 
+from tickonce.cluster.clock import Clock
 from tickonce.policy.names import parse_lane
 from tickonce.policy.shares import LARGE_RECORD, fair_share
 from tickonce.registry.definitions import Definition, Pool, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import NEVER
 from tickonce.worker.claim import Claim
+from tickonce.worker.gates import Gate, Gates
 
 BUILT_IN_SLOTS: Final = 4
 
@@ -26,6 +28,9 @@ MOST_LARGE_BYTES: Final = 32_000_000
 """A job whose large records come to this much in the worker waits for some of them to end."""
 
 SUSPECTS_AT_ONCE: Final = 8
+
+BRIEF_RUN: Final = 100
+"""Under a limit, runs that average fewer milliseconds have their successors claimed ahead."""
 
 
 class Share(NamedTuple):
@@ -44,7 +49,9 @@ class Slots:
     The table holds its lock around every call.
     """
 
-    def __init__(self, settings: Settings, registry: Registry, job_of: Callable[[str], Definition | None]) -> None:
+    def __init__(
+        self, settings: Settings, registry: Registry, clock: Clock, job_of: Callable[[str], Definition | None]
+    ) -> None:
         self._settings = settings
         self._registry = registry
         self._job_of = job_of
@@ -61,6 +68,8 @@ class Slots:
         self.stopped: frozenset[str] = frozenset()
         """Jobs that the worker cannot run for now."""
         self.takes_suspects = True
+        self.gates = Gates(clock)
+        self._clock = clock
 
     def note(self, wakes: dict[str, int]) -> bool:
         """Take in wake times, and say whether the earliest moved. One that is too early costs an empty claim."""
@@ -121,7 +130,8 @@ class Slots:
             if free <= 0:
                 break
             if (job := self._job_of(lane)) is not None:
-                if (slots := self._allowed(lane, job, max(1, free // (len(due) - index)))) <= 0:
+                slots = self._allowed(lane, job, max(1, free // (len(due) - index)))
+                if slots <= 0 or (job.limit is not None and not (slots := self._within_limit(lane, job, slots))):
                     continue
                 self._busy_jobs[job.name] = self._busy_jobs.get(job.name, 0) + slots
                 self.busy[job.pool] += slots
@@ -155,6 +165,35 @@ class Slots:
             return share if self._registry.serves_others(job, job.pool) else slots
         return slots
 
+    def _within_limit(self, lane: str, job: Definition, slots: int) -> int:
+        gate, now = self.gates.of(job), self._clock.now()
+        if not parse_lane(lane).spent:  # such records start nothing
+            runs, total = self._timings.get(job.name, (0, 0))
+            is_brief = total < BRIEF_RUN * runs and job.rules.delivery != "at_most_once"
+            is_new, gate.due[lane] = lane not in gate.due, job.name
+            slots = min(slots, -(-gate.room(now, ahead=is_brief) // len(gate.due)))
+            if not slots and (is_new or gate.has_run_dry):
+                gate.settle_at = min(gate.settle_at, now)
+        gate.planned += slots
+        return slots
+
+    def room_for(self, gate: Gate) -> dict[str, int]:
+        """How many ticks of each of a gate's due lanes this worker has slots for."""
+        jobs = {lane: job for lane in gate.due if (job := self._job_of(lane)) is not None}
+        gate.due = {lane: job.name for lane, job in jobs.items()}
+        free = self._settings.concurrency - sum(self.busy.values()) + self.busy["built_in"]
+        return {
+            lane: max(0, self._allowed(lane, job, min(free, self._limits.get(job.pool, NEVER) - self.busy[job.pool])))
+            for lane, job in jobs.items()
+        }
+
+    def forget_lanes(self, gate: Gate, lanes: Iterable[str]) -> None:
+        """Another worker has taken what was due in them."""
+        for lane in lanes:
+            gate.due.pop(lane, None)
+            for due in self._due.values():
+                due.pop(lane, None)
+
     def vacate(self, job: Definition, slots: int) -> bool:
         """Count slots as free again, and say whether a lane is waiting for one."""
         self.busy[job.pool] -= slots
@@ -185,7 +224,9 @@ class Slots:
     def _ahead(self, lane: str, job: Definition, slots: int) -> int:
         """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""
         runs, total = self._timings.get(job.name, (0, 0))
-        if total > runs or job.rules.delivery == "at_most_once":  # a crash would lose the ticks that waited
+        if (
+            total > runs or job.limit is not None or job.rules.delivery == "at_most_once"
+        ):  # a crash would lose the ticks that waited
             return 0
         if (flags := parse_lane(lane)).large or flags.suspect:
             return 0

@@ -5,7 +5,8 @@ must carry out. docs/architecture.md draws the phases.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from math import inf
 from threading import Lock
 from typing import Final
@@ -20,6 +21,7 @@ from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER, RecordId
 from tickonce.worker.claim import Claim, Phase
+from tickonce.worker.gates import Gate
 from tickonce.worker.keeper.board import Board
 from tickonce.worker.slots import Share, Slots
 
@@ -71,7 +73,7 @@ class ClaimTable:
 
     def __init__(self, slots: Slots, clock: Clock, lease: int, board: Board) -> None:
         self.board = board
-        self._slots = slots
+        self._slots, self._gates = slots, slots.gates
         self._clock = clock
         self._trusted = lease / 1000 * TRUSTED_SHARE
         self._lock = Lock()
@@ -143,6 +145,9 @@ class ClaimTable:
                 if len(claims) > slots:
                     self._ahead[job] += claims[slots:]
                     self._check_by(patience, effects)
+                if job.limit is not None:
+                    is_drained = len(claims) < slots or wakes.get(lane, NEVER) > self._clock.now()
+                    self._gates.of(job).claim_answered(lane, slots, is_drained=is_drained)
                 self._vacate(job, slots - len(claims), effects)
             self._planned = []
             if arrivals:  # seldom sooner than the regular check, which spares a burst a scan for each claim
@@ -163,7 +168,8 @@ class ClaimTable:
             started_at = max(self._clock.now(), attempt.started_at)
             self.board.started(claim, started_at)  # first, so that the stand-in sees this start or this sees its recall
             is_recalled = attempt.started_at < self.board.recalled_before
-            if now >= claim.deadline or is_recalled or claim.is_unsafe or attempt.aborted or self.stopping:
+            is_barred = now >= claim.deadline or is_recalled or claim.is_unsafe or attempt.aborted or self.stopping
+            if is_barred or (claim.definition.limit is not None and not self._gates.begin(claim)):
                 self.board.done(claim)
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects
@@ -223,9 +229,12 @@ class ClaimTable:
         with self._lock:
             for claim in started:
                 claim.attempt = claim.draft.schedule.running
-                self._move(claim, "launched" if claim.has_slot else "waiting")
+                is_gated = claim.definition.limit is not None
+                self._move(claim, "launched" if claim.has_slot and not is_gated else "waiting")
                 if claim.cancellation is not None or self.stopping:
                     self._cancel([claim], claim.cancellation or "interrupted", effects)
+                elif is_gated:
+                    self._seat(claim, effects)
                 elif claim.has_slot:
                     effects.launch.append(claim)
                 else:
@@ -275,13 +284,23 @@ class ClaimTable:
                     self._fence_off(claim, effects)
                 elif claim.phase in _UNDER_WAY and claim.time_limit <= now:
                     self._cancel([claim], "timed_out", effects)
-                if claim.deadline <= now:
+                if claim.deadline <= now or self._gates.has_lost_its_permit(claim):
                     claim.deadline = self.board.covered_until(claim)
                     if claim.deadline <= now:
                         self._cancel([claim], "lost", effects)
-            self.next_check = min((now + self._trusted / 2, *map(_next_check_of, self._claims)))
+            trusted = (gate.trusted_until for gate in self._gates.all() if gate.trusted_until > now)
+            self.next_check = min((now + self._trusted / 2, *map(_next_check_of, self._claims), *trusted))
         effects.wake_watchdog = False
         return effects
+
+    # Cluster-wide limits
+
+    @contextmanager
+    def at_gate(self, gate: Gate) -> Iterator[Effects]:
+        """Hold the lock while the limiter works on a gate, and then launch what that lets through."""
+        with self._lock:
+            yield (effects := Effects())
+            self._open(gate, effects)
 
     # Shutting down
 
@@ -319,7 +338,13 @@ class ClaimTable:
 
     def _seat(self, claim: Claim, effects: Effects) -> None:
         claim.has_slot, claim.time_limit = True, inf
-        if claim.phase == "waiting":
+        if claim.definition.limit is not None:
+            self._gates.of(claim.definition).queue[claim] = None
+        if claim.phase == "waiting" and claim.definition.limit is not None:
+            claim.time_limit = self._clock.monotonic() + AHEAD_PATIENCE
+            self._open(self._gates.of(claim.definition), effects)
+            self._check_by(claim.time_limit, effects)
+        elif claim.phase == "waiting":
             self._move(claim, "launched")
             effects.launch.append(claim)
 
@@ -377,6 +402,12 @@ class ClaimTable:
         self.board.runs_away(claim)
         self._free([claim], effects)
 
+    def _open(self, gate: Gate, effects: Effects) -> None:
+        for claim in gate.let_through(self._clock.now()):
+            claim.time_limit = inf
+            self._move(claim, "launched")
+            effects.launch.append(claim)
+
     def _has_room(self, crashes: int) -> bool:
         """Whether a suspect with this many deaths may start."""
         if not self._suspects:
@@ -389,6 +420,9 @@ class ClaimTable:
     def _free(self, claims: Iterable[Claim], effects: Effects) -> None:
         freed: dict[Definition, int] = {}
         for claim in claims:
+            if claim.definition.limit is not None and claim not in self._runaways:
+                effects.wake_claimer |= (gate := self._gates.of(claim.definition)).leave(claim)
+                self._open(gate, effects)
             if claim.has_slot:
                 claim.has_slot = False
                 self._handlers.discard(claim)

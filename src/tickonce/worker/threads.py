@@ -15,19 +15,19 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.errors import IncompatibleStore
 from tickonce.registry.definitions import Registry, running_under
 from tickonce.registry.settings import Settings
-from tickonce.stores.contract import CONTROL
+from tickonce.stores.contract import CONTROL, NEVER
 from tickonce.stores.support import caller
 from tickonce.stores.transactions import INBOX
 from tickonce.values.tracebacks import summary
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
-from tickonce.worker.health import CLAIMING, DECLARING, LISTENING, POLLING, RENEWING
+from tickonce.worker.health import CLAIMING, DECLARING, LIMITING, LISTENING, POLLING, RENEWING
 from tickonce.worker.keeper.board import Board
 from tickonce.worker.keeper.keeper import Keeper, silence_for
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
-from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown
+from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown, wait_until
 from tickonce.worker.table import Effects
 from tickonce.worker.worker import Worker
 
@@ -66,6 +66,7 @@ class ThreadedWorker(Worker):
         self._first_error: Exception | None = None
         self._beat_now, self._leaving = True, False
         self._renewed_at = monotonic()
+        self._limit_now, self._limits_at = Event(), NEVER
         self._shutdown = Shutdown(self.table, self._loop, settings.lease, self.carry_out, self._close)
 
     def make_board(self, cells: int) -> Board:
@@ -74,7 +75,7 @@ class ThreadedWorker(Worker):
 
     def start(self) -> None:
         self._keeper.start()
-        loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch)
+        loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch, self._limit)
         self._loop.on_closing(self._on_loop_closing)
         for loop in (*loops, self._hooks, self._logs, self._stop):  # no thread can be started at exit
             Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
@@ -112,6 +113,7 @@ class ThreadedWorker(Worker):
             self._launch(effects.launch)
         if effects.wake_claimer and not self._claim_now.is_set():
             self._claim_now.set()
+        self._wake_limiter()
         if effects.wake_watchdog:
             self._check_now.set()
         for claim in effects.cancel:
@@ -206,6 +208,7 @@ class ThreadedWorker(Worker):
                             self.poll_again()
                         if wakes:
                             self.carry_out(self.table.note(wakes))
+                        self._hear_of_limits(wakes)
             except Exception as error:
                 if not self.stopping:
                     self.health.failed(LISTENING, error)
@@ -218,6 +221,7 @@ class ThreadedWorker(Worker):
                 continue
             self._claim_now.clear()
             shares, next_wake = self.table.plan()
+            self._wake_limiter()
             if not shares:
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
                 self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
@@ -247,6 +251,28 @@ class ThreadedWorker(Worker):
             except Exception as error:
                 self.health.failed(RENEWING, error)
                 pause = self.health.retry_pause
+
+    def _limit(self) -> None:
+        while not self.health.closed.is_set():
+            self._limit_now.clear()
+            self._limits_at = 0
+            try:
+                self.limiter.settle_all()
+                self.health.recovered(LIMITING)
+            except Exception as error:
+                self.health.failed(LIMITING, error)
+                self.health.closed.wait(self.health.retry_pause)
+            self._limits_at = NEVER
+            self._limits_at = self.slots.gates.next_settling
+            self._limit_now.wait(min(self.namespace.clock.seconds_until(self._limits_at), 60))
+
+    def _wake_limiter(self) -> None:
+        if self.slots.gates.next_settling < self._limits_at:
+            self._limit_now.set()
+
+    def _hear_of_limits(self, wakes: dict[str, int] | None) -> None:
+        self.limiter.hear(wakes)
+        self._wake_limiter()
 
     def _watch(self) -> None:
         """Apart from `_renew`, so that a renewal that hangs cannot delay the cancellation that it makes necessary."""
@@ -283,6 +309,7 @@ class ThreadedWorker(Worker):
         self._shutdown.asked.wait()
         self._claim_now.set()
         self.poll_again(register=True)
+        self._hear_of_limits(None)
         self._shutdown.drain()
 
     def _on_loop_closing(self) -> None:
@@ -295,7 +322,11 @@ class ThreadedWorker(Worker):
         self._poll_now.set()
         self._left.wait(limit - monotonic())
         self.reporter.for_hooks.flush(max(0, limit - monotonic()))
+        wait_until(
+            lambda: self._limits_at and self.slots.gates.next_settling > self.namespace.clock.now(), lambda: limit
+        )
         self.health.closed.set()
+        self._limit_now.set()
         self._to_commit.put([])
         self._check_now.set()
         for part in (self._threads, self.reporter.for_hooks, self._loop):

@@ -13,6 +13,7 @@ from tickonce.worker.committer import Committer
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import Health
 from tickonce.worker.keeper.board import Board, size_for
+from tickonce.worker.limiter import Limiter
 from tickonce.worker.poller import Poller
 from tickonce.worker.registration import Registrar
 from tickonce.worker.reporter import Reporter
@@ -34,14 +35,17 @@ class Worker(ABC):
         self.after_poll: Callable[[Lanes], None] = lambda lanes: None
         health = self.health = Health(namespace.clock, settings, reporter)
         controls = self.controls = Controls(namespace, registry, health)
-        self.slots = Slots(settings, registry, controls.job_of)
+        self.slots = Slots(settings, registry, namespace.clock, controls.job_of)
         board = self.make_board(2 * self.slots.most_claims + MOST_RUNAWAYS)  # more than it can ever have
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
         self.registrar = Registrar(namespace, registry, settings, reporter, health)
         self.poller = Poller(namespace, table, controls, health, reporter, act, self.poll_again)
-        self.claimer = Claimer(lease, namespace, table, controls, health, reporter, act, self.poller.on_control_change)
+        self.claimer = Claimer(
+            lease, namespace, table, self.slots.gates, controls, health, reporter, act, self.poller.on_control_change
+        )
         self.committer = Committer(lease, namespace, table, controls, health, reporter, act, self.commit_later)
+        self.limiter = Limiter(self.id, lease, namespace, table, self.slots, act, self.poll_again)
         self.vitals = Vitals(registry, table, health)
         self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry)
 

@@ -59,7 +59,7 @@ def pings(job: Job[..., Any], url: str, *, timeout: Duration = 10) -> None:
     def ping_end(event: RunFinished) -> None:
         status = event.run.status
         taken_over = status in ("interrupted", "lost") and job.definition.rules.delivery == "at_least_once"
-        goes_on = event.will_retry if isinstance(event, RunFailed) else taken_over
+        goes_on = event.will_retry if isinstance(event, RunFailed) else taken_over or status == "deferred"
         ping(event.run, "" if status == "succeeded" else "log" if goes_on else "fail", status)
 
     @job.on(RunSkipped)

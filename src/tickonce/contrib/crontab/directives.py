@@ -6,11 +6,18 @@ from typing import Any, Final
 
 from tickonce.api.declaring import JobOptions
 from tickonce.errors import InvalidValue
+from tickonce.registry.limits import Limit
 from tickonce.values.checks import check_choice, shown, suggest
 
 DIRECTIVE: Final = re.compile(r"#+\s*tickonce\s*:(.*)", re.IGNORECASE)
 
-_KNOWN: Final = ("name", *(option for option in JobOptions.__annotations__ if option != "when"))
+_NOT_FOR_COMMANDS: Final = ("when", "isolation", "max_memory", "after")
+_KNOWN: Final = (
+    "name",
+    *(each for each in JobOptions.__annotations__ if each not in _NOT_FOR_COMMANDS),
+    "running",
+    "rate",
+)
 
 
 def read_directive(text: str) -> dict[str, Any]:
@@ -24,6 +31,8 @@ def read_directive(text: str) -> dict[str, Any]:
         option, equals, value = word.partition("=")
         if not equals or not value:
             raise InvalidValue(f"{shown(word)} is not option=value. Write: # tickonce: name=backup timeout=2h")
+        if option == "after":
+            raise InvalidValue("A line has its own times. Name this one, and declare what runs after it in Python.")
         if option not in _KNOWN:
             raise InvalidValue(
                 f"{shown(option)} is not an option.{suggest(option[:100], _KNOWN)} Options: {', '.join(_KNOWN)}."
@@ -31,11 +40,13 @@ def read_directive(text: str) -> dict[str, Any]:
         if option in settings:
             raise InvalidValue(f"{option}= is given twice. Keep one.")
         settings[option] = _typed(option, value)
+    if limit := {option: settings.pop(option) for option in ("running", "rate", "limit") if option in settings}:
+        settings["limit"] = Limit(running=limit.get("running"), rate=limit.get("rate"), name=limit.get("limit"))
     return settings
 
 
 def _typed(option: str, value: str) -> object:
-    if option == "name":
+    if option in ("name", "limit", "rate"):
         return value
     if option == "tags":
         return tuple(value.split(","))

@@ -13,18 +13,17 @@ from typing import Any, Final, NamedTuple
 import psutil
 from msgspec.structs import replace
 
-from tickonce.cluster import directory
+from tickonce.cluster import directory, limits
 from tickonce.cluster.namespace import Namespace, isolating, note
 from tickonce.cluster.reads import MAX_LEASED
 from tickonce.errors import StoreError, UnreadableRecord
 from tickonce.policy import freezes, outcomes
 from tickonce.policy.deploys import HEARTBEATS
 from tickonce.policy.draft import Draft, has_work
-from tickonce.policy.formats import Attempt, Fault, Heartbeat, Status
+from tickonce.policy.formats import Attempt, Fault, Heartbeat, MarkedRules, Status
 from tickonce.policy.freezes import Frozen
-from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record, read_mark
-from tickonce.stores.contract import Change, RecordId
+from tickonce.stores.contract import Change, Record, RecordId
 from tickonce.stores.support import caller, in_batches
 from tickonce.stores.transactions import CompletingStore
 from tickonce.values.times import format_duration
@@ -51,7 +50,7 @@ def main(descriptor: int) -> None:
 
 class _Started(NamedTuple):
     draft: Draft
-    rules: Rules
+    rules: MarkedRules
     lease_until: int
     place: int
     cell: Cell
@@ -108,6 +107,7 @@ class StandIn:
         now = self._board.recalled_before = namespace.now(ask=True)
         sleep(0.01)  # for a start that had just passed its look at the recall, to show on the board
         started, unstarted = self._own_claims(now)
+        limits.prolong(namespace, self._brief.worker_id, self._brief.lease)
         started = self._renew(started)
         for draft in unstarted:
             outcomes.withdraw(draft)
@@ -142,15 +142,18 @@ class StandIn:
                 attempt = draft.schedule.running
                 if own := [(place, cell) for place, cell in runs if cell.token == record.token]:
                     started.append(_Started(draft, read_mark(record.mark).rules, record.lease_until, *own[0]))
-                elif attempt and record.lease_until > now and self._is_unstarted(attempt, runs, now):
+                elif attempt and record.lease_until > now and self._is_unstarted(record, attempt, now):
                     unstarted.append(draft)
         return started, unstarted
 
-    def _is_unstarted(self, attempt: Attempt, runs: list[tuple[int, Cell]], now: int) -> bool:
+    def _is_unstarted(self, record: Record, attempt: Attempt, now: int) -> bool:
+        """For a record that is not on the board."""
         born_at = now - (monotonic() - self._brief.born_at) * 1000  # an earlier process may have had the same id
-        is_own = attempt.worker == self._brief.worker_id and born_at < attempt.started_at < now
-        # With a start under another token on the board, this is somebody's takeover of that run.
-        return is_own and all(cell.started_at < attempt.started_at for _, cell in runs)
+        # Until a takeover is committed, only its token, which is its time in microseconds, tells it from our claim.
+        is_taken_over = (
+            record.version != attempt.claim and record.token // 1000 > attempt.started_at + self._brief.lease / 2
+        )
+        return attempt.worker == self._brief.worker_id and born_at < attempt.started_at < now and not is_taken_over
 
     def _renew(self, started: list[_Started]) -> list[_Started]:
         namespace, lease, sent = self._namespace, self._brief.lease, monotonic()

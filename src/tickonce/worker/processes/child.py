@@ -97,6 +97,7 @@ class Child:
                     self._done_first.add(function)
                     function()
             handler, *when = (Handler(unpack(packed), f"Job {load.job!r}") for packed in load.functions)
+            handler.picks_args = load.picks_args
             job = Definition(name=load.job, handler=handler, pool="process", when=when[0] if when else None)
             self._jobs[load.job] = job, [Around(unpack(packed), ()) for packed in load.arounds]
         except BaseException as error:

@@ -31,6 +31,7 @@ class Load(Struct):
     first: list[Callable[[], object]]
     functions: list[bytes]
     """Its handler, and its `when` if it has one."""
+    picks_args: bool
     arounds: list[bytes]
     log_levels: dict[str, int]
     open_store: Callable[[], Store] | None

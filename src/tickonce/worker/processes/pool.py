@@ -146,7 +146,9 @@ class ChildProcess:
         functions = [function.pack() for function in job.portable]
         arounds = [around.packed for around in registry.arounds if around.wraps(job) and around.packed]
         before, self._is_busy, limit = self._memory(), True, monotonic() + LONGEST_IMPORT
-        self._send(Load(job.name, registry.child_setup, functions, arounds, logs.levels(), open_store))
+        self._send(
+            Load(job.name, registry.child_setup, functions, job.handler.picks_args, arounds, logs.levels(), open_store)
+        )
         while (ended := self._receive()) is None:
             if monotonic() > limit or claim.is_decided:
                 raise ProcessFailed(f"A child process did not get job {job.name!r} imported in {LONGEST_IMPORT:g} s.")

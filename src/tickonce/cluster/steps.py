@@ -1,0 +1,80 @@
+"""The reads and writes around `policy.steps`."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+from tickonce.cluster import directory
+from tickonce.cluster.namespace import MAX_RACES, Namespace, erase, note
+from tickonce.errors import StoreError
+from tickonce.policy import steps
+from tickonce.policy.deploys import STEPS
+from tickonce.policy.draft import Draft, decode
+from tickonce.policy.formats import Schedule
+from tickonce.policy.names import LETTER, schedule_key
+from tickonce.policy.starts import open_record
+from tickonce.stores.contract import Change, Record, RecordId
+
+
+def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> tuple[list[Record], list[Change]]:
+    """Return the letters that are received and may be deleted, and what was written to their schedules."""
+    pending: defaultdict[RecordId, list[RecordId]] = defaultdict(list)
+    for job, key in sorted(letters):
+        pending[job, schedule_key(key)].append((job, key))
+    received, written = [], []
+    for _ in range(MAX_RACES):
+        # The schedules are read first, so a letter that is delivered and deleted meanwhile makes their writes fail.
+        records, now = namespace.read(list(pending)), namespace.now()
+        drafts = {id_: open_record(records[id_]) if id_ in records else Draft(*id_, Schedule()) for id_ in pending}
+        known = [(each.job, key) for each in drafts.values() for key in _received(each)]
+        stored = namespace.read([*known, *(letter for own in pending.values() for letter in own)])
+        for id_, draft in drafts.items():
+            existing = {key for key in _received(draft) if (draft.job, key) in stored}
+            steps.deliver(draft, [decode(stored[letter]) for letter in pending[id_] if letter in stored], existing)
+        changes = [change for draft in drafts.values() if (change := draft.change(now)).body is not None]
+        raced = namespace.commit(changes)
+        written += [change for change in changes if (change.job, change.key) not in raced]
+        done = (draft for id_, draft in drafts.items() if id_ not in raced)
+        received += [stored[draft.job, key] for draft in done for key in _received(draft)]
+        if not (pending := defaultdict(list, {id_: pending[id_] for id_ in raced})):
+            return received, written
+    raise StoreError(f"Other writers changed {next(iter(pending))} {MAX_RACES} times in a row.")
+
+
+def _received(draft: Draft) -> tuple[str, ...]:
+    return draft.schedule.steps.received if draft.schedule.steps else ()
+
+
+def tend(namespace: Namespace, draft: Draft) -> None:
+    """For a claimed record with nothing to start: deliver a letter, or have a schedule fetch those that waited."""
+    own = draft.schedule.steps
+    assert own is not None
+    if draft.is_letter:
+        received, _ = deliver(namespace, [draft.record_id])
+        return steps.settle_letter(draft, was_received=any(each.key == draft.record_key for each in received))
+    namespace.rewrite({(draft.job, key): erase for key in own.received})
+    own.received = ()
+    if own.has_letters and not own.waiting:
+        letters = namespace.scan(draft.job, prefix=draft.key + LETTER, batch=steps.MOST_WAITING)
+        steps.refill(draft, [decode(record) for record in islice(letters, steps.MOST_WAITING)])
+    return None
+
+
+def parents(record: Record | None) -> dict[str, str]:
+    return directory.readable(record, dict[str, str]) or {}
+
+
+def set_parents(namespace: Namespace, wanted: Mapping[str, str | None]) -> list[list[str]]:
+    """Store which job each of these runs after, if any. Returns the cycles that it has refused."""
+    cycles: list[list[str]] = []
+
+    def write(record: Record | None, now: int) -> Change | None:
+        stored = parents(record)
+        cycles[:] = filter(None, (steps.cycle_through(job, {**stored, **wanted}) for job in wanted))
+        merged = {**stored, **wanted, **{cycle[0]: None for cycle in cycles}}
+        known = {job: parent for job, parent in merged.items() if parent is not None}
+        return None if known == stored else note(STEPS, record, known)
+
+    if namespace.rewrite({STEPS: write}):
+        directory.alert_workers(namespace)  # no claim gets anything until its worker has read this
+    return cycles

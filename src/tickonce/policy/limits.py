@@ -1,0 +1,152 @@
+"""Sharing out a cluster-wide limit.
+
+Each limit has one record. A worker takes permits there for the handlers that it runs, and keeps them while it has work.
+For a rate it takes tokens, and later says when it used them; until then, they count as if used at their last moment.
+"""
+
+from typing import Final, NamedTuple
+
+from tickonce.policy.formats import Allowance, Cap, Usage
+from tickonce.policy.names import SEPARATOR
+from tickonce.stores.contract import NEVER
+from tickonce.values.times import format_duration
+
+TOKEN_LIFE: Final = 1000
+HUNGER_LIFE: Final = 3000
+"""A worker that waits says so again within a third of this."""
+
+MOST_TIMES: Final = 128
+
+
+class Need(NamedTuple):
+    """What a worker says of itself."""
+
+    under_way: int
+    """Its handlers that run or are about to."""
+    unbegun: int
+    """Those of them that have not started yet, and so still need their tokens."""
+    more: int
+    """How many others it could start."""
+    jobs: tuple[str, ...]
+    starts: tuple[int, ...]
+    """When it has started runs since it last said."""
+
+
+class Grant(NamedTuple):
+    """What the worker may do now. Both counts include what is under way."""
+
+    permits: int
+    tokens: int
+    again_at: int
+    """When the rate next has room, if that is what it lacks."""
+    is_contested: bool
+    """Another worker waits with other jobs, so each run's end is a chance to take turns."""
+
+
+def settle(usage: Usage, cap: Cap, worker: str, need: Need, lease: int, now: int) -> Grant:
+    """Bring a limit's record up to date with one worker."""
+    own = usage.workers.pop(worker, None) or Allowance(0)
+    _count_starts(usage, cap, need.starts, now)
+    others = usage.workers
+    rivals = [each for each in others.values() if each.hungry_until > now and not set(each.jobs) <= set(need.jobs)]
+
+    def turn(total: int) -> int:
+        """An even part. What is left over goes to those who have waited longest."""
+        part, left_over = divmod(max(total, 0), len(rivals) + 1)
+        return part + (sum(each.served_at < own.served_at for each in rivals) < left_over)
+
+    permits, tokens, again_at = need.under_way + need.more, 0, NEVER
+    if cap.running is not None:
+        permits = min(permits, cap.running - sum(each.permits for each in others.values()), turn(cap.running))
+    if cap.starts is not None:
+        free = cap.starts - started_within(usage, cap, now) - need.unbegun
+        new = min(turn(free), need.more if permits > 0 else 0, max(permits, 0) if cap.running is not None else NEVER)
+        # A larger helping spares a busy worker a write for each claim.
+        tokens = need.unbegun + (new and max(new, min(turn(free), cap.starts // 20)))
+        if need.more and not new:
+            permits = min(permits, need.under_way)
+            again_at = next((at + _counted_for(cap) for at, _ in usage.starts if at + _counted_for(cap) > now), NEVER)
+    is_served = permits > need.under_way
+    held = max(permits, need.under_way) if cap.running is not None else 0
+    is_hungry = need.more > 0 and (permits < need.under_way + need.more or cap.starts is not None)
+    if held or tokens or is_hungry:
+        others[worker] = Allowance(
+            until=now + max(lease if held else 0, HUNGER_LIFE * is_hungry),
+            permits=held,
+            tokens=tokens,
+            tokens_until=now + TOKEN_LIFE if tokens else 0,
+            jobs=need.jobs,
+            hungry_until=now + HUNGER_LIFE if is_hungry else 0,
+            served_at=now if is_served else own.served_at,
+        )
+    return Grant(max(permits, 0), tokens, again_at, bool(rivals))
+
+
+def is_worth_writing(usage: Usage, worker: str, before: Allowance | None, now: int) -> bool:
+    """A worker that has nothing and gets nothing need not say so, if another is there for the same jobs."""
+    own = usage.workers.get(worker)
+    if any(each is not None and (each.permits or each.tokens) for each in (before, own)):
+        return True
+    if own is None:
+        return before is not None
+    if before is not None:
+        return before.jobs != own.jobs or before.hungry_until - now < HUNGER_LIFE * 2 // 3
+    return not any(set(own.jobs) <= set(each.jobs) for key, each in usage.workers.items() if key != worker)
+
+
+def is_news(before: Allowance | None, own: Allowance | None, started: int) -> bool:
+    """Whether other workers should look at once: this one has given something back, or has begun to wait."""
+    before, own = before or Allowance(0), own or Allowance(0)
+    has_begun_to_wait = own.hungry_until > 0 and not before.hungry_until
+    return own.permits < before.permits or own.tokens < before.tokens - started or has_begun_to_wait
+
+
+def _count_starts(usage: Usage, cap: Cap, own_starts: tuple[int, ...], now: int) -> None:
+    counts = dict(usage.starts)
+    spent = [(at, 1) for at in own_starts]
+    for worker, each in list(usage.workers.items()):
+        if each.tokens and each.tokens_until <= now:  # its worker has not said, so all count as used
+            spent.append((each.tokens_until, each.tokens))
+            each.tokens = 0
+        if each.until <= now:
+            each.permits = 0
+            if not each.tokens:
+                del usage.workers[worker]
+    for at, count in spent:
+        counts[at] = counts.get(at, 0) + count
+    usage.window = max(_counted_for(cap), usage.window if usage.starts else 0)
+    usage.starts = sorted(start for start in counts.items() if start[0] + usage.window > now)
+    if len(usage.starts) > MOST_TIMES:
+        usage.starts = _coarser(usage.starts, usage.window // MOST_TIMES + 1)
+
+
+def _coarser(starts: list[tuple[int, int]], step: int) -> list[tuple[int, int]]:
+    """Count starts that are close together at the latest of their times."""
+    merged: dict[int, tuple[int, int]] = {}
+    for at, count in starts:
+        merged[at // step] = at, count + merged.get(at // step, (0, 0))[1]
+    return list(merged.values())
+
+
+def _counted_for(cap: Cap) -> int:
+    """A little longer than the window, since calls reach the service that counts them with varying delays."""
+    return cap.window + min(cap.window // 50, 250)
+
+
+def started_within(usage: Usage, cap: Cap, now: int) -> int:
+    """How much of its rate is used or given out."""
+    since = now - _counted_for(cap)
+    given_out = sum(each.tokens for each in usage.workers.values() if each.tokens_until > since)
+    return given_out + sum(count for at, count in usage.starts if at > since)
+
+
+def in_use(usage: Usage, now: int) -> int:
+    return sum(each.permits for each in usage.workers.values() if each.until > now)
+
+
+def name_of(cap: Cap) -> str | None:
+    return None if cap.key.startswith(SEPARATOR) else cap.key
+
+
+def rate_of(cap: Cap) -> str | None:
+    return None if cap.starts is None else f"{cap.starts}/{format_duration(cap.window)}"

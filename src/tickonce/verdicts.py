@@ -1,0 +1,55 @@
+"""What a handler raises to decide about retries itself."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from tickonce.errors import TickonceError
+from tickonce.values.times import Duration, duration_ms, format_duration, iso, to_ms
+
+
+class Retry(TickonceError):
+    """Try this tick again, using up none of the job's `retries`. It is no failure.
+
+    `after` is a duration, a time, or the value of a `Retry-After` header. By default it is the job's first `backoff`.
+    """
+
+    def __init__(self, after: Duration | datetime | None = None) -> None:
+        super().__init__(after)
+        self.after = after
+        after = _from_header(after) if isinstance(after, str) else after
+        self._at = to_ms(after, "after") if isinstance(after, datetime) else None
+        self._delay = (
+            None if after is None or isinstance(after, datetime) else duration_ms(after, "after", allow_zero=True)
+        )
+
+    def __str__(self) -> str:
+        if self._at is not None:
+            return f"Put off until {iso(self._at)}."
+        return "Put off." if self._delay is None else f"Put off for {format_duration(self._delay)}."
+
+    def due_at(self, now: int) -> int | None:
+        """When the tick is to run again, in milliseconds since 1970, or None for the job's `backoff`."""
+        return self._at if self._delay is None else now + self._delay
+
+
+class Fail(TickonceError):
+    """Fail this tick for good, whatever `retries` are left."""
+
+
+def _from_header(text: str) -> Duration | datetime:
+    if text.strip().replace(".", "", 1).isdecimal():
+        return float(text)
+    if text.endswith(" GMT"):
+        from email.utils import parsedate_to_datetime
+
+        with suppress(ValueError):
+            return parsedate_to_datetime(text)
+    return text
+
+
+def verdict_in(error: BaseException | None) -> Retry | Fail | None:
+    """A `TaskGroup` wraps what its tasks raise. It counts only if they all say the same."""
+    if isinstance(error, BaseExceptionGroup):
+        found = [verdict_in(each) for each in error.exceptions]
+        return found[0] if len({type(each) for each in found}) == 1 else None
+    return error if isinstance(error, Retry | Fail) else None

@@ -1,0 +1,1 @@
+from tests.accounting.conftest import app  # noqa: F401
