@@ -10,6 +10,7 @@ from pathlib import Path
 
 from chaos.cluster import STORES
 from chaos.run import Options, run
+from chaos.workload import NEIGHBOURS
 
 SHOWN_VIOLATIONS = 20
 
@@ -22,16 +23,23 @@ def main() -> int:
     parser.add_argument("--store", choices=STORES, required=True)
     parser.add_argument("--ticks", type=int, default=5000, help="the least number of ticks (default: 5000)")
     parser.add_argument("--faults", type=int, default=20, help="the number of faults (default: 20)")
+    parser.add_argument(
+        "--neighbours",
+        type=int,
+        default=len(NEIGHBOURS),
+        help="the number of visits from hostile jobs (default: %(default)s, which is one from each)",
+    )
     parser.add_argument("--workers", type=int, default=5, help="the number of worker processes (default: 5)")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the schedules and the faults")
     parser.add_argument("--lease", type=float, help="in seconds (default: 1, or 6 for MongoDB, which may be emulated)")
     parser.add_argument("--pause", type=float, help="the least seconds between faults (default: 0.5 + lease / 4)")
+    parser.add_argument("--untimed", action="store_true", help="leave out the checks that a busy machine would fail")
     given = parser.parse_args()
     if given.lease is None:
         given.lease = 6 if given.store == "mongodb" else 1
     if given.pause is None:
         given.pause = 0.5 + given.lease / 4
-    for name, least in (("ticks", 1), ("faults", 0), ("workers", 1), ("lease", 0.5), ("pause", 0)):
+    for name, least in (("ticks", 1), ("faults", 0), ("neighbours", 0), ("workers", 1), ("lease", 0.5), ("pause", 0)):
         if getattr(given, name) < least:
             parser.error(f"--{name} {getattr(given, name)} is too little. Give at least {least}.")
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Final, NamedTuple
 
 from chaos.journal import Line
-from chaos.workload import JOBS, LEDGER
+from chaos.workload import LEDGER, NEIGHBOURS, OPTIONS
 from tickonce import RunRecord
 
 CRASHES_BEFORE_GIVING_UP: Final = 5
@@ -96,7 +96,7 @@ def check(evidence: Evidence) -> list[Violation]:
 
 
 def unaccounted(evidence: Evidence) -> Iterator[Violation]:
-    """Every tick succeeded, or the history says for good why not."""
+    """Every tick ended as its job should, or the history says for good why not."""
     for tick in evidence.due:
         rows = evidence.rows.get(tick, [])
         if tick not in evidence.skipped and not (rows and _is_final(tick, rows)):
@@ -107,15 +107,17 @@ def _is_final(tick: Tick, rows: list[RunRecord]) -> bool:
     last = rows[-1]
     if last.finished_at is None:
         return False
-    if last.status == "failed":  # a handler's own failures all have a retry left
+    if last.status == (NEIGHBOURS[tick.job].ends if tick.job in NEIGHBOURS else "succeeded"):
+        return True
+    if last.status == "failed":  # the other handlers' own failures all have a retry left
         return sum(row.status == "lost" for row in rows) >= CRASHES_BEFORE_GIVING_UP - 1 and "died" in str(last.error)
-    return last.status == "succeeded" or (last.status in HANDED_ON and _is_at_most_once(tick))
+    return last.status in HANDED_ON and _is_at_most_once(tick)
 
 
 def _skips(evidence: Evidence) -> Iterator[Violation]:
     """A skipped tick is skipped once, never runs, and belongs to a job that allows it."""
     for tick, times in evidence.skipped.items():
-        if JOBS[tick.job].options.get("missed") not in ("latest", "skip"):
+        if OPTIONS[tick.job].get("missed") not in ("latest", "skip"):
             yield Violation("wrong skip", tick, "its job must run every tick")
         if times > 1 or tick in evidence.starts or tick in evidence.rows:
             yield Violation("wrong skip", tick, "it was also run, or skipped again")
@@ -205,7 +207,7 @@ def _starts_by_lease(evidence: Evidence) -> Iterator[list[Line]]:
 
 def _lease_of(line: Line) -> object:
     """Runs that give the same value must never hold a lease together."""
-    return _tick_of(line) if JOBS[line.job].options.get("overlap") else (line.job, line.key)
+    return _tick_of(line) if OPTIONS[line.job].get("overlap") else (line.job, line.key)
 
 
 def _tick_of(line: Line) -> Tick:
@@ -213,4 +215,4 @@ def _tick_of(line: Line) -> Tick:
 
 
 def _is_at_most_once(tick: Tick) -> bool:
-    return JOBS[tick.job].options.get("delivery") == "at_most_once"
+    return OPTIONS[tick.job].get("delivery") == "at_most_once"

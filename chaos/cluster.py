@@ -1,13 +1,14 @@
 """A store and its workers, all on loopback, each worker behind a proxy of its own."""
 
-import signal
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
-from chaos.journal import Journal
-from chaos.process import Process
+from chaos.journal import Journal, true_time
+from chaos.replica import Replica
+from chaos.timeline import Span, Strike, Timeline
 from tests.servers.base import Server
 from tests.servers.proxy import Proxy
 from tests.support.waiting import wait_until
@@ -30,32 +31,6 @@ def durable_server(store: str) -> Server:
     return MongoServer()
 
 
-class Replica:
-    """A place in the cluster, which one worker process after another fills."""
-
-    def __init__(self, url: str, proxy: Proxy | None, log: Path, **settings: object) -> None:
-        self.proxy: Any = proxy
-        """None for SQLite, which gets no fault that needs one."""
-        self.log = log
-        self._settings = {"url": proxy.reroute(url) if proxy else url, **settings}
-
-    def start(self) -> None:
-        """Start a new process."""
-        self.process = Process("chaos.worker", self.log, **self._settings)
-
-    def stop(self, how: signal.Signals) -> None:
-        """End the process by a signal, and wait for that."""
-        if (code := self.process.exit_code) is not None:
-            raise RuntimeError(f"A worker exited by itself, with status {code}. See {self.log}.")
-        self.process.send(how)
-        self.process.wait()
-        self.close()
-
-    def close(self) -> None:
-        """Leave no process or pipe behind."""
-        self.process.kill()
-
-
 class Cluster:
     """Whatever it starts, `stack` ends."""
 
@@ -69,11 +44,10 @@ class Cluster:
         self.client_proxy: Any = self._new_proxy()
         self.client_url: str = self.client_proxy.reroute(self.url) if self.client_proxy else self.url
         self.replicas = [
-            Replica(
-                self.url, self._new_proxy(), directory / f"worker-{number}.log", journal=self.journal.path, lease=lease
-            )
+            Replica(directory / f"worker-{number}", self.url, self._new_proxy(), self.journal.path, lease)
             for number in range(workers)
         ]
+        self._strikes: list[Strike] = []
 
     def start_workers(self) -> None:
         """Start every worker, and wait until the store has answered each."""
@@ -81,7 +55,19 @@ class Cluster:
             replica.start()
             self._stack.callback(replica.close)
         for replica in self.replicas:
-            wait_until(partial(replica.process.ask, "healthy"), "a worker to come up")
+            wait_until(partial(replica.ask, "healthy"), "a worker to come up")
+
+    @contextmanager
+    def striking(self, victim: Replica | None) -> Iterator[None]:
+        """Note for the checker that the block is a fault: of one worker, or with None, of the store."""
+        worker, began = victim.worker_id if victim else None, true_time()
+        yield
+        self._strikes.append(Strike(worker, Span(began, true_time())))
+
+    def timeline(self) -> Timeline:
+        pulses = {worker: pulse for replica in self.replicas for worker, pulse in replica.pulses.items()}
+        lives = {worker: Span(pulse.first, pulse.last) for worker, pulse in pulses.items() if pulse.has_started}
+        return Timeline(lives, self._strikes)
 
     def _new_proxy(self) -> Proxy | None:
         return self._stack.enter_context(Proxy(self.server.port)) if self.server else None

@@ -5,80 +5,102 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from queue import SimpleQueue
 from random import Random
 from typing import Final
 
-from chaos.cluster import Cluster, Replica
+from chaos.cluster import Cluster
+from chaos.replica import Replica
 
 Fault = Callable[[Cluster, Replica, Random], None]
 
 
 def kill(cluster: Cluster, victim: Replica, random: Random) -> None:
     """kill -9, and a new process."""
-    _replace(victim, signal.SIGKILL)
+    _replace(cluster, victim, signal.SIGKILL)
 
 
 def terminate(cluster: Cluster, victim: Replica, random: Random) -> None:
     """SIGTERM with too short a timeout for the runs under way, and a new process."""
-    _replace(victim, signal.SIGTERM)
+    _replace(cluster, victim, signal.SIGTERM)
 
 
 def freeze(cluster: Cluster, victim: Replica, random: Random) -> None:
     """SIGSTOP, past the lease."""
-    victim.process.freeze()
-    time.sleep(cluster.lease * random.uniform(1.1, 2))
-    victim.process.send(signal.SIGCONT)
+    ends = time.monotonic() + cluster.lease * random.uniform(1.1, 2)
+    with cluster.striking(victim):
+        victim.process.freeze()
+        # A process that is stopped in a write keeps SQLite's lock.
+        with cluster.striking(None) if cluster.server is None and _is_locked(cluster) else nullcontext():
+            time.sleep(max(0, ends - time.monotonic()))
+            victim.process.send(signal.SIGCONT)
 
 
 def skew(cluster: Cluster, victim: Replica, random: Random) -> None:
     """The worker's wall clock jumps by hours."""
-    victim.process.ask("skew", random.choice((-3600, 3600)) * random.uniform(1, 12))
+    victim.ask("skew", random.choice((-3600, 3600)) * random.uniform(1, 12))
 
 
 def cut(cluster: Cluster, victim: Replica, random: Random) -> None:
     """Its connections close, and new ones are refused for a while."""
-    victim.proxy.cut(refuse=True)
-    time.sleep(cluster.lease * random.uniform(0, 1.5))
-    victim.proxy.heal()
+    with cluster.striking(victim):
+        victim.proxy.cut(refuse=True)
+        time.sleep(cluster.lease * random.uniform(0, 1.5))
+        victim.proxy.heal()
 
 
 def black_hole(cluster: Cluster, victim: Replica, random: Random) -> None:
     """Its connections stay open and silent. What it sent arrives late."""
-    victim.proxy.black_hole()
-    time.sleep(cluster.lease * random.uniform(0.5, 2))
-    victim.proxy.heal()
+    with cluster.striking(victim):
+        victim.proxy.black_hole()
+        time.sleep(cluster.lease * random.uniform(0.5, 2))
+        victim.proxy.heal()
 
 
 def drop_replies(cluster: Cluster, victim: Replica, random: Random) -> None:
     """The server does what the worker and the client ask, and neither hears of it."""
     proxies = (victim.proxy, cluster.client_proxy)
-    for proxy in proxies:
-        proxy.delay(cluster.lease)
-    time.sleep(cluster.lease * random.uniform(0.3, 0.7))
-    for proxy in proxies:
-        proxy.cut(refuse=True)
-        proxy.heal()
+    with cluster.striking(victim):
+        for proxy in proxies:
+            proxy.delay(cluster.lease)
+        time.sleep(cluster.lease * random.uniform(0.3, 0.7))
+        for proxy in proxies:
+            proxy.cut(refuse=True)
+            proxy.heal()
 
 
 def restart(cluster: Cluster, victim: Replica, random: Random) -> None:
     """The server crashes or shuts down, and starts again."""
-    random.choice((cluster.server.kill, cluster.server.stop))()
-    cluster.server.start()
+    with cluster.striking(None):
+        random.choice((cluster.server.kill, cluster.server.stop))()
+        cluster.server.start()
 
 
 def lock(cluster: Cluster, victim: Replica, random: Random) -> None:
     """Another program holds SQLite's write lock, which is that store's outage."""
-    with closing(sqlite3.connect(cluster.database, timeout=60, isolation_level=None)) as connection:
+    with cluster.striking(None), _connect(cluster, 60) as connection:
         connection.execute("BEGIN IMMEDIATE")
         time.sleep(cluster.lease * random.uniform(0.5, 1.5))
 
 
-def _replace(victim: Replica, how: signal.Signals) -> None:
-    victim.stop(how)
+def _connect(cluster: Cluster, timeout: float) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(cluster.database, timeout=timeout, isolation_level=None))
+
+
+def _is_locked(cluster: Cluster) -> bool:
+    try:
+        with _connect(cluster, cluster.lease / 2) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError:
+        return True
+    return False
+
+
+def _replace(cluster: Cluster, victim: Replica, how: signal.Signals) -> None:
+    with cluster.striking(victim):
+        victim.stop(how)
     victim.start()
-    victim.process.ask("healthy")  # whatever it says, it can now take the next fault
 
 
 _ON_WORKERS: Final[dict[Fault, int]] = {kill: 4, freeze: 4, terminate: 2, skew: 2}
@@ -101,7 +123,8 @@ def inflict(cluster: Cluster, faults: list[Fault], pause: float, random: Random)
 
     def strike(fault: Fault, victim: Replica, random: Random) -> None:
         try:
-            fault(cluster, victim, random)
+            with victim.in_hand():
+                fault(cluster, victim, random)
         finally:
             idle.put(victim)
 

@@ -1,6 +1,7 @@
 """Scheduling the workload, and working out which ticks that makes due without asking the history."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import count
@@ -9,10 +10,11 @@ from typing import Final
 
 from chaos.checker import Tick, to_ms
 from chaos.journal import true_time
-from chaos.workload import ONE_SHOTS, Kind
+from chaos.workload import NEIGHBOURS, ONE_SHOTS, Kind
 from tickonce import Scheduler, StoreError, Timetable, at, every
 
 BATCHES_A_LEASE: Final = 10
+HANG_LEASES: Final = 10
 
 
 class Plan:
@@ -46,14 +48,28 @@ class Plan:
         size = max(1, round(self._rates[ONE_SHOTS] * pause))
         while not until.wait(pause):
             now = int(true_time())
-            ticks = [Tick(ONE_SHOTS, next(keys), now + self._random.choice(delays)) for _ in range(size)]
-            timetables = {tick.key: at(datetime.fromtimestamp(tick.at / 1000, UTC)) for tick in ticks}
-            try:
-                self._client[ONE_SHOTS].schedule_many(timetables)
-            except StoreError:
-                self.uncertain += ticks
-            else:
-                self._one_shots += ticks
+            self._add([Tick(ONE_SHOTS, next(keys), now + self._random.choice(delays)) for _ in range(size)])
+
+    def add_visits(self, visits: list[str], workers: int, seconds: float) -> None:
+        """Schedule visits from these neighbours, evenly over some seconds. Those that can relent do so by the end."""
+        began, keys = true_time(), map(str, count())
+        for number, job in enumerate(visits):
+            time.sleep(max(0, (began - true_time()) / 1000 + seconds * number / len(visits)))
+            now, size = int(true_time()), NEIGHBOURS[job].per_worker * workers or 1
+            until = min(now + HANG_LEASES * self._lease * 1000, began + (seconds + self._lease) * 1000)
+            # A fault must not spare the workers a visit. The keys are new each time, as a failed call may have worked.
+            while not self._add([Tick(job, next(keys), now) for _ in range(size)], {"until": until}):
+                time.sleep(self._lease / 4)
+
+    def _add(self, ticks: list[Tick], args: dict[str, float] | None = None) -> bool:
+        schedules = {tick.key: (at(datetime.fromtimestamp(tick.at / 1000, UTC)), args) for tick in ticks}
+        try:
+            self._client[ticks[0].job].schedule_many(schedules)
+        except StoreError:
+            self.uncertain += ticks
+            return False
+        self._one_shots += ticks
+        return True
 
     def keep_only(self, ticks: Iterable[Tick]) -> None:
         """Remove the intervals that have none of these ticks, so that the workers catch up on the rest."""
@@ -69,4 +85,10 @@ class Plan:
         """Give the ticks up to a time."""
         yield from (tick for tick in self._one_shots if tick.at <= horizon)
         for first, period in self._intervals:
-            yield from (Tick(first.job, first.key, time) for time in range(first.at, horizon + 1, period))
+            yield from (Tick(first.job, first.key, due) for due in range(first.at, horizon + 1, period))
+
+
+def choose_visits(visits: int, random: Random) -> list[str]:
+    """Return each neighbour once, as far as `visits` allows and the slowest first, and then more at random."""
+    once = list(NEIGHBOURS)[:visits]
+    return once[::-1] + random.choices(once, k=visits - len(once)) if once else []

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,12 @@ class Process:
         self._popen.send_signal(number)
 
     def freeze(self) -> None:
-        """Stop it with SIGSTOP, and wait until it has stopped. SIGCONT thaws it."""
+        """Stop it with SIGSTOP, and wait until it has stopped or died. SIGCONT thaws it."""
         self.send(signal.SIGSTOP)
-        os.waitpid(self._popen.pid, os.WUNTRACED)
+        with suppress(ChildProcessError):
+            _, status = os.waitpid(self._popen.pid, os.WUNTRACED)
+            if not os.WIFSTOPPED(status):
+                self._popen.returncode = os.waitstatus_to_exitcode(status)
 
     def wait(self) -> int:
         """Wait for it to exit, and give its status."""

@@ -1,6 +1,5 @@
 """One chaos run: schedule, inflict the faults, let the workers catch up, and check."""
 
-import signal
 import threading
 import time
 from collections import Counter
@@ -13,9 +12,11 @@ from typing import Final, NamedTuple
 from chaos import faults
 from chaos.checker import Evidence, Tick, check, to_ms, unaccounted
 from chaos.cluster import Cluster
+from chaos.containment import Containment
 from chaos.journal import true_time
-from chaos.plan import Plan
-from chaos.workload import LEDGER, NAMESPACE, jobs_for
+from chaos.plan import Plan, choose_visits
+from chaos.replica import Replica, supervising
+from chaos.workload import LEDGER, NAMESPACE, NEIGHBOURS, PUNCTUAL, jobs_for
 from tickonce import RunRecord, Scheduler, StoreUnavailable
 
 MOST_TICKS_A_SECOND: Final = 700
@@ -32,6 +33,8 @@ class Options(NamedTuple):
     seed: int
     lease: float
     pause: float
+    neighbours: int
+    untimed: bool
 
 
 class Result(NamedTuple):
@@ -43,7 +46,7 @@ class Result(NamedTuple):
 
 def run(options: Options, directory: Path) -> Result:
     """Run until at least `ticks` have fallen due and every fault is over. The seed fixes the plan, not the timing."""
-    store, ticks, fault_count, workers, seed, lease, pause = options
+    store, ticks, fault_count, workers, seed, lease, pause, neighbours, untimed = options
     began, random = time.monotonic(), Random(seed)
     seconds = max(fault_count * pause, ticks / MOST_TICKS_A_SECOND)
     with ExitStack() as stack:
@@ -51,7 +54,7 @@ def run(options: Options, directory: Path) -> Result:
         client, reader = (Scheduler(url, namespace=NAMESPACE) for url in (cluster.client_url, cluster.url))
         for scheduler in (client, reader):
             stack.enter_context(closing(scheduler.store))
-        jobs = jobs_for(cluster.url)
+        jobs = jobs_for(cluster.url) | (PUNCTUAL if neighbours else {})
         if LEDGER in jobs:
             cluster.server.sql("CREATE TABLE ledger (key text, tick timestamptz)")
         plan = Plan(client, jobs, ticks / seconds, lease, random)
@@ -59,11 +62,16 @@ def run(options: Options, directory: Path) -> Result:
         cluster.start_workers()
 
         chosen = faults.choose(fault_count, cluster.server is not None, random)
+        visits = choose_visits(neighbours, random)
+        stack.enter_context(supervising(cluster.replicas))
         with ThreadPoolExecutor() as pool:
             calm = threading.Event()
             adding = pool.submit(plan.add_one_shots, calm)
+            visiting = pool.submit(plan.add_visits, visits, workers, seconds)
             try:
                 faults.inflict(cluster, chosen, seconds / max(1, fault_count), random)
+                visiting.result()
+                _wait_for_neighbours(reader)
                 while sum(1 for _ in plan.due(int(true_time()))) < ticks:
                     time.sleep(0.5)
                 horizon = int(true_time())
@@ -84,15 +92,28 @@ def run(options: Options, directory: Path) -> Result:
                 plan.keep_only(left)
             time.sleep(0.5)
         with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(lambda replica: replica.stop(signal.SIGTERM), cluster.replicas))
+            list(pool.map(Replica.retire, cluster.replicas))
         evidence = gather()
 
-    violations = [f"{rule}: {tick.job}/{tick.key}@{tick.at}: {detail}" for rule, tick, detail in check(evidence)]
+    containment = Containment(evidence, cluster.timeline(), lease * 1000)
+    found = check(evidence) + containment.check(timed=not untimed)
+    violations = [f"{rule}: {tick.job}/{tick.key}@{tick.at}: {detail}" for rule, tick, detail in found]
     violations += [f"traceback: see {each.log}" for each in cluster.replicas if "Traceback" in each.log.read_text()]
     broken = Counter(violation.partition(":")[0] for violation in violations)
     verdict = f"FAILED ({', '.join(f'{count} {rule}' for rule, count in broken.items())})" if broken else "ok"
-    setting = f"{fault_count} faults, {workers} workers, seed {seed}, {time.monotonic() - began:.0f} s"
-    return Result(f"{store}: {verdict}: {_tally(evidence)}; {setting}", violations)
+    took = time.monotonic() - began
+    setting = f"{fault_count} faults, {neighbours} visits, {workers} workers, seed {seed}, {took:.0f} s"
+    return Result(f"{store}: {verdict}: {_tally(evidence)}; {_timing(containment)}{setting}", violations)
+
+
+def _wait_for_neighbours(reader: Scheduler) -> None:
+    """Ticks are judged up to the horizon, so that has to come after the neighbours' last runs."""
+    limit = time.monotonic() + CATCH_UP_SECONDS
+    while time.monotonic() < limit:
+        with suppress(StoreUnavailable):
+            if not any(job.running or job.next_at for job in reader.jobs(list(NEIGHBOURS), recent=0)):
+                return
+        time.sleep(0.2)
 
 
 def _history(reader: Scheduler) -> list[RunRecord]:
@@ -105,15 +126,26 @@ def _history(reader: Scheduler) -> list[RunRecord]:
 
 
 def _tally(evidence: Evidence) -> str:
-    ends = Counter(rows[-1].status for rows in evidence.rows.values())
+    ends = Counter("hostile" if tick.job in NEIGHBOURS else rows[-1].status for tick, rows in evidence.rows.items())
     causes = Counter(line.cause for line in evidence.lines if line.event == "start")
     counts = {
         "succeeded": ends["succeeded"],
         "skipped": len(evidence.skipped),
         "lost at most once": ends["lost"] + ends["interrupted"],
         "given up": ends["failed"],
+        "hostile": ends["hostile"],
     }
     outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
     ledger = f", {evidence.booked.total():,} ledger rows" if evidence.booked else ""
     repeats = f"{causes['takeover']:,} takeovers, {causes['retry']:,} retries"
     return f"{len(evidence.due):,} ticks ({outcomes}), {repeats}{ledger}"
+
+
+def _timing(containment: Containment) -> str:
+    if not (waits := containment.waits):
+        return ""
+    strict = [wait.length for wait in waits if not wait.allowance]
+    return (
+        f"{len(waits):,} punctual ticks waited at most {max(wait.length for wait in waits):,.0f} ms, "
+        f"and the {len(strict):,} with no allowance {max(strict, default=0):,.0f} ms; "
+    )

@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import time
+from functools import partial
 from pathlib import Path
 from random import uniform
 from typing import Any
 
+from chaos import neighbours
 from chaos.journal import Journal
 from chaos.process import serve, settings, skew_clock
-from chaos.workload import LEDGER, NAMESPACE, jobs_for
+from chaos.pulse import Pulse
+from chaos.workload import CONCURRENCY, LEDGER, NAMESPACE, NEIGHBOURS, PUNCTUAL, THREADS, jobs_for
 from tickonce import Retention, Run, Scheduler, TickonceError
 
 EVERYTHING = 10**9
@@ -25,6 +28,10 @@ class Handlers:
 
     async def blink(self, run: Run) -> None:
         await self._sleep(run, 0)
+
+    def wink(self, run: Run) -> None:
+        self._write("start", run)
+        self._write("end", run)
 
     async def nap(self, run: Run) -> None:
         await self._sleep(run, uniform(0, 0.3))
@@ -84,15 +91,28 @@ def is_about_the_worker(record: logging.LogRecord) -> bool:
     return not hasattr(record, "run_id") and getattr(record, "job", None) != LEDGER
 
 
-def main(url: str, journal: str, lease: float) -> None:
-    logging.getLogger("tickonce").addFilter(is_about_the_worker)
+def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> None:
+    log = logging.StreamHandler()
+    log.addFilter(is_about_the_worker)
+    logging.basicConfig(handlers=[log, neighbours.slow_handler], format=f"{worker_id}: %(message)s")
     retention = Retention(successes=EVERYTHING, failures=EVERYTHING)
     scheduler = Scheduler(
-        url, namespace=NAMESPACE, lease=lease, poll=lease, concurrency=300, threads=32, retention=retention
+        url,
+        namespace=NAMESPACE,
+        worker_id=worker_id,
+        lease=lease,
+        poll=lease,
+        concurrency=CONCURRENCY,
+        threads=THREADS,
+        retention=retention,
     )
     handlers = Handlers(Journal(Path(journal)), url)
-    for name, kind in jobs_for(url).items():
+    for name, kind in (jobs_for(url) | PUNCTUAL).items():
         scheduler.job(name, **kind.options)(getattr(handlers, kind.handler))
+    setting = neighbours.Setting(Path(journal), lease)
+    for name, neighbour in NEIGHBOURS.items():
+        scheduler.job(name, **neighbour.options)(partial(getattr(neighbours, neighbour.handler), setting))
+    Pulse(Path(pulse)).start()
     serve(healthy=lambda: scheduler.worker.healthy, skew=skew_clock)
     scheduler.run(timeout=0.2)
 

@@ -7,6 +7,19 @@ from tickonce.api.declaring import JobOptions
 NAMESPACE: Final = "chaos"
 ONE_SHOTS: Final = "one-shot"
 LEDGER: Final = "ledger"
+PUNCTUAL_ASYNC: Final = "punctual-async"
+BLOCKS_LOOP: Final = "blocks-loop"
+HOLDS_GIL: Final = "holds-gil"
+KEEPS_GIL: Final = "holds-gil-for-ever"
+KILLS: Final = "kills-worker"
+KILLS_ONCE: Final = "kills-worker-once"
+SLOW_LOG: Final = "logs-slowly"
+
+CONCURRENCY: Final = 300
+THREADS: Final = 32
+GIL_LEASES: Final = 3
+KILLED_BY_A_JOB: Final = 86
+"""The exit status of a worker that a neighbour has ended."""
 
 
 class Kind(NamedTuple):
@@ -32,7 +45,44 @@ JOBS: Final = {
     LEDGER: Kind("book", 1, {"missed": "all", "retries": 1000, "backoff": ["100ms"], "max_per_worker": 4}),
 }
 
+PUNCTUAL: Final = {
+    PUNCTUAL_ASYNC: Kind("blink", 1, {"missed": "all"}),
+    "punctual-def": Kind("wink", 1, {"missed": "all"}),
+}
+"""The well-behaved jobs whose starts are timed."""
+
+
+class Neighbour(NamedTuple):
+    """A hostile job. A visit from it is some one-shots that fall due together."""
+
+    handler: str
+    options: JobOptions
+    ends: str = "succeeded"
+    """The status with which its ticks end, unless their workers keep dying."""
+    per_worker: int = 0
+    """The ticks of a visit, for each worker. With none, a visit is one tick."""
+
+
+# Those that take longest to be over come last, so that a short run can leave them out.
+NEIGHBOURS: Final = {
+    "hangs-async": Neighbour("hang", {}, per_worker=CONCURRENCY),
+    "hangs-def": Neighbour("hang_on_thread", {}, per_worker=THREADS),
+    "floods": Neighbour("fail", {}, "failed", per_worker=200),
+    SLOW_LOG: Neighbour("log_slowly", {}, "failed", per_worker=2),
+    BLOCKS_LOOP: Neighbour("block_loop", {}),
+    "times-out-async": Neighbour("hang_for_ever", {"timeout": "500ms"}, "timed_out", per_worker=10),
+    "times-out-def": Neighbour("hang_for_ever_on_thread", {"timeout": "500ms"}, "timed_out", per_worker=2),
+    "crashes-child": Neighbour("segfault", {"isolation": "process"}, "failed"),
+    KILLS_ONCE: Neighbour("kill_worker_once", {}),
+    HOLDS_GIL: Neighbour("hold_gil", {}),
+    KEEPS_GIL: Neighbour("hold_gil_for_ever", {"timeout": "500ms"}, "timed_out"),
+    "times-out-child": Neighbour("hang_for_ever_on_thread", {"timeout": "500ms", "isolation": "process"}, "timed_out"),
+    KILLS: Neighbour("kill_worker", {}),
+}
+
+OPTIONS: Final = {name: job.options for jobs in (JOBS, PUNCTUAL, NEIGHBOURS) for name, job in jobs.items()}
+
 
 def jobs_for(url: str) -> dict[str, Kind]:
-    """Give the jobs that run on this store. Only PostgreSQL can share a transaction with a handler."""
+    """Give the ordinary jobs that run on this store. Only PostgreSQL can share a transaction with a handler."""
     return {name: kind for name, kind in JOBS.items() if name != LEDGER or url.startswith("postgres")}

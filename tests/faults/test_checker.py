@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from chaos.checker import Evidence, Tick, check
+from chaos.containment import Containment
 from chaos.journal import Line
+from chaos.timeline import Span, Strike, Timeline
 from tickonce import RunRecord
 
 PLAIN, ONCE = "all-async", "at-most-once-def"
@@ -79,6 +81,8 @@ ALLOWED = {
     "overlap": Story("overlap").did("start", 1000).ran(2000, token=5).did("end", 1000).row("succeeded", 1000),
     "a save that is seen": first_ran("save").did("saved", 1000).ran(2000, saw=1001),
     "a ledger row a tick": first_ran("ledger").ran(2000).book(1000, 2000),
+    "a neighbour that fails": Story("floods").row("failed", 1000).row("failed", 2000),
+    "a neighbour that times out": Story("times-out-def").row("timed_out", 1000).row("timed_out", 2000),
     "uncertain one-shots": first_ran().doubt(1200).doubt(1500).ran(1500).ran(2000),
 }
 
@@ -89,6 +93,9 @@ FORBIDDEN = [
     ("unaccounted", first_ran().row("failed", 2000, error="Its worker died 5 times")),
     ("unaccounted", first_ran(ONCE).row("lost", 2000, finished_at=None)),
     ("unaccounted", first_ran().doubt(1500).died(1500).ran(2000)),
+    ("unaccounted", first_ran().row("timed_out", 2000)),
+    ("unaccounted", Story("times-out-def").row("timed_out", 1000).row("failed", 2000)),
+    ("unaccounted", Story("crashes-child").row("failed", 1000).ran(2000)),
     ("wrong skip", first_ran().row("skipped", 2000, 0)),
     ("wrong skip", first_ran("latest").ran(2000).row("skipped", 2000, 0)),
     ("wrong skip", first_ran("latest").row("skipped", 2000, 0).row("skipped", 2000, 0)),
@@ -121,3 +128,111 @@ def test_what_is_allowed_passes(story):
 @pytest.mark.parametrize(("rule", "story"), FORBIDDEN, ids=[rule for rule, _ in FORBIDDEN])
 def test_what_is_forbidden_is_named(rule, story):
     assert rule in story.broken_rules()
+
+
+DEF, ASYNC, GIL, ENDLESS = "punctual-def", "punctual-async", "holds-gil", "holds-gil-for-ever"
+
+
+class Street:
+    """What happened on the workers a and b. The lease is a second, so the bound is two. Times are in seconds."""
+
+    def __init__(self, **lives):
+        lives = {"a": (0, 99), "b": (0, 99)} | lives
+        self.timeline = Timeline({worker: self.span(*life) for worker, life in lives.items()}, [])
+        self.journal, self.history = [], []
+
+    def span(self, began, ended):
+        return Span(began * 1000, ended * 1000)
+
+    def struck(self, worker, began, ended):
+        self.timeline.strikes.append(Strike(worker, self.span(began, ended)))
+        return self
+
+    def ran(self, job, worker, began, ended=None, status="succeeded", *, tick=10, wrote=True):
+        """Add a tick's next attempt. `wrote` is whether its handler was called, or when, if that was later."""
+        key, due, span = worker if job in (GIL, "blocks-loop") else "k", tick * 1000, self.span(began, ended or began)
+        attempt = 1 + sum((row.job, row.key, row.scheduled_at) == (job, key, time(due)) for row in self.history)
+        events = {"start": span.began if wrote is True else wrote * 1000} if wrote else {}
+        events |= {"end": span.ended} if status == "succeeded" else {}
+        self.journal += [Line(event, job, key, due, attempt, 0, "", worker, at) for event, at in events.items()]
+        times = {"scheduled_at": due, "last_tick_at": due, "started_at": span.began, "finished_at": span.ended}
+        fields = {"id": "", "job": job, "key": key, "cause": "schedule", "worker": worker, "attempt": attempt}
+        self.history.append(RunRecord(status=status, **fields, **{name: time(ms) for name, ms in times.items()}))
+        return self
+
+    def on_both(self, job, began, ended):
+        return self.ran(job, "a", began, ended).ran(job, "b", began, ended)
+
+    def deaths(self, job, count):
+        for number in range(count):
+            self.ran(job, "a", 10 + 2 * number, 11 + 2 * number, "lost")
+        return self
+
+    def broken_rules(self, timed=True):
+        evidence = Evidence([], 99_000, self.journal, self.history)
+        return {violation.rule for violation in Containment(evidence, self.timeline, 1000).check(timed=timed)}
+
+
+def lost_unstarted(times=1):
+    street = Street(a=(0, 10))
+    for _ in range(times):
+        street.ran(DEF, "a", 10, 11, "lost", wrote=False)
+    return street
+
+
+CONTAINED = {
+    "a start at the bound": Street().ran(DEF, "a", 12),
+    "a wait for the tick before": Street().ran(DEF, "a", 9, 15, tick=9).ran(DEF, "a", 17),
+    "a wait while no worker lives": Street(a=(0, 9), b=(20, 99)).ran(DEF, "b", 23),
+    "a wait while the store is out": Street().struck(None, 9, 20).ran(DEF, "a", 23),
+    "a wait while every worker is struck": Street().struck("a", 9, 20).struck("b", 9, 20).ran(DEF, "a", 23),
+    "a wait while every GIL is held": Street().on_both(GIL, 10, 20).ran(DEF, "a", 22),
+    "a coroutine's wait while every loop is blocked": Street().on_both("blocks-loop", 5, 20).ran(ASYNC, "a", 22),
+    "a wait for a loop that has just blocked": Street().ran("blocks-loop", "a", 10, 20).ran(ASYNC, "b", 14),
+    "a wait for what a struck worker may have claimed": Street().struck("a", 10, 11).ran(DEF, "b", 14),
+    "a wait for what a dead worker had claimed": lost_unstarted().ran(DEF, "b", 14),
+    "a suspect's wait": lost_unstarted(2).ran(DEF, "b", 50),
+    "a start just before a freeze": Street().ran(GIL, "a", 10, 13).ran(DEF, "a", 10, 13, wrote=13),
+    "a repeat after a fault": Street().struck("a", 10, 12).ran(GIL, "a", 10, 11, "lost"),
+    "a repeat after an outage": Street().struck(None, 10, 12).ran(DEF, "a", 10, 12, "lost"),
+    "a repeat after a death": Street(a=(0, 10)).ran(DEF, "a", 10, 11, "lost").ran(DEF, "b", 11),
+    "an endless call that times out": Street(a=(0, 10)).ran(ENDLESS, "a", 10, 11, "timed_out"),
+    "an endless call whose worker is killed": Street().ran("kills-worker", "a", 10).ran(ENDLESS, "a", 10, 11, "lost"),
+    "a killer that fails": Street().deaths("kills-worker", 4).ran("kills-worker", "b", 20, 21, "failed"),
+    "an innocent that a fault kills": Street().deaths(PLAIN, 4).struck("b", 20, 21).ran(PLAIN, "b", 20, 21, "failed"),
+    "the same, after sitting out": Street().deaths(PLAIN, 5).struck("a", 18, 19).ran(PLAIN, "b", 30, 30, "failed"),
+}
+
+HARMED = [
+    ("late", Street().ran(DEF, "a", 12.1)),
+    ("late", Street().ran(DEF, "a", 10, 13, wrote=13)),
+    ("late", Street().ran(DEF, "a", 9, 15, tick=9).ran(DEF, "a", 17.1)),
+    ("late", Street().on_both("hangs-def", 10, 20).ran(DEF, "a", 20)),
+    ("late", Street().ran(GIL, "a", 10, 13).ran(DEF, "a", 13)),
+    ("late", Street().on_both("blocks-loop", 10, 20).ran(DEF, "a", 13)),
+    ("late", Street().ran("blocks-loop", "a", 10, 20).ran(ASYNC, "b", 14.1)),
+    ("late", Street().ran("blocks-loop", "a", 7, 20).ran(ASYNC, "b", 12.1)),
+    ("late", Street().struck("a", 5, 6).ran(DEF, "a", 12.1)),
+    ("late", Street().struck("a", 10, 20).ran(DEF, "b", 14.1)),
+    ("late", Street().struck(None, 9, 20).ran(DEF, "a", 25.1)),
+    ("late", lost_unstarted().ran(DEF, "b", 14.1)),
+    ("needless repeat", Street().ran(DEF, "a", 10, 11, "lost").ran(DEF, "b", 11)),
+    ("needless repeat", Street().ran(ASYNC, "a", 10, 11, "interrupted")),
+    ("needless repeat", Street().ran(GIL, "a", 10, 11, "lost")),
+    ("needless repeat", Street().struck("b", 10, 12).struck("a", 5, 6).ran(GIL, "a", 10, 11, "lost")),
+    ("needless repeat", Street(a=(0, 10)).ran(ENDLESS, "a", 10, 11, "lost")),
+    ("innocent failed", Street().deaths(PLAIN, 4).ran(PLAIN, "b", 20, 21, "failed")),
+    ("innocent failed", Street().deaths(PLAIN, 4).struck("a", 10, 18).ran(PLAIN, "b", 20, 21, "failed")),
+    ("innocent failed", Street().deaths(PLAIN, 5).struck("b", 30, 31).ran(PLAIN, "b", 30, 30, "failed")),
+]
+
+
+@pytest.mark.parametrize("street", CONTAINED.values(), ids=CONTAINED)
+def test_what_is_no_harm_passes(street):
+    assert street.broken_rules() == set()
+
+
+@pytest.mark.parametrize(("rule", "street"), HARMED, ids=[rule for rule, _ in HARMED])
+def test_harm_is_named(rule, street):
+    assert street.broken_rules() == {rule}
+    assert street.broken_rules(timed=False) == {rule} & {"innocent failed"}
