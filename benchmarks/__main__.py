@@ -15,7 +15,7 @@ from benchmarks.results import Results, Table, environment, timestamp
 from benchmarks.servers import Servers
 from benchmarks.workloads import WORKLOADS
 
-ADAPTERS = sorted({path.stem for path in Path(__file__).with_name("adapters").glob("[!_]*")} - {"base"})
+ADAPTERS = sorted({path.stem for path in Path(__file__).with_name("adapters").glob("[!_]*")} - {"base", "children"})
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:

@@ -47,12 +47,12 @@ class Controls:
     async def wait(self, count: int, timeout: float) -> int:
         """Wait for this many starts, and give how many there are."""
         deadline = time() + timeout
-        while len(STARTS) < count and time() < deadline:
+        while len(self._starts()) < count and time() < deadline:
             for task in self.adapter.tasks:
                 if task.done():
                     raise RuntimeError("The worker has stopped.") from task.exception()
             await asyncio.sleep(0.005)
-        return len(STARTS)
+        return len(self._starts())
 
     async def settle(self) -> float | None:
         """Wait until every run is reported to the store, and give the time, if the adapter can tell."""
@@ -61,9 +61,14 @@ class Controls:
         return None if busy is None else time()
 
     async def take_starts(self) -> list[tuple[str, float]]:
-        taken = STARTS[:]
+        taken = self._starts()[:]
         del STARTS[: len(taken)]
         return taken
+
+    def _starts(self) -> list[tuple[str, float]]:
+        if self.adapter.in_children:
+            STARTS.extend(self.adapter.in_children.take())
+        return STARTS
 
     async def cpu_seconds(self) -> float:
         return process_time()

@@ -50,8 +50,28 @@ class Process:
         return Failed(f"{message}\n{self._log.read().decode(errors='replace')[-2000:]}".strip())
 
     @property
+    def descendants(self) -> list[psutil.Process]:
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self._popen.pid).children(recursive=True)
+        return []
+
+    @property
     def megabytes(self) -> float:
-        return int(psutil.Process(self._popen.pid).memory_info().rss) / 1e6
+        """Its resident size and its descendants'. Pages that they share count once for each."""
+        return sum(each.memory_info().rss for each in (psutil.Process(self._popen.pid), *self.descendants)) / 1e6
+
+    @property
+    def cpu_seconds(self) -> float:
+        """What it and its live descendants have used."""
+        return float(self.call("cpu_seconds") + sum(sum(each.cpu_times()[:2]) for each in self.descendants))
+
+    def kill(self) -> None:
+        """End it and its descendants, since a peer's pool may outlive its parent."""
+        descendants = self.descendants
+        self._popen.kill()
+        for each in descendants:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 @contextmanager
@@ -63,10 +83,11 @@ def _launch(contender: Contender, url: str) -> Iterator[Process]:
         tempfile.TemporaryFile() as log,
         subprocess.Popen(argv, bufsize=0, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as popen,
     ):
+        process = Process(contender, popen, log)
         try:
-            yield Process(contender, popen, log)
+            yield process
         finally:
-            popen.kill()
+            process.kill()
 
 
 @contextmanager

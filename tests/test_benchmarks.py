@@ -8,9 +8,12 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks import report
+from benchmarks.contenders import Contender
 from benchmarks.drills import RATE, lateness
-from benchmarks.process import ROOT, Failed
+from benchmarks.process import ROOT, Failed, spawn
 from benchmarks.results import Results, Series, Target
+from benchmarks.workloads.idle import CPU
+from tests.support.waiting import wait_until
 
 
 def test_a_quick_run_is_merged_into_the_results_and_written_into_the_page(tmp_path):
@@ -36,6 +39,23 @@ def test_a_quick_run_is_merged_into_the_results_and_written_into_the_page(tmp_pa
     assert text.startswith("above\n") and text.endswith("below\n") and "stale" not in text
     assert "met (across two runs)" in text
     assert "tickonce, defaults" in ElementTree.parse(tmp_path / report.CHART).getroot().itertext()
+
+
+def test_handlers_in_other_processes_are_measured(tmp_path):
+    out = tmp_path / "results.json"
+    options = ["--store", "sqlite", "--only", "tickonce", "--quick", "--out", out]
+    subprocess.run([sys.executable, "-m", "benchmarks", "processes", "sleepers", *options], cwd=ROOT, check=True)
+
+    measured = {name: table["sqlite"]["tickonce"].samples for name, table in Results.load(out).workloads.items()}
+    assert RATE in measured["processes"] and CPU in measured["sleepers"]
+
+
+def test_a_contenders_descendants_are_counted_and_end_with_it(tmp_path):
+    with spawn(Contender("tickonce", "sqlite"), f"sqlite:///{tmp_path / 'bench.db'}") as (worker,):
+        [helper] = worker.descendants
+        own = helper.parent()
+        wait_until(lambda: worker.megabytes > own.memory_info().rss / 1e6 + 1, "the helper's memory to count")
+    wait_until(lambda: not helper.is_running() or helper.status() == "zombie", "the helper to end")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from time import time
 from typing import Any
 
+from benchmarks.adapters.children import ChildStarts
 from benchmarks.contenders import Contender
 
 STARTS: list[tuple[str, float]] = []
@@ -29,6 +30,8 @@ class Adapter(ABC):
         self.contender = contender
         self.url = url
         self.tasks: list[asyncio.Task[Any]] = []
+        self.in_children: ChildStarts | None = None
+        """Set where the handler runs in child processes."""
 
     @abstractmethod
     async def open(self) -> None:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from time import time
 from typing import Any, Final
 from zoneinfo import ZoneInfo, available_timezones
 
 from benchmarks.adapters.base import Adapter, record, utc
-from tickonce import Run, Scheduler, Store, at, cron
+from benchmarks.adapters.children import ChildStarts, record_in_child
+from tickonce import Job, Run, Scheduler, Store, at, cron
 from tickonce.stores import HistoryQuery
 
 JOB: Final = "bench"
@@ -22,6 +23,10 @@ async def on_loop(run: Run) -> None:
 
 def on_thread(run: Run) -> None:
     record(run.key)
+
+
+def in_child(work: float, run: Run) -> None:
+    record_in_child(run.key, work)
 
 
 async def note_tick(run: Run) -> None:
@@ -43,20 +48,32 @@ def some_zones(count: int) -> list[ZoneInfo]:
 
 
 class Peer(Adapter):
-    """Options: `jobs` to declare, their `timetable`, `zones` for cron in place of one-shots, `aio`, `settings`."""
+    """Options: `jobs` to declare, their `timetable`, `zones` for cron in place of one-shots, `aio`, `settings`.
+
+    With `processes`, the handler runs in that many children and does `work`. With `command`, the job is that program.
+    """
 
     store_calls = 0
 
     async def open(self) -> None:
         contender, options = self.contender, self.contender.options
         tuning: dict[str, Any] = (TUNED_FOR_THREADS if contender.threads else TUNED) if contender.tuned else {}
-        self.scheduler = Scheduler(self.url, **tuning | options.get("settings", {}))
+        self.scheduler = Scheduler(self.url, processes=options.get("processes"), **tuning | options.get("settings", {}))
         self.scheduler.ping()
         began = time()
-        self.job = self.scheduler.job(JOB)(on_thread if contender.threads else on_loop)
+        self.job = self._declare()
         for name in job_names(options.get("jobs", 1))[1:]:
             self.scheduler.job(name, cron(options["timetable"]))(bystander)
         self.declared_in = time() - began
+
+    def _declare(self) -> Job[..., Any]:
+        options = self.contender.options
+        if "command" in options:
+            return self.scheduler.command(JOB, options["command"])
+        if "processes" in options:
+            self.in_children = ChildStarts()
+            return self.scheduler.job(JOB, isolation="process")(partial(in_child, options.get("work", 0)))
+        return self.scheduler.job(JOB)(on_thread if self.contender.threads else on_loop)
 
     async def declaring_seconds(self) -> float:
         return self.declared_in

@@ -8,10 +8,13 @@ from benchmarks.bench import Workload
 _NAMES: Final = (
     "burst",
     "threads",
+    "processes",
+    "cores",
     "aligned",
     "lateness",
     "handoff",
     "idle",
+    "sleepers",
     "scheduling",
     "jobs",
     "tenants",

@@ -21,12 +21,12 @@ def measure(bench: Bench) -> None:
             with bench.trial(worker.contender):
                 if worker.contender.name == OURS:
                     worker.call("count_store_calls")
-                marks.append((worker, monotonic(), worker.call("cpu_seconds")))
+                marks.append((worker, monotonic(), worker.cpu_seconds))
         sleep(bench.size(15, 2) if marks else 0)
         for worker, began, used in marks:
             with bench.trial(worker.contender) as figures:
                 seconds = monotonic() - began
-                figures |= {CPU: (worker.call("cpu_seconds") - used) / seconds * 100, MEMORY: worker.megabytes}
+                figures |= {CPU: (worker.cpu_seconds - used) / seconds * 100, MEMORY: worker.megabytes}
                 if worker.contender.name == OURS:
                     figures[CALLS] = worker.call("store_call_count") / seconds
     for contender in bench.select([Contender(OURS, "")]):
@@ -36,10 +36,10 @@ def measure(bench: Bench) -> None:
 
 WORKLOAD = Workload(
     "What a worker with nothing to do uses over 15 seconds, at the defaults, and how long `import tickonce` takes. "
-    "Memory is the resident size of the whole process.",
+    "CPU and resident memory are those of the whole process and its descendants, such as tickonce's helper.",
     measure,
     [
-        *(Target(store, *bound) for store in NATIVE_STORES for bound in ((CALLS, 2), (CPU, 0.5), (MEMORY, 45))),
+        *(Target(store, *bound) for store in NATIVE_STORES for bound in ((CALLS, 2), (CPU, 0.5), (MEMORY, 55))),
         Target("", IMPORT, 60),
     ],
     most_rounds=1,
