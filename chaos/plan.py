@@ -51,12 +51,13 @@ class Plan:
             self._add([Tick(ONE_SHOTS, next(keys), now + self._random.choice(delays)) for _ in range(size)])
 
     def add_visits(self, visits: list[str], workers: int, seconds: float) -> None:
-        """Schedule visits from these neighbours, evenly over some seconds. Those that can relent do so by the end."""
+        """Schedule visits evenly, and early enough for the last to hang in full. A short run cuts the hangs short."""
         began, keys = true_time(), map(str, count())
+        pause = max(0, seconds - HANG_LEASES * self._lease) / max(1, len(visits))
         for number, job in enumerate(visits):
-            time.sleep(max(0, (began - true_time()) / 1000 + seconds * number / len(visits)))
+            time.sleep(max(0, (began - true_time()) / 1000 + number * pause))
             now, size = int(true_time()), NEIGHBOURS[job].per_worker * workers or 1
-            until = min(now + HANG_LEASES * self._lease * 1000, began + (seconds + self._lease) * 1000)
+            until = min(now + HANG_LEASES * self._lease * 1000, began + seconds * 1000)
             # A fault must not spare the workers a visit. The keys are new each time, as a failed call may have worked.
             while not self._add([Tick(job, next(keys), now) for _ in range(size)], {"until": until}):
                 time.sleep(self._lease / 4)
