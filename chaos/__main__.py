@@ -53,7 +53,7 @@ def main() -> int:
     (directory / "violations").write_text("\n".join(violations) + "\n")
     print(
         *violations[:SHOWN_VIOLATIONS],
-        f"All of them, the journal and the logs are in {directory}.",
+        f"All of them, the journal, the history and the logs are in {directory}.",
         sep="\n",
         file=sys.stderr,
     )

@@ -9,6 +9,8 @@ from pathlib import Path
 from random import Random
 from typing import Final, NamedTuple
 
+from msgspec import json
+
 from chaos import faults
 from chaos.checker import Evidence, Tick, check, to_ms, unaccounted
 from chaos.cluster import Cluster
@@ -95,10 +97,15 @@ def run(options: Options, directory: Path) -> Result:
             list(pool.map(Replica.retire, cluster.replicas))
         evidence = gather()
 
-    containment = Containment(evidence, cluster.timeline(), lease * 1000)
+    timeline = cluster.timeline()
+    containment = Containment(evidence, timeline, lease * 1000)
     found = check(evidence) + containment.check(timed=not untimed)
     violations = [f"{rule}: {tick.job}/{tick.key}@{tick.at}: {detail}" for rule, tick, detail in found]
     violations += [f"traceback: see {each.log}" for each in cluster.replicas if "Traceback" in each.log.read_text()]
+    if violations:  # the server is gone by now, so nothing else has these
+        rows = [row for rows in evidence.rows.values() for row in rows]
+        (directory / "history").write_bytes(json.Encoder().encode_lines(rows))
+        (directory / "timeline").write_bytes(json.format(json.encode(timeline._asdict())))
     broken = Counter(violation.partition(":")[0] for violation in violations)
     verdict = f"FAILED ({', '.join(f'{count} {rule}' for rule, count in broken.items())})" if broken else "ok"
     took = time.monotonic() - began
