@@ -3,6 +3,7 @@
 from tickonce.api.declaring import JobOptions, Jobs
 from tickonce.api.jobs import Job, StoredJob
 from tickonce.api.scheduler import Scheduler
+from tickonce.cluster.audit import acting_as
 from tickonce.errors import (
     Cancelled,
     CommandFailed,
@@ -35,11 +36,23 @@ from tickonce.stores import Store
 from tickonce.timetables import Timetable, at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
 from tickonce.verdicts import Fail, Retry
 from tickonce.version import VERSION
-from tickonce.views import JobInfo, LimitInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo
+from tickonce.views import (
+    AuditEntry,
+    JobInfo,
+    LimitInfo,
+    Page,
+    PauseInfo,
+    Problem,
+    Progress,
+    RunRecord,
+    ScheduleInfo,
+    WorkerInfo,
+)
 
 __version__ = VERSION
 
 __all__ = [
+    "AuditEntry",
     "Cancelled",
     "CommandFailed",
     "ConfigurationError",
@@ -56,10 +69,12 @@ __all__ = [
     "LimitInfo",
     "NotFound",
     "Page",
+    "PauseInfo",
     "Problem",
     "ProblemCleared",
     "ProblemRaised",
     "ProcessFailed",
+    "Progress",
     "Retention",
     "Retry",
     "Run",
@@ -80,6 +95,7 @@ __all__ = [
     "Timetable",
     "UnreadableRecord",
     "WorkerInfo",
+    "acting_as",
     "at",
     "cron",
     "daily",

@@ -4,7 +4,7 @@ from itertools import islice
 
 from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
-from tickonce.cluster import reads
+from tickonce.cluster import listing
 from tickonce.cluster.status import COUNT_LIMIT, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy.shares import fair_share
@@ -45,7 +45,7 @@ def misfit_problems(scheduler: Scheduler) -> list[Problem]:
     namespace, registry, found = scheduler.core.caught_up(), scheduler.core.registry, []
     for job in [job for job in registry.jobs.values() if job.pool != "built_in"]:
         errors: dict[str, Exception] = {}
-        for key, args in reads.waiting_args(namespace, job.name):
+        for key, args in listing.waiting_args(namespace, job.name):
             try:
                 job.handler.fit(args, registry.provided)
             except Exception as error:

@@ -1,5 +1,6 @@
 """The `Run` that a handler gets."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -7,7 +8,7 @@ from msgspec import Raw, json
 
 from tickonce.errors import Cancelled, InvalidValue, LeaseLost
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Cause, Status
+from tickonce.policy.formats import Attempt, Cause, Headway, Status
 from tickonce.policy.ticks import previous_tick
 from tickonce.values.aio import blocking
 from tickonce.values.payloads import encode_payload
@@ -41,8 +42,11 @@ class RunControl(Protocol):
         """Take charge of the run's `ProcessGroup`, to stop it when the run is cancelled."""
         return
 
-    def record_output(self, exit_code: int, output: str) -> None:
-        """Keep what a command left, for its history row."""
+    def report(self, progress: Headway) -> None:
+        return
+
+    def write(self, output: bytes, exit_code: int | None = None) -> None:
+        """Add to the run's output."""
         return
 
 
@@ -133,6 +137,12 @@ class Run:
         if (status := self.control.cancellation()) is not None:
             raise (LeaseLost if status == "lost" else Cancelled)(f"Run {self.id} {_WHY_CANCELLED[status]}.")
 
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        """Say how far the run has got. It never blocks or raises, and is stored at most once a second."""
+        with suppress(Exception):
+            text = str(message)[:200].encode(errors="replace").decode()
+            self.control.report((_number(done), None if total is None else _number(total), text))
+
     @blocking
     def save(self, state: Any) -> None:
         """Store a JSON checkpoint for later attempts and ticks. Raises `LeaseLost` once the lease is lost."""
@@ -164,3 +174,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id} attempt {self.attempt}>"
+
+
+def _number(value: float) -> float:
+    """Raises for what JSON has no number for."""
+    number = float(value)
+    return whole if (whole := int(number)) == number and abs(whole) < 2**53 else number

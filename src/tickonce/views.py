@@ -6,18 +6,20 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import Raw, Struct, json
 
-from tickonce.policy.formats import NO_ARGS, Cause, Entry, SkipReason, Status
-from tickonce.policy.names import Tick
+from tickonce.policy import pauses
+from tickonce.policy.formats import NO_ARGS, Action, Cause, Control, Entry, Pause, SkipReason, Status
+from tickonce.policy.names import Tick, is_built_in
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import Row
 from tickonce.timetables import Timetable
 from tickonce.values.payloads import UNDECODABLE
-from tickonce.values.times import from_ms
+from tickonce.values.times import END, from_ms
 
 Item = TypeVar("Item")
 
 ProblemKind = Literal["overdue", "stuck", "failing", "lost", "dormant", "unreadable"]
 ScheduleStatus = Literal["scheduled", "running", "retrying", "paused", "held", "unreadable"]
+ScheduleFilter = Literal[ScheduleStatus, "failing"]
 
 _decode_entry = json.Decoder(Entry).decode
 
@@ -28,6 +30,23 @@ class Page(list[Item]):
     def __init__(self, items: Iterable[Item] = (), cursor: str | None = None) -> None:
         super().__init__(items)
         self.cursor = cursor
+
+
+class Progress(Struct, frozen=True):
+    """What a handler last gave `run.progress`."""
+
+    done: float
+    total: float | None
+    message: str
+
+    @property
+    def fraction(self) -> float | None:
+        """From 0 to 1, if there is a total."""
+        return min(1, max(0, self.done / self.total)) if self.total else None
+
+    def __str__(self) -> str:
+        done, total = (f"{round(number or 0, 2):,}".removesuffix(".0") for number in (self.done, self.total))
+        return done + f" of {total}" * (self.total is not None) + f": {self.message}" * bool(self.message)
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -57,12 +76,37 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     last_tick_at: datetime
     exit_code: int | None = None
     output: str | None = None
-    """The end of a command's output."""
+    """The end of a command's output, or of what `capture_logs` has kept, also while it runs."""
+    progress: Progress | None = None
 
     @property
     def duration(self) -> timedelta | None:
         """How long it ran, once it has ended."""
         return self.finished_at - self.started_at if self.started_at and self.finished_at else None
+
+
+class PauseInfo(Struct, frozen=True, kw_only=True):
+    """A pause that is in force."""
+
+    scope: Literal["key", "job", "all"]
+    """Which `resume` ends it: the key's, the job's, or `resume_all`."""
+    at: datetime
+    until: datetime | None
+    """When it ends by itself."""
+    reason: str
+
+
+class AuditEntry(Struct, frozen=True, kw_only=True):
+    """Something that a person or a program did to a job."""
+
+    at: datetime
+    by: str
+    action: Action
+    job: str | None
+    """None for the whole namespace."""
+    key: str | None
+    """None for the whole job."""
+    detail: str
 
 
 class ScheduleInfo(Struct, frozen=True, kw_only=True):
@@ -76,6 +120,8 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     args: dict[str, Any] = {}
     next_at: datetime | None = None
     """When it next has work, `spread` and backoff included. None while it is paused or held."""
+    next_tick_at: datetime | None = None
+    """When its first tick that has not started falls due, whatever holds that back or comes before it."""
     counted_from: datetime | None = None
     """When its timetable was stored, if `times` counts from then."""
     last_success_at: datetime | None = None
@@ -86,6 +132,11 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     backfill_left: int = 0
     paused_at: datetime | None = None
     pause_reason: str | None = None
+    pauses: tuple[PauseInfo, ...] = ()
+    """Each pause that covers it, narrowest first, whatever its `status`."""
+    held: bool = False
+    """Its ticks wait until `failed_run_id` is retried or dismissed, whatever its `status`."""
+    retrying: bool = False
     failed_run_id: str | None = None
     """Its latest tick that has failed for good and is not resolved."""
     error: str | None = None
@@ -112,6 +163,8 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     stopping: bool
     faults: dict[str, tuple[str, ...]] = {}
     """What keeps it from its work, such as a blocked event loop, with the jobs that each fault affects."""
+    lingering: tuple[str, ...] = ()
+    """The ids of runs that were aborted or timed out, and whose handlers go on all the same."""
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -162,6 +215,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     uses_threads: bool
     isolation: Literal["process"] | None = None
     max_memory: int | None = None
+    capture_logs: str | None = None
     limit: LimitInfo | None = None
     after: str | None = None
     """The job that it runs after."""
@@ -172,6 +226,8 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """How many live workers claim it."""
     paused_at: datetime | None
     pause_reason: str | None
+    pauses: tuple[PauseInfo, ...] = ()
+    """Its own pause, and that of `pause_all`, whatever its `status`."""
     problems: tuple[Problem, ...]
     last_success_at: datetime | None
     """When its last successful run ended."""
@@ -212,6 +268,21 @@ def run_record(job: str, key: str, tick: int, status: Status, finished_at: int |
         last_tick_at=maybe_time(entry.last_tick) or scheduled_at,
         exit_code=entry.exit_code,
         output=entry.output,
+        progress=entry.progress and Progress(*entry.progress),
+    )
+
+
+def pauses_in_force(control: Control, job: str, own: tuple[Pause, ...] = ()) -> tuple[PauseInfo, ...]:
+    stored = {"key": own, "job": control.jobs.get(job, ()), "all": () if is_built_in(job) else control.everything}
+    return tuple(
+        PauseInfo(
+            scope=scope,  # type: ignore[arg-type]
+            at=from_ms(pause.since),
+            until=from_ms(end) if (end := pauses.ends_at(pause)) < END else None,
+            reason=pauses.reason_for(pause),
+        )
+        for scope, each in stored.items()
+        if each and (pause := pauses.current(each))
     )
 
 

@@ -86,6 +86,7 @@ def options(job: JobInfo) -> dict[str, str]:
         "max_per_worker": job.max_per_worker,
         "after": job.after,
         "limit": job.limit and str(job.limit).removeprefix("its limit ").removeprefix("the limit "),
+        "capture_logs": job.capture_logs,
         "isolation": job.isolation,
         "max_memory": job.max_memory and format_size(job.max_memory),
         **{name: ms and format_duration(ms) for name, ms in durations.items()},

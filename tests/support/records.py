@@ -61,7 +61,7 @@ class Stored:
 
     def finish(self, at, status="succeeded"):
         outcome = outcomes.Outcome(status, ms(at), ms(at), None if status == "succeeded" else "boom")
-        self.edit(at, lambda draft, now: outcomes.finish(draft, outcome, self.rules))
+        self.edit(at, lambda draft, now: outcomes.finish(draft, outcome, starts.marked(self.rules)))
 
     @property
     def due(self):

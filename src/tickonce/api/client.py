@@ -6,20 +6,21 @@ from time import perf_counter
 from typing import Final, get_args
 
 from tickonce.api.core import Core
-from tickonce.api.jobs import StoredJob, check_reason, name_of
-from tickonce.cluster import directory, failures, reads
+from tickonce.api.jobs import StoredJob, name_of, pause_terms
+from tickonce.cluster import directory, failures, listing, reads
+from tickonce.cluster.audit import Audited
 from tickonce.cluster.status import ClusterStatus
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import edits, pauses
-from tickonce.policy.deploys import BOOKKEEPING, NEWER_BOOKKEEPING
-from tickonce.policy.formats import Status
-from tickonce.policy.names import check_job_name, check_key, is_built_in, parse_run_id
+from tickonce.policy.deploys import AUDIT, BOOKKEEPING, NEWER_BOOKKEEPING
+from tickonce.policy.formats import Action, Status
+from tickonce.policy.names import Tick, check_job_name, check_key, is_built_in, parse_run_id
 from tickonce.stores import Store
 from tickonce.stores.contract import HistoryQuery
 from tickonce.values.aio import blocking
 from tickonce.values.checks import as_names, check_choice, check_count
-from tickonce.values.times import from_ms, to_ms
-from tickonce.views import JobInfo, Page, Problem, RunRecord, ScheduleInfo, WorkerInfo
+from tickonce.values.times import Duration, from_ms, to_ms
+from tickonce.views import AuditEntry, JobInfo, Page, Problem, RunRecord, ScheduleFilter, ScheduleInfo, WorkerInfo
 
 MAX_PAGE: Final = 100_000
 
@@ -98,11 +99,43 @@ class Client:
 
     @blocking
     def schedules(
-        self, job: str | StoredJob | None = None, *, prefix: str = "", limit: int = 1000, cursor: str | None = None
+        self,
+        job: str | StoredJob | None = None,
+        *,
+        prefix: str = "",
+        status: ScheduleFilter | None = None,
+        limit: int = 1000,
+        cursor: str | None = None,
     ) -> Page[ScheduleInfo]:
-        """Return the stored schedules whose keys start with `prefix`, by job and then key."""
+        """Return the stored schedules whose keys start with `prefix`, by job and then key.
+
+        `status` asks for a fact, so "paused" also finds one that still runs, and "failing" any unresolved failure.
+        """
         size = check_count(limit, "limit", maximum=MAX_PAGE)
-        return reads.schedules(self.core.caught_up(), name_of(job), check_key(prefix), size, cursor)
+        wanted = None if status is None else check_choice(status, "status", get_args(ScheduleFilter))
+        return listing.schedules(self.core.caught_up(), name_of(job), check_key(prefix), wanted, size, cursor)
+
+    @blocking
+    def audit(
+        self,
+        job: str | StoredJob | None = None,
+        *,
+        key: str | None = None,
+        action: Action | Iterable[Action] | None = None,
+        since: datetime | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[AuditEntry]:
+        """Return who paused, retried or otherwise stepped in, newest first."""
+        actions = None if action is None else as_names(action, "action")
+        query = HistoryQuery(
+            job=AUDIT,
+            key=name_of(job),
+            statuses=actions and [check_choice(each, "action", get_args(Action)) for each in actions],
+            since=None if since is None else to_ms(since, "since"),
+            limit=check_count(limit, "limit", maximum=MAX_PAGE),
+        )
+        return reads.audit(self.core.namespace, query, None if key is None else check_key(key), cursor)
 
     @blocking
     def jobs(self, names: Sequence[str] | None = None, *, recent: int = 1) -> list[JobInfo]:
@@ -128,32 +161,32 @@ class Client:
     @blocking
     def retry(self, run_id: str) -> bool:
         """Run a tick that ended badly again, with its id and args. Returns False if it is already on its way."""
-        return failures.retry(self.core.namespace, parse_run_id(run_id), self.core.settings.tz)
+        return failures.retry(*self._audited("retry", run_id), self.core.settings.tz)
 
     @blocking
     def dismiss(self, run_id: str) -> bool:
         """Give up on a tick that failed or was lost: its problem and its hold end. Returns False if it had neither."""
-        return failures.dismiss(self.core.namespace, parse_run_id(run_id))
+        return failures.dismiss(*self._audited("dismiss", run_id))
 
     @blocking
     def abort(self, run_id: str) -> bool:
         """Cancel a run wherever it is, or drop one that waits, with no retry. Returns False if there is neither."""
-        tick, namespace = parse_run_id(run_id), self.core.namespace
+        namespace, tick = self._audited("abort", run_id)
         key = failures.record_key_of(namespace, tick)
         aborted = namespace.edit(tick.job, key, lambda draft, now: edits.abort(draft, tick, now))
         attempts = reads.attempts(namespace, tick)
         if not aborted and not attempts:
             raise NotFound(f"There is no run {run_id!r}.")
         if attempts and attempts[0].status == "running":
-            directory.alert_workers(namespace)
+            directory.alert_workers(self.core.namespace)
         return aborted
 
     @blocking
-    def pause_all(self, *, reason: str = "") -> bool:
-        """Pause every job, in the whole cluster, and return whether anything changed."""
-        check_reason(reason)
-        return self.core.namespace.edit_control(
-            lambda control, now: pauses.pause(control, None, reason, now), replace_unreadable=True
+    def pause_all(self, *, reason: str = "", until: datetime | Duration | None = None) -> bool:
+        """Pause every job, in the whole cluster, and return whether anything changed. `until` is as for `pause`."""
+        end, detail = pause_terms(self.core, reason, until)
+        return Audited(self.core.namespace, "pause", None, None, detail).edit_control(
+            lambda control, now: pauses.pause(control, None, reason, now, end), replace_unreadable=True
         )
 
     @blocking
@@ -162,7 +195,7 @@ class Client:
 
         It counts as downtime. Without `catch_up`, ticks that fell in it are skipped, unless `missed="all"`.
         """
-        return self.core.namespace.edit_control(
+        return Audited(self.core.namespace, "resume", None, None, "catching up" * catch_up).edit_control(
             lambda control, now: pauses.resume(control, None, now, catch_up=catch_up)
         )
 
@@ -174,3 +207,7 @@ class Client:
                 f"confirm={confirm!r} is not the namespace. Pass confirm={self.namespace!r} to delete it."
             )
         directory.purge(self.core.namespace, None)
+
+    def _audited(self, action: Action, run_id: str) -> tuple[Audited, Tick]:
+        tick = parse_run_id(run_id)
+        return Audited(self.core.namespace, action, tick.job, tick.key, tick.id), tick

@@ -1,5 +1,6 @@
 """The decorators that declare jobs, on a scheduler or in a module that has none."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -54,6 +55,8 @@ class JobOptions(TypedDict, total=False):
     """Run the handler in a child process, which can be killed, and whose crash fails only that run."""
     max_memory: int | str | None
     """With `isolation="process"`: the most memory that a run may take, in bytes or such as `"2GB"`."""
+    capture_logs: str | int | None
+    """Keep the end of each run's own log records from this level up, such as `"INFO"`, as its output."""
     retention: Retention | int | Duration | None
     """How much history this job keeps, in place of what the scheduler says."""
     when: Callable[..., object] | None
@@ -181,6 +184,7 @@ def definer(
     parent = _parent(rest.pop("after", None), name, checked)
     if parent and (rest.setdefault("missed", "all") != "all" or rest.get("lookback") or rest.get("spread")):
         raise InvalidValue(f"Job {name!r} runs for each success of {parent!r}. Drop missed=, lookback= and spread=.")
+    capture_logs = _log_level(rest.pop("capture_logs", None))
     rules = _make_rules(**rest)
 
     def define(function: Callable[..., Any], pool: Pool | None) -> Definition:
@@ -203,6 +207,7 @@ def definer(
             retention=retention,
             limit=cap,
             after=parent,
+            capture_logs=capture_logs,
             portable=_portable(handler, predicate) if pool == "process" else (),
         )
 
@@ -215,6 +220,13 @@ def _parent(after: object, job: str, timetable: Timetable | None) -> str | None:
     if after is not None and timetable is not None:
         raise InvalidValue(f"Job {job!r} has both a timetable and after=. Keep one.")
     return name_of(after)
+
+
+def _log_level(level: str | int | None) -> int | None:
+    if level is None or (type(level) is int and level >= 0):
+        return level
+    known = logging.getLevelNamesMapping()
+    return known[check_choice(level.upper() if isinstance(level, str) else str(level), "capture_logs", list(known))]
 
 
 def _portable(handler: Handler, when: Handler | None) -> tuple[Portable, ...]:

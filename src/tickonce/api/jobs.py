@@ -10,17 +10,21 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar
 from msgspec import Raw
 
 from tickonce.api.core import Core
-from tickonce.cluster import directory, reads, steps, transactions
+from tickonce.cluster import directory, failures, listing, steps, transactions
+from tickonce.cluster.audit import Audited
+from tickonce.cluster.failures import Unresolved
+from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.schedules import Schedules
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
-from tickonce.policy import edits, pauses
+from tickonce.policy import backfills, edits, pauses
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import FROM_ONCE, Plan, Request
+from tickonce.policy.formats import FROM_ONCE, Action, Plan, Request
 from tickonce.policy.names import Tick, check_job_name, check_key
+from tickonce.policy.ticks import count_ticks
 from tickonce.registry.definitions import Definition, running_under
 from tickonce.registry.handlers import encode_args
-from tickonce.stores.contract import ABSENT
+from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable
 from tickonce.values.aio import blocking
 from tickonce.values.checks import check_choice, check_text, shown
@@ -96,7 +100,7 @@ class StoredJob:
             return key
         if at is None:
             plan.at = namespace.after(wait)
-        self._schedules(catch_up=not is_new).put({key: plan}, from_once=True)
+        self._schedules(namespace if is_new else None).put({key: plan}, from_once=True)
         return key
 
     @blocking
@@ -139,25 +143,22 @@ class StoredJob:
     @blocking
     def get(self, key: str = "") -> ScheduleInfo | None:
         """Return the schedule with this key, or None."""
-        namespace, id_ = self._core.caught_up(), (self.name, check_key(key))
-        record = namespace.read([id_]).get(id_)
-        if record is None:
-            return None
-        return reads.describe_schedule(record, pauses.of_job(namespace.control()[0], self.name), namespace.now())
+        return listing.get(self._core.caught_up(), self.name, check_key(key))
 
     @blocking
     def trigger(self, key: str = "") -> str:
         """Run now, behind any current run and even if paused. Returns the run id, shared by triggers that coalesce."""
         ticks: list[Tick] = []
-        self._core.require_job(self.name)
+        audited = self._audited("trigger", key)
 
         def trigger(draft: Draft, now: int) -> bool:
             if not key and draft.version == ABSENT and not draft.schedule.declared:
                 self._encode(None)
             ticks.append(edits.trigger(draft, now))
+            audited.deed.detail = ticks[-1].id
             return True
 
-        self._schedules().edit(check_key(key), trigger)
+        self._schedules(audited).edit(key, trigger)
         return ticks[-1].id
 
     @blocking
@@ -171,20 +172,58 @@ class StoredJob:
         first, last = to_ms(start, "start"), to_ms(end, "end")
         if first > last:
             raise InvalidValue(f"The backfill starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
-        self._core.require_job(self.name)
-        return self._schedules().backfill(check_key(key), first, last, rerun=rerun, dry_run=dry_run)
+        audited = self._audited("backfill", key, f"from {iso(first)} to {iso(last)}{', with rerun' * rerun}")
+        return self._schedules(audited).backfill(key, first, last, rerun=rerun, dry_run=dry_run)
 
     @blocking
-    def pause(self, key: str | None = None, *, reason: str = "") -> bool:
+    def cancel_backfill(self, key: str = "") -> int:
+        """Drop the ticks of a backfill that have not started, and return how many. The history shows them skipped."""
+        audited = self._audited("backfill", key)
+        dropped = 0
+
+        def cancel(draft: Draft, now: int) -> bool:
+            nonlocal dropped
+            dropped = sum(map(count_ticks, draft.schedule.backfills))
+            audited.deed.detail = f"cancelled, with {dropped:,} left"
+            return backfills.cancel_backfill(draft, now)
+
+        audited.edit(self.name, key, cancel)
+        return dropped
+
+    @blocking
+    def retry_failed(self, prefix: str = "", since: datetime | None = None, dry_run: bool = False) -> list[str]:
+        """Retry every unresolved failure, or those of keys with this prefix or from `since` on. Returns the run ids.
+
+        Those that are already on their way are left out.
+        """
+        audited, found = self._failures("retry", prefix, since)
+        queued = failures.retry_all(audited, self.name, found, self._core.settings.tz, dry_run=dry_run)
+        if queued and not dry_run:
+            audited.write_now()
+        return queued
+
+    @blocking
+    def dismiss_failed(self, prefix: str = "", since: datetime | None = None, dry_run: bool = False) -> list[str]:
+        """Give up on every unresolved failure, chosen as for `retry_failed`. Returns the run ids."""
+        audited, found = self._failures("dismiss", prefix, since)
+        if dry_run:
+            return [each.tick.id for each in found]
+        if dismissed := failures.dismiss_all(audited, self.name, found):
+            audited.write_now()
+        return dismissed
+
+    @blocking
+    def pause(self, key: str | None = None, *, reason: str = "", until: datetime | Duration | None = None) -> bool:
         """Stop ticks from starting, in the whole cluster, and return whether anything changed.
 
-        With no key it covers the whole job, later keys too. Runs under way finish.
+        With no key it covers the whole job, later keys too. Runs under way finish. It ends by itself at `until`, a time
+        or a duration. Pausing again can make a pause longer, but not shorter.
         """
-        reason = check_reason(reason)
-        self._core.require_job(self.name)
+        end, detail = pause_terms(self._core, reason, until)
+        audited = self._audited("pause", key, detail)
         if key is None:
-            return self._core.namespace.edit_control(lambda control, now: pauses.pause(control, self.name, reason, now))
-        return self._schedules().edit_with_ticks(check_key(key), lambda draft, now: edits.pause(draft, reason, now))
+            return audited.edit_control(lambda control, now: pauses.pause(control, self.name, reason, now, end))
+        return self._schedules(audited).edit_with_ticks(key, lambda draft, now: edits.pause(draft, reason, now, end))
 
     @blocking
     def resume(self, key: str | None = None, *, catch_up: bool = False) -> bool:
@@ -192,17 +231,15 @@ class StoredJob:
 
         Ticks that fell in the pause are skipped, unless `missed="all"`. With `catch_up`, it counts as downtime.
         """
-        self._core.require_job(self.name)
+        audited = self._audited("resume", key, "catching up" * catch_up)
         if key is not None:
-            return self._schedules().edit_with_ticks(check_key(key), partial(edits.resume, catch_up=catch_up))
-        return self._core.namespace.edit_control(
-            lambda control, now: pauses.resume(control, self.name, now, catch_up=catch_up)
-        )
+            return self._schedules(audited).edit_with_ticks(key, partial(edits.resume, catch_up=catch_up))
+        return audited.edit_control(lambda control, now: pauses.resume(control, self.name, now, catch_up=catch_up))
 
     @blocking
     def remove(self) -> None:
         """Delete the job's schedules and history. A live worker that declares the job creates it again."""
-        self._core.require_job(self.name)
+        self._audited("remove", None).write_now()
         steps.set_parents(self._core.namespace, {self.name: None})
         directory.purge(self._core.caught_up(), self.name)
 
@@ -231,9 +268,19 @@ class StoredJob:
         zoned = check_timetable(timetable).in_zone(self._core.settings.tz)
         return edits.plan_for(zoned, self._encode(args), keep=keep)
 
-    def _schedules(self, *, catch_up: bool = True) -> Schedules:
-        core = self._core
-        return Schedules(core.caught_up() if catch_up else core.namespace, self.name, self._declared, core.settings.tz)
+    def _schedules(self, namespace: Namespace | None = None) -> Schedules:
+        return Schedules(namespace or self._core.caught_up(), self.name, self._declared, self._core.settings.tz)
+
+    def _audited(self, action: Action, key: str | None, detail: str = "") -> Audited:
+        self._core.require_job(self.name)
+        return Audited(self._core.caught_up(), action, self.name, None if key is None else check_key(key), detail)
+
+    def _failures(self, action: Action, prefix: str, since: datetime | None) -> tuple[Audited, list[Unresolved]]:
+        audited, first = self._audited(action, None), 0 if since is None else to_ms(since, "since")
+        found = failures.matching(audited, self.name, check_key(prefix), first)
+        narrowed = f", of keys that start with {prefix!r}" * bool(prefix) + f", since {iso(first)}" * bool(since)
+        audited.deed.detail = f"all failures{narrowed}: {len(found):,}"
+        return audited, found
 
 
 class Job(StoredJob, Hookable, Generic[Params, Result]):
@@ -260,8 +307,16 @@ def check_timetable(timetable: object) -> Timetable:
     return timetable
 
 
-def check_reason(reason: str) -> str:
-    return check_text(reason, "The reason", 500, allow_empty=True)
+def pause_terms(core: Core, reason: str, until: datetime | Duration | None) -> tuple[int, str]:
+    """When a pause ends by itself, and what the audit trail says of it."""
+    check_text(reason, "The reason", 500, allow_empty=True)
+    if until is None:
+        return NEVER, reason
+    now = core.namespace.now()
+    end = to_ms(until, "until") if isinstance(until, datetime) else now + duration_ms(until, "until")
+    if end <= now:
+        raise InvalidValue(f"until={iso(end)} is past: it is now {iso(now)}. Give a later time, or a duration.")
+    return end, f"until {iso(end)}" + f": {reason}" * bool(reason)
 
 
 def _unique_key() -> str:

@@ -1,23 +1,31 @@
 """Finding the ticks that have failed for good, and retrying or dismissing them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from typing import Final, NamedTuple
 
 from tickonce.cluster import directory, reads, tallies
-from tickonce.cluster.namespace import Namespace, editing, erase
+from tickonce.cluster.namespace import MAX_RACES, Namespace, Rewrite, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import edits, failures
 from tickonce.policy.draft import Draft, decode
-from tickonce.policy.formats import Entry, Failure
+from tickonce.policy.formats import Entry, Failure, Schedule
 from tickonce.policy.names import EARLIER_FAILURE, Tick, parse_lane
 from tickonce.policy.rules import Rules
-from tickonce.stores.contract import ABSENT, Record
+from tickonce.policy.starts import open_record
+from tickonce.stores.contract import ABSENT, NEVER, HistoryQuery, Record, RecordId
+from tickonce.stores.support import in_batches
 from tickonce.values.times import iso
 from tickonce.views import read_entry
 
 MOST_AT_ONCE: Final = 1_000_000
+MOST_QUEUED: Final = 1000
+MOST_QUEUED_BYTES: Final = 200_000
+"""How many retries one schedule's record takes, and how much of their args. The rest stay failed for another call."""
+
+_ENDED_BADLY: Final = ("failed", "timed_out", "lost", "interrupted", "aborted", "deferred")
 
 
 class Unresolved(NamedTuple):
@@ -26,6 +34,10 @@ class Unresolved(NamedTuple):
     tick: Tick
     failure: Failure
     draft: Draft
+
+    @property
+    def is_apart(self) -> bool:
+        return self.draft.record_key != self.tick.key
 
     @property
     def entry(self) -> Entry:
@@ -108,3 +120,75 @@ def dismiss(namespace: Namespace, tick: Tick) -> bool:
     if not reads.attempts(namespace, tick):
         raise NotFound(f"There is no run {tick.id!r}.")
     return False
+
+
+def matching(namespace: Namespace, job: str, prefix: str, since: int) -> list[Unresolved]:
+    """By key, and then oldest first."""
+    found = unresolved(namespace, job)
+    wanted = (each for each in found if each.tick.key.startswith(prefix) and each.failure.at >= since)
+    return sorted((each for each in wanted if not each.draft.is_overlapping_tick), key=lambda each: each.tick)
+
+
+def dismiss_all(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> list[str]:
+    rules = directory.rules_of(namespace, [job]).get(job, Rules())
+
+    def dismissal(each: Unresolved) -> Rewrite:
+        return editing(*each.draft.record_id, lambda draft, now: failures.dismiss(draft, each.tick, rules, now))
+
+    changed = namespace.rewrite({each.draft.record_id: dismissal(each) for each in found})
+    return [each.tick.id for each in found if each.draft.record_id in changed]
+
+
+def retry_all(namespace: Namespace, job: str, found: Sequence[Unresolved], tz: str, *, dry_run: bool) -> list[str]:
+    """Queue each that is not on its way already, as far as its schedule has room."""
+    last = _last_attempts(namespace, job, found)
+    by_key = [list(own) for _, own in groupby(found, lambda each: each.tick.key)]
+    queued: list[Tick] = []
+    for pending in in_batches(by_key):
+        for _ in range(MAX_RACES):
+            # The schedules are read first, so a failure that is resolved meanwhile makes their writes fail.
+            records = namespace.read([(job, own[0].tick.key) for own in pending])
+            apart = namespace.read([each.draft.record_id for own in pending for each in own if each.is_apart])
+            now, ticks, changes = namespace.now(), {}, []
+            for own in pending:
+                id_ = job, own[0].tick.key
+                with suppress(UnreadableRecord):
+                    draft = open_record(records[id_]) if id_ in records else Draft(*id_, Schedule(tz=tz))
+                    ticks[id_] = _queue(draft, own, apart, last, now)
+                    changes += [draft.change(now)] if ticks[id_] else []
+            raced = {} if dry_run else namespace.commit(changes)
+            done = [tick for id_, own_ticks in ticks.items() if id_ not in raced for tick in own_ticks]
+            forget_earlier(namespace, [tick for tick in done if (job, tick.failure_key) in apart and not dry_run])
+            queued += done
+            if not (pending := [own for own in pending if (job, own[0].tick.key) in raced]):
+                break
+    return [tick.id for tick in queued]
+
+
+def _queue(
+    draft: Draft, own: list[Unresolved], apart: Container[RecordId], last: Mapping[Tick, Entry], now: int
+) -> list[Tick]:
+    queued: list[Tick] = []
+    size = sum(len(attempt.args) for attempt in draft.schedule.queue)
+    for each in own:
+        if len(draft.schedule.queue) >= MOST_QUEUED or (queued and size > MOST_QUEUED_BYTES):
+            break
+        is_open = each.draft.record_id in apart if each.is_apart else draft.schedule.failure == each.failure
+        if is_open and edits.retry(draft, each.tick, entry := last.get(each.tick, each.entry), now, MOST_QUEUED):
+            queued.append(each.tick)
+            size += len(entry.args)
+    return queued
+
+
+def _last_attempts(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> dict[Tick, Entry]:
+    """The row with which each tick failed has its args and the number of its attempt."""
+    wanted, last = {each.tick for each in found}, dict[Tick, Entry]()
+    since = min((min(each.failure.at, each.tick.at) for each in found), default=NEVER)
+    query = HistoryQuery(job=job, statuses=_ENDED_BADLY, since=since, limit=1000)
+    for row in reads.rows(namespace, query) if found else ():
+        entry = read_entry(row)
+        if (tick := Tick(job, row.key, row.tick, entry.origin == "trigger")) in wanted:
+            last.setdefault(tick, entry)
+            if len(last) == len(wanted):
+                break
+    return last

@@ -13,7 +13,7 @@ from msgspec import json
 
 from tickonce.cluster.clock import Clock
 from tickonce.errors import StoreError, StoreUnavailable, UnreadableRecord
-from tickonce.policy import deploys
+from tickonce.policy import deploys, pauses
 from tickonce.policy.draft import Draft, unreadable
 from tickonce.policy.formats import Control, Schedule
 from tickonce.policy.starts import open_record
@@ -170,7 +170,8 @@ class Namespace:
 
     def control(self) -> tuple[Control, str]:
         """The pauses of whole jobs, and the version of the record that holds them."""
-        return read_control(self.read([CONTROL]).get(CONTROL))
+        control, version = read_control(self.read([CONTROL]).get(CONTROL))
+        return pauses.lapsed(control, self.now()) if pauses.next_lapse(control) < NEVER else control, version
 
     def edit_control(self, edit: Callable[[Control, int], bool], *, replace_unreadable: bool = False) -> bool:
         """Change the control record, which makes every worker look again at its pauses and its runs."""
@@ -178,7 +179,7 @@ class Namespace:
         def rewrite(record: Record | None, now: int) -> Change | None:
             control = Control()
             with suppress(*[UnreadableRecord] * replace_unreadable):
-                control, _ = read_control(record)
+                control = pauses.lapsed(read_control(record)[0], now)
             # Stores hint only writes that are due soon, so this one is due at once. Nothing claims its lane.
             return note(CONTROL, record, control, due_at=0) if edit(control, now) else None
 
@@ -254,6 +255,8 @@ def editing(job: str, key: str, edit: Edit) -> Rewrite:
 
     def rewrite(record: Record | None, now: int) -> Change | None:
         draft = Draft(job, key, Schedule()) if record is None else open_record(record)
+        if draft.schedule.timed_pause:
+            pauses.lapse(draft.schedule, now)
         if not edit(draft, now):
             return None
         change = draft.change(now)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from logging import getLevelName
 from typing import Final, get_args
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from tickonce.stores.contract import NEVER, Record, Row
 from tickonce.stores.support import in_batches
 from tickonce.timetables import Timetable, from_spec
 from tickonce.values.times import END, from_ms, roughly
-from tickonce.views import JobInfo, Problem, ProblemKind, maybe_time, stored_run
+from tickonce.views import JobInfo, Problem, ProblemKind, maybe_time, pauses_in_force, stored_run
 
 COUNT_LIMIT: Final = 1000
 COUNT_BUDGET: Final = 100_000
@@ -208,7 +209,7 @@ class ClusterStatus:
 
     def _job(self, name: str, found: list[Problem], recent: list[Row], succeeded: int | None, due: int) -> JobInfo:
         declaration = self._declaration(name)
-        pause = pauses.current(pauses.of_job(self._control, name))
+        pause = next(iter(in_force := pauses_in_force(self._control, name)), None)
         running = sum(leased.run.status == "running" for leased in self._leased.get(name, ()))
         manifests = (self._manifests.get(beat.manifest) for beat in self._beats.values())
         return JobInfo(
@@ -227,12 +228,14 @@ class ClusterStatus:
             uses_threads=declaration.pool == "thread",
             isolation="process" if declaration.pool == "process" else None,
             max_memory=declaration.max_memory,
+            capture_logs=None if declaration.capture_logs is None else getLevelName(declaration.capture_logs),
             limit=self._limits.get(name),
             after=declaration.after,
             next_at=from_ms(due) if due < END and not pause else None,
             running=running,
             workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),
-            paused_at=from_ms(pause.since) if pause else None,
+            paused_at=pause.at if pause else None,
+            pauses=in_force,
             pause_reason=pause.reason if pause else None,
             problems=tuple(found),
             last_success_at=maybe_time(succeeded),

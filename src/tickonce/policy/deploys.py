@@ -24,7 +24,14 @@ LIMITS: Final = "tickonce:limits"
 STEPS: Final = ("tickonce:steps", "")
 """The record that has the parent of each job that runs after another."""
 
-NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0]))
+AUDIT: Final = "tickonce:audit"
+"""It has rows, and no records."""
+
+LIVE: Final = "tickonce:live"
+MOVE: Final = ("tickonce:move", "")
+"""The record that lets an import or a rename go on after it was cut short."""
+
+NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVE[0]))
 
 LEFTOVERS_KEPT: Final = 86_400_000
 

@@ -3,8 +3,10 @@
 from typing import Final, get_args
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue, UnreadableRecord
+from tickonce.policy import pauses
 from tickonce.policy.formats import (
     FORMAT,
     NO_STATE,
@@ -218,6 +220,11 @@ def due_at_of(schedule: Schedule, now: int) -> int:
     if schedule.queue:
         for attempt in startable(schedule, paused=is_paused(schedule.pauses)):
             due = attempt.not_before if attempt.cause == "takeover" else min(due, attempt.not_before)
+    if schedule.timed_pause:
+        end = pauses.ends_at(pauses.current(schedule.pauses))
+        pauses.lapse(resumed := replace(schedule), end)
+        resumed.timed_pause = False
+        due = min(due, max(end, due_at_of(resumed, now)))
     return min(due, NEVER)
 
 

@@ -15,6 +15,7 @@ from tickonce.policy.names import Tick
 from tickonce.policy.retiming import retime
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, skip_through
+from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.specs import edition_of
 
@@ -173,7 +174,7 @@ def trigger(draft: Draft, now: int) -> Tick:
     return draft.tick_of(attempt)
 
 
-def retry(draft: Draft, tick: Tick, last: Entry, now: int) -> bool:
+def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED) -> bool:
     """Queue another attempt at a tick that ended badly. A retry that is backing off is brought forward."""
     schedule = draft.schedule
     if schedule.running is not None and draft.tick_of(schedule.running) == tick:
@@ -185,8 +186,10 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int) -> bool:
             return changed
     if not tick.triggered and any(span.last >= tick.at and tick.at in walk(span) for span in schedule.backfills):
         return False
-    if len(schedule.queue) >= MAX_QUEUED:
-        raise InvalidValue(f"{MAX_QUEUED} runs already wait on this schedule. Let them run, or use a backfill.")
+    if len(schedule.queue) >= most:
+        raise InvalidValue(
+            f"{len(schedule.queue):,} runs already wait on this schedule. Let them run, or use a backfill."
+        )
     again = Attempt(tick.at, last.args, origin=last.origin, cause="retry", number=last.attempt + 1)
     schedule.queue += (replace(again, not_before=now, manual=True),)
     return True
@@ -216,19 +219,15 @@ def save(draft: Draft, state: Raw) -> None:
         draft.schedule.state, draft.schedule.saved = state, draft.is_overlapping_tick
 
 
-def pause(draft: Draft, reason: str, now: int) -> bool:
+def pause(draft: Draft, reason: str, now: int, until: int = NEVER) -> bool:
     require_schedule(draft)
-    before = draft.schedule.pauses
-    draft.schedule.pauses = pauses.begin(before, reason, now)
-    return draft.schedule.pauses != before
+    return pauses.set_own(draft.schedule, pauses.begin(draft.schedule.pauses, reason, now, until))
 
 
 def resume(draft: Draft, now: int, *, catch_up: bool = False) -> bool:
     """End a schedule's own pause."""
     require_schedule(draft)
-    before = draft.schedule.pauses
-    draft.schedule.pauses = pauses.end(before, now, catch_up=catch_up)
-    return draft.schedule.pauses != before
+    return pauses.set_own(draft.schedule, pauses.end(draft.schedule.pauses, now, catch_up=catch_up))
 
 
 def require_schedule(draft: Draft) -> None:

@@ -16,6 +16,9 @@ Origin = Literal["schedule", "trigger", "backfill"]
 Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
 FirstReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
 SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited"]
+Action = Literal["pause", "resume", "trigger", "retry", "dismiss", "abort", "backfill", "remove", "rename", "import"]
+Headway = tuple[int | float, int | float | None, str]
+"""What a handler last gave `run.progress`."""
 
 
 class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -23,7 +26,7 @@ class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
 
 class Pause(Stored):
-    """One that has ended and counts as downtime is stored with no length, and with its true start as its reason."""
+    """Release 0.1.0 must read these too, so two newer kinds are spelt in `reason`. See `policy.pauses`."""
 
     since: int
     until: int = NEVER
@@ -124,6 +127,8 @@ class Schedule(Stored):
     saved: bool = False
     """It is one of those records, and has state to pass back."""
     steps: Steps | None = None
+    timed_pause: bool = False
+    """Its pause ends by itself. Release 0.1.0, which would never wake it, cannot read this field and leaves it be."""
     format: int = FORMAT
 
 
@@ -166,8 +171,26 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     exit_code: int | None = None
     output: str | None = None
     newer_reason: str | None = None
+    progress: Headway | None = None
     traceback: tuple[str, int] | None = None
     """Set where `error` is only the first line: the key and the size of the shared record that has the rest."""
+
+
+class Trace(Struct, omit_defaults=True, gc=False):
+    """What a run has shown of itself: in a record of its own while it lasts, and then in its row."""
+
+    worker: str
+    progress: Headway | None = None
+    output: str | None = None
+    exit_code: int | None = None
+
+
+class Deed(Struct, omit_defaults=True, gc=False):
+    """The body of an audit entry's row, whose key is the job and whose status is the action."""
+
+    by: str
+    key: str | None = None
+    detail: str = ""
 
 
 class Control(Stored):
@@ -269,6 +292,7 @@ class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
     retention: Kept | None = None
     limit: Cap | None = None
     after: str | None = None
+    capture_logs: int | None = None
 
 
 class Registration(Struct, omit_defaults=True, gc=False):
@@ -342,6 +366,7 @@ class Heartbeat(Struct, omit_defaults=True, gc=False):
     stopping: bool = False
     processes: int = 0
     faults: tuple[Fault, ...] = ()
+    lingering: tuple[str, ...] = ()
 
 
 def is_paused(pauses: tuple[Pause, ...]) -> bool:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from tickonce.policy import suspects
 from tickonce.policy.draft import Draft, is_unfinished_tick, next_tick_due, same_tick
 from tickonce.policy.failures import give_up, succeed
-from tickonce.policy.formats import Attempt, Cause, Entry, MarkedRules, Status
+from tickonce.policy.formats import Attempt, Cause, Entry, MarkedRules, Status, Trace
 from tickonce.policy.names import SEPARATOR
+from tickonce.policy.pauses import lapse
 from tickonce.policy.rules import Rules
 from tickonce.policy.steps import write_letters
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through
@@ -28,8 +29,7 @@ class Outcome(Struct, gc=False):
     error: str | None = None
     next_at: int | None = None
     """The next tick, where the handler named one."""
-    output: tuple[int, str] | None = None
-    """A command's exit code and output."""
+    trace: Trace | None = None
     is_final: bool = False
     """The handler has asked for no retry."""
     retry_at: int | None = None
@@ -42,6 +42,8 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
     assert attempt is not None
     schedule.running = None
     draft.releases = True
+    if schedule.timed_pause:
+        lapse(schedule, outcome.finished_at)
     if outcome.status == "deferred" and attempt.number - attempt.failures >= MAX_DEFERRALS:
         outcome.status, outcome.is_final = "failed", True
         outcome.error = f"It was put off {MAX_DEFERRALS:,} times, so it is not tried again."
@@ -67,8 +69,8 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
             _defer(draft, attempt, outcome, rules)
         elif status != "aborted":
             _fail(draft, attempt, outcome, rules)
-    if outcome.output is not None:
-        entry.exit_code, entry.output = outcome.output
+    if (trace := outcome.trace) is not None:
+        entry.exit_code, entry.output, entry.progress = trace.exit_code, trace.output, trace.progress
     if failure is not None and failure.held:
         if schedule.failure is None:
             skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], attempt.worker, now)

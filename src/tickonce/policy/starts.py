@@ -31,6 +31,7 @@ from tickonce.policy.draft import (
 )
 from tickonce.policy.failures import give_up
 from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
+from tickonce.policy.pauses import lapse
 from tickonce.policy.rules import Rules
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.policy.ticks import drop_through, first_pending, previous_tick, take_tick
@@ -113,6 +114,8 @@ def take(
 def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> None:
     """Make the next piece of due work the running attempt. With `stored_tick`, later ticks are not looked at."""
     schedule, rules = draft.schedule, mark.rules
+    if schedule.timed_pause:
+        lapse(schedule, now)
     if schedule.timetable:
         schedule.delay = rules.spread_delay(draft.job, draft.record_key)
     attempt = _choose(draft, mark, now, stored_tick)

@@ -40,6 +40,7 @@ class Definition(Struct, eq=False, kw_only=True):
     retention: Kept | None = None
     limit: Cap | None = None
     after: str | None = None
+    capture_logs: int | None = None
     portable: tuple[Portable, ...] = ()
     """In the process pool: its handler, and its `when` if it has one."""
     is_timer: bool = False
@@ -61,6 +62,7 @@ class Definition(Struct, eq=False, kw_only=True):
             self.retention,
             self.limit,
             self.after,
+            self.capture_logs,
         )
         return Registration(declaration, digest_of(declaration))
 

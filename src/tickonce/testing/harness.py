@@ -137,13 +137,13 @@ class Harness:
             self._refusal = None
 
     async def _step(self, caller: AsyncCaller, until: int, raise_errors: bool) -> bool:
-        """Claim and run the earliest record that wakes by `until`, and return whether there was one."""
+        """Claim and run the earliest record that wakes by `until`, or end a pause, and return whether it did."""
         worker, clock = self._worker, self._clock
         wake, lane = self._next_wake()
         is_due = wake <= until
         clock.time = max(clock.time, wake) if is_due else until
         failure = None
-        if is_due:
+        if is_due and lane:
             worker.slots.forget_wakes()  # so that lanes run in the order of their times, and take no turns
             worker.table.note({lane: wake})
             worker.claim()
@@ -171,7 +171,8 @@ class Harness:
             worker.registrar.beat()
         wakes = worker.poller.poll().wakes
         jobs = ((lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane)))
-        return min(((self._once_allowed(job, wake), lane) for lane, wake, job in jobs), default=(NEVER, ""))
+        allowed = ((self._once_allowed(job, wake), lane) for lane, wake, job in jobs)
+        return min(((worker.controls.next_lapse, ""), *allowed))
 
     def _once_allowed(self, job: Definition, wake: int) -> int:
         opens_at = NEVER if job.limit is None else self._worker.slots.gates.of(job).opens_at

@@ -1,7 +1,7 @@
 """A `Run` for calling a handler as a plain function."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Final, Literal, get_args
 
@@ -10,13 +10,14 @@ from msgspec import Raw, json
 from tickonce.api.jobs import StoredJob, zone_of
 from tickonce.errors import LeaseLost
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Cause, Origin, Schedule, Status
+from tickonce.policy.formats import Attempt, Cause, Headway, Origin, Schedule, Status
 from tickonce.policy.names import check_job_name, check_key
 from tickonce.registry.handlers import encode_args
 from tickonce.run import Run, RunControl
 from tickonce.values.checks import check_choice, check_count
 from tickonce.values.payloads import encode_payload
 from tickonce.values.times import from_ms, to_ms
+from tickonce.views import Progress
 
 Cancellation = Literal["aborted", "timed_out", "lost", "interrupted"]
 
@@ -31,6 +32,10 @@ class _Recorder(RunControl):
     status: Status | None = None
     released: bool = False
     next_at: int | None = None
+    reports: list[Progress] = field(default_factory=list)
+
+    def report(self, progress: Headway) -> None:
+        self.reports.append(Progress(*progress))
 
     def is_stopping(self) -> bool:
         return self.stopping
@@ -67,6 +72,11 @@ class RecordingRun(Run):
     def saved(self) -> list[Any]:
         """Each state that was saved, oldest first, as it would come back from a store."""
         return self.control.saved
+
+    @property
+    def reported(self) -> list[Progress]:
+        """Each call of `progress`, oldest first."""
+        return self.control.reports
 
     @property
     def released(self) -> bool:

@@ -69,6 +69,7 @@ class SteppedWorker(Worker):
             batch, self.to_commit = self.to_commit, []
             self.committer.commit(batch)
         self.limiter.settle_all()
+        self.runs.traces.forget_ended()
 
     def claim(self) -> bool:
         """Claim what the table plans, and return whether it planned anything."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from tickonce.cluster.clock import Clock
+from tickonce.policy.deploys import AUDIT
 from tickonce.stores.contract import ABSENT, Change, Committed, Row
 from tickonce.stores.memory import MemoryStore
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
@@ -38,7 +39,7 @@ class VirtualStore(MemoryStore, TransactionalStore):
         super().__init__(clock)
         self._seq = count(1)
         self.written: list[Row] = []
-        """The rows that commits have added, until their reader clears them."""
+        """The runs that commits have added, until their reader clears them."""
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
         for change in changes:
@@ -47,7 +48,7 @@ class VirtualStore(MemoryStore, TransactionalStore):
         committed = super().commit(namespace, op, changes, replay=replay)
         for change in changes:
             if (change.job, change.key) not in committed.conflicts:
-                self.written += change.rows
+                self.written += [row for row in change.rows if row.job != AUDIT]
         return committed
 
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:

@@ -5,7 +5,8 @@ from typing import Final
 
 from msgspec import json
 
-from tickonce.cluster import directory, reads, steps, tallies
+from tickonce.cluster import audit, directory, reads, steps, tallies
+from tickonce.cluster.live import sweep
 from tickonce.cluster.namespace import Namespace, erase
 from tickonce.cluster.status import FINISHED, latest_rows
 from tickonce.errors import Cancelled
@@ -55,6 +56,8 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
         if forgotten and deploys.is_dormant(job, registration, live):
             steps.set_parents(namespace, {job: None})
             directory.purge(namespace, job)
+    sweep(namespace, directory.heartbeats(namespace))
+    audit.prune(namespace)
     try:
         _prune_history(namespace, settings, run, registrations, now)
     except Cancelled:

@@ -82,7 +82,9 @@ def _model(name: str, view: type[Struct], **replaced: object) -> Any:
     return create_model(name, __base__=Answer, __doc__=view.__doc__, **fields)
 
 
-Run: Any = _model("Run", RunRecord, duration=Seconds | None, lateness=Seconds | None)
+Progress: Any = _model("Progress", views.Progress)
+Pause: Any = _model("Pause", views.PauseInfo)
+Run: Any = _model("Run", RunRecord, duration=Seconds | None, lateness=Seconds | None, progress=Progress | None)
 Problem: Any = _model("Problem", views.Problem)
 Options = _model(
     "Options",
@@ -102,8 +104,9 @@ Job: Any = _model(
     recent=list[Run],
     uses_threads=None,
     limit=Limit | None,
+    pauses=list[Pause],
 )
-Schedule: Any = _model("Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None)
+Schedule: Any = _model("Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None, pauses=list[Pause])
 Worker: Any = _model("Worker", WorkerInfo, running=list[Run])
 
 

@@ -18,6 +18,7 @@ from tickonce.values.tracebacks import describe
 from tickonce.verdicts import Retry, verdict_in
 from tickonce.worker.reporter import Raised
 from tickonce.worker.runners.groups import ProcessGroup
+from tickonce.worker.tracer import Tracer
 
 Phase = Literal["preparing", "waiting", "launched", "running", "cancelled", "winding_down", "ending", "done"]
 Keep = Callable[[BaseException, str | None], Raised]
@@ -72,8 +73,7 @@ class Claim(Struct, eq=False):
     """What made it fail, until that is reported."""
     group: ProcessGroup | None = None
     """The processes that it runs in, if any."""
-    output: tuple[int, str] | None = None
-    """A command's exit code and output."""
+    tracer: Tracer | None = None
     completion: tuple[Draft, Change] | None = None
     """What `complete_in` wrote inside the handler's transaction, which may or may not commit."""
 
@@ -98,7 +98,8 @@ class Claim(Struct, eq=False):
         """Note how its handler has just ended. `ran` is False if the job's `when` said not to run."""
         status = self.cancellation
         if ran and error is None and status is None:  # the usual case, spelt out for speed
-            self.result = Outcome("succeeded", self.started_at, max(now, self.started_at), None, None, self.output)
+            trace = self.tracer.trace() if self.tracer else None
+            self.result = Outcome("succeeded", self.started_at, max(now, self.started_at), None, None, trace)
             return
         if status is None and stopping and isinstance(error, Cancelled):
             status = "interrupted"  # the handler hands its tick back
@@ -120,4 +121,5 @@ class Claim(Struct, eq=False):
         else:
             why = _WHY.get(status, "")
         text = f"{why}\n\n{text}" if text and why else text or why or None
-        return Outcome(status, self.started_at or now, max(now, self.started_at), text, None, self.output)
+        trace = self.tracer.trace() if self.tracer else None
+        return Outcome(status, self.started_at or now, max(now, self.started_at), text, None, trace)

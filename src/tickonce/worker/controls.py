@@ -13,7 +13,7 @@ from tickonce.policy.deploys import STEPS
 from tickonce.policy.formats import Control, is_paused
 from tickonce.policy.names import parse_lane
 from tickonce.registry.definitions import Definition, Registry
-from tickonce.stores.contract import ABSENT, CONTROL
+from tickonce.stores.contract import ABSENT, CONTROL, NEVER
 from tickonce.worker.health import READING_PAUSES, Health
 
 
@@ -26,6 +26,8 @@ class Controls:
     health: Health
     current: tuple[Control, str] = (Control(), ABSENT)
     """The pauses, and the version that they were read from."""
+    next_lapse: int = NEVER
+    """When the first pause ends by itself."""
     followers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The jobs that run after each job, whichever worker has them."""
     _is_readable: bool = True
@@ -34,6 +36,15 @@ class Controls:
     @property
     def version(self) -> str:
         return self.current[1]
+
+    def lapse(self, now: int) -> None:
+        """End the pauses whose time is up."""
+        if self.next_lapse <= now:
+            with self._lock:
+                self._keep(pauses.lapsed(self.current[0], now), self.version)
+
+    def _keep(self, control: Control, version: str) -> None:
+        self.current, self.next_lapse = (control, version), pauses.next_lapse(control)
 
     @cached_property
     def born_at(self) -> int:
@@ -57,12 +68,13 @@ class Controls:
                 followers[parent] += (job,)
             self.followers = dict(followers)
             try:
-                self.current = read_control(record)
+                control, version = read_control(record)
             except UnreadableRecord as error:  # any job may be paused, so none is claimed
                 assert record is not None
                 self._is_readable = False
-                self.current = (Control(), record.version)
+                self._keep(Control(), record.version)
                 self.health.failed(READING_PAUSES, error)
             else:
+                self._keep(pauses.lapsed(control, self.namespace.clock.now()), version)
                 self._is_readable = True
                 self.health.recovered(READING_PAUSES)

@@ -47,6 +47,7 @@ class Poller:
             self._report_unreadable_requests()
         if lanes.control != self.controls.version:
             self.controls.reload()
+        self.controls.lapse(lanes.now)
         if self._aborts_seen != self.controls.version:
             self._cancel_aborted()
             self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again

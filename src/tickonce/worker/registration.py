@@ -56,7 +56,7 @@ class Registrar:
     def interval(self) -> float:
         return min(self.settings.lease / 3000, 10)
 
-    def beat(self, *, stopping: bool = False) -> None:
+    def beat(self, *, stopping: bool = False, lingering: tuple[str, ...] = ()) -> None:
         if self.is_superseded:
             return
         self._take_in_new_jobs()
@@ -64,7 +64,7 @@ class Registrar:
         stored = {record.key: record for record in namespace.scan(HEARTBEATS)}
         own = directory.readable(stored.get(self._id), Heartbeat)
         faults, is_new = self.health.faults, own is None or own.manifest != self._digest
-        self._write_heartbeat(stored.get(self._id), stopping, faults, with_manifest=is_new)
+        self._write_heartbeat(stored.get(self._id), stopping, faults, lingering, with_manifest=is_new)
         now = namespace.now()
         others = {key: directory.readable(record, Heartbeat) for key, record in stored.items() if key != self._id}
         beats = {key: beat for key, beat in others.items() if beat is not None and beat.expires_at > now}
@@ -114,7 +114,13 @@ class Registrar:
             self._digest = deploys.digest_of(self._manifest)
 
     def _write_heartbeat(
-        self, stored: Record | None, stopping: bool, faults: tuple[Fault, ...], *, with_manifest: bool
+        self,
+        stored: Record | None,
+        stopping: bool,
+        faults: tuple[Fault, ...],
+        lingering: tuple[str, ...],
+        *,
+        with_manifest: bool,
     ) -> None:
         own: RecordId = (HEARTBEATS, self._id)
 
@@ -135,6 +141,7 @@ class Registrar:
                 stopping=stopping,
                 processes=self.settings.processes,
                 faults=faults,
+                lingering=lingering,
             )
             return note(own, record, beat)
 

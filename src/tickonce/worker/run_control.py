@@ -11,7 +11,7 @@ from tickonce.cluster.namespace import Namespace, new_op, number_rows
 from tickonce.errors import LeaseLost, StoreError
 from tickonce.policy import edits, outcomes
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Status
+from tickonce.policy.formats import Headway, Status
 from tickonce.policy.starts import open_record
 from tickonce.registry.definitions import Registry
 from tickonce.run import Run
@@ -25,6 +25,7 @@ from tickonce.worker.health import REPEAT_ERRORS_AFTER
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.traces import Traces
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Runs:
     reporter: Reporter
     carry_out: Callable[[Effects], None]
     registry: Registry
+    traces: Traces
     _quiet_until: dict[str, float] = field(default_factory=dict)
 
     def begin(self, claim: Claim) -> Run | None:
@@ -155,8 +157,13 @@ class ClaimControl(Struct):
         if claim.cancellation is not None:
             group.stop(claim.cancellation)
 
-    def record_output(self, exit_code: int, output: str) -> None:
-        self._claim.output = exit_code, output
+    def report(self, progress: Headway) -> None:
+        self._runs.traces.of(self._claim).progress = progress
+
+    def write(self, output: bytes, exit_code: int | None = None) -> None:
+        tracer = self._runs.traces.of(self._claim)
+        tracer.write(output)
+        tracer.exit_code = tracer.exit_code if exit_code is None else exit_code
 
     def _lost(self) -> LeaseLost:
         self._runs.cancel(self._claim, "lost")

@@ -29,6 +29,7 @@ from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
 from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown, wait_until
 from tickonce.worker.table import Effects
+from tickonce.worker.traces import STORE_EVERY
 from tickonce.worker.worker import Worker
 
 FIRST_TRY_WAIT: Final = 5.0
@@ -77,7 +78,7 @@ class ThreadedWorker(Worker):
         self._keeper.start()
         loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch, self._limit)
         self._loop.on_closing(self._on_loop_closing)
-        for loop in (*loops, self._hooks, self._logs, self._stop):  # no thread can be started at exit
+        for loop in (*loops, self._trace, self._hooks, self._logs, self._stop):  # no thread can be started at exit
             Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
 
     def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
@@ -148,7 +149,7 @@ class ThreadedWorker(Worker):
                 self.carry_out(self.table.withdraw(batch))
 
     def _serve(self, loop: Callable[[], None]) -> None:
-        caller.set("app" if loop in (self._hooks, self._logs) else "worker")
+        caller.set("app" if loop in (self._hooks, self._logs, self._trace) else "worker")
         try:
             loop()
         except BaseException as error:  # the other threads would keep leases on ticks that can no longer finish
@@ -170,6 +171,7 @@ class ThreadedWorker(Worker):
             if asked or monotonic() >= next_poll:
                 began, pause = monotonic(), self.settings.poll / 1000 * _jitter(0.8, 1)
                 answered = self._attempt(POLLING, lambda: self.after_poll(self.poller.poll()))
+                pause = min(pause, 0.01 + max(0, self.namespace.clock.seconds_until(self.controls.next_lapse)))
                 next_poll = began + (pause if answered else retry_pause)
             self._first_try.set()
             self._poll_now.wait(min(next_beat, next_poll) - monotonic())
@@ -179,7 +181,7 @@ class ThreadedWorker(Worker):
 
     def _beat(self) -> None:
         self._before_beat()
-        self.registrar.beat(stopping=self.stopping)
+        self.registrar.beat(stopping=self.stopping, lingering=tuple(claim.run_id for claim in self.table.runaways()))
 
     def _attempt(self, activity: str, action: Callable[[], None]) -> bool:
         try:
@@ -266,6 +268,12 @@ class ThreadedWorker(Worker):
             self._limits_at = self.slots.gates.next_settling
             self._limit_now.wait(min(self.namespace.clock.seconds_until(self._limits_at), 60))
 
+    def _trace(self) -> None:
+        traces = self.runs.traces
+        while traces.any_open.wait() and not self.health.closed.wait(STORE_EVERY):
+            with suppress(Exception):  # it is tried again, and the other threads report a store that is down
+                traces.store()
+
     def _wake_limiter(self) -> None:
         if self.slots.gates.next_settling < self._limits_at:
             self._limit_now.set()
@@ -276,7 +284,7 @@ class ThreadedWorker(Worker):
 
     def _watch(self) -> None:
         """Apart from `_renew`, so that a renewal that hangs cannot delay the cancellation that it makes necessary."""
-        faults, lease, expected = self.health.faults, self.settings.lease, inf
+        told, lease, expected = (self.health.faults, 0), self.settings.lease, inf
         pace = min(LOOK_EVERY, silence_for(lease) / 3)
         while not self.health.closed.is_set():
             self._check_now.clear()
@@ -289,7 +297,7 @@ class ThreadedWorker(Worker):
                 self.poll_again(register=True)  # the stand-in may have said that this worker is frozen
             self._keeper.tend()
             self.carry_out(self.vitals.check(list(self.committer.refused), self.registrar.barred, self._loop.look()))
-            if faults != (faults := self.health.faults):
+            if told != (told := (self.health.faults, len(self.table.runaways()))):
                 self.poll_again(register=True)
             expected = max(now, min(self.table.next_check, monotonic() + pace))
             self._check_now.wait(expected - monotonic())
@@ -327,6 +335,7 @@ class ThreadedWorker(Worker):
         )
         self.health.closed.set()
         self._limit_now.set()
+        self.runs.traces.any_open.set()
         self._to_commit.put([])
         self._check_now.set()
         for part in (self._threads, self.reporter.for_hooks, self._loop):

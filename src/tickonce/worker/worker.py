@@ -20,6 +20,7 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.run_control import Runs
 from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.traces import Traces
 from tickonce.worker.vitals import MOST_RUNAWAYS, Vitals
 
 
@@ -47,7 +48,7 @@ class Worker(ABC):
         self.committer = Committer(lease, namespace, table, controls, health, reporter, act, self.commit_later)
         self.limiter = Limiter(self.id, lease, namespace, table, self.slots, act, self.poll_again)
         self.vitals = Vitals(registry, table, health)
-        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry)
+        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, Traces(namespace, self.id))
 
     @property
     def stopping(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Lock, RLock, Thread
+from threading import Event, Lock, RLock, Thread
 from time import monotonic
 from typing import Any, Final
 
@@ -17,7 +17,7 @@ from msgspec import Raw
 
 from tickonce.cluster.connections import executor_for
 from tickonce.errors import LeaseLost
-from tickonce.policy.formats import Status
+from tickonce.policy.formats import Headway, Status
 from tickonce.registry import children
 from tickonce.registry.definitions import Around, Definition
 from tickonce.registry.handlers import Handler
@@ -26,7 +26,7 @@ from tickonce.run import Run, RunControl
 from tickonce.stores.transactions import Execute
 from tickonce.worker.processes import logs
 from tickonce.worker.processes.leftovers import MemoryWatch, Surroundings
-from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Setup, Start, Thrown
+from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Reported, Setup, Start, Thrown
 from tickonce.worker.runners.calls import drive
 from tickonce.worker.runners.inline import SyncCaller
 from tickonce.worker.runners.loop import running_loop
@@ -117,7 +117,8 @@ class Child:
         self._last_job, self._memory.limit = job.name, start.max_memory
         control = self._control = _Control(self)
         args, run = job.handler.decode_args(start.attempt.args), Run(start.draft, start.attempt, control)
-        ran, error = drive(self._caller.call(job, args, run, arounds))
+        with logs.down_to(start.capture_logs):
+            ran, error = drive(self._caller.call(job, args, run, arounds))
         control.close()
         self._memory.limit = None
         return Ended(ran, None if error is None else Thrown.of(error), self._surroundings.end_run())
@@ -146,10 +147,30 @@ class _Control(RunControl):
         self._lock = Lock()
         self._answers: dict[str, tuple[Any, float]] = {}
         self.is_closed = False
+        self._progress: Headway | None = None
+        self._reporter: Thread | None = None
+        self._ended = Event()
 
     def close(self) -> None:
         with self._lock:
             self.is_closed = True
+        self._ended.set()
+        if self._reporter is not None:
+            self._reporter.join()
+
+    def report(self, progress: Headway) -> None:
+        self._progress = progress
+        if self._reporter is None and not self.is_closed:
+            (reporter := Thread(target=self._pass_on_progress, daemon=True)).start()
+            self._reporter = reporter
+
+    def _pass_on_progress(self) -> None:
+        """On a thread of its own, since the worker may be slow to read."""
+        sent, is_last = None, False
+        while not is_last:
+            is_last = self._ended.wait(0.2)
+            if sent is not (sent := self._progress) and sent is not None:
+                self._child.send(Reported(sent))
 
     def forget_answers(self) -> None:
         self._answers = {}

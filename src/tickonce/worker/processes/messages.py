@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tickonce.errors import ConfigurationError, ProcessFailed
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt
+from tickonce.policy.formats import Attempt, Headway
 from tickonce.registry.children import Script
 from tickonce.stores.contract import Store
 from tickonce.values.tracebacks import ChildTraceback, describe, headline
@@ -44,6 +44,7 @@ class Start(Struct):
     draft: Draft
     attempt: Attempt
     max_memory: int | None
+    capture_logs: int | None
 
 
 class Thrown(Struct):
@@ -87,6 +88,12 @@ class Logged(Struct):
     """The attributes of a log record."""
 
     fields: dict[str, Any]
+
+
+class Reported(Struct):
+    """It has no answer."""
+
+    progress: Headway
 
 
 class Ended(Struct):

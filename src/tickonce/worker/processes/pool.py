@@ -32,6 +32,7 @@ from tickonce.worker.processes.messages import (
     Ended,
     Load,
     Logged,
+    Reported,
     Setup,
     Start,
     Thrown,
@@ -119,6 +120,7 @@ class ChildProcess:
         self._is_busy = False
         self._size_when_loaded = 0
         self._most: int | None = None
+        self._control: ClaimControl | None = None
         self._next_look = self._next_search = 0.0
         self._descendants: list[psutil.Process] = []
         self._send(Setup(own_script(), sys.argv, crash_file))
@@ -163,10 +165,10 @@ class ChildProcess:
         control, most = run.control, claim.definition.max_memory
         assert isinstance(control, ClaimControl) and claim.attempt is not None
         self._is_busy, self._next_look = True, 0 if most is not None else self._next_look
-        self._most = most
+        self._most, self._control = most, control
         control.adopt(self._group)
         try:
-            self._send(Start(claim.draft, claim.attempt, most))
+            self._send(Start(claim.draft, claim.attempt, most, claim.definition.capture_logs))
             while not isinstance(message := self._receive(), Ended):
                 if message is not None:
                     self._send(self._answer(control, message))
@@ -175,7 +177,7 @@ class ChildProcess:
                 run.check()
             raise
         finally:
-            claim.group = self._most = None
+            claim.group = self._most = self._control = None
         self._is_busy, self.kept_for = False, run.job if message.has_leftovers else None
         if message.thrown is not None:
             raise message.thrown.with_traceback()
@@ -214,6 +216,10 @@ class ChildProcess:
             message = self._connection.recv()
         except (EOFError, OSError):
             raise self._death() from None
+        if isinstance(message, Reported) and self._control is not None:
+            self._control.report(message.progress)
+        if isinstance(message, Reported):
+            return None
         return logs.handle(message) if isinstance(message, Logged) else message
 
     def _check_memory(self, most: int) -> None:

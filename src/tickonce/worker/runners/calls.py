@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from tickonce.errors import InvalidValue
 from tickonce.registry.definitions import Around, Definition
 from tickonce.run import Run
+from tickonce.worker.runners.capture import capturing
 
 Result = TypeVar("Result")
 
@@ -30,8 +31,15 @@ def call_handler(
 ) -> Coroutine[Any, Any, bool]:
     """The coroutine returns False if the job's `when` said not to run."""
     if not (arounds := arounds and [around for around in arounds if around.wraps(definition)]):
-        return _call(definition, values, {}, run, resolve)
-    return _wrap(partial(_call, definition, values, run=run, resolve=resolve), run, arounds, enter_async)
+        call = _call(definition, values, {}, run, resolve)
+    else:
+        call = _wrap(partial(_call, definition, values, run=run, resolve=resolve), run, arounds, enter_async)
+    return call if definition.capture_logs is None else _capture(call, definition.capture_logs, run)
+
+
+async def _capture(call: Awaitable[bool], level: int, run: Run) -> bool:
+    with capturing(level, run.control.write):
+        return await call
 
 
 async def _wrap(call: Callable[..., Awaitable[bool]], run: Run, arounds: Sequence[Around], enter: EnterAsync) -> bool:

@@ -3,7 +3,7 @@
 import os
 import selectors
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from subprocess import PIPE, STDOUT
 from time import monotonic
@@ -12,8 +12,6 @@ from typing import IO, Final
 from tickonce.errors import CommandFailed
 from tickonce.run import Run
 from tickonce.worker.runners.groups import ProcessGroup
-
-MAX_OUTPUT_BYTES: Final = 16_384
 
 # It reads what a command's background processes print later, which SIGPIPE would otherwise kill them for.
 _DRAIN: Final = ("/bin/sh", "-c", "exec 3<&0; cat <&3 >/dev/null 2>&1 &")
@@ -36,9 +34,9 @@ def run_command(
         ProcessGroup(argv, cwd=cwd, env=environment, stdin=source, stdout=PIPE, stderr=STDOUT) as group,
     ):
         run.control.adopt(group)
-        tail = _follow(group.process)
+        _follow(group.process, run.control.write)
         code = group.process.wait()
-        run.control.record_output(code, tail.decode(errors="replace"))
+        run.control.write(b"", code)
         if group.was_stopped:
             run.check()  # leaving by an exception kills what is left of the group
     if code != 0:
@@ -59,10 +57,10 @@ def _input(text: str | None) -> Iterator[IO[bytes] | int]:
         yield file
 
 
-def _follow(process: "subprocess.Popen[bytes]") -> bytes:
-    """Collect output until the command ends. What it leaves in the background may keep the pipe open for longer."""
+def _follow(process: "subprocess.Popen[bytes]", write: Callable[[bytes], None]) -> None:
+    """Pass on output until the command ends. What it leaves in the background may keep the pipe open for longer."""
     assert process.stdout is not None
-    tail, began = b"", monotonic()
+    began = monotonic()
     with process.stdout as pipe, selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
         while True:
@@ -71,8 +69,8 @@ def _follow(process: "subprocess.Popen[bytes]") -> bytes:
             for _ in range(looks_left or 1):
                 if selector.select(patience):
                     if not (chunk := os.read(pipe.fileno(), 1 << 20)):
-                        return tail
-                    tail = (tail + chunk)[-MAX_OUTPUT_BYTES:]
+                        return
+                    write(chunk)
             if looks_left:
                 subprocess.run(_DRAIN, stdin=pipe, start_new_session=True, check=False)
-                return tail
+                return

@@ -13,6 +13,7 @@ from tickonce.values.signals import is_from_signal
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import Runs
 from tickonce.worker.runners.calls import call_handler, drive
+from tickonce.worker.runners.capture import capturing
 from tickonce.worker.runners.executor import running_job
 from tickonce.worker.runners.loop import Loop, resolve
 
@@ -139,6 +140,7 @@ class ThreadRunner:
                 for around in self._arounds:
                     if around.packed is None:
                         wrappers.enter_context(around.context(run))
+                wrappers.enter_context(capturing(claim.definition.capture_logs, run.control.write))
                 ran = child.call(claim, run)
             self._runs.conclude(claim, ran, None)
         except BaseException as error:

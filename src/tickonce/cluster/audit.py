@@ -1,0 +1,75 @@
+"""Who stepped in, and how. Entries are history rows, so each is written in one step with its edit."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Final, get_args
+
+from msgspec import json
+
+from tickonce.cluster.namespace import BATCH_RECORDS, Namespace
+from tickonce.policy.deploys import AUDIT
+from tickonce.policy.formats import Action, Deed
+from tickonce.stores.contract import Change, HistoryQuery, Record, RecordId, Row
+from tickonce.values.checks import check_text
+
+KEPT: Final = 10_000
+"""Entries of each action, so that an app's triggers do not push out the pauses."""
+
+_actor: Final[ContextVar[str | None]] = ContextVar("actor", default=None)
+
+
+@contextmanager
+def acting_as(name: str) -> Iterator[None]:
+    """Have the audit trail name this person or program for the controls that are used within the block."""
+    token = _actor.set(check_text(name, "The name", 200))
+    try:
+        yield
+    finally:
+        _actor.reset(token)
+
+
+class Audited(Namespace):
+    """A namespace that adds an entry to the first write that goes through. An edit that changes nothing gets none."""
+
+    def __init__(
+        self, namespace: Namespace, action: Action, job: str | None, key: str | None, detail: str = ""
+    ) -> None:
+        super().__init__(namespace.store, namespace.name, namespace.clock)
+        self._action, self._job = action, job or ""
+        self.deed = Deed(_actor.get() or _user_at_host(), key, detail)
+        self._is_written = False
+
+    def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
+        if self._is_written or not changes:
+            return super().commit(changes)
+        first, now = changes[0], self.now()
+        first.rows = (*first.rows, Row(AUDIT, self._job, self._action, now, 0, now, json.encode(self.deed).decode()))
+        conflicts = super().commit(changes)
+        self._is_written = (first.job, first.key) not in conflicts
+        return conflicts
+
+    def write_now(self) -> None:
+        """Write the entry, unless an edit has carried it."""
+        if not self._is_written:
+            self.edit_control(lambda control, now: True)
+
+
+def prune(namespace: Namespace) -> None:
+    for action in get_args(Action) if namespace.ask(namespace.store.history, HistoryQuery(job=AUDIT, limit=1)) else ():
+        while namespace.ask(namespace.store.prune, AUDIT, action, keep=KEPT, before=0, limit=BATCH_RECORDS).count:
+            pass
+
+
+@cache
+def _user_at_host() -> str:
+    import getpass
+    import socket
+
+    try:
+        user = os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        user = "unknown"
+    return f"{user}@{socket.gethostname()}"

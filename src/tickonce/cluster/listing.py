@@ -1,0 +1,166 @@
+"""Reading schedules."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby, islice
+from typing import Final
+
+from msgspec import Raw, json
+
+from tickonce import views
+from tickonce.cluster import live, reads
+from tickonce.cluster.namespace import Namespace
+from tickonce.errors import UnreadableRecord
+from tickonce.policy import edits, pauses
+from tickonce.policy.draft import decode, due_at_of, has_work, next_tick_due
+from tickonce.policy.formats import Attempt, Control, Failure, Schedule, is_paused
+from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, is_built_in, parse_lane, schedule_key
+from tickonce.policy.starts import open_record
+from tickonce.policy.ticks import count_ticks
+from tickonce.stores.contract import NEVER, Record
+from tickonce.timetables import at, from_spec
+from tickonce.values.payloads import UNDECODABLE
+from tickonce.values.times import END, from_ms, zone
+from tickonce.views import Page, ScheduleFilter, ScheduleInfo, ScheduleStatus
+
+FEW_FAILURES: Final = 10_000
+"""Up to this many are found through their lanes. Among more, a scan by key soon fills a page."""
+
+_SIGNS: Final = {"paused": '"pauses"', "held": '"held"', "retrying": '"retry"'}
+"""What a body with each status has in it, which spares decoding the others."""
+
+
+def schedules(
+    namespace: Namespace, job: str | None, prefix: str, status: ScheduleFilter | None, limit: int, cursor: str | None
+) -> Page[ScheduleInfo]:
+    """In order of job, then key."""
+    after_job, separator, after_key = str(cursor or "").partition(SEPARATOR)
+    if cursor is not None and (not separator or "\0" in after_key):
+        raise reads.bad_cursor(cursor)
+    lanes = namespace.lanes().wakes if status or not job else {}
+    jobs = [job] if job else sorted(name for name in reads.scheduled_jobs(lanes) if not is_built_in(name))
+    control, now = namespace.control()[0], namespace.now()
+
+    def of_job(name: str) -> Iterator[ScheduleInfo]:
+        after = after_key if name == after_job else None
+        few = _few_candidates(namespace, name, status, lanes)
+        records = namespace.scan(name, prefix=prefix, after=after, batch=limit + 1) if few is None else few
+        is_paused_whole = status == "paused" and is_paused(pauses.of_job(control, name))
+        sign = "" if is_paused_whole else _SIGNS.get(status or "", "")
+        for key, group in groupby(records, lambda record: schedule_key(record.key)):
+            own, *others = group
+            if own.key != key or not key.startswith(prefix) or (after is not None and key <= after):
+                continue
+            if sign in own.body and (status != "failing" or others or parse_lane(own.lane).health):
+                info = describe(own, others, control, now)
+                if info is not None and (status is None or _has(info, status)):
+                    yield info
+
+    found = list(islice((info for name in jobs if name >= after_job for info in of_job(name)), limit + 1))
+    last = found[limit - 1] if len(found) > limit else None
+    return Page(live.with_schedules(namespace, found[:limit]), SEPARATOR.join((last.job, last.key)) if last else None)
+
+
+def _few_candidates(
+    namespace: Namespace, job: str, status: ScheduleFilter | None, lanes: Iterable[str]
+) -> Iterator[Record] | None:
+    """The records that may have a status, in key order, or None if only a scan can find them."""
+    if status == "running":
+        found = namespace.ask(namespace.store.held, job=job, limit=reads.MAX_LEASED)
+    elif status in ("failing", "held"):
+        unhealthy = [lane for lane in lanes if parse_lane(lane).job == job and parse_lane(lane).health]
+        counts = (
+            namespace.ask(namespace.store.count, dict.fromkeys(unhealthy, NEVER), FEW_FAILURES) if unhealthy else {}
+        )
+        if sum(counts.values()) >= FEW_FAILURES:
+            return None
+        found = namespace.ask(namespace.store.peek, unhealthy, FEW_FAILURES) if unhealthy else []
+    else:
+        return None
+    by_key = {record.key: record for record in found}
+    missing = [(job, key) for key in {schedule_key(key) for key in by_key} - by_key.keys()]
+    by_key |= {key: record for (_, key), record in namespace.read(missing).items()}
+    return (by_key[key] for key in sorted(by_key))
+
+
+def _has(info: ScheduleInfo, status: ScheduleFilter) -> bool:
+    facts = {"paused": info.pauses, "held": info.held, "retrying": info.retrying, "failing": info.failed_run_id}
+    return bool(facts.get(status, info.status == status))
+
+
+def get(namespace: Namespace, job: str, key: str) -> ScheduleInfo | None:
+    if (record := namespace.read([(job, key)]).get((job, key))) is None:
+        return None
+    others = list(namespace.scan(job, prefix=key + EARLIER_FAILURE)) if '"overlaps"' in record.body else []
+    info = describe(record, others, namespace.control()[0], namespace.now())
+    return info and live.with_schedules(namespace, [info])[0]
+
+
+def describe(record: Record, others: Sequence[Record], control: Control, now: int) -> ScheduleInfo | None:
+    """`others` are the records of its ticks. Returns None for a record that only remembers something."""
+    try:
+        draft = open_record(record)
+        state = json.decode(draft.schedule.state)
+    except (UnreadableRecord, *UNDECODABLE) as error:
+        return ScheduleInfo(job=record.job, key=record.key, status="unreadable", error=str(error))
+    schedule = draft.schedule
+    if not edits.is_scheduled(schedule) and not (has_work(schedule) and schedule.running is None):
+        return None
+    if schedule.timed_pause:
+        pauses.lapse(schedule, now)
+    tz = zone(schedule.tz)
+    in_force, failure = views.pauses_in_force(control, record.job, schedule.pauses), schedule.failure or _latest(others)
+    due = NEVER if in_force else due_at_of(schedule, now)
+    held = schedule.failure is not None and schedule.failure.held
+    retrying = any(attempt.cause == "retry" for attempt in schedule.queue)
+    states: Sequence[tuple[object, ScheduleStatus]] = (
+        (schedule.running, "running"),
+        (held, "held"),
+        (in_force, "paused"),
+        (retrying, "retrying"),
+    )
+    one_shot = None if schedule.next is None else at(from_ms(schedule.next, tz))
+    timetable = from_spec(schedule.timetable) if schedule.timetable else one_shot
+    return ScheduleInfo(
+        job=record.job,
+        key=draft.key,
+        status=next((status for applies, status in states if applies), "scheduled"),
+        timetable=timetable,
+        args=views.shown_args(schedule.args),
+        next_at=from_ms(due, tz) if due < END else None,
+        next_tick_at=from_ms(tick, tz) if (tick := next_tick_due(schedule)) < END else None,
+        counted_from=from_ms(schedule.anchor, tz) if timetable and timetable.counts_from_anchor else None,
+        last_success_at=views.maybe_time(schedule.watermark),
+        state=state,
+        running=reads.running_in(record, draft, now),
+        queued=tuple(draft.tick_of(attempt).id for attempt in _waiting(schedule)),
+        backfill_left=sum(map(count_ticks, schedule.backfills)),
+        paused_at=in_force[0].at if in_force else None,
+        pause_reason=in_force[0].reason if in_force else None,
+        pauses=in_force,
+        held=held,
+        retrying=retrying,
+        failed_run_id=draft.tick_of(failure).id if failure else None,
+        error=failure.error if failure else None,
+    )
+
+
+def _latest(others: Sequence[Record]) -> Failure | None:
+    with suppress(UnreadableRecord):
+        return next((decode(each).schedule.failure for each in reversed(others) if EARLIER_FAILURE in each.key), None)
+    return None
+
+
+def _waiting(schedule: Schedule) -> tuple[Attempt, ...]:
+    return schedule.queue + (schedule.steps.waiting if schedule.steps else ())
+
+
+def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:
+    """The key and the args of all that a job has yet to start. A declared timetable has none."""
+    for record in namespace.scan(job):
+        with suppress(UnreadableRecord):
+            draft = open_record(record)
+            schedule = draft.schedule
+            if not schedule.declared and (schedule.next is not None or schedule.owed or schedule.backfills):
+                yield draft.key, schedule.args
+            yield from ((draft.key, attempt.args) for attempt in _waiting(schedule))

@@ -1,0 +1,26 @@
+"""What one run shows of itself."""
+
+from threading import RLock
+from typing import Final
+
+from tickonce.policy.formats import Headway, Trace
+
+MAX_OUTPUT_BYTES: Final = 16_384
+
+
+class Tracer:
+    """Any of a run's threads may write to it."""
+
+    def __init__(self, worker: str) -> None:
+        self._worker, self._lock = worker, RLock()
+        self._output: bytes | None = None
+        self.progress: Headway | None = None
+        self.exit_code: int | None = None
+
+    def write(self, output: bytes) -> None:
+        with self._lock:
+            self._output = ((self._output or b"") + output)[-MAX_OUTPUT_BYTES:]
+
+    def trace(self) -> Trace:
+        output = None if self._output is None else self._output.decode(errors="replace")
+        return Trace(self._worker, self.progress, output, self.exit_code)
