@@ -185,3 +185,13 @@ def test_an_at_most_once_run_waits_for_a_redis_replica():
                 finished(scheduler, "other", "succeeded", since=scheduler.now())
                 assert scheduler.history("strict", status="succeeded") == []
             assert finished(scheduler, "strict", "succeeded")[0].attempt == 1
+
+
+def test_dismissing_an_earlier_failure_starts_no_second_countdown(app):
+    app.deploy(every("1h", from_finish=True), missed="all")
+    app.failing.add("")
+    first, _ = app.advance("2h")
+    app.failing.clear()
+    assert app.scheduler.dismiss(first.id)
+    app.advance("2h")
+    assert app.ticks("%H") == ["01", "02", "03", "04"]

@@ -66,7 +66,7 @@ def dismiss(draft: Draft, tick: Tick, rules: Rules, now: int) -> bool:
         schedule.failure = None
         if failure.held:
             skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], "", now)
-    if schedule.running is None or not is_unfinished_tick(schedule.running):
+    if draft.record_key == draft.key and (schedule.running is None or not is_unfinished_tick(schedule.running)):
         count_from_finish(schedule, now)
     return True
 
