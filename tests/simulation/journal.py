@@ -36,6 +36,8 @@ class Claimed(Entry):
     worker: str
     record: str
     token: int
+    answered_at: int = 0
+    """Later than `at` if its first answer was lost."""
 
 
 @dataclass
@@ -82,3 +84,5 @@ class Edited(Entry):
     key: str | None
     value: object = None
     result: object = None
+    next: int | None = None
+    """The next tick that it stored."""

@@ -8,6 +8,7 @@ from math import inf
 from tests.simulation.journal import Claimed, Deployed, Edited, Recorded, Started, Times
 
 MOST_DEATHS = 5
+GIVING_UP = ("dismissed", "unscheduled", "replaced")
 SETTLES_WITHIN = 45_000
 """Longer than any period, and any spread."""
 
@@ -75,20 +76,26 @@ class Model:
             start, next_at = edit.value
             if next_at is None or start.record != start.key or self.unscheduled_since(self.claim(start), edit):
                 return
+            if repeats and next_at <= edit.at:
+                return
             if repeats:
                 anchor = 0 if current.times.kind == "cron" else next_at
                 era = Era(current.times, anchor, next_at, edit.index)
             elif current is None or self.was_taken(edit.key, current.first, self.claim(start)):
+                next_at = max(next_at, start.tick + 1, self.newest_success(edit) + 1)  # an id is never used again
                 era = Era(Times("once", next_at), 0, next_at, edit.index)
             else:
                 return  # a follow-up is queued
-        elif edit.what in ("schedule", "declare") and edit.value is not None:
+        elif edit.what in ("schedule", "once", "declare") and edit.value is not None:
             times = edit.value
+            assert not repeats or edit.what != "once", f"{edit} replaced a recurring schedule"
             if repeats and current.times == times:
                 return
             anchor = 0 if times.kind == "cron" else edit.at
             first = times.ms if times.kind == "once" else edit.at + times.ms - (edit.at - anchor) % times.ms
             era = Era(times, anchor, first, edit.index)
+            if repeats and {current.times.kind, times.kind} == {"every", "from_finish"}:
+                era = self.countdown(current, era, edit)
         elif edit.what in ("declare", "unschedule"):
             era = None
         else:
@@ -97,6 +104,19 @@ class Model:
             current.until, current.ended_by = edit.at, edit
         if era is not None:
             self.eras[edit.key].append(era)
+
+    def countdown(self, current, afresh, edit):
+        """A period that is rolled back, or changed again before it has ticked, counts from the last tick."""
+        is_rollback = edit.what == "declare" and any(era.times == afresh.times for era in self.eras[edit.key])
+        if not is_rollback and current.first <= edit.at:
+            return afresh
+        # Under `from_finish` the last tick is not known beforehand, so this only sets a bound. The ledger is exact.
+        assert edit.next <= afresh.first, f"{edit} put the next tick off"
+        return Era(afresh.times, edit.next, edit.next, edit.index)
+
+    def newest_success(self, edit):
+        rows = (row for row in self.rows if row.key == edit.key and row.index < edit.index)
+        return max((row.tick for row in rows if row.status == "succeeded"), default=0)
 
     def was_taken(self, key, tick, claim):
         """Whether a one-shot had been begun by this claim or an earlier one."""
@@ -168,29 +188,40 @@ class Model:
         era = self.ticks.get(run.key, {}).get(run.tick)
         return era is not None and era.times.kind == "once"
 
-    def is_overtaken(self, key, tick, by):
-        return any(tick < later <= by and era.times.kind != "once" for later, era in self.ticks[key].items())
+    def is_overtaken(self, key, tick, by, index=inf):
+        """A rollback may put a tick in the past, so `index` says which timetables were stored by then."""
+        ticks = self.ticks[key].items()
+        return any(tick < later <= by and era.times.kind != "once" and era.index < index for later, era in ticks)
 
     def has_countdown(self, key):
         return any(era.times.kind == "from_finish" for era in self.eras[key])
 
     def check_no_tick_is_skipped_without_cause(self):
         for row in (row for row in self.rows if not row.attempt):
-            options, late = self.options[row.worker], row.at - row.last_tick
-            overtaken = self.is_overtaken(row.key, row.last_tick, row.at) or self.has_countdown(row.key)
-            causes = {
-                "missed": options["missed"] != "all"
-                and (overtaken or (options["missed"] == "skip" and late > options["grace"] * 1000)),
-                "lookback": options["lookback"] and late > options["lookback"] * 1000,
-                "busy": options["missed"] == "skip",
-                "paused": options["missed"] != "all" and self.edited(("pause",), (row.key, None), -1, row.index),
-                "released": self.edited(("release",), (row.key,), row.index),
-            }
-            assert causes[row.reason], f"skipped without cause: {row}"
+            # A takeover writes rows in the dead worker's name, and a person's edit in none.
+            lost = any(each.worker == row.worker and each.result is None for each in self.starts)
+            releases = self.options.values() if lost or not row.worker else [self.options[row.worker]]
+            assert any(self.may_skip(row, options) for options in releases), f"skipped without cause: {row}"
+
+    def may_skip(self, row, options):
+        late, keeps_all = row.at - row.last_tick, options["missed"] == "all"
+        overtaken = self.is_overtaken(row.key, row.last_tick, row.at) or self.has_countdown(row.key)
+        is_stale = not keeps_all and (overtaken or (options["missed"] == "skip" and late > options["grace"] * 1000))
+        return {
+            "missed": is_stale,
+            "lookback": options["lookback"] and late > options["lookback"] * 1000,
+            "busy": is_stale or options["missed"] == "skip",
+            "held": is_stale and not self.always("on_failure", "continue"),
+            "paused": not keeps_all and self.edited(("pause",), (row.key, None), -1, row.index),
+            "released": self.edited(("release",), (row.key,), row.index),
+            "dismissed": any(edit.what == "dismiss" and edit.value == row.id for edit in self.edits),
+            "unscheduled": self.edited(("unschedule",), (row.key,), -1),
+            "replaced": self.edited(("schedule", "once", "declare"), (row.key,), -1),
+        }[row.reason]
 
     def check_no_stale_tick_starts(self):
         for start in self.first_starts():
-            claims = [claim for claim in self.claims if claim.record == start.record and claim.at >= start.tick]
+            claims = [each for each in self.claims if each.record == start.record and each.answered_at >= start.tick]
             if start.record != start.key or self.is_one_shot(start) or claims[:1] != [self.claim(start)]:
                 continue  # an earlier claim may have chosen it
             options = self.options[start.worker]
@@ -198,7 +229,7 @@ class Model:
             late = (horizon - start.tick) / 1000
             assert late <= (options["lookback"] or inf), f"it is past the lookback: {start}"
             assert late <= options["grace"] or options["missed"] != "skip", f"it is past the grace: {start}"
-            overtaken = self.is_overtaken(start.key, start.tick, horizon)
+            overtaken = self.is_overtaken(start.key, start.tick, horizon, claims[0].index)
             assert not overtaken or options["missed"] == "all", f"a newer tick was due: {start}"
 
     def check_state_and_watermark_are_kept(self):
@@ -266,21 +297,35 @@ class Model:
 
     def check_each_tick_is_run_or_recorded(self):
         for key, ticks in self.ticks.items():
-            skips = [row for row in self.rows if row.key == key and not row.attempt]
+            skips = [row for row in self.rows if row.key == key and self.is_first_word(row)]
             for tick, era in ticks.items():
                 rows = [row for row in self.rows_of[run_id(key, tick)] if row.cause == "schedule"]
                 if era.times.kind != "once":
                     rows += [row for row in skips if row.tick <= tick <= row.last_tick]
+                else:
+                    rows += [row for row in skips if row.tick == tick]
                 assert len(rows) <= 1, f"tick {tick} of {key!r} is accounted for twice: {rows}"
-                replaced = era.ended_by and era.times.kind == "once"
-                dropped = self.edited(("unschedule",), (key,), era.index)
-                assert rows or replaced or dropped or tick > self.now - SETTLES_WITHIN, (
+                moved = era.ended_by and era.times.kind == "once" and not self.owes_a_row(era)
+                assert rows or moved or self.backfilled[run_id(key, tick)] or tick > self.now - SETTLES_WITHIN, (
                     f"tick {tick} of {key!r} was neither run nor recorded"
                 )
             if not self.has_countdown(key):
                 for row in skips:
                     due = [t for t, era in ticks.items() if row.tick <= t <= row.last_tick and era.times.kind != "once"]
-                    assert row.ticks == len(due), f"{row} stands for {due}"
+                    taken = sum(self.backfilled[run_id(key, tick)] > 0 for tick in due)
+                    fits = len(due) - taken <= row.ticks <= len(due) or self.is_one_shot(row)
+                    assert fits, f"{row} stands for {due}"
+
+    def is_first_word(self, row):
+        """Whether a row skips ticks of the timetable, rather than giving up on one that has run or was asked for."""
+        has_run = any(earlier.index < row.index for earlier in self.rows_of[row.id])
+        return not row.attempt and row.cause == "schedule" and not (has_run and row.reason in GIVING_UP)
+
+    def owes_a_row(self, era):
+        """Another one-shot only moves one that is not overdue."""
+        edit = era.ended_by
+        is_moved = edit.what == "release" or (edit.value is not None and edit.value.kind == "once")
+        return era.first <= edit.at - (60_000 if is_moved else 0)
 
     def check_triggers_and_backfills_run(self):
         for edit in self.edits:
@@ -288,7 +333,8 @@ class Model:
                 ids = {"trigger": [edit.result], "retry": [edit.value]}.get(edit.what)
                 for id_ in ids or [run_id(edit.key, tick) for tick in edit.result]:
                     ran = any(row.index > edit.index for row in self.rows_of[id_])
-                    assert ran or self.unscheduled_since(edit, key=edit.key), f"{id_} never ran, despite {edit}"
+                    dropped = self.edited(("unschedule", "dismiss"), (edit.key,), edit.index)
+                    assert ran or dropped, f"{id_} never ran, despite {edit}"
 
     def check_a_crash_loses_no_at_least_once_tick(self):
         for rows in self.rows_of.values() if self.always("delivery", "at_least_once") else ():
@@ -311,7 +357,7 @@ class Model:
                 if pause.key is None:
                     over = self.edited(("resume",), (None,), pause.index, claim.index)
                 else:
-                    ends = ("resume", "unschedule", "schedule", "declare", "release")
+                    ends = ("resume", "unschedule", "schedule", "once", "declare", "release")
                     over = pause.key != start.record or self.edited(ends, (pause.key,), pause.index, claim.index)
                 assert over, f"{start} began despite {pause}"
 
@@ -322,10 +368,8 @@ class Model:
             if row.status in ("failed", "timed_out") and row.cause == "schedule":
                 for start in self.first_starts():
                     if start.key == row.key and start.index > row.index:
-                        lifts = ("resume", "lift", "retry", "backfill", "unschedule", "schedule", "declare", "abort")
-                        assert self.edited(lifts, (row.key, None), self.began(row), start.index), (
-                            f"{start} ran past {row}"
-                        )
+                        lifts = ("dismiss", "retry", "backfill", "unschedule", "schedule", "once", "abort")
+                        assert self.edited(lifts, (row.key,), self.began(row), start.index), f"{start} ran past {row}"
 
     def began(self, row):
         return max(claim.index for claim in self.claims if claim.record == row.key and claim.index < row.index)

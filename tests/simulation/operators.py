@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from hypothesis import assume
 
-from tests.simulation.journal import Edited, Recorded, Started, Times
+from tests.simulation.journal import KEYS, Edited, Recorded, Started, Times
 from tests.simulation.world import timetable_of
 from tickonce import InvalidValue, NotFound, StoreUnavailable
 from tickonce.values.times import from_ms, to_ms
@@ -31,7 +31,7 @@ def once(world, key, seconds, if_exists, fault):
     def call():
         return world.job.once(at=from_ms(time), key=key, args={"serial": time}, if_exists=if_exists)
 
-    edit(world, Edited("schedule", key, Times("once", time)), fault, call)
+    edit(world, Edited("once", key, Times("once", time)), fault, call)
 
 
 def unschedule(world, key, fault):
@@ -42,10 +42,8 @@ def pause(world, key, fault):
     edit(world, Edited("pause", key), fault, lambda: world.job.pause(key))
 
 
-def resume(world, key, fault):
-    edit(world, Edited("resume", key), fault, lambda: world.job.resume(key))
-    if key is None:
-        world.log(Edited("lift", ""))
+def resume(world, key, catch_up, fault):
+    edit(world, Edited("resume", key), fault, lambda: world.job.resume(key, catch_up=catch_up))
 
 
 def trigger(world, key, fault):
@@ -63,9 +61,24 @@ def backfill(world, key, seconds, rerun, fault):
 
 
 def retry(world, which, fault):
-    ended_badly = [e for e in world.journal if isinstance(e, Recorded) and e.status not in ("succeeded", "skipped")]
-    for row in ended_badly[-1 - which :][:1]:
+    for row in ended_badly(world)[-1 - which :][:1]:
         edit(world, Edited("retry", row.key, row.id), fault, lambda: world.client.retry(row.id))  # noqa: B023
+
+
+def dismiss(world, which, fault):
+    for row in ended_badly(world)[-1 - which :][:1]:
+        edit(world, Edited("dismiss", row.key, row.id), fault, lambda: world.client.dismiss(row.id))  # noqa: B023
+
+
+def end_holds(world):
+    for key in KEYS:
+        if (schedule := world.job.get(key)) is not None and schedule.status == "held":
+            with world.link.step(None, Edited("dismiss", key, schedule.failed_run_id)):
+                assert world.client.dismiss(schedule.failed_run_id)
+
+
+def ended_badly(world):
+    return [e for e in world.journal if isinstance(e, Recorded) and e.status not in ("succeeded", "skipped")]
 
 
 def abort(world, which, fault):

@@ -48,15 +48,16 @@ SOMETIMES = [
     (1, SLOTS, "renew"),
     (2, SLOTS, "beat"),
     (2, SLOTS, "save", WHICH),
-    (2, SLOTS, "let_go", WHICH, [None, 7, 30]),
+    (2, SLOTS, "let_go", WHICH, [None, 7, 30, -5]),
     (2, OPERATOR, operators.schedule, ["a", "a", ""], TIMES, IF_EXISTS),
     (3, OPERATOR, operators.once, ["a", "a", "b", ""], [-5, 10], IF_EXISTS),
     (1, OPERATOR, operators.unschedule, ["a", "a", "b", ""]),
     (1, OPERATOR, operators.pause, ["", "a", None]),
-    (2, OPERATOR, operators.resume, ["", "a", None]),
+    (2, OPERATOR, operators.resume, ["", "a", None], [False, True]),
     (2, OPERATOR, operators.trigger, ["", "a"]),
     (2, OPERATOR, operators.backfill, ["", "a"], [25, 70], [False, True]),
     (3, OPERATOR, operators.retry, WHICH),
+    (2, OPERATOR, operators.dismiss, WHICH),
     (2, OPERATOR, operators.abort, WHICH),
 ]
 

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, note, settings
 
 from tests.simulation import operators
 from tests.simulation.journal import KEYS, LEASE, START, Recorded
-from tests.simulation.model import Model
+from tests.simulation.model import MOST_DEATHS, Model
 from tests.simulation.scenarios import scenarios
 from tests.simulation.world import JOB, NAMESPACE, World, timetable_of
 from tickonce.stores.contract import HistoryQuery
@@ -61,7 +61,7 @@ def simulate(release, steps):
 
 
 def settle(world):
-    """End the faults: one release is left, nothing is paused, and every handler succeeds."""
+    """End the faults: one release is left, nothing is paused or held, and every handler succeeds."""
     world.say("The faults end.")
     for slot, replica in list(world.replicas.items()):
         if replica.release != world.release:
@@ -71,9 +71,12 @@ def settle(world):
     world.serve(LEASE + 2000)
     for replica in world.replicas.values():
         replica.beat()
+    if any(isinstance(entry, Recorded) and entry.attempt >= MOST_DEATHS for entry in world.journal):
+        world.serve(600_000)  # a suspect may sit out for this long
     for _ in range(2):  # an old failure may yet hold its schedule, once its retry is dropped
         for key in (None, *KEYS):
-            operators.resume(world, key, None)
+            operators.resume(world, key, False, None)
+        operators.end_holds(world)
         world.serve(LEASE + 5000)
     world.serve(50_000)
 
@@ -81,7 +84,7 @@ def settle(world):
 def check_all_is_settled(world):
     for record in world.records():
         assert not record.lease_until and record.due_at > world.now, f"it is still held or due: {record}"
-        assert "\t" not in record.key, f"an overlapping tick's record is left: {record}"
+        assert "\t" not in record.key.replace("\t!", ""), f"an overlapping tick's record is left: {record}"
     for replica in world.replicas.values():
         world.check_errors(replica)
         assert replica.table.is_idle(), f"{replica.id} still holds something"

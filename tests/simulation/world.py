@@ -3,6 +3,7 @@
 A step stalls by letting other steps happen inside one of its store calls, which is how they interleave.
 """
 
+import json
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -51,30 +52,33 @@ class Link:
         self.world, self.name = world, name
         self.fault, self.calls, self.intent = None, 0, None
         self.is_cut = False
+        self.asked_at = None
+        """When the step last asked for the time, as an edit does before it is worked out."""
         self.journaled = set()
 
     @contextmanager
     def step(self, fault, intent=None):
         """`intent` goes into the journal at the moment when the step's write is accepted."""
-        outer = self.fault, self.calls, self.intent
-        self.fault, self.calls, self.intent = fault, 0, intent
+        outer = self.fault, self.calls, self.intent, self.asked_at
+        self.fault, self.calls, self.intent, self.asked_at = fault, 0, intent, None
         try:
             yield
         finally:
-            self.fault, self.calls, self.intent = outer
+            self.fault, self.calls, self.intent, self.asked_at = outer
 
     def __getattr__(self, method):
         def call(*args, **kwargs):
             fault = self.fault if self.fault and self.fault.call == self.calls else None
             self.calls += 1
             if method == "commit" and not kwargs["replay"]:
-                sent[args[1]] = self.world.now
+                sent[args[1]] = (self.intent and self.asked_at) or self.world.now
             if fault and not fault.applied:
                 self.strike(fault)
             answer = getattr(self.world.store, method)(*args, **kwargs)
             if method == "claim":
                 for record in answer.records:
                     self.note(record.token, record.key, Claimed(self.name, record.key, record.token))
+                    self.world.answered(record)
             elif method == "commit":
                 self.note_commit(args[1], args[2], answer.conflicts)
             if fault and fault.applied:
@@ -101,6 +105,7 @@ class Link:
             if change.job in (JOB, CONTROL[0]) and (change.job, change.key) not in conflicts:
                 entries = [recorded(row) for row in change.rows]
                 if self.intent is not None and (change.job == JOB) == (self.intent.key is not None):
+                    self.intent.next = json.loads(change.body or "{}").get("next")
                     entries.append(self.intent)
                     self.intent = None
                 self.note(op, change.key, *entries, at=self.world.sent[op])
@@ -110,6 +115,12 @@ class Link:
             self.journaled.add((op, key))
             for entry in entries:
                 self.world.log(entry, at)
+
+
+class LinkedNamespace(Namespace):
+    def now(self, *, ask=False):
+        self.store.asked_at = super().now(ask=ask)
+        return self.store.asked_at
 
 
 def recorded(row):
@@ -211,10 +222,10 @@ class Replica(SteppedWorker):
     def let_go(self, which, next_in, fault=None):
         if claim := self.pick(which):
             run, started = self.handlers[claim]
-            next_at = next_in and self.world.unique_time(next_in)
+            next_at = None if next_in is None or claim.draft.is_overlapping_tick else self.world.unique_time(next_in)
             if not claim.is_decided:
                 started.result = "succeeded"
-            with self.on(claim, fault, Edited("release", run.key, (started, next_at))):
+            with self.on(claim, fault, Edited("release", run.key, (started, next_at), at=self.world.now)):
                 run.release(next_at and from_ms(next_at))
 
     def pick(self, which):
@@ -261,17 +272,21 @@ class World:
 
     def scheduler_behind(self, link, **settings):
         scheduler = Scheduler(**settings)
-        scheduler.core.opened, scheduler.core.default_store = Namespace(link, NAMESPACE, self.clock), None
+        scheduler.core.opened, scheduler.core.default_store = LinkedNamespace(link, NAMESPACE, self.clock), None
         return scheduler
 
     def say(self, line):
         self.story.append((self.now, line))
 
     def log(self, entry, at=None):
-        entry.at, entry.index = at or self.now, len(self.journal)
+        entry.at, entry.index = entry.at or at or self.now, len(self.journal)
         self.journal.append(entry)
         self.say(entry)
         return entry
+
+    def answered(self, record):
+        claims = (entry for entry in reversed(self.journal) if isinstance(entry, Claimed))
+        next(each for each in claims if (each.record, each.token) == (record.key, record.token)).answered_at = self.now
 
     def records(self):
         return self.store.scan(NAMESPACE, JOB, limit=10_000)
