@@ -230,3 +230,13 @@ def test_each_scheduler_that_includes_a_group_uses_its_own_store():
     with first:
         finished(first, "later", "succeeded")
     assert ([each.key for each in first.schedules()], second.schedules()) == (["by its handler", "by name"], [])
+
+
+def test_a_period_that_is_changed_again_and_again_counts_from_the_last_tick(app):
+    job = app.deploy()
+    job.schedule(every("1d"), key="k")
+    app.advance("1d")
+    for period in ("30d", "20d", "10d"):
+        app.advance("1d" if period != "30d" else 1)
+        job.schedule(every(period), key="k")
+    assert job.get("k").next_at == utc(1, 12)

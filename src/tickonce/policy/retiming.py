@@ -79,8 +79,8 @@ def _countdown(
     if last is None:
         schedule.previous = schedule.anchor  # for a rollback to count from
     elif (is_rollback or last < schedule.anchor) and new.bounds.starting is None:
-        # If its tick fell due while the other period ruled, that is run now.
-        return max(last, (new.at_or_before(now, last) or 0) - 1), last
+        # If its tick fell due while the other period ruled, that is run now. The anchor is after `last` until then.
+        return max(last, (new.at_or_before(now, last) or 0) - 1), last + (new.period or 0)
     return now, now
 
 
