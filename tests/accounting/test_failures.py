@@ -195,3 +195,16 @@ def test_dismissing_an_earlier_failure_starts_no_second_countdown(app):
     assert app.scheduler.dismiss(first.id)
     app.advance("2h")
     assert app.ticks("%H") == ["01", "02", "03", "04"]
+
+
+def test_overlapping_ticks_that_are_lost_together_count_once_each(app):
+    app.deploy(hourly(), missed="all", overlap=True, delivery="at_most_once")
+    app.harness.downtime("2h")
+    app.harness.crash()
+    app.harness.crash()
+    app.advance()
+    app.harness.downtime("5m")
+    app.deploy(hourly(), missed="all", overlap=True, delivery="at_most_once")
+    app.harness._worker.settings.batch_size = 2  # a harness claims one at a time
+    app.advance()
+    assert app.problems() == [("lost", 2)]

@@ -14,8 +14,11 @@ from tickonce.stores.contract import Change, RecordId
 
 def report(namespace: Namespace, children: Sequence[tuple[Draft, Rules]]) -> None:
     by_parent: defaultdict[RecordId, list[tuple[Draft, Rules]]] = defaultdict(list)
+    failed = {(c.job, c.tick_of(c.schedule.failure).failure_key): c for c, _ in children if c.schedule.failure}
+    known = {failed[id_].record_id for id_ in namespace.read(list(failed))}  # reported before, and since kept apart
     for child, rules in children:
-        by_parent[child.job, child.key].append((child, rules))
+        if child.record_id not in known:
+            by_parent[child.job, child.key].append((child, rules))
     namespace.rewrite({id_: editing(*id_, partial(_take_in, own)) for id_, own in by_parent.items()})
 
 
