@@ -240,3 +240,13 @@ def test_a_period_that_is_changed_again_and_again_counts_from_the_last_tick(app)
         app.advance("1d" if period != "30d" else 1)
         job.schedule(every(period), key="k")
     assert job.get("k").next_at == utc(1, 12)
+
+
+def test_the_retry_of_a_refused_request_keeps_its_args(app, connection):
+    job = app.deploy()
+    job.schedule(daily(), key="k")
+    job.once(key="k", args={"order": 1}, connection=connection)
+    assert app.scheduler.retry(app.scheduler.problems()[0].run_id)
+    job.schedule(daily(), key="k", args={"order": 2})
+    app.advance()
+    assert [run.args for run in app.ran] == [{"order": 1}]

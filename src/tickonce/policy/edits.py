@@ -51,7 +51,9 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
             "Use trigger(key) to run it now, or give once() another key."
         )
     for queued in schedule.queue:
-        if queued.number == 1:  # it has not started, perhaps because its args fit no handler
+        if (
+            queued.number == 1 and queued.cause != "retry"
+        ):  # it has not started, perhaps because its args fit no handler
             queued.args = plan.args
     if was_scheduled and plan.timetable and plan.timetable == schedule.timetable:
         changed = schedule.args != plan.args
