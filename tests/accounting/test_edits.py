@@ -250,3 +250,14 @@ def test_the_retry_of_a_refused_request_keeps_its_args(app, connection):
     job.schedule(daily(), key="k", args={"order": 2})
     app.advance()
     assert [run.args for run in app.ran] == [{"order": 1}]
+
+
+def test_a_rollback_does_not_repeat_a_tick_that_was_backfilled_in_a_pause(app):
+    app.deploy(every("1d"), missed="all").pause()
+    app.advance("60h")
+    assert app.job.backfill(utc(1, 3), utc(1, 3)) == [utc(1, 3)]
+    for period in ("30d", "1d"):
+        app.deploy(every(period), missed="all")
+    app.job.resume()
+    app.advance("1d")
+    assert sorted(app.ticks()) == ["01-02", "01-03", "01-04"]

@@ -62,7 +62,7 @@ def _take_pending(schedule: Schedule, start: int, end: int, now: int) -> list[Sp
         schedule.next = from_spec(schedule.timetable).after(now, schedule.anchor)
     earlier = tuple(_clipped(due, 0, start - 1))
     schedule.owed = (*earlier, *_clipped(due, end + 1, now))
-    schedule.previous = schedule.previous if earlier else taken[-1].last
+    schedule.previous = max(schedule.previous or 0, taken[-1].last)
     return taken
 
 

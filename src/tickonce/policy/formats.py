@@ -88,7 +88,7 @@ class Schedule(Stored):
     delay: int = 0
     """How far `spread` moves each tick."""
     previous: int | None = None
-    """The last tick that was started or skipped. In an overlapping tick's record: that tick, once it is over."""
+    """The last tick that was started, skipped or backfilled. An overlapping tick's record has its own once over."""
     watermark: int | None = None
     state: Raw = NO_STATE
     declared: str = ""

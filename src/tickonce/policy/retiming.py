@@ -50,7 +50,7 @@ def _set_first_tick(
     now: int,
     is_rollback: bool,
 ) -> None:
-    last = schedule.owed[-1].last if schedule.owed else schedule.previous
+    last = max(schedule.owed[-1].last, schedule.previous or 0) if schedule.owed else schedule.previous
     start, anchor, used = max(now, last or 0), now if new.period is not None else 0, 0
     if old is not None and old.period is not None and new.period is not None:
         start, anchor = _countdown(schedule, old, new, last, start, is_rollback)

@@ -46,7 +46,8 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
         if reason:
             return None
-    attempt = Attempt(tick, schedule.args, schedule.previous, schedule.delay)
+    previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may have taken later ticks
+    attempt = Attempt(tick, schedule.args, previous, schedule.delay)
     _consume(schedule, tick)
     return attempt
 
@@ -150,13 +151,9 @@ def _newest_pending(schedule: Schedule, through: int) -> int:
 
 
 def _consume(schedule: Schedule, tick: int) -> None:
-    schedule.previous = tick
+    schedule.previous = max(tick, schedule.previous or 0)
     if schedule.owed:
-        spec = next((span.timetable for span in schedule.owed if span.first <= tick <= span.last), None)
         schedule.owed = drop_through(schedule.owed, tick)
-        if spec == schedule.timetable and tick < (following := first_pending(schedule)) < NEVER:
-            # A backfill may have taken the ticks in between.
-            schedule.previous = max(tick, from_spec(spec).at_or_before(following - 1, schedule.anchor) or 0)
     if schedule.timetable and schedule.next is not None and schedule.next <= tick:
         timetable = from_spec(schedule.timetable)
         schedule.next = None if timetable.from_finish else _following(timetable, tick, schedule.anchor)
