@@ -208,3 +208,22 @@ def test_overlapping_ticks_that_are_lost_together_count_once_each(app):
     app.harness._worker.settings.batch_size = 2  # a harness claims one at a time
     app.advance()
     assert app.problems() == [("lost", 2)]
+
+
+def test_a_tick_that_failed_in_a_backfill_can_be_backfilled_again_in_the_same_pause(app):
+    job = app.deploy(daily(), missed="all")
+    job.pause()
+    app.advance(utc(1, 4, 12))
+    app.failing.add("")
+    job.backfill(utc(1, 3), utc(1, 3))
+    app.advance()
+    assert job.backfill(utc(1, 2), utc(1, 4)) == [utc(1, 2), utc(1, 3), utc(1, 4)]
+
+
+def test_a_backfill_loses_no_waiting_tick_that_lies_close_to_an_earlier_success(app):
+    app.deploy(daily("23:00"))
+    app.advance("1d")
+    job = app.deploy(daily("01:00"))
+    job.pause()
+    app.advance("2h")
+    assert job.backfill(utc(1, 2), utc(1, 3)) == [utc(1, 2, 1)]

@@ -16,7 +16,7 @@ from tickonce.policy.formats import Plan, Registration
 from tickonce.policy.names import SEPARATOR, Tick
 from tickonce.policy.retiming import stand_ins
 from tickonce.policy.rules import Rules
-from tickonce.policy.ticks import first_pending
+from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record
 from tickonce.timetables import from_spec
@@ -120,14 +120,13 @@ class Schedules:
                 edits.require_schedule(draft)
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
             taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
-            pending, failure = first_pending(draft.schedule), draft.schedule.failure
+            pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
             taken |= set() if rerun else self._succeeded(draft, first)
             ticks[:] = backfills.backfill(draft, first, last, taken, job_pauses, now)
             if not rerun:
                 failed = failures.earlier_ticks(self.namespace, draft) | {failure and failure.tick}
-                self._require_history(
-                    key, next((tick for tick in ticks if tick < pending and tick not in failed), None)
-                )
+                unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))
+                self._require_history(key, next(unknown, None))
             queued[:] = (from_ms(tick, zone(draft.schedule.tz)) for tick in ticks)
             return bool(ticks) and not dry_run
 

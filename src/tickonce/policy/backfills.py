@@ -24,14 +24,15 @@ def backfill(
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
     first, end = from_spec(schedule.timetable).after(start - 1, schedule.anchor), min(end, now)
-    past = min(end, first_pending(schedule) - 1)
+    past, owed = min(end, max(first_pending(schedule) - 1, schedule.previous or 0)), schedule.owed
     asked = [Span(schedule.timetable, schedule.anchor, first, past)] if first is not None and first <= past else []
-    if _is_held_back(schedule, job_pauses):
-        asked += _take_pending(schedule, start, end, now)
-    _check_backfill_size(sum(map(count_ticks, (*asked, *schedule.backfills))), MAX_BACKFILL, "ticks")
+    taken = _take_pending(schedule, start, end, now) if _is_held_back(schedule, job_pauses) else []
+    _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
     coming = {tick for span in schedule.backfills for tick in walk(span)}
     coming.update(each.tick for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger")
+    coming.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
     spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
+    spans = sorted(spans + taken, key=lambda span: span.first)
     schedule.backfills += tuple(spans)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
     return [tick for span in spans for tick in walk(span)]
@@ -44,6 +45,10 @@ def cancel_backfill(draft: Draft, now: int, reason: SkipReason = "cancelled") ->
         entry = Entry(0, "backfill", "", None, origin="backfill", ticks=count_ticks(span), last_tick=span.last)
         draft.log_skip(reason, span.first, now, entry)
     return bool(spans)
+
+
+def within(spans: Iterable[Span], tick: int) -> bool:
+    return any(span.first <= tick <= span.last for span in spans)
 
 
 def _is_held_back(schedule: Schedule, job_pauses: tuple[Pause, ...]) -> bool:
