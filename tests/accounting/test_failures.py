@@ -227,3 +227,42 @@ def test_a_backfill_loses_no_waiting_tick_that_lies_close_to_an_earlier_success(
     job.pause()
     app.advance("2h")
     assert job.backfill(utc(1, 2), utc(1, 3)) == [utc(1, 2, 1)]
+
+
+@pytest.mark.parametrize("by", ["trigger", "dismiss"])
+def test_ticks_in_a_jobs_pause_are_paused_whatever_ends_meanwhile(app, by):
+    job = app.deploy(hourly(), on_failure="hold")
+    job.pause()
+    app.advance("210m")
+    app.failing = {""} if by == "dismiss" else set()
+    job.trigger() if by == "trigger" else job.backfill(utc(1, 1), utc(1, 1))
+    app.advance()
+    assert by == "trigger" or app.scheduler.dismiss(app.ran[0].id)
+    assert [skip for skip in app.skips() if skip[0] != "dismissed"] == [("paused", 2)]
+
+
+def test_a_hold_counts_from_its_first_failure(app):
+    job = app.deploy(hourly(), on_failure="hold")
+    app.failing.add("")
+    app.advance("210m")
+    app.scheduler.retry(job.get().failed_run_id)
+    app.advance("1h")
+    app.scheduler.dismiss(job.get().failed_run_id)
+    assert app.skips() == [("dismissed", 1), ("held", 2)]
+
+
+@pytest.mark.parametrize("missed", ["latest", "skip"])
+def test_a_run_that_is_cut_short_is_not_blamed_for_the_downtime_after_it(app, missed):
+    def hand_back(run):
+        app.harness._clock.time += 9_000_000
+        app.harness._worker.table.cancel([run.control._claim], "interrupted")
+        app.harness._worker.registry.paused.add(None)
+        run.check()
+
+    app.deploy(hourly(), handler=hand_back, missed=missed, settings={"lease": "1d"})
+    app.advance("1h")
+    app.harness.downtime(utc(1, 1, 6))
+    app.deploy(hourly(), missed=missed)
+    app.advance()
+    reasons = [reason for reason, ticks in app.skips() for _ in range(ticks)]
+    assert (reasons, app.ticks("%H")) == (["busy", "busy", "missed", "missed"], ["01", "06"])

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Final, NamedTuple
 
 from tickonce.cluster import directory, reads, tallies
 from tickonce.cluster.namespace import Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
-from tickonce.policy import edits, failures
+from tickonce.policy import edits, failures, pauses
 from tickonce.policy.draft import Draft, decode
 from tickonce.policy.formats import Entry, Failure
 from tickonce.policy.names import EARLIER_FAILURE, Tick, parse_lane
@@ -100,10 +99,13 @@ def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
 def dismiss(namespace: Namespace, tick: Tick) -> bool:
     rules = directory.rules_of(namespace, [tick.job]).get(tick.job, Rules())
     keys = (record_key_of(namespace, tick), tick.failure_key)
-    dismissal = partial(failures.dismiss, tick=tick, rules=rules)
-    if namespace.rewrite(
-        {(tick.job, key): editing(tick.job, key, lambda draft, now: dismissal(draft, now=now)) for key in keys}
-    ):
+
+    def dismiss(draft: Draft, now: int) -> bool:
+        with suppress(UnreadableRecord):
+            draft.job_pauses = pauses.of_job(namespace.control()[0], tick.job)
+        return failures.dismiss(draft, tick, rules, now)
+
+    if namespace.rewrite({(tick.job, key): editing(tick.job, key, dismiss) for key in keys}):
         return True
     if not reads.attempts(namespace, tick):
         raise NotFound(f"There is no run {tick.id!r}.")

@@ -12,6 +12,7 @@ from tickonce.policy.formats import (
     Entry,
     Failure,
     FirstReason,
+    Pause,
     Schedule,
     SkipReason,
     Status,
@@ -53,6 +54,8 @@ class Draft(Struct, gc=False):
     spawn: tuple[Change, ...] = ()
     presumed: bool = False
     """Its claim is taken to have started the stored tick, without asking the timetable about later ones."""
+    job_pauses: tuple[Pause, ...] = ()
+    """The pauses of its whole job, where they are known, to explain the ticks that it skips."""
 
     @property
     def key(self) -> str:

@@ -31,7 +31,10 @@ def note(draft: Draft, failure: Failure, rules: Rules) -> None:
         if _outlasts_later_ticks(earlier, rules):
             keep_apart(draft, earlier)
     elif earlier is not None and earlier.held:
-        failure.held = True  # whatever the rules of the worker that retried it
+        failure.held, failure.at = (
+            True,
+            earlier.at,
+        )  # the hold goes on, whatever the rules of the worker that retried it
     draft.schedule.failure = failure
     return None
 

@@ -105,7 +105,7 @@ class Schedule(Stored):
     pinned: bool = False
     """What the claim started is written here, so its mark is not to be read again."""
     busy: tuple[int, int] | None = None
-    """When the last run started and ended, under `missed="skip"`."""
+    """When the last run started and ended, under `missed="skip"` or if a tick fell due in it."""
     pauses: tuple[Pause, ...] = ()
     failure: Failure | None = field(default=None, name="trouble")
     overlaps: bool = False

@@ -57,11 +57,11 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
     if failure is not None and failure.held:
         if schedule.failure is None:
             skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], attempt.worker, now)
-    elif rules.missed == "latest" and schedule.timetable and next_tick_due(schedule) <= now and not is_cut_short:
-        runs = [Obstacle(attempt.started_at, now, "busy")]
-        if attempt.cause == "takeover" and not attempt.crashes:  # it ran until a shutdown handed it back
-            runs.append(Obstacle(attempt.tick, attempt.not_before, "busy"))
+    elif rules.missed != "all" and next_tick_due(schedule) <= now:
+        runs = [] if status == "lost" else [Obstacle(attempt.started_at, now, "busy")]  # nobody knows when that ended
         skip_overtaken(draft, rules, runs, attempt.worker, now)
+        if runs and rules.missed == "latest" and attempt.started_at < next_tick_due(schedule) <= now:
+            schedule.busy = attempt.started_at, now  # for the tick that is left, should a later one overtake it
     draft.log(status, attempt.tick, now, entry)
     if SEPARATOR in draft.record_key and not schedule.queue and not attempt.final:
         schedule.previous, schedule.args = attempt.tick, attempt.args

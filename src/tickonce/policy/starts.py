@@ -12,6 +12,7 @@ An older reader then at worst takes over a tick that had not started.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Final
 
@@ -56,6 +57,9 @@ def read_mark(text: str) -> Mark:
 def open_record(record: Record) -> Draft:
     """Decode a record, with whatever its claim started as `running`."""
     draft = decode(record)
+    if draft.leased:
+        with suppress(*UNDECODABLE):
+            draft.job_pauses = read_mark(record.mark).pauses
     if draft.leased and not draft.schedule.pinned:
         try:
             _replay_claim(draft, read_mark(record.mark), record.claimed_at)
@@ -98,6 +102,7 @@ def take(
         and next_tick_due(draft.schedule) <= now
     ):
         draft = decode(record)  # a later tick is due too, so the stored one is not the one to run
+    draft.job_pauses = mark.pauses
     if (running := draft.schedule.running) is not None:
         if running.claim != mark.op:
             outcomes.recover(draft, mark.rules, now, died_alone)

@@ -40,8 +40,7 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         tick = first_pending(schedule) if stored_tick else _newest_pending(schedule, horizon)
         reason = _reason_to_skip(schedule, mark, tick, horizon)
         if reason or tick != first_pending(schedule):
-            obstacles = _pauses(mark.pauses + schedule.pauses)
-            obstacles += [Obstacle(schedule.busy[0], schedule.busy[1] - 1, "busy")] if schedule.busy else []
+            obstacles = _pauses(mark.pauses + schedule.pauses) + _busy(schedule)
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
         if reason:
@@ -58,12 +57,16 @@ def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker
     if rules.missed != "all" and first_pending(schedule) <= horizon:
         newest = _newest_pending(schedule, horizon)
         is_too_late = rules.missed == "skip" and horizon - newest > rules.grace
-        obstacles = [*obstacles, *_pauses(schedule.pauses)]
+        obstacles = [*obstacles, *_busy(schedule), *_pauses(draft.job_pauses + schedule.pauses)]
         _skip_explained(draft, newest if is_too_late else newest - 1, obstacles, "missed", worker, now)
 
 
 def _pauses(pauses: tuple[Pause, ...]) -> list[Obstacle]:
     return [Obstacle(began_at(pause), pause.until, "paused") for pause in pauses]
+
+
+def _busy(schedule: Schedule) -> list[Obstacle]:
+    return [Obstacle(schedule.busy[0], schedule.busy[1] - 1, "busy")] if schedule.busy else []
 
 
 def _skip_explained(
