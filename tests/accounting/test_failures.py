@@ -197,17 +197,13 @@ def test_dismissing_an_earlier_failure_starts_no_second_countdown(app):
     assert app.ticks("%H") == ["01", "02", "03", "04"]
 
 
-def test_overlapping_ticks_that_are_lost_together_count_once_each(app):
-    app.deploy(hourly(), missed="all", overlap=True, delivery="at_most_once")
+def test_an_overlapping_failure_that_is_reported_twice_counts_once(app, monkeypatch):
+    monkeypatch.setattr(overlaps, "forget", lambda *args: None)  # as if its worker had died just before
+    app.deploy(hourly(), missed="all", overlap=True)
+    app.failing.add("")
     app.harness.downtime("2h")
-    app.harness.crash()
-    app.harness.crash()
-    app.advance()
-    app.harness.downtime("5m")
-    app.deploy(hourly(), missed="all", overlap=True, delivery="at_most_once")
-    app.harness._worker.settings.batch_size = 2  # a harness claims one at a time
-    app.advance()
-    assert app.problems() == [("lost", 2)]
+    app.advance("1m")
+    assert app.problems() == [("failing", 2)]
 
 
 def test_a_tick_that_failed_in_a_backfill_can_be_backfilled_again_in_the_same_pause(app):
