@@ -262,3 +262,16 @@ def test_a_run_that_is_cut_short_is_not_blamed_for_the_downtime_after_it(app, mi
     app.advance()
     reasons = [reason for reason, ticks in app.skips() for _ in range(ticks)]
     assert (reasons, app.ticks("%H")) == (["busy", "busy", "missed", "missed"], ["01", "06"])
+
+
+@pytest.mark.parametrize("by", ["retry", "backfill"])
+def test_a_failure_ends_with_its_retry_although_another_tick_fails_first(app, by):
+    def handler(run):
+        app.ran.append(run)
+        if len(app.ran) == 2:
+            app.scheduler.retry(app.ran[0].id) if by == "retry" else app.job.backfill(utc(1, 1, 1), utc(1, 1, 1))
+        assert len(app.ran) > 2
+
+    app.deploy(hourly(), handler=handler, missed="all")
+    app.advance("2h")
+    assert (app.ticks("%H"), app.problems()) == (["01", "02", "01"], [("failing", 1)])

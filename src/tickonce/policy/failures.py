@@ -6,6 +6,7 @@ a record of its own, so that neither depends on the history.
 
 from typing import Literal
 
+from tickonce.policy.backfills import walk
 from tickonce.policy.draft import Draft, is_unfinished_tick, same_tick
 from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, Schedule
 from tickonce.policy.names import Tick
@@ -28,7 +29,7 @@ def note(draft: Draft, failure: Failure, rules: Rules) -> None:
     if earlier is not None and not same_tick(earlier, failure):
         if earlier.held:
             return keep_apart(draft, failure)
-        if _outlasts_later_ticks(earlier, rules):
+        if _outlasts_later_ticks(earlier, rules) and not _runs_again(draft.schedule, earlier):
             keep_apart(draft, earlier)
     elif earlier is not None and earlier.held:
         failure.held, failure.at = (
@@ -94,6 +95,12 @@ def report_to_parent(parent: Draft, child: Draft, tick: Tick, rules: Rules) -> N
         note(parent, own.failure, rules)
     elif child.has_to_report and own.watermark == tick.at:
         succeed(schedule, Attempt(tick.at, origin="trigger" if tick.triggered else "schedule"), rules)
+
+
+def _runs_again(schedule: Schedule, failure: Failure) -> bool:
+    """Its next attempt resolves it or notes it again, and would leave a record of its own behind."""
+    is_queued = any(each is not None and same_tick(each, failure) for each in (schedule.running, *schedule.queue))
+    return is_queued or any(span.last >= failure.tick and failure.tick in walk(span) for span in schedule.backfills)
 
 
 def _outlasts_later_ticks(failure: Failure, rules: Rules) -> bool:
