@@ -261,3 +261,14 @@ def test_a_rollback_does_not_repeat_a_tick_that_was_backfilled_in_a_pause(app):
     app.job.resume()
     app.advance("1d")
     assert sorted(app.ticks()) == ["01-02", "01-03", "01-04"]
+
+
+def test_under_all_a_day_that_ran_in_another_zone_does_not_run_again_at_a_new_time(app):
+    job = app.deploy(missed="all")
+    job.schedule(daily(), key="k")
+    app.advance("20h")
+    for timetable in (daily(tz="Pacific/Kiritimati"), daily(), daily("23:30")):
+        job.schedule(timetable, key="k")
+        app.advance()
+    app.advance(utc(1, 4))
+    assert app.ticks() == ["01-02", "01-03"]

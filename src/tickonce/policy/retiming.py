@@ -91,6 +91,8 @@ def _resumes_after(
     before, after = Periods.of(old), Periods.of(new)
     if rules.missed == "all" and before is not None and after is not None and before.kind == after.kind:
         period, current = before.of_tick(upcoming), before.holding(now)
+        if (old.after(now, anchor) or upcoming) < upcoming:  # an earlier change has seen to the periods before it
+            return after.just_before(period)
         if period > current + 1 and last is not None and before.of_tick(last) >= current:
             return after.just_before(before.of_tick(last) + 1)
         if period <= current + 1:
