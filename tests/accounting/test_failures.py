@@ -275,3 +275,14 @@ def test_a_failure_ends_with_its_retry_although_another_tick_fails_first(app, by
     app.deploy(hourly(), handler=handler, missed="all")
     app.advance("2h")
     assert (app.ticks("%H"), app.problems()) == (["01", "02", "01"], [("failing", 1)])
+
+
+def test_a_backfill_ends_the_hold_of_a_tick_that_failed_in_a_backfill(app):
+    job = app.deploy(daily(), on_failure="hold")
+    app.failing.add("")
+    job.backfill(utc(1, 1) - timedelta(days=1), utc(1, 1))
+    app.advance()
+    app.failing.clear()
+    assert job.backfill(utc(1, 1) - timedelta(days=1), utc(1, 1)) == [utc(1, 1) - timedelta(days=1)]
+    app.advance()
+    assert (app.ticks(), app.problems()) == (["12-31", "12-31", "01-01"], [])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Entry, Pause, Schedule, SkipReason, Span, is_paused
+from tickonce.policy.formats import Attempt, Entry, Pause, Schedule, SkipReason, Span, is_paused
 from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
 from tickonce.timetables import from_spec
 
@@ -33,7 +33,7 @@ def backfill(
     coming.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
     spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
     spans = sorted(spans + taken, key=lambda span: span.first)
-    schedule.backfills += tuple(spans)
+    schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
     return [tick for span in spans for tick in walk(span)]
 
@@ -49,6 +49,17 @@ def cancel_backfill(draft: Draft, now: int, reason: SkipReason = "cancelled") ->
 
 def within(spans: Iterable[Span], tick: int) -> bool:
     return any(span.first <= tick <= span.last for span in spans)
+
+
+def _past_the_hold(schedule: Schedule, spans: list[Span], now: int) -> tuple[Span, ...]:
+    """A tick that holds the backfills back would wait behind itself, so it goes in the queue. Returns the others."""
+    failure = schedule.failure
+    if failure is None or not failure.held or failure.origin != "backfill":
+        return tuple(spans)
+    if any(failure.tick in walk(span) for span in spans):
+        again = Attempt(failure.tick, schedule.args, origin="backfill", cause="backfill", not_before=now, manual=True)
+        schedule.queue += (again,)
+    return tuple(part for span in spans for part in _stretches(span, lambda tick: tick == failure.tick))
 
 
 def _is_held_back(schedule: Schedule, job_pauses: tuple[Pause, ...]) -> bool:
