@@ -272,3 +272,15 @@ def test_under_all_a_day_that_ran_in_another_zone_does_not_run_again_at_a_new_ti
         app.advance()
     app.advance(utc(1, 4))
     assert app.ticks() == ["01-02", "01-03"]
+
+
+def test_an_overlapping_tick_that_fails_leaves_a_newer_one_shots_args_alone(app):
+    def handler(run, order):
+        app.ran.append(order)
+        if order == "old":
+            app.job.schedule(at(utc(1, 5)), key="k", args={"order": "new"})
+            raise ValueError
+
+    app.deploy(handler=handler, overlap=True).schedule(daily(), key="k", args={"order": "old"})
+    app.advance("5d")
+    assert app.ran == ["old", "new"]

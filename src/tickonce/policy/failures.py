@@ -7,7 +7,7 @@ a record of its own, so that neither depends on the history.
 from typing import Literal
 
 from tickonce.policy.backfills import walk
-from tickonce.policy.draft import Draft, is_unfinished_tick, same_tick
+from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, same_tick
 from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, Schedule
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
@@ -90,7 +90,7 @@ def report_to_parent(parent: Draft, child: Draft, tick: Tick, rules: Rules) -> N
     if own.saved:
         schedule.state = own.state
     if own.failure is not None:
-        if not schedule.timetable:  # it has ended since
+        if not schedule.timetable and not has_work(schedule):  # it has ended since
             schedule.args, schedule.tz = own.args, own.tz
         note(parent, own.failure, rules)
     elif child.has_to_report and own.watermark == tick.at:
