@@ -1,0 +1,187 @@
+"""What the ledger knows of each schedule and each of its ticks."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from math import inf
+from typing import NamedTuple
+
+from tests.simulation.ledger.timeline import Timeline
+
+
+class Rules(NamedTuple):
+    """A job's options, with durations in milliseconds."""
+
+    missed: str
+    grace: int
+    lookback: int | None
+    delivery: str
+    overlap: bool
+    retries: int
+    backoff: int
+    on_failure: str
+
+
+class Row(NamedTuple):
+    """A row of the history."""
+
+    at: int
+    is_trigger: bool
+    status: str
+    attempt: int
+    cause: str
+    reason: str | None
+    ticks: int
+    last: int
+    written_at: int
+    worker: str
+
+
+@dataclass
+class Stretch:
+    """A pause, a hold, a run or a downtime."""
+
+    since: int
+    until: float = inf
+    catch_up: bool = False
+
+    def meets(self, first, last):
+        return self.since <= last and first <= self.until
+
+
+class Stretches(list):
+    @property
+    def is_open(self):
+        return bool(self) and self[-1].until == inf
+
+    def open(self, now):
+        if not self.is_open:
+            self.append(Stretch(now))
+
+    def close(self, now, *, catch_up=False):
+        if self.is_open:
+            self[-1].until, self[-1].catch_up = now, catch_up
+
+
+@dataclass
+class Problem:
+    since: int
+    stays: bool
+    """Later ticks do not end it."""
+    may_end: bool = False
+
+
+@dataclass(eq=False)
+class Tick:
+    id: str
+    at: int
+    origin: str  # "timetable", "once", "trigger", "backfill" or "request"
+    known_at: int
+    work: object = field(default=None, repr=False)
+    wants: str | None = None
+    """The cause of the run that it waits for."""
+    not_before: int = field(default=0, repr=False)
+    is_manual: bool = False
+    """A person asked for that run, so no pause holds it back."""
+    is_taken: bool = False
+    """A worker has chosen it, so no later tick overtakes it."""
+    is_apart: bool = False
+    """It runs beside the schedule's others."""
+    is_final: bool = False
+    """It was unscheduled while it ran."""
+    args: dict | None = field(default=None, repr=False)
+    batch: object = field(default=None, repr=False)
+    """The backfill that asked for it."""
+    run: Stretch | None = None
+    rules: Rules | None = field(default=None, repr=False)
+    failures: int = 0
+    problem: Problem | None = None
+    owed_row: str | None = None
+    """It will not run, and the history has yet to say so: with this reason, or for "overtaken", with a true one."""
+    allowed_rows: set = field(default_factory=set, repr=False)
+    """The reasons for which an edit may have given up on it."""
+    endings: list = field(default_factory=list)
+
+    @property
+    def is_due(self):
+        """Whether it is a tick of the timetable that no worker has chosen yet."""
+        return self.wants == "schedule" and self.origin == "timetable" and not self.is_taken
+
+    @property
+    def is_unfinished(self):
+        """Whether the timetable's later ticks wait for it."""
+        is_own = self.origin in ("timetable", "once", "request") and not self.is_manual and not self.is_apart
+        return is_own and self.wants is not None and self.is_taken
+
+    @property
+    def has_succeeded(self):
+        return "succeeded" in self.endings
+
+
+class Account:
+    """One key of one job."""
+
+    def __init__(self, job, key, wider_pauses):
+        self.job, self.key = job, key
+        self.timeline = Timeline()
+        self.one_shot = None
+        """The time of one that is not due yet."""
+        self.args = {}
+        self.ticks = {}
+        self.own_pauses, self.holds, self.runs, self.unserved = Stretches(), Stretches(), Stretches(), Stretches()
+        """It is unserved while no handler fits its args, or while the worker that runs it may be dead."""
+        self.lost_runs = []
+        """Each up to when it was found, since nobody knows when its worker died."""
+        self.levels = (self.own_pauses, *wider_pauses)
+        self.held_by = None
+        self.live_rules = []
+        """Those of the workers that are alive."""
+        self.had_no_timetable = Stretches([Stretch(0)])
+
+    def __iter__(self):
+        return iter(list(self.ticks.values()))
+
+    def add(self, at, origin, now, **fields):
+        name = self.id_of(at, origin == "trigger")
+        assert name not in self.ticks, f"the ledger would have two ticks named {name}"
+        self.ticks[name] = Tick(name, at, origin, now, **fields)
+        return self.ticks[name]
+
+    def id_of(self, at, is_trigger=False):
+        time = datetime.fromtimestamp(at // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+        fraction = f".{at % 1000:03}" if at % 1000 else ""
+        return f"{self.job}{self.key and '/'}{self.key}@{time}{fraction}Z{'~trigger' if is_trigger else ''}"
+
+    def find(self, at, is_trigger=False):
+        assert (name := self.id_of(at, is_trigger)) in self.ticks, f"no such tick should exist: {name}"
+        return self.ticks[name]
+
+    def catch_up(self, now):
+        for due in self.timeline.ticks_through(now):
+            self.add(due.at, "timetable", now, work=due.work, wants="schedule")
+        if self.one_shot is not None and self.one_shot <= now:
+            self.ticks.pop(self.id_of(self.one_shot), None)  # a declared one may come back, if it never ran
+            self.add(self.one_shot, "once", now, wants="schedule")
+            self.one_shot = None
+
+    @property
+    def is_paused(self):
+        return any(level.is_open for level in self.levels)
+
+    @property
+    def pauses(self):
+        return [pause for level in self.levels for pause in level]
+
+    @property
+    def next_due(self):
+        """The time of its first tick that no worker has chosen."""
+        times = [tick.at for tick in self if tick.wants == "schedule" and not tick.is_taken]
+        return min([*times, self.one_shot or inf, self.timeline.upcoming if self.timeline.form else inf])
+
+    def is_done(self, work):
+        return work is not None and any(tick.work == work and tick.has_succeeded for tick in self)
+
+    def resolve(self, tick, now):
+        tick.problem = None
+        if self.held_by is tick:
+            self.held_by = None
+            self.holds.close(now)

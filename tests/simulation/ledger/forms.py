@@ -1,0 +1,67 @@
+"""Timetables as plain date arithmetic, written from the manual. Times are milliseconds since 1970."""
+
+from calendar import monthrange
+from datetime import datetime, time, timedelta
+from itertools import count
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+
+
+class Form(NamedTuple):
+    """A slot is one of its times on the wall clock, as a naive datetime."""
+
+    kind: str
+    """With slots: "daily", "weekly", "monthly" or "cron" (a weekday and the third day after it).
+
+    In real time: "hours" (a cron expression for every `ms` on the clock), "every" or "at".
+    """
+    day: int = 0
+    """A weekday from Monday as 0, or a day of the month."""
+    times: tuple[str, ...] = ()
+    ms: int = 0
+    zone: str = "UTC"
+
+    @property
+    def has_slots(self):
+        return bool(self.times)
+
+    @property
+    def has_one_a_period(self):
+        return self.kind in ("daily", "weekly", "monthly") and len(self.times) == 1
+
+    def wall(self, ms):
+        return datetime.fromtimestamp(ms // 1000, ZoneInfo(self.zone)).replace(tzinfo=None)
+
+    def instant(self, slot):
+        """A time that the clocks repeat fires on its first pass, and one that they skip when the gap ends."""
+        while self.wall(ms := int(slot.replace(tzinfo=ZoneInfo(self.zone)).timestamp()) * 1000) != slot:
+            slot += timedelta(minutes=1)
+        return ms
+
+    def slots_from(self, first_day):
+        for day in (first_day + timedelta(days) for days in count()):
+            if self.fires_on(day):
+                yield from (datetime.combine(day, time.fromisoformat(each)) for each in self.times)
+
+    def fires_on(self, day):
+        if self.kind == "monthly":
+            return day.day == min(self.day, monthrange(day.year, day.month)[1])
+        return self.kind == "daily" or day.weekday() in (self.day, self.day + 3 * (self.kind == "cron"))
+
+    def slot_after(self, ms):
+        slots = self.slots_from(self.wall(ms).date() - timedelta(1))
+        return next(slot for slot in slots if self.instant(slot) > ms)
+
+    def period_of(self, slot):
+        """The first day of its day, week or month."""
+        return slot.date() - timedelta({"weekly": slot.weekday(), "monthly": slot.day - 1}.get(self.kind, 0))
+
+    def work_of(self, slot):
+        """What a tick stands for, whatever the zone or the billing day."""
+        return self.period_of(slot) if self.has_one_a_period else slot
+
+    def hour_after(self, ms):
+        half_hours = count(ms - ms % (30 * MINUTE) + 30 * MINUTE, 30 * MINUTE)
+        return next(each for each in half_hours if not (wall := self.wall(each)).minute + wall.hour * HOUR % self.ms)

@@ -1,0 +1,60 @@
+"""A release of the app, and how the ledger's plain values become tickonce's."""
+
+from typing import NamedTuple
+
+from tickonce import at, cron, daily, every, monthly, weekly
+from tickonce.values.times import from_ms
+
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+HANDLERS = {
+    ("tenant",): lambda tenant=None: None,
+    ("tenant", "plan"): lambda tenant=None, plan=None: None,
+    ("account",): lambda account=None: None,
+    ("tenant", "plan", "account"): lambda tenant=None, plan=None, account=None: None,
+}
+"""By their parameters."""
+
+
+class Release(NamedTuple):
+    zone: str
+    parameters: tuple[str, ...]
+    forms: dict
+    """Each job's declared timetable, or None. It takes the scheduler's zone."""
+    rules: dict
+
+    def form_of(self, job):
+        form = self.forms[job]
+        return form if form is None or form.kind == "at" else form._replace(zone=self.zone)
+
+    def declaration(self, job):
+        return self.form_of(job), self.rules[job]
+
+    def declare_on(self, scheduler):
+        for job, form in self.forms.items():
+            rules = self.rules[job]
+            durations = {
+                "grace": rules.grace / 1000,
+                "lookback": rules.lookback and rules.lookback / 1000,
+                "backoff": [rules.backoff / 1000],
+            }
+            timetable = form and timetable_of(form._replace(zone=None))
+            scheduler.job(job, timetable, **rules._asdict() | durations)(HANDLERS[self.parameters])
+
+
+def timetable_of(form):
+    match form.kind:
+        case "at":
+            return at(from_ms(form.ms))
+        case "every":
+            return every(form.ms / 1000, tz=form.zone)
+        case "hours":
+            return cron(f"0 */{form.ms // 3_600_000} * * *", tz=form.zone)
+        case "cron":
+            hour, minute = map(int, form.times[0].split(":"))
+            return cron(f"{minute} {hour} * * {WEEKDAYS[form.day]},{WEEKDAYS[form.day + 3]}", tz=form.zone)
+        case "daily":
+            return daily(*form.times, tz=form.zone)
+        case "weekly":
+            return weekly(WEEKDAYS[form.day], *form.times, tz=form.zone)
+    return monthly(form.day, *form.times, tz=form.zone)

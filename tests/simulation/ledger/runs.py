@@ -1,0 +1,106 @@
+"""What workers do to the ledger: each choice, start and end must be one that the manual allows."""
+
+from tests.simulation.ledger.accounts import Problem, Stretch
+
+REPORTED_WITHIN = 5000
+"""How long a tick that ran apart may take to tell its schedule that it has failed."""
+
+
+def claim(account, rules, now):
+    """Unless `missed="all"`, retries stop when the next tick is due."""
+    if rules.missed != "all" and not account.is_paused and account.next_due <= now:
+        for tick in account:
+            if tick.wants == "retry" and tick.is_unfinished:
+                give_up(account, tick, rules, now)
+
+
+def take(account, tick, rules, now, *, apart):
+    """A worker has chosen a tick. It starts at once, or from a record of its own, or when a handler fits its args."""
+    assert tick.wants, f"it is not to run, or not again: {tick}"
+    if tick.wants == "schedule" and not tick.is_taken:
+        assert not account.is_paused, f"it was chosen in a pause: {tick}"
+        if held := account.held_by:
+            assert held.is_apart and now <= held.problem.since + REPORTED_WITHIN, f"{tick} ran past the hold of {held}"
+        assert not any(each.is_unfinished for each in account), f"it did not wait for an earlier tick: {tick}"
+        if tick.origin == "timetable":
+            _apply_missed(account, tick, rules, now)
+    if apart and not tick.is_apart:
+        tick.args = account.args
+    tick.is_taken, tick.is_apart = True, apart
+
+
+def _apply_missed(account, tick, rules, now):
+    others = [each for each in account if each.is_due and each is not tick]
+    assert now - tick.at <= (rules.lookback or now), f"it is past the lookback: {tick}"
+    if rules.missed != "all":
+        assert all(each.at < tick.at for each in others), f"a newer tick was due: {tick}"
+        assert now - tick.at <= rules.grace or rules.missed != "skip", f"it is past the grace: {tick}"
+        fell_in = [pause for pause in account.pauses if pause.since < tick.at <= pause.until and not pause.catch_up]
+        assert not fell_in or tick.known_at > fell_in[0].until, f"it fell in a pause: {tick}"
+    for each in others:
+        if each.at < tick.at:
+            each.wants, each.owed_row = None, "overtaken"
+
+
+def start(account, tick, cause, args, rules, now, *, apart, has_pruned):
+    assert cause == tick.wants, f"it started as a {cause}: {tick}"
+    assert now >= max(tick.at, tick.not_before), f"it started early: {tick}"
+    assert tick.is_manual or not account.is_paused, f"it started in a pause: {tick}"
+    assert apart or not any(each.run and not each.is_apart for each in account), f"it overlaps: {tick}"
+    take(account, tick, rules, now, apart=apart)
+    expected = account.args if tick.args is None else tick.args
+    assert args == expected or (cause == "retry" and has_pruned), f"it has the args {args}, not {expected}: {tick}"
+    tick.wants, tick.args, tick.rules, tick.run = None, args, rules, Stretch(now)
+    if not apart:
+        account.runs.append(tick.run)
+
+
+def end(account, tick, row, rules, now):
+    """`rules` are those of the worker that records it."""
+    assert tick.run is not None, f"{row} is for a tick that is not running: {tick}"
+    if row.status == "lost":
+        account.lost_runs.append(Stretch(tick.run.since, now))
+    tick.run.until, tick.run = min(tick.run.until, now), None
+    tick.endings.append(row.status)
+    if row.status == "succeeded":
+        assert tick.endings.count("succeeded") == 1, f"it has succeeded twice: {tick}"
+        account.resolve(tick, now)
+        _supersede(account, tick, rules)
+    elif row.status == "failed":
+        _fail(account, tick, rules, now)
+    elif "at_most_once" in (rules.delivery, tick.rules.delivery):
+        give_up(account, tick, rules, now)
+    else:
+        tick.wants, tick.not_before = "takeover", now
+
+
+def _fail(account, tick, rules, now):
+    tick.failures += 1
+    tick.wants, tick.not_before = "retry", now + rules.backoff
+    gives_way = rules.missed != "all" and tick.is_unfinished and tick.not_before >= account.next_due
+    tick.is_manual = False
+    if tick.failures > rules.retries or tick.is_final or gives_way:
+        give_up(account, tick, rules, now)
+
+
+def give_up(account, tick, rules, now):
+    tick.wants = None
+    if tick.is_final:
+        return
+    holds = rules.on_failure == "hold" and tick.origin != "trigger"
+    stays = holds or account.held_by is tick or (rules.missed == "all" and tick.origin != "trigger")
+    tick.problem = Problem(now, stays)
+    _supersede(account, tick, rules)
+    if holds and account.held_by is None:
+        account.held_by = tick
+        account.holds.open(now)
+
+
+def _supersede(account, tick, rules):
+    """A schedule's next success ends its problem, and its next failure replaces it; but not under "all" or a hold."""
+    reporters = account.live_rules if tick.is_apart else ()  # any of them may tell its schedule
+    all_stay = all(each.missed == "all" for each in (rules, *reporters))
+    for other in account:
+        if other is not tick and other.problem and other is not account.held_by and other.rules is not None:
+            if not tick.has_succeeded or tick.at >= other.at or other.origin == "trigger":
+                other.problem.may_end |= not all_stay or other.origin == "trigger"

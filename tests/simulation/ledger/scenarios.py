@@ -1,0 +1,163 @@
+"""Random scenarios, each made from a seed."""
+
+from datetime import UTC, datetime
+from random import Random
+from typing import NamedTuple
+
+from tests.simulation.ledger import steps
+from tests.simulation.ledger.accounts import Rules
+from tests.simulation.ledger.book import JOBS, KEYS
+from tests.simulation.ledger.forms import DAY, HOUR, MINUTE, Form
+from tests.simulation.ledger.releases import HANDLERS, Release
+from tests.simulation.ledger.world import Mood
+from tickonce import Retention
+
+STARTS = [(1, 27), (3, 11), (3, 25), (10, 1), (10, 28), (11, 4), (12, 28)]
+"""Days of 2027, just before a month ends or the clocks change."""
+
+ZONES = ["UTC", "Europe/Paris", "America/New_York", "Australia/Lord_Howe", "Pacific/Kiritimati", "Pacific/Pago_Pago"]
+TIMES = ["00:00", "01:30", "02:15", "03:00", "09:00", "23:30"]
+DAYS = {"daily": [0], "weekly": [0, 2, 6], "monthly": [1, 15, 31], "cron": [0, 1, 3]}
+
+PACES = {DAY: ["daily", "daily", "daily", "hours"], 4 * DAY: ["weekly", "weekly", "cron"], 20 * DAY: ["monthly"]}
+"""The kinds of timetable for each unit of time, so that no scenario has many ticks."""
+
+RETENTIONS = [
+    Retention(),
+    Retention(successes=1, failures=5),
+    Retention(successes=2, failures=1),
+    Retention(successes=4, failures=3),
+    Retention(success_age="2d", failure_age="1d"),
+]
+TARGETS = [(job, key) for job in JOBS for key in KEYS]
+LEVELS = ["key", "job", "all"]
+
+
+class Scenario(NamedTuple):
+    start: int
+    retention: Retention
+    steps: list
+    """Each is a function of `steps`, and its arguments."""
+
+
+class Dice(Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.start = int(datetime(2027, *self.choice(STARTS), self.randrange(24), 7, tzinfo=UTC).timestamp()) * 1000
+        self.unit = self.choice([DAY, *PACES])
+        self.zones = self.sample(ZONES, 3)
+        self.targets = self.sample(TARGETS, 2) * 4 + TARGETS
+        self.keyed = [target for target in self.targets if target[1]]
+        self.parameters = self.choice([[("tenant",)], [("tenant",)], list(HANDLERS)[:3]])
+
+    def pick(self, *choices):
+        return self.choice(choices)
+
+    def length(self):
+        return self.pick(MINUTE, 3 * HOUR, self.unit // 2, self.unit, self.unit, 2 * self.unit, 4 * self.unit)
+
+    def period(self):
+        return self.pick(self.unit // 2, self.unit, 3 * self.unit)
+
+    def times(self, kind):
+        several = kind == "daily" and self.pick(False, False, True)
+        return self.pick(("02:15", "02:45"), ("09:00", "12:00", "15:00")) if several else (self.choice(TIMES),)
+
+    def form(self):
+        kind, zone = self.pick(*PACES[self.unit] * 2, "every", "every"), self.choice(self.zones)
+        if kind in DAYS:
+            return Form(kind, self.choice(DAYS[kind]), self.times(kind), zone=zone)
+        return Form(kind, ms=self.period() if kind == "every" else self.pick(8, 12) * HOUR, zone=zone)
+
+    def changes(self):
+        """For each kind of timetable, what to change in it."""
+        zone = self.pick({}, {"zone": self.choice(self.zones)}, {"zone": self.choice(self.zones)})
+        changes = {kind: zone for kind in (*DAYS, "hours", "every")}
+        if self.pick(False, True):
+            changes |= {kind: zone | {"day": self.choice(DAYS[kind]), "times": self.times(kind)} for kind in DAYS}
+            changes["every"] = zone | {"ms": self.period()}
+        return changes
+
+    def declared(self):
+        once = Form("at", ms=self.start + self.pick(HOUR, self.unit, 3 * self.unit) + 77)
+        return self.pick(None, once, self.form(), self.form(), self.form())
+
+    def rules(self):
+        delivery = self.pick("at_least_once", "at_least_once", "at_most_once")
+        return Rules(
+            missed=self.pick("latest", "latest", "all", "all", "skip"),
+            grace=self.pick(MINUTE, MINUTE, 4 * HOUR),
+            lookback=self.pick(None, None, None, 2 * self.unit),
+            delivery=delivery,
+            overlap=self.pick(False, False, False, True),
+            retries=self.pick(0, 0, 1) if delivery == "at_least_once" else 0,
+            backoff=self.pick(10 * MINUTE, 2 * self.unit),
+            on_failure=self.pick("continue", "continue", "hold"),
+        )
+
+    def release(self):
+        forms, rules = {job: self.declared() for job in JOBS}, {job: self.rules() for job in JOBS}
+        return Release(self.choice(self.zones), self.choice(self.parameters), forms, rules)
+
+    def next_release(self, release):
+        other, changes = self.release(), self.changes()
+        amended = {job: form and form._replace(**changes.get(form.kind, {})) for job, form in release.forms.items()}
+        return Release(
+            self.pick(release.zone, other.zone),
+            other.parameters,
+            self.pick(release.forms, amended, amended, other.forms),
+            self.pick(release.rules, release.rules, other.rules),
+        )
+
+    def mood(self):
+        slow = self.pick(2 * HOUR, 5 * self.unit // 2)
+        return self.pick(Mood(), Mood(True), Mood(True), Mood(False, slow), Mood(True, slow), Mood(chains=HOUR))
+
+    def actions(self, releases):
+        """Each is a weight, a step, and for each argument a function that draws it."""
+
+        def of(*choices):
+            return lambda: self.choice(choices)
+
+        target, keyed, either, which = of(*self.targets), of(*self.keyed), of(False, True), of(0, 0, 1, -1)
+        parameters, catch_up, delay = of(*self.parameters), of(None, None, False, True), of(-HOUR, 0, HOUR, self.unit)
+        return [
+            (3, steps.go_down, self.length),
+            (3, steps.behave, target, self.mood),
+            (2, steps.deploy, of(*releases)),
+            (3, steps.canary, of(*releases[1:])),
+            (2, steps.roll_back),
+            (2, steps.schedule, keyed, self.form, parameters, either),
+            (1, steps.schedule, keyed, lambda: Form("at", ms=delay()), parameters, either),
+            (5, steps.amend, keyed, self.changes, either),
+            (3, steps.once, keyed, delay, parameters, either),
+            (1, steps.unschedule, keyed, either),
+            (1, steps.pause, target, of(*LEVELS)),
+            (2, steps.resume, target, of(*LEVELS), catch_up),
+            (2, steps.pause_for, target, of(*LEVELS), self.length, catch_up),
+            (0.3, steps.pause_from_a_newer_release, self.length),
+            (1, steps.trigger, target),
+            (3, steps.retry, target, which),
+            (2, steps.dismiss, target, which),
+            (3, steps.backfill, target, of(self.unit, 3 * self.unit, 6 * self.unit), of(self.unit, 3 * self.unit)),
+            (3, steps.prune, of(-1, -1, 0, 1, 2, 3, 4, 5)),
+        ]
+
+
+def scenario(seed):
+    """Each leaves out a third of the actions, so that the rest meet more often than they would by chance."""
+    dice = Dice(seed)
+    first = dice.release()
+    releases = [first, dice.next_release(first), dice.next_release(first)]
+    actions = [action for action in dice.actions(releases) if dice.pick(True, True, False)]
+    weights = [action[0] for action in actions]
+    actions.append((0, steps.serve, dice.length, lambda: dice.pick(False, False, True)))
+    weights.append(sum(weights) / 2 + 1)
+    taken = [(steps.deploy, first)]
+    for target in dict.fromkeys(dice.targets[:3]):
+        taken.append((steps.behave, target, dice.pick(Mood(), dice.mood())))
+        if target[1] and dice.pick(True, True, False):
+            taken.append((steps.schedule, target, dice.form(), dice.choice(dice.parameters), False))
+    for _, step, *arguments in dice.choices(actions, weights, k=dice.pick(15, 30, 45)):
+        taken.append((step, *(draw() for draw in arguments)))
+    return Scenario(dice.start, dice.choice(RETENTIONS), taken)

@@ -1,0 +1,73 @@
+"""Rows for skipped ticks: each must stand for exactly the ticks that it counts, and give their true reason."""
+
+from math import inf
+
+GIVING_UP = ("dismissed", "unscheduled", "replaced")
+
+
+def record(account, row, possible_rules, ledger):
+    first = account.find(row.at, row.is_trigger)
+    if row.reason in GIVING_UP:
+        _give_up(account, first, row, ledger.now)
+        return
+    ticks = [tick for tick in account if row.at <= tick.at <= row.last and _waits_for_a_word(tick)]
+    assert len(ticks) == row.ticks and first in ticks, f"{row} stands for {ticks}"
+    for tick in ticks:
+        assert any(_may_skip(account, tick, row, rules) for rules in possible_rules), f"{row} has no cause: {tick}"
+        reasons = _true_reasons(account, tick, row, ledger)
+        assert row.reason in reasons, f"{row} should give one of {sorted(reasons)}: {tick}"
+        tick.wants = tick.owed_row = None
+        tick.endings.append(row.reason)
+
+
+def _waits_for_a_word(tick):
+    return tick.is_due or tick.owed_row == "overtaken"
+
+
+def _give_up(account, first, row, now):
+    ticks = [first]
+    if row.ticks > 1:
+        alike = (tick for tick in account if (tick.origin, tick.batch) == (first.origin, first.batch))
+        ticks = [each for each in alike if row.at <= each.at <= row.last and each.owed_row and not each.is_taken]
+    assert len(ticks) == row.ticks, f"{row} stands for {ticks}"
+    for tick in ticks:
+        assert row.reason in (tick.owed_row, *tick.allowed_rows), f"nobody gave up on it, despite {row}: {tick}"
+        if row.reason != "dismissed":
+            assert not tick.has_succeeded, f"{row} is for a tick that has succeeded"
+            tick.wants = tick.wants if tick.is_manual and row.reason == "replaced" else None
+            account.resolve(tick, now)
+        # A failure that a backfill was to run again may have a row for each.
+        tick.owed_row, tick.allowed_rows = None, {row.reason} if row.cause == "backfill" and tick.endings else set()
+        tick.endings.append(row.reason)
+
+
+def _overtaken_at(account, tick):
+    later = (each for each in account if each.at > tick.at and each.origin == "timetable")
+    return min((each.at for each in later), default=inf)
+
+
+def _may_skip(account, tick, row, rules):
+    late, runs = row.written_at - tick.at, account.runs + account.lost_runs
+    if row.reason == "lookback" or rules.missed == "all":
+        return row.reason == "lookback" and late > (rules.lookback or inf)
+    return (
+        _overtaken_at(account, tick) <= row.written_at
+        or late > (rules.lookback or inf)
+        or any(pause.since < tick.at <= pause.until and not pause.catch_up for pause in account.pauses)
+        or (rules.missed == "skip" and (late > rules.grace or any(run.meets(tick.at, tick.at) for run in runs)))
+    )
+
+
+def _true_reasons(account, tick, row, ledger):
+    """What stood in its way at some time between its own and the next tick's."""
+    chance = tick.at, min(_overtaken_at(account, tick), row.written_at)
+    obstacles = {
+        "paused": account.pauses,
+        "held": account.holds,
+        "busy": account.runs + (account.lost_runs if row.ticks == 1 else []),
+        "missed": ledger.downtimes + account.unserved,
+    }
+    reasons = {reason for reason, stretches in obstacles.items() if any(each.meets(*chance) for each in stretches)}
+    # A tick that an edit put in the past had no chance, and a backlog that `missed="all"` built up keeps no reasons.
+    has_backlog = any(each.meets(tick.at, row.written_at) for each in ledger.keeping_all[account.job])
+    return reasons | {"lookback"} | ({"missed"} if tick.at < tick.known_at or has_backlog else set())

@@ -1,0 +1,240 @@
+"""What a scenario does: through the public API, and then in the ledger."""
+
+import json
+import sqlite3
+from contextlib import closing, contextmanager, suppress
+
+from tests.simulation.ledger import audits, edits
+from tests.simulation.ledger.book import JOBS
+from tests.simulation.ledger.forms import MINUTE, Form
+from tests.simulation.ledger.releases import timetable_of
+from tests.simulation.ledger.runs import REPORTED_WITHIN
+from tests.simulation.ledger.store import Crash
+from tests.simulation.ledger.world import NAMESPACE
+from tickonce import InvalidValue, NotFound
+from tickonce.stores.contract import CONTROL, Change, HistoryQuery
+from tickonce.testing import make_run
+from tickonce.upkeep.cleanup import clean_up
+from tickonce.values.times import from_ms, to_ms
+
+
+def serve(world, ms, loses_reports=False):
+    if not world.replicas:
+        world.boot(world.stable)
+    world.store.loses_reports = loses_reports
+    world.serve(ms)
+    world.store.loses_reports = False
+    world.serve(REPORTED_WITHIN if loses_reports else 0)
+    world.audit(is_idle=True)
+
+
+def go_down(world, ms):
+    """Every worker dies. They come back at the next `serve`."""
+    roll_back(world)
+    for replica in world.replicas[:]:
+        world.kill(replica)
+    world.ledger.downtimes.open(world.now)
+    world.move_to(world.now + max(ms, MINUTE))
+    world.audit(is_idle=True)
+
+
+def behave(world, target, mood):
+    world.moods[target] = mood
+
+
+def deploy(world, release):
+    look(world)
+    for replica in world.replicas[:]:
+        world.shut_down(replica)
+    world.stable = release
+    world.boot(release)
+
+
+def canary(world, release):
+    roll_back(world)
+    look(world)
+    if not world.replicas:
+        world.boot(world.stable)
+    world.replicas[0].registrar.beat()
+    world.boot(release)
+
+
+def roll_back(world):
+    if len(world.replicas) == 2:
+        look(world)
+        world.shut_down(world.replicas[1])
+        world.beat(world.replicas[0], is_alone=True)
+
+
+def look(world):
+    """A client's read applies the requests that wait."""
+    world.client.schedules()
+    world.tell_ledger()
+
+
+@contextmanager
+def transaction(world, is_used):
+    """The store takes any transaction to commit. An edit without one applies the requests that wait first."""
+    if not is_used:
+        look(world)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield connection if is_used else None
+
+
+def schedule(world, target, form, parameters, in_transaction):
+    args = dict.fromkeys(parameters, world.now)
+    if form.kind == "at":
+        form = form._replace(ms=world.now + form.ms)
+    with transaction(world, in_transaction) as connection:
+        world.client[target[0]].schedule(timetable_of(form), key=target[1], args=args, connection=connection)
+    edits.schedule(world.ledger.accounts[target], form, args, world.rules(target[0]), world.now)
+
+
+def amend(world, target, changes, in_transaction):
+    """Store a key's timetable again, with new args, and perhaps in another zone or at another day, time or period."""
+    account = world.ledger.accounts[target]
+    if (form := account.timeline.form) is not None:
+        schedule(world, target, form._replace(**changes.get(form.kind, {})), tuple(account.args), in_transaction)
+
+
+def once(world, target, delay, parameters, in_transaction):
+    account, args = world.ledger.accounts[target], dict.fromkeys(parameters, world.now)
+    is_recurring, is_refused = account.timeline.form is not None, False
+    with transaction(world, in_transaction) as connection:
+        try:
+            world.client[target[0]].once(at=from_ms(world.now + delay), key=target[1], args=args, connection=connection)
+        except InvalidValue:
+            is_refused = True
+    assert in_transaction or is_refused == is_recurring, "once must refuse a recurring key, and no other"
+    if not is_recurring:
+        edits.schedule(account, Form("at", ms=world.now + delay), args, world.rules(target[0]), world.now)
+    elif in_transaction:
+        edits.refuse(account, args, world.now)
+
+
+def unschedule(world, target, in_transaction):
+    with transaction(world, in_transaction) as connection:
+        world.client[target[0]].unschedule(target[1], connection=connection)
+    edits.unschedule(world.ledger.accounts[target], world.now)
+
+
+def pause(world, target, level):
+    job, key = target
+    if level == "key":
+        look(world)
+        account = world.ledger.accounts[target]
+        if account.timeline.form or account.one_shot:
+            world.client[job].pause(key)
+            account.own_pauses.open(world.now)
+    else:
+        world.client.pause_all() if level == "all" else world.client[job].pause()
+        world.ledger.pauses[None if level == "all" else job].open(world.now)
+
+
+def resume(world, target, level, catch_up):
+    """With `catch_up` None, each level has its default."""
+    (job, key), options = target, {} if catch_up is None else {"catch_up": catch_up}
+    catch_up = level == "all" if catch_up is None else catch_up
+    if level == "key":
+        look(world)
+        with suppress(NotFound):
+            world.client[job].resume(key, **options)
+            world.ledger.accounts[target].own_pauses.close(world.now, catch_up=catch_up)
+    else:
+        world.client.resume_all(**options) if level == "all" else world.client[job].resume(**options)
+        world.ledger.pauses[None if level == "all" else job].close(world.now, catch_up=catch_up)
+
+
+def pause_for(world, target, level, ms, catch_up):
+    pause(world, target, level)
+    serve(world, ms)
+    resume(world, target, level, catch_up)
+
+
+def pause_from_a_newer_release(world, ms):
+    """Its pause of everything has a field that these workers do not know."""
+
+    def rewrite(change):
+        [record] = world.store.read(NAMESPACE, [CONTROL])
+        body = json.dumps(change(json.loads(record.body)))
+        world.store.commit(NAMESPACE, f"{record.version}+", [Change(*CONTROL, record.version, body, record.lane, 0)])
+
+    pause(world, (None, None), "all")
+    serve(world, 0)
+    rewrite(lambda body: body | {"newer": True})
+    world.serve(ms)
+    rewrite(lambda body: {name: value for name, value in body.items() if name != "newer"})
+    resume(world, (None, None), "all", None)
+
+
+def trigger(world, target):
+    look(world)
+    with suppress(NotFound):
+        edits.trigger(world.ledger.accounts[target], world.client[target[0]].trigger(target[1]), world.now)
+
+
+def ended_badly(world, target, which):
+    """The latest, or the one before, or with -1 the first."""
+    ticks = [tick for tick in world.ledger.accounts[target] if {"failed", "lost", "interrupted"} & set(tick.endings)]
+    return ticks[::-1][which:][:1]
+
+
+def retry(world, target, which):
+    for tick in ended_badly(world, target, which):
+        answer = False
+        with suppress(InvalidValue, NotFound):
+            answer = world.client.retry(tick.id)
+        world.tell_ledger()
+        edits.retry(tick, answer, world.now)
+
+
+def dismiss(world, target, which):
+    look(world)
+    for tick in ended_badly(world, target, which):
+        dismiss_tick(world, world.ledger.accounts[target], tick)
+
+
+def dismiss_tick(world, account, tick):
+    answer = False
+    with suppress(NotFound):
+        answer = world.client.dismiss(tick.id)
+    edits.dismiss(account, tick, answer, world.now)
+    world.tell_ledger()
+
+
+def backfill(world, target, since, length):
+    look(world)
+    account, first = world.ledger.accounts[target], world.now - since
+    if account.timeline.form is None:
+        return
+    try:
+        ticks = world.client[target[0]].backfill(from_ms(first), from_ms(first + length), target[1])
+    except InvalidValue as error:
+        assert (target[0], "succeeded") in world.pruned, f"nothing was pruned, yet: {error}"
+    else:
+        world.say("  backfills:", *(account.id_of(to_ms(tick, "tick")) for tick in ticks))
+        edits.backfill(account, first, first + length, [to_ms(tick, "tick") for tick in ticks], world.now)
+
+
+def prune(world, writes):
+    """Clean up, and crash after so many writes."""
+
+    def times(job, status, key=None):
+        query = HistoryQuery(job=job, key=key, statuses=[status], limit=100_000)
+        return [row.at for row in world.store.history(NAMESPACE, query)]
+
+    look(world)
+    core, statuses = world.client.core, ("succeeded", "failed", "lost", "interrupted")
+    recurring = [target for target, account in world.ledger.accounts.items() if account.timeline.form]
+    sizes = {(job, status): len(times(job, status)) for job in JOBS for status in statuses}
+    before = {(job, key): times(job, "succeeded", key) for job, key in recurring}
+    world.store.writes_left = writes
+    with suppress(Crash):
+        clean_up(core.namespace, core.settings, make_run())
+    world.store.writes_left = -1
+    for (job, status), size in sizes.items():
+        if len(times(job, status)) < size or writes >= 0:  # it may have noted what it was about to delete
+            world.pruned.add((job, status if status == "succeeded" else "failed"))
+    kept = core.settings.retention
+    for (job, key), rows in before.items():
+        audits.check_pruning(rows, times(job, "succeeded", key), kept.successes, kept.success_age, world.now)
