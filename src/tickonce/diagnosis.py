@@ -57,6 +57,15 @@ def misfit_problems(scheduler: Scheduler) -> list[Problem]:
                     job=job.name, kind="overdue", message=message, since=scheduler.now(), count=len(errors), key=key
                 )
             )
+    for info in scheduler.jobs(recent=0) if registry.jobs else ():
+        if (
+            info.name not in registry.jobs
+            and info.next_at
+            and info.status != "dormant"
+            and not info.name.startswith("cron:")
+        ):
+            message = "This code does not declare it, so its schedules would stop. Keep it, or remove it."
+            found.append(Problem(job=info.name, kind="dormant", message=message, since=scheduler.now()))
     return found
 
 
@@ -109,6 +118,9 @@ class _Diagnosis:
     def _gone(self) -> str | None:
         if self._schedule is not None and self._schedule.status == "unreadable":
             return f"cannot run, because its stored record is unreadable: {_clause(self._schedule.error)}"
+        for problem in self._job.problems:
+            if problem.kind == "unreadable" and problem.key == self._key:
+                return "cannot run on the workers of an older release, and waits for a newer one"
         if self._job.status == "stuck" and not self._job.running and not self._key:
             return f"is stuck: {_clause(self._job.problems[0].message).replace('It', 'it', 1)}"
         if self._schedule is None and self._key and not self._job.after:

@@ -185,3 +185,104 @@ def test_an_at_most_once_run_waits_for_a_redis_replica():
                 finished(scheduler, "other", "succeeded", since=scheduler.now())
                 assert scheduler.history("strict", status="succeeded") == []
             assert finished(scheduler, "strict", "succeeded")[0].attempt == 1
+
+
+def test_dismissing_an_earlier_failure_starts_no_second_countdown(app):
+    app.deploy(every("1h", from_finish=True), missed="all")
+    app.failing.add("")
+    first, _ = app.advance("2h")
+    app.failing.clear()
+    assert app.scheduler.dismiss(first.id)
+    app.advance("2h")
+    assert app.ticks("%H") == ["01", "02", "03", "04"]
+
+
+def test_an_overlapping_failure_that_is_reported_twice_counts_once(app, monkeypatch):
+    monkeypatch.setattr(overlaps, "forget", lambda *args: None)  # as if its worker had died just before
+    app.deploy(hourly(), missed="all", overlap=True)
+    app.failing.add("")
+    app.harness.downtime("2h")
+    app.advance("1m")
+    assert app.problems() == [("failing", 2)]
+
+
+def test_a_tick_that_failed_in_a_backfill_can_be_backfilled_again_in_the_same_pause(app):
+    job = app.deploy(daily(), missed="all")
+    job.pause()
+    app.advance(utc(1, 4, 12))
+    app.failing.add("")
+    job.backfill(utc(1, 3), utc(1, 3))
+    app.advance()
+    assert job.backfill(utc(1, 2), utc(1, 4)) == [utc(1, 2), utc(1, 3), utc(1, 4)]
+
+
+def test_a_backfill_loses_no_waiting_tick_that_lies_close_to_an_earlier_success(app):
+    app.deploy(daily("23:00"))
+    app.advance("1d")
+    job = app.deploy(daily("01:00"))
+    job.pause()
+    app.advance("2h")
+    assert job.backfill(utc(1, 2), utc(1, 3)) == [utc(1, 2, 1)]
+
+
+@pytest.mark.parametrize("by", ["trigger", "dismiss"])
+def test_ticks_in_a_jobs_pause_are_paused_whatever_ends_meanwhile(app, by):
+    job = app.deploy(hourly(), on_failure="hold")
+    job.pause()
+    app.advance("210m")
+    app.failing = {""} if by == "dismiss" else set()
+    job.trigger() if by == "trigger" else job.backfill(utc(1, 1), utc(1, 1))
+    app.advance()
+    assert by == "trigger" or app.scheduler.dismiss(app.ran[0].id)
+    assert [skip for skip in app.skips() if skip[0] != "dismissed"] == [("paused", 2)]
+
+
+def test_a_hold_counts_from_its_first_failure(app):
+    job = app.deploy(hourly(), on_failure="hold")
+    app.failing.add("")
+    app.advance("210m")
+    app.scheduler.retry(job.get().failed_run_id)
+    app.advance("1h")
+    app.scheduler.dismiss(job.get().failed_run_id)
+    assert app.skips() == [("dismissed", 1), ("held", 2)]
+
+
+@pytest.mark.parametrize("missed", ["latest", "skip"])
+def test_a_run_that_is_cut_short_is_not_blamed_for_the_downtime_after_it(app, missed):
+    def hand_back(run):
+        app.harness._clock.time += 9_000_000
+        app.harness._worker.table.cancel([run.control._claim], "interrupted")
+        app.harness._worker.registry.paused.add(None)
+        run.check()
+
+    app.deploy(hourly(), handler=hand_back, missed=missed, settings={"lease": "1d"})
+    app.advance("1h")
+    app.harness.downtime(utc(1, 1, 6))
+    app.deploy(hourly(), missed=missed)
+    app.advance()
+    reasons = [reason for reason, ticks in app.skips() for _ in range(ticks)]
+    assert (reasons, app.ticks("%H")) == (["busy", "busy", "missed", "missed"], ["01", "06"])
+
+
+@pytest.mark.parametrize("by", ["retry", "backfill"])
+def test_a_failure_ends_with_its_retry_although_another_tick_fails_first(app, by):
+    def handler(run):
+        app.ran.append(run)
+        if len(app.ran) == 2:
+            app.scheduler.retry(app.ran[0].id) if by == "retry" else app.job.backfill(utc(1, 1, 1), utc(1, 1, 1))
+        assert len(app.ran) > 2
+
+    app.deploy(hourly(), handler=handler, missed="all")
+    app.advance("2h")
+    assert (app.ticks("%H"), app.problems()) == (["01", "02", "01"], [("failing", 1)])
+
+
+def test_a_backfill_ends_the_hold_of_a_tick_that_failed_in_a_backfill(app):
+    job = app.deploy(daily(), on_failure="hold")
+    app.failing.add("")
+    job.backfill(utc(1, 1) - timedelta(days=1), utc(1, 1))
+    app.advance()
+    app.failing.clear()
+    assert job.backfill(utc(1, 1) - timedelta(days=1), utc(1, 1)) == [utc(1, 1) - timedelta(days=1)]
+    app.advance()
+    assert (app.ticks(), app.problems()) == (["12-31", "12-31", "01-01"], [])

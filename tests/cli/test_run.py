@@ -104,6 +104,13 @@ def test_a_crontab_is_checked_without_a_store_and_then_run(cli, spawn, tmp_path,
     assert (tmp_path / "proof").read_text().startswith("ran\n")
 
 
+def test_every_crontab_that_is_named_counts(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"@daily echo from-{name}\n")
+    checked = cli("run", "--crontab", "a", "--crontab", "b", "--check")
+    assert "from-a" in checked.out and "from-b" in checked.out
+
+
 def test_a_system_crontab_is_read_only_as_one(cli, tmp_path):
     (tmp_path / "crontab").write_text("@daily root backup --all\n")
     refused = cli("run", "--crontab", "crontab", "--check")

@@ -100,7 +100,7 @@ class StoredJob:
             return key
         if at is None:
             plan.at = namespace.after(wait)
-        self._schedules(namespace if is_new else None).put({key: plan}, from_once=True)
+        self._schedules(namespace if is_new else None).put({key: plan}, from_once=True, are_new=is_new)
         return key
 
     @blocking

@@ -92,7 +92,8 @@ def print_problems(problems: list[Problem]) -> None:
 def describe_problem(problem: Problem) -> str:
     keys = f" (key {problem.key!r})" if problem.key else ""
     if problem.count > 1:
-        keys = f" ({problem.count:,} schedules, such as key {problem.key!r})"
+        counted = "ticks" if problem.kind in ("failing", "lost") else "schedules"
+        keys = f" ({problem.count:,} {counted}{f', such as of key {problem.key!r}' if problem.key else ''})"
     return f"{problem.job}{keys}: {problem.message}" + (f" [run {problem.run_id}]" if problem.run_id else "")
 
 

@@ -30,7 +30,9 @@ def _names(name: str, text: str) -> Any:
 def run(
     target: Target,
     *,
-    crontab: Annotated[Path | None, typer.Option(metavar="FILE", help="Run this crontab's commands.")] = None,
+    crontabs: Annotated[
+        list[Path] | None, typer.Option("--crontab", metavar="FILE", help="Run this crontab. Repeat it for more.")
+    ] = None,
     system: Annotated[
         bool | None,
         typer.Option("--system/--no-system", help="Whether its lines name a user. By default, if it is under /etc."),
@@ -54,16 +56,18 @@ def run(
 
     Start as many as you like, on one store: each tick runs on one of them.
     """
-    if crontab is None and (check or system is not None):
+    if not crontabs and (check or system is not None):
         raise ConfigurationError(f"{'--check' if check else '--system'} reads a crontab. Pass --crontab FILE too.")
-    if crontab is not None and check:
-        return _check_crontab(crontab, system)
-    if not target.has_code and crontab is None:
+    if crontabs and check:
+        for crontab in crontabs:
+            _check_crontab(crontab, system)
+        return
+    if not target.has_code and not crontabs:
         raise ConfigurationError("What should it run? Write `tickonce run app:scheduler`, or pass --crontab FILE.")
     timeout = read_duration(shutdown_timeout, "--shutdown-timeout")
     with target.open(create=True) as scheduler, ExitStack() as services:
         set_up_logging(log_level)
-        if crontab is not None:
+        for crontab in crontabs or ():
             _declare_crontab(scheduler, crontab, system)
         if webhook or heartbeat:
             _add_alerts(scheduler, webhook, heartbeat)

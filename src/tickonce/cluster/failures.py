@@ -1,17 +1,17 @@
 """Finding the ticks that have failed for good, and retrying or dismissing them."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import Final, NamedTuple
 
 from tickonce.cluster import directory, reads, tallies
-from tickonce.cluster.namespace import MAX_RACES, Namespace, Rewrite, editing, erase
+from tickonce.cluster.namespace import MAX_RACES, Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
-from tickonce.policy import edits, failures
+from tickonce.policy import edits, failures, pauses
 from tickonce.policy.draft import Draft, decode
-from tickonce.policy.formats import Entry, Failure, Schedule
+from tickonce.policy.formats import Control, Entry, Failure, Schedule
 from tickonce.policy.names import EARLIER_FAILURE, Tick, parse_lane
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
@@ -110,16 +110,24 @@ def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
 
 
 def dismiss(namespace: Namespace, tick: Tick) -> bool:
-    rules = directory.rules_of(namespace, [tick.job]).get(tick.job, Rules())
-    keys = (record_key_of(namespace, tick), tick.failure_key)
-    dismissal = partial(failures.dismiss, tick=tick, rules=rules)
-    if namespace.rewrite(
-        {(tick.job, key): editing(tick.job, key, lambda draft, now: dismissal(draft, now=now)) for key in keys}
-    ):
+    dismissal, keys = _dismisser(namespace, tick.job), (record_key_of(namespace, tick), tick.failure_key)
+    if namespace.rewrite({(tick.job, key): editing(tick.job, key, partial(dismissal, tick)) for key in keys}):
         return True
     if not reads.attempts(namespace, tick):
         raise NotFound(f"There is no run {tick.id!r}.")
     return False
+
+
+def _dismisser(namespace: Namespace, job: str) -> Callable[[Tick, Draft, int], bool]:
+    rules, control = directory.rules_of(namespace, [job]).get(job, Rules()), Control()
+    with suppress(UnreadableRecord):
+        control = namespace.control()[0]
+
+    def dismiss(tick: Tick, draft: Draft, now: int) -> bool:
+        draft.job_pauses = pauses.of_job(control, job)
+        return failures.dismiss(draft, tick, rules, now)
+
+    return dismiss
 
 
 def matching(namespace: Namespace, job: str, prefix: str, since: int) -> list[Unresolved]:
@@ -130,12 +138,10 @@ def matching(namespace: Namespace, job: str, prefix: str, since: int) -> list[Un
 
 
 def dismiss_all(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> list[str]:
-    rules = directory.rules_of(namespace, [job]).get(job, Rules())
-
-    def dismissal(each: Unresolved) -> Rewrite:
-        return editing(*each.draft.record_id, lambda draft, now: failures.dismiss(draft, each.tick, rules, now))
-
-    changed = namespace.rewrite({each.draft.record_id: dismissal(each) for each in found})
+    dismissal = _dismisser(namespace, job)
+    changed = namespace.rewrite(
+        {each.draft.record_id: editing(*each.draft.record_id, partial(dismissal, each.tick)) for each in found}
+    )
     return [each.tick.id for each in found if each.draft.record_id in changed]
 
 

@@ -15,6 +15,7 @@ from tickonce.policy import edits, pauses
 from tickonce.policy.draft import decode, due_at_of, has_work, next_tick_due
 from tickonce.policy.formats import Attempt, Control, Failure, Schedule, is_paused
 from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, is_built_in, parse_lane, schedule_key
+from tickonce.policy.retiming import given_timetable
 from tickonce.policy.starts import open_record
 from tickonce.policy.ticks import count_ticks
 from tickonce.stores.contract import NEVER, Record
@@ -120,7 +121,7 @@ def describe(record: Record, others: Sequence[Record], control: Control, now: in
         (retrying, "retrying"),
     )
     one_shot = None if schedule.next is None else at(from_ms(schedule.next, tz))
-    timetable = from_spec(schedule.timetable) if schedule.timetable else one_shot
+    timetable = from_spec(given_timetable(schedule)) if schedule.timetable else one_shot
     return ScheduleInfo(
         job=record.job,
         key=draft.key,

@@ -5,24 +5,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Final
 
 from tickonce.cluster import directory, failures, reads, tallies
 from tickonce.cluster.namespace import Edit, Namespace, editing, erase, in_parallel
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import backfills, edits, pauses
-from tickonce.policy.draft import Draft
+from tickonce.policy.draft import Draft, has_ended
 from tickonce.policy.formats import Plan, Registration
 from tickonce.policy.names import SEPARATOR, Tick
 from tickonce.policy.retiming import stand_ins
 from tickonce.policy.rules import Rules
-from tickonce.policy.ticks import first_pending
+from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record
 from tickonce.timetables import from_spec
 from tickonce.values.times import from_ms, iso, zone
 from tickonce.views import read_entry
 
+_WEEK: Final = 7 * 86_400_000
 _YEAR: Final = 367 * 86_400_000
 
 
@@ -35,10 +37,30 @@ class Schedules:
     declared: Definition | None
     tz: str
 
-    def put(self, plans: Mapping[str, Plan], *, from_once: bool = False) -> int:
-        """Create or replace schedules, and return how many changed."""
+    def put(self, plans: Mapping[str, Plan], *, from_once: bool = False, are_new: bool = False) -> int:
+        """Create or replace schedules, and return how many changed. `are_new` says that the keys were never used."""
         rules = self.rules() if any(plan.timetable for plan in plans.values()) else Rules()
-        return sum(in_parallel(partial(self._put_batch, plans, rules, from_once), list(plans)))
+        done = set() if are_new else self._already_run(plans, from_once)
+        return sum(
+            in_parallel(partial(self._put_batch, plans, rules, from_once), [key for key in plans if key not in done])
+        )
+
+    def _already_run(self, plans: Mapping[str, Plan], from_once: bool) -> set[str]:
+        """The keys of one-shots whose very tick has run before, which left no record."""
+        timed = {key: plan.at for key, plan in plans.items() if plan.at is not None and not plan.counted}
+        now = self.namespace.now() if timed else 0
+        if not (past := {key: at for key, at in timed.items() if at <= now}):
+            return set()
+        # A sync repeats its times for ever, so one that is older than the history is taken to have run.
+        registration = None if from_once or min(past.values()) > now - _WEEK else self._registration()
+        forgotten = min(registration.pruned_through, now - _WEEK) if registration else 0
+        done = {key for key, at in past.items() if 0 < forgotten >= at}
+        query, budget = HistoryQuery(job=self.job, since=min(past.values()), limit=200), 20 * len(past)
+        rows = list(islice(reads.rows(self.namespace, query), budget)) if len(past) > 1 else []
+        if len(rows) == budget or len(past) == 1:
+            ticks = (Tick(self.job, key, at, False) for key, at in past.items() if key not in done)
+            return done | {tick.key for tick in ticks if reads.has_run(self.namespace, tick)}
+        return done | {row.key for row in rows if past.get(row.key) == row.tick and read_entry(row).attempt}
 
     def _put_batch(self, plans: Mapping[str, Plan], rules: Rules, from_once: bool, keys: Sequence[str]) -> int:
         created: dict[int, Change] = {}
@@ -64,12 +86,15 @@ class Schedules:
     def unschedule(self, keys: Sequence[str]) -> int:
         """Remove schedules, unreadable ones too, and return how many there were."""
         overlapping: list[str] = []
+        ended: set[str] = set()
 
         def unschedule(draft: Draft, now: int) -> bool:
             if draft.schedule.overlaps:
                 overlapping.extend(
                     own.key for own in self.namespace.scan(self.job, prefix=draft.record_key + SEPARATOR)
                 )
+            if has_ended(draft.schedule) and draft.schedule.failure is None:
+                ended.add(draft.record_key)
             return edits.unschedule(draft, now)
 
         def rewrite(record: Record | None, now: int) -> Change | None:
@@ -81,7 +106,7 @@ class Schedules:
         def remove(batch: Sequence[str]) -> int:
             return len(self.namespace.rewrite({(self.job, key): rewrite for key in batch}))
 
-        removed = sum(in_parallel(remove, keys))
+        removed = sum(in_parallel(remove, keys)) - len(ended)
         in_parallel(remove, overlapping)
         return removed
 
@@ -113,21 +138,24 @@ class Schedules:
         queued: list[datetime] = []
         ticks: list[int] = []
 
-        job_pauses = pauses.of_job(self.namespace.control()[0], self.job)
+        job_pauses, rules = pauses.of_job(self.namespace.control()[0], self.job), self.rules()
 
         def backfill(draft: Draft, now: int) -> bool:
             if not draft.schedule.timetable:  # one that has ended still has its past ticks
                 edits.require_schedule(draft)
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
             taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
-            pending, failure = first_pending(draft.schedule), draft.schedule.failure
-            taken |= set() if rerun else self._succeeded(draft, first)
-            ticks[:] = backfills.backfill(draft, first, last, taken, job_pauses, now)
+            pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
+            failed = failures.earlier_ticks(self.namespace, draft) | ({failure.tick} if failure else set())
+            if not rerun and draft.schedule.timetable:
+                # A tick that failed under another day or zone is still to be retried, so it gets no stand-in either.
+                taken |= self._succeeded(draft, first)
+                taken |= stand_ins(from_spec(draft.schedule.timetable), draft.schedule.anchor, failed)
+            draft.job_pauses = job_pauses
+            ticks[:] = backfills.backfill(draft, first, last, taken, rules, now)
             if not rerun:
-                failed = failures.earlier_ticks(self.namespace, draft) | {failure and failure.tick}
-                self._require_history(
-                    key, next((tick for tick in ticks if tick < pending and tick not in failed), None)
-                )
+                unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))
+                self._require_history(key, next(unknown, None))
             queued[:] = (from_ms(tick, zone(draft.schedule.tz)) for tick in ticks)
             return bool(ticks) and not dry_run
 

@@ -7,13 +7,14 @@ a request, and whoever looks next applies it: a worker within moments, or any cl
 import os
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from time import monotonic_ns
 from typing import Final
 
 from msgspec import Struct, json
 
-from tickonce.cluster import directory
+from tickonce.cluster import directory, reads
 from tickonce.cluster.connections import executor_for, require_store
 from tickonce.cluster.namespace import Namespace, isolating, new_op, number_rows
 from tickonce.errors import InvalidValue, UnreadableRecord
@@ -135,7 +136,9 @@ def _apply(
             if id_ not in drafts:
                 drafts[id_] = unstarted(records[id_], claimed.get(id_)) if id_ in records else Draft(*id_, Schedule())
             overlaps = drafts[id_].schedule.overlaps
-            edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at)
+            edits.carry_out(
+                drafts[id_], request, rules.get(request.job), posted.due_at, partial(reads.has_run, namespace)
+            )
             for own in namespace.scan(id_[0], prefix=id_[1] + SEPARATOR) if overlaps and not request.plan else ():
                 edits.unschedule(drafts.setdefault((own.job, own.key), open_record(own)), posted.due_at)
         except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem

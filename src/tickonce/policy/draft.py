@@ -14,6 +14,7 @@ from tickonce.policy.formats import (
     Entry,
     Failure,
     FirstReason,
+    Pause,
     Schedule,
     SkipReason,
     Status,
@@ -55,6 +56,8 @@ class Draft(Struct, gc=False):
     spawn: tuple[Change, ...] = ()
     presumed: bool = False
     """Its claim is taken to have started the stored tick, without asking the timetable about later ones."""
+    job_pauses: tuple[Pause, ...] = ()
+    """The pauses of its whole job, where they are known, to explain the ticks that it skips."""
 
     @property
     def key(self) -> str:
@@ -114,6 +117,8 @@ class Draft(Struct, gc=False):
             due_at, spent = self._forgets_at(failure), True
         elif steps is not None and (steps.received or now < steps.keep_until):
             due_at, spent = steps.keep_until, True
+        elif has_ended(schedule) and SEPARATOR not in self.record_key:
+            due_at, spent = NEVER, True
         elif schedule.pinned or (not self.record_key and _has_memory(schedule)):
             due_at = NEVER
             schedule.failure = schedule.steps = failure = None
@@ -164,6 +169,11 @@ def has_work(schedule: Schedule) -> bool:
     if schedule.next is not None or schedule.running or schedule.queue or schedule.owed or schedule.backfills:
         return True
     return schedule.steps is not None and (schedule.steps.has_letters or bool(schedule.steps.waiting))
+
+
+def has_ended(schedule: Schedule) -> bool:
+    """Whether its timetable has had its last tick. The record stays, or storing that again would start it afresh."""
+    return bool(schedule.timetable) and schedule.previous is not None and not has_work(schedule)
 
 
 def next_tick_due(schedule: Schedule) -> int:

@@ -6,7 +6,8 @@ a record of its own, so that neither depends on the history.
 
 from typing import Literal
 
-from tickonce.policy.draft import Draft, is_unfinished_tick, same_tick
+from tickonce.policy.backfills import walk
+from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, same_tick
 from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, Schedule, Steps
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
@@ -30,10 +31,10 @@ def note(draft: Draft, failure: Failure, rules: Rules) -> None:
     if earlier is not None and not same_tick(earlier, failure):
         if earlier.held:
             return keep_apart(draft, failure)
-        if _outlasts_later_ticks(earlier, rules):
+        if _outlasts_later_ticks(earlier, rules) and not _runs_again(draft.schedule, earlier):
             keep_apart(draft, earlier)
     elif earlier is not None and earlier.held:
-        failure.held = True  # whatever the rules of the worker that retried it
+        failure.held, failure.at = True, earlier.at  # the hold goes on, whatever the retrying worker's rules
     draft.schedule.failure = failure
     return None
 
@@ -46,13 +47,17 @@ def keep_apart(draft: Draft, failure: Failure) -> None:
     draft.spawn += (Draft(draft.job, draft.tick_of(failure).failure_key, own).change(failure.at),)
 
 
-def succeed(schedule: Schedule, attempt: Attempt, rules: Rules) -> None:
+def succeed(draft: Draft, attempt: Attempt, rules: Rules) -> None:
+    schedule = draft.schedule
     if schedule.watermark is None or schedule.watermark < attempt.tick:
         schedule.watermark = attempt.tick
     if (failure := schedule.failure) is None:
         return
     is_past_it = attempt.tick >= failure.tick or failure.origin == "trigger"  # a backfill of an older tick is not
     if same_tick(failure, attempt) or (is_past_it and not _outlasts_later_ticks(failure, rules)):
+        schedule.failure = None
+    elif is_past_it and schedule.timetable and not failure.held and not _runs_again(schedule, failure):
+        keep_apart(draft, failure)  # release 0.1.0 would forget it at its next success
         schedule.failure = None
 
 
@@ -69,7 +74,7 @@ def dismiss(draft: Draft, tick: Tick, rules: Rules, now: int) -> bool:
         schedule.failure = None
         if failure.held:
             skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], "", now)
-    if schedule.running is None or not is_unfinished_tick(schedule.running):
+    if draft.record_key == draft.key and (schedule.running is None or not is_unfinished_tick(schedule.running)):
         count_from_finish(schedule, now)
     return True
 
@@ -89,11 +94,17 @@ def report_to_parent(parent: Draft, child: Draft, tick: Tick, rules: Rules) -> N
     if own.saved:
         schedule.state = own.state
     if own.failure is not None:
-        if not schedule.timetable:  # it has ended since
+        if not schedule.timetable and not has_work(schedule):  # it has ended since
             schedule.args, schedule.tz = own.args, own.tz
         note(parent, own.failure, rules)
     elif child.has_to_report and own.watermark == tick.at:
-        succeed(schedule, Attempt(tick.at, origin="trigger" if tick.triggered else "schedule"), rules)
+        succeed(parent, Attempt(tick.at, origin="trigger" if tick.triggered else "schedule"), rules)
+
+
+def _runs_again(schedule: Schedule, failure: Failure) -> bool:
+    """Its next attempt resolves it or notes it again, and would leave a record of its own behind."""
+    is_queued = any(each is not None and same_tick(each, failure) for each in (schedule.running, *schedule.queue))
+    return is_queued or any(span.last >= failure.tick and failure.tick in walk(span) for span in schedule.backfills)
 
 
 def _outlasts_later_ticks(failure: Failure, rules: Rules) -> bool:

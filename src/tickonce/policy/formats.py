@@ -102,7 +102,7 @@ class Schedule(Stored):
     delay: int = 0
     """How far `spread` moves each tick."""
     previous: int | None = None
-    """The last tick that was started or skipped. In an overlapping tick's record: that tick, once it is over."""
+    """The last tick that was started, skipped or backfilled. An overlapping tick's record has its own once over."""
     watermark: int | None = None
     state: Raw = NO_STATE
     declared: str = ""
@@ -119,7 +119,7 @@ class Schedule(Stored):
     pinned: bool = False
     """What the claim started is written here, so its mark is not to be read again."""
     busy: tuple[int, int] | None = None
-    """When the last run started and ended, under `missed="skip"`."""
+    """When the last run started and ended, under `missed="skip"` or if a tick fell due in it."""
     pauses: tuple[Pause, ...] = ()
     failure: Failure | None = field(default=None, name="trouble")
     overlaps: bool = False
@@ -127,6 +127,8 @@ class Schedule(Stored):
     saved: bool = False
     """It is one of those records, and has state to pass back."""
     steps: Steps | None = None
+    asked: str = ""
+    """The timetable as it was given, where `timetable` has another `times` so that a changed plan keeps its length."""
     timed_pause: bool = False
     """Its pause ends by itself. Release 0.1.0, which would never wake it, cannot read this field and leaves it be."""
     format: int = FORMAT

@@ -40,14 +40,14 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         tick = first_pending(schedule) if stored_tick else _newest_pending(schedule, horizon)
         reason = _reason_to_skip(schedule, mark, tick, horizon)
         if reason or tick != first_pending(schedule):
-            obstacles = _pauses(mark.pauses + schedule.pauses)
-            obstacles += [Obstacle(schedule.busy[0], schedule.busy[1] - 1, "busy")] if schedule.busy else []
+            obstacles = _pauses(mark.pauses + schedule.pauses) + _busy(schedule)
             obstacles += [Obstacle(rules.limited_since - 1, NEVER, "limited")] if rules.limited_since else []
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
         if reason:
             return None
-    attempt = Attempt(tick, schedule.args, schedule.previous, schedule.delay)
+    previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may have taken later ticks
+    attempt = Attempt(tick, schedule.args, previous, schedule.delay)
     _consume(schedule, tick)
     return attempt
 
@@ -58,12 +58,16 @@ def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker
     if rules.missed != "all" and first_pending(schedule) <= horizon:
         newest = _newest_pending(schedule, horizon)
         is_too_late = rules.missed == "skip" and horizon - newest > rules.grace
-        obstacles = [*obstacles, *_pauses(schedule.pauses)]
+        obstacles = [*obstacles, *_busy(schedule), *_pauses(draft.job_pauses + schedule.pauses)]
         _skip_explained(draft, newest if is_too_late else newest - 1, obstacles, "missed", worker, now)
 
 
 def _pauses(pauses: tuple[Pause, ...]) -> list[Obstacle]:
     return [Obstacle(began_at(pause), pause.until, "paused") for pause in pauses]
+
+
+def _busy(schedule: Schedule) -> list[Obstacle]:
+    return [Obstacle(schedule.busy[0], schedule.busy[1] - 1, "busy")] if schedule.busy else []
 
 
 def _skip_explained(
@@ -158,13 +162,9 @@ def _newest_pending(schedule: Schedule, through: int) -> int:
 
 
 def _consume(schedule: Schedule, tick: int) -> None:
-    schedule.previous = tick
+    schedule.previous = max(tick, schedule.previous or 0)
     if schedule.owed:
-        spec = next((span.timetable for span in schedule.owed if span.first <= tick <= span.last), None)
         schedule.owed = drop_through(schedule.owed, tick)
-        if spec == schedule.timetable and tick < (following := first_pending(schedule)) < NEVER:
-            # A backfill may have taken the ticks in between.
-            schedule.previous = max(tick, from_spec(spec).at_or_before(following - 1, schedule.anchor) or 0)
     if schedule.timetable and schedule.next is not None and schedule.next <= tick:
         timetable = from_spec(schedule.timetable)
         schedule.next = None if timetable.from_finish else _following(timetable, tick, schedule.anchor)

@@ -83,7 +83,7 @@ def _model(name: str, view: type[Struct], **replaced: object) -> Any:
 
 
 Progress: Any = _model("Progress", views.Progress)
-Pause: Any = _model("Pause", views.PauseInfo)
+PauseInForce: Any = _model("PauseInForce", views.PauseInfo)
 Run: Any = _model("Run", RunRecord, duration=Seconds | None, lateness=Seconds | None, progress=Progress | None)
 Problem: Any = _model("Problem", views.Problem)
 Options = _model(
@@ -104,9 +104,11 @@ Job: Any = _model(
     recent=list[Run],
     uses_threads=None,
     limit=Limit | None,
-    pauses=list[Pause],
+    pauses=list[PauseInForce],
 )
-Schedule: Any = _model("Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None, pauses=list[Pause])
+Schedule: Any = _model(
+    "Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None, pauses=list[PauseInForce]
+)
 Worker: Any = _model("Worker", WorkerInfo, running=list[Run])
 
 

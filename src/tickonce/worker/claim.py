@@ -64,7 +64,8 @@ class Claim(Struct, eq=False):
     # Its handler's thread or task writes these.
     values: dict[str, Any] | None = None
     """Its args, as the handler takes them."""
-    is_misfit: bool = False
+    misfit: str = ""
+    """Why its handler cannot take them."""
     noticed: bool = False
     """Its handler has learnt of the cancellation, so returning does not mean that the work is done."""
     result: Outcome | None = None

@@ -149,6 +149,10 @@ class Committer:
             if claim.outcome is not None:
                 claim.reported_rows = len(draft.rows)
                 outcomes.finish(draft, claim.outcome, claim.mark.rules)
+            elif claim.misfit and misfits.is_beyond_repair(draft.schedule, attempt):
+                error = f"Its args are no longer the schedule's, and do not fit. Backfill it instead. {claim.misfit}"
+                claim.misfit, claim.outcome = "", outcomes.Outcome("failed", now, now, error, is_final=True)
+                return self._change(claim, now)
             elif claim.phase == "ending" or not self.table.may_start(claim, attempt):
                 outcomes.withdraw(draft)
                 draft.releases = True
@@ -160,7 +164,7 @@ class Committer:
         elif claim.outcome is None and draft.schedule.steps is not None:
             steps.tend(self.namespace, draft)
         change = draft.change(now)
-        if claim.is_misfit:
+        if claim.misfit:
             signature = claim.definition.handler.signature
             change.lane = misfits.lane_for(change.lane, parse_lane(claim.lane), signature, self.controls.born_at)
         return change

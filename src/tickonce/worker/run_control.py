@@ -61,7 +61,7 @@ class Runs:
 
     def _misfit(self, claim: Claim, error: Exception) -> None:
         """Leave the tick for a worker whose handler takes its args."""
-        claim.is_misfit = True
+        claim.misfit = str(error)
         job, now = claim.definition.name, self.namespace.clock.monotonic()
         if now >= self._quiet_until.get(job, 0):
             self._quiet_until[job] = now + REPEAT_ERRORS_AFTER

@@ -145,7 +145,7 @@ class _Reader:
         if times.lower() == "@reboot":
             self._notice("@reboot is not run, as a cluster has no one boot. Start that command from the init system.")
             return
-        written, implied = self._read_times(times, own_zone or self._env.get("CRON_TZ") or None)
+        written, implied = self._read_times(times, own_zone or self._env.get("CRON_TZ") or None, settings.get("spread"))
         user, text = self._split_user(text)
         command, stdin = self._read_command(text)
         zone = "UTC"  # a period is the same in any zone
@@ -164,12 +164,14 @@ class _Reader:
         )
         self.entries.append(entry)
 
-    def _read_times(self, written: str, tz: str | None) -> tuple[Timetable, dict[str, str]]:
+    def _read_times(self, written: str, tz: str | None, own: object) -> tuple[Timetable, dict[str, str]]:
         """The timetable, and the options that its spelling implies."""
         times, spread = _fixed(written)
         if spread is None:
             return cron(times, tz), {}
-        self._notice(f"{written!r} is read as {times!r} with spread={spread}, a delay that is the same on every host.")
+        self._notice(
+            f"{written!r} is read as {times!r} with spread={own or spread}, a delay that is the same on every host."
+        )
         return cron(times, tz), {"spread": spread}
 
     def _split_user(self, text: str) -> tuple[Account | None, str]:

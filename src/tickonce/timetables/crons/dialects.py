@@ -135,6 +135,7 @@ def _translate(fields: Sequence[str], dialect: Dialect) -> Reading:
     """Six fields with seconds first, and perhaps a year."""
     # These tools let a step stand alone, as in /5.
     second, minute, hour, day, month, written, *year = (re.sub("(?<![^,])/", "*/", field) for field in fields)
+    hour = "*" if hour in ("0/1", "0-23") else hour  # every hour includes the one that the clocks repeat
     weekday = _unix_weekdays(written, dialect)
     if day in ("*", "?") or weekday == "*":
         return Reading(cron_rule([second, minute, hour, day, month, weekday, *year]))

@@ -69,6 +69,7 @@ class Cron(WallClock):
             text = text.replace("the last day", listed([_describe_day(term) for term in day.split(",")]), 1)
         else:
             text = syntax.parsed(" ".join(self.fields)).explain()
+        text = re.sub(r"\b([0-9]+)th\b", lambda number: ordinal(int(number[1])), text)  # it says "31th"
         years = syntax.compact(self.years).replace("-", " through ")
         return f"{text}, in {listed(years.split(','))}" if years else text
 

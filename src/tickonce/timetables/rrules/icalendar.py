@@ -147,11 +147,16 @@ def _read_event(text: str) -> _Event:
 def _properties(text: str) -> Iterator[tuple[str, str, str]]:
     """The name, parameters and value of each line that bears on the times."""
     text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
-    # A line that starts with a blank continues the one before, unless it is only indented.
-    text = re.sub(rf"(?i)\n[ \t]+(?!(?:{_OURS})[;:]|[ \t])", "", cleandoc(text) if text[:1].isspace() else text)
+    text = cleandoc(text) if text[:1].isspace() else text
+    # A line that starts with a blank continues the one before, unless it is only indented, as no export's is.
+    indented = "(?!)" if re.search("(?im)^BEGIN:VEVENT", text) else f"(?:{_OURS})[;:]|[ \t]"
+    text = re.sub(rf"(?i)\n[ \t]+(?!{indented})", "", text)
     if is_event := (events := len(re.findall("(?im)^BEGIN:VEVENT", text))) > 0:
         if events > 1:
-            raise InvalidValue(f"it has {events} events. Give one event for each schedule.")
+            moved = " For a moved occurrence, add its old time as an EXDATE and its new one as an RDATE."
+            raise InvalidValue(
+                f"it has {events} events. Give one event for each schedule.{moved * ('RECURRENCE-ID' in text)}"
+            )
         text = re.split("(?im)^(?:BEGIN|END):VEVENT", text)[1]  # a VTIMEZONE has rules of its own
     else:
         text = re.sub(rf"(?i)[ \t](?=(?:{_OURS})[;:])", "\n", text)  # several lines, typed as one
@@ -161,6 +166,8 @@ def _properties(text: str) -> Iterator[tuple[str, str, str]]:
             yield "RRULE", "", line
             continue
         name = match[1].upper() if match else ""
+        if line.upper() == "STATUS:CANCELLED":
+            raise InvalidValue("this event is cancelled. Leave it out, or remove its STATUS line.")
         if name in _REFUSED:
             raise InvalidValue(_REFUSED[name])
         if match and name in _OURS.split("|"):
