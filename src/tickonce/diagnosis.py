@@ -9,7 +9,7 @@ from tickonce.cluster.status import COUNT_LIMIT, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
-from tickonce.views import JobInfo, Problem, WorkerInfo
+from tickonce.views import JobInfo, PauseInfo, Problem, WorkerInfo, pauses_in_force
 from tickonce.wording import counted, length, outcome, relative
 
 _PASSIVE = ("aborted", "interrupted", "lost", "skipped", "deferred")
@@ -38,6 +38,13 @@ def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None) -> str:
         return ""
     whose = f" of {'at least ' * (schedules >= COUNT_LIMIT)}{schedules:,} schedules" if schedules > 1 else ""
     return f"It skips {counted(ticks, 'tick')}{whose} that fell in the pause, which a backfill can still run."
+
+
+def pauses_over(scheduler: Scheduler, job: str | None, key: str | None) -> tuple[PauseInfo, ...]:
+    """Return the pauses that cover a key, a job or, with neither, the whole namespace; narrowest first."""
+    if job is not None and key is not None and (schedule := scheduler[job].get(key)) is not None:
+        return schedule.pauses
+    return pauses_in_force(scheduler.core.namespace.control()[0], job or "")
 
 
 def misfit_problems(scheduler: Scheduler) -> list[Problem]:
@@ -147,6 +154,9 @@ class _Diagnosis:
         if self._job.running > 1 and not self._key:
             return f"has {self._job.running:,} runs under way{self._behind_limit()}"
         blocks = self._schedule is not None and self._schedule.running is not None and self._is_due()
+        where += f" ({run.progress})" if run.progress else ""
+        if stopped := self._stopped():
+            return f"has been running {where}, and {stopped}"
         return f"has been running {where}" + (
             ", and its next tick waits for that run" if blocks else self._behind_limit()
         )
@@ -157,13 +167,21 @@ class _Diagnosis:
 
     def _stopped(self) -> str | None:
         schedule, job = self._schedule, self._job
-        if schedule is not None and schedule.status == "held":
-            return f"is held until someone retries or dismisses it, because a tick failed: {_clause(schedule.error)}"
-        if job.paused_at is not None:
-            return f"was paused {relative(job.paused_at, self._now)}{_because(job.pause_reason)}"
-        if schedule is not None and schedule.status == "paused":
-            return f"is paused{_because(schedule.pause_reason)}"
-        return None
+        facts = [self._paused(pause) for pause in (schedule.pauses if schedule else job.pauses)]
+        if schedule is not None and schedule.held:
+            facts.insert(
+                0, f"is held until someone retries or dismisses it, because a tick failed: {_clause(schedule.error)}"
+            )
+        return "; and it ".join(facts) or None
+
+    def _paused(self, pause: PauseInfo) -> str:
+        how = (
+            " with every other job"
+            if pause.scope == "all"
+            else " with its job" * (pause.scope == "job" and bool(self._key))
+        )
+        ending = f", and resumes {relative(pause.until, self._now)}" if pause.until else ""
+        return f"was paused {relative(pause.at, self._now)}{how}{ending}{_because(pause.reason)}"
 
     def _unserved(self) -> str | None:
         if not self._workers:
@@ -250,6 +268,8 @@ class _Diagnosis:
         if last is None or last.finished_at is None:
             return ""
         ended = f"was {last.status}" if last.status in _PASSIVE else last.status.replace("_", " ")
+        if any(last.id in worker.lingering for worker in self._workers):
+            return f"; its last run {ended}, but its handler is still running on worker {last.worker}"
         return f"; its last run {ended} {relative(last.finished_at, self._now)}{_because(outcome(last))}"
 
 

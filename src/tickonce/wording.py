@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Final
 
-from tickonce import JobInfo, RunRecord
+from tickonce import JobInfo, RunRecord, ScheduleInfo
 from tickonce.values.sizes import format_size
 from tickonce.values.times import format_duration, roughly
 from tickonce.values.tracebacks import headline
@@ -34,6 +34,17 @@ _TONE_OF: Final = {status: tone for tone, statuses in _TONES.items() for status 
 def tone(status: str) -> str:
     """Return the colour, as a CSS class, of the status of a job, schedule, run or worker."""
     return _TONE_OF.get(status, "calm")
+
+
+def statuses(subject: JobInfo | ScheduleInfo) -> list[str]:
+    """Return its status, and then the other facts that hold at the same time."""
+    facts: dict[str, object] = {subject.status: True}
+    if isinstance(subject, ScheduleInfo):
+        facts |= {"held": subject.held, "failing": subject.failed_run_id and not subject.held}
+    elif subject.running and subject.status != "stuck":
+        facts["running"] = True
+    facts["paused"] = subject.pauses
+    return [status for status, holds in facts.items() if holds]
 
 
 def label(status: str) -> str:

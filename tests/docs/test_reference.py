@@ -22,6 +22,7 @@ HOMES = {
     "StoredJob": ["Scheduling and control"],
     "JobOptions": ["Options"],
     "Page": ["Reads"],
+    "acting_as": ["AuditEntry"],
     "Store": ["Other modules"],
 }
 """The headings that document a name, where it has none of its own."""

@@ -26,14 +26,19 @@ COMMANDS: Final = {
     "workers": ("Look", "listings.workers"),
     "why": ("Look", "show.why"),
     "check": ("Look", "check.check"),
+    "audit": ("Look", "history.audit"),
     "trigger": ("Step in", "controls.trigger"),
-    "pause": ("Step in", "controls.pause"),
-    "resume": ("Step in", "controls.resume"),
-    "retry": ("Step in", "controls.retry"),
-    "dismiss": ("Step in", "controls.dismiss"),
+    "pause": ("Step in", "pauses.pause"),
+    "resume": ("Step in", "pauses.resume"),
+    "retry": ("Step in", "failures.retry"),
+    "dismiss": ("Step in", "failures.dismiss"),
     "abort": ("Step in", "controls.abort"),
     "backfill": ("Step in", "backfill.backfill"),
     "remove": ("Step in", "controls.remove"),
+    "export": ("Move", "moves.export"),
+    "import": ("Move", "moves.import_"),
+    "rename": ("Move", "moves.rename"),
+    "call": ("Write", "call.call"),
     "explain": ("Write", "explain.explain"),
     "new": ("Write", "new.new"),
 }
@@ -55,6 +60,9 @@ _LIKELY_MEANT: Final = {
     "kill": "abort",
     "delete": "remove",
     "rm": "remove",
+    "dump": "export",
+    "restore": "import",
+    "mv": "rename",
 }
 """What other tools call these commands."""
 

@@ -1,14 +1,12 @@
 """`tickonce backfill`."""
 
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Annotated
 
 import typer
 
-from tickonce import Scheduler
-from tickonce.cli.controls import warn_if_unserved, watch
-from tickonce.cli.feed import Outcomes
-from tickonce.cli.history import print_run
+from tickonce import InvalidValue, Scheduler
+from tickonce.cli.controls import await_all, warn_if_unserved, watch
 from tickonce.cli.options import JobName, Key, Timeout, Wait, read_time
 from tickonce.cli.output import clock, console, say
 from tickonce.cli.target import targeted
@@ -23,13 +21,14 @@ def backfill(
     scheduler: Scheduler,
     job: JobName,
     *,
-    start: Annotated[str, typer.Option("--from", metavar="TIME", help=_WHEN, show_default=False)],
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help=_WHEN)] = None,
     end: Annotated[
         str | None, typer.Option("--to", metavar="TIME", help="The same, included. By default, now.")
     ] = None,
     key: Key = None,
     rerun: Annotated[bool, typer.Option("--rerun", help="Run the ticks that succeeded too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the ticks.")] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Drop what is left of a backfill.")] = False,
     wait: Wait = False,
     timeout: Timeout = None,
 ) -> None:
@@ -37,6 +36,11 @@ def backfill(
     info, now = find_job(scheduler, job), scheduler.now()
     if key is None:
         refuse_forgotten_key(scheduler, info, "--key")
+    if cancel == (start is not None) or (cancel and (end or rerun or dry_run)):
+        raise InvalidValue("Give the range with --from, or else pass --cancel with no range.")
+    if start is None:
+        dropped = scheduler[job].cancel_backfill(key or "")
+        return say(f"Cancelled {counted(dropped, 'tick')}." if dropped else "Nothing changed: no backfill waits.")
     schedule = scheduler[job].get(key or "")
     zone = schedule.timetable.zone if schedule and schedule.timetable else UTC
     first = read_time(start, "--from", now, zone)
@@ -52,22 +56,5 @@ def backfill(
     say(f"Queued {span}.")
     warn_if_unserved(info)
     if wait or timeout:
-        _await(outcomes, ticks)
-
-
-def _await(outcomes: Outcomes, ticks: list[datetime]) -> None:
-    """Show a bar on a terminal, and otherwise a line for each run."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    screen = console()
-    wanted = {tick.astimezone(UTC) for tick in ticks}  # a time in a DST fold equals none in another zone
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=screen, disable=not screen.is_interactive) as progress:
-        bar = progress.add_task("", total=len(wanted))
-        for run in outcomes.follow(lambda run: run.scheduled_at in wanted, len(wanted)):
-            progress.update(bar, completed=len(outcomes.ended))
-            if run.finished_at and not (screen.is_interactive and run.status == "succeeded"):
-                print_run(run)
-    say(f"{counted(len(wanted), 'tick')} done, of which {len(outcomes.bad):,} ended badly.")
-    if outcomes.bad:
-        raise typer.Exit(1)
+        wanted = {tick.astimezone(UTC) for tick in ticks}  # a time in a DST fold equals none in another zone
+        await_all(outcomes, lambda run: run.scheduled_at in wanted, len(wanted))

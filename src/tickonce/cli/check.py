@@ -1,7 +1,8 @@
 """`tickonce check`: a monitoring plugin, in the Nagios convention."""
 
+from datetime import timedelta
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import typer
 from typer.core import TyperCommand
@@ -11,8 +12,10 @@ from tickonce.cli.listings import describe_problem
 from tickonce.cli.options import Json
 from tickonce.cli.output import plain, print_json, say
 from tickonce.cli.target import Target, targeted
-from tickonce.diagnosis import misfit_problems
-from tickonce.wording import counted
+from tickonce.diagnosis import misfit_problems, pauses_over
+from tickonce.wording import counted, length
+
+FORGOTTEN_AFTER: Final = timedelta(hours=1)
 
 
 class State(IntEnum):
@@ -73,6 +76,10 @@ def _examine(scheduler: Scheduler) -> _Report:
     summary = (
         f"{counted(len(problems), 'problem')} ({worst}{', ...' * (len(problems) > 3)})" if problems else "no problems"
     )
+    for pause in pauses_over(scheduler, None, None):
+        if pause.until is None and (age := scheduler.now() - pause.at) > FORGOTTEN_AFTER:
+            state = max(state, State.WARNING)
+            summary = f"everything has been paused for {length(age)}; {summary}"
     summary += f"; {counted(len(jobs), 'job')}, {paused:,} paused, {counted(len(workers), 'live worker')}"
     return _Report(state, summary, problems, counts)
 

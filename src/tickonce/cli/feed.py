@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from time import monotonic, sleep
 from typing import Any, Final
 
 from tickonce import JobInfo, RunRecord, Scheduler, TickonceError
+from tickonce.api.client import MAX_PAGE
 from tickonce.diagnosis import why
 from tickonce.wording import length
 
@@ -43,9 +45,9 @@ def _identity(run: RunRecord) -> object:
 
 
 class Outcomes:
-    """Follows some ticks of one schedule to their ends, through retries and takeovers. Make it before queuing them."""
+    """Follows ticks of a job or a key to their ends, through retries and takeovers. Make it before queuing them."""
 
-    def __init__(self, scheduler: Scheduler, job: JobInfo, key: str, timeout: timedelta | None) -> None:
+    def __init__(self, scheduler: Scheduler, job: JobInfo, key: str | None, timeout: timedelta | None) -> None:
         self._scheduler, self._job, self._key, self._timeout = scheduler, job, key, timeout
         self._feed = Feed(scheduler, job.name, scheduler.now(), key=key)
         self.ended: dict[str, RunRecord] = {}
@@ -71,13 +73,17 @@ class Outcomes:
             if self._timeout is not None and monotonic() - began > self._timeout.total_seconds():
                 raise TickonceError(
                     f"Stopped waiting after {length(self._timeout)}; nothing was cancelled. "
-                    + why(self._scheduler, self._job.name, self._key)
+                    + why(self._scheduler, self._job.name, self._key or "")
                 )
             sleep(POLL)
 
     def _coming(self) -> set[str]:
-        schedule = self._scheduler[self._job.name].get(self._key)
-        return {*schedule.queued, *([schedule.running.id] if schedule.running else ())} if schedule else set()
+        if self._key is not None:
+            schedules = [*filter(None, [self._scheduler[self._job.name].get(self._key)])]
+        else:  # only a tick that has ended badly can have another attempt to come
+            read = partial(self._scheduler.schedules, self._job.name, limit=MAX_PAGE)
+            schedules = [*read(status="retrying"), *read(status="running")] if self.bad else []
+        return {id_ for each in schedules for id_ in (*each.queued, *([each.running.id] if each.running else ()))}
 
     def _may_be_last(self, run: RunRecord) -> bool:
         if run.status == "deferred":

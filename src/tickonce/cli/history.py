@@ -1,4 +1,4 @@
-"""`tickonce history`."""
+"""`tickonce history` and `audit`."""
 
 from collections.abc import Iterable
 from time import sleep
@@ -9,8 +9,8 @@ from rich.text import Text
 
 from tickonce import InvalidValue, RunRecord, Scheduler
 from tickonce.cli.feed import POLL, REREAD, Feed
-from tickonce.cli.options import Json, Key, Limit, MaybeJobName, read_time
-from tickonce.cli.output import GAP, Cell, badge, complain, plain, print_json, say, table
+from tickonce.cli.options import Json, Key, Limit, MaybeJobName, Since, read_time
+from tickonce.cli.output import GAP, Cell, badge, clock, complain, plain, print_json, say, table
 from tickonce.cli.target import targeted
 from tickonce.diagnosis import find_job
 from tickonce.wording import length, outcome
@@ -27,7 +27,7 @@ def history(
     status: Annotated[
         list[str] | None, typer.Option("--status", "-s", metavar="STATUS", help="Such as failed, or failed,lost.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=_WHEN)] = None,
+    since: Since = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help=_WHEN)] = None,
     limit: Limit = 20,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing runs as they happen.")] = False,
@@ -62,6 +62,33 @@ def history(
         complain("There are older runs. Raise --limit to see them.", "dim")
 
 
+@targeted
+def audit(
+    scheduler: Scheduler,
+    job: MaybeJobName = None,
+    *,
+    key: Key = None,
+    action: Annotated[str | None, typer.Option(metavar="ACTION", help="Such as pause, or retry,dismiss.")] = None,
+    since: Since = None,
+    limit: Limit = 50,
+    json: Json = False,
+) -> None:
+    """List who paused, retried or otherwise stepped in, newest first."""
+    first = read_time(since, "--since", scheduler.now()) if since else None
+    actions: Any = action.split(",") if action else None
+    page = scheduler.audit(job, key=key, action=actions, since=first, limit=limit)
+    if json:
+        return print_json(page)
+    if not page:
+        return say("No entry matches.")
+    rows = (
+        (plain(clock(e.at.astimezone()), "dim"), e.by, e.action, e.job or "(all)", e.key or "", e.detail) for e in page
+    )
+    table(("time", "by", "action", "job", "key", "detail"), rows)
+    if page.cursor:
+        complain("There are older entries. Raise --limit to see them.", "dim")
+
+
 def _follow(feed: Feed, runs: list[RunRecord], json: bool) -> None:
     while True:
         for run in runs:
@@ -89,6 +116,7 @@ def _detail(run: RunRecord) -> str:
     ending = outcome(run)
     parts = (
         ending.removesuffix("."),
+        run.progress and run.status != "succeeded" and str(run.progress),
         run.attempt > 1 and f"attempt {run.attempt}",
         run.cause not in ("schedule", "trigger") and run.cause,
         run.worker and not ending.startswith(f"Worker {run.worker} ") and f"on {run.worker}",

@@ -8,11 +8,11 @@ import typer
 from rich.text import Text
 
 from tickonce import JobInfo, Problem, ScheduleInfo, Scheduler, WorkerInfo
-from tickonce.cli.options import Json, Limit, MaybeJobName
+from tickonce.cli.options import Json, Limit, MaybeJobName, Prefix
 from tickonce.cli.output import Cell, badge, complain, heading, plain, print_json, say, table
 from tickonce.cli.target import targeted
 from tickonce.diagnosis import find_job
-from tickonce.wording import relative
+from tickonce.wording import relative, statuses
 
 
 @targeted
@@ -26,7 +26,7 @@ def list_jobs(scheduler: Scheduler, *, json: Json = False) -> None:
             f"Namespace {scheduler.namespace!r} has no jobs. They appear once a worker has started. "
             "If one has, check the store and --namespace."
         )
-    rows = ((badge(job.status), job.name, in_words(job), _next(job.next_at, now), _last(job, now)) for job in jobs)
+    rows = ((badges(job), job.name, in_words(job), _next(job.next_at, now), _last(job, now)) for job in jobs)
     table(("status", "job", "schedule", "next", "last run"), rows, cut=2)
     print_problems([problem for job in jobs for problem in job.problems])
 
@@ -36,14 +36,17 @@ def schedules(
     scheduler: Scheduler,
     job: MaybeJobName = None,
     *,
-    prefix: Annotated[str, typer.Option(metavar="TEXT", help="Only keys that start with this.")] = "",
+    prefix: Prefix = "",
+    status: Annotated[
+        str | None, typer.Option("--status", "-s", metavar="STATUS", help="Such as failing, held, paused or running.")
+    ] = None,
     limit: Limit = 100,
     json: Json = False,
 ) -> None:
     """List the stored schedules, such as a job's one for each tenant."""
     if job is not None:
         find_job(scheduler, job, recent=0)
-    page = scheduler.schedules(job, prefix=prefix, limit=limit)
+    page = scheduler.schedules(job, prefix=prefix, status=status, limit=limit)  # type: ignore[arg-type]
     if json:
         print_json(page)
     elif page:
@@ -66,6 +69,12 @@ def workers(scheduler: Scheduler, *, json: Json = False) -> None:
     for worker in found:
         for fault in worker.faults:
             say(f"Worker {worker.id}: {fault}.")
+        for run_id in worker.lingering:
+            say(f"Worker {worker.id}: the handler of {run_id} was cancelled, and is still running.")
+
+
+def badges(subject: JobInfo | ScheduleInfo) -> Text:
+    return Text(",").join(map(badge, statuses(subject)))
 
 
 def in_words(job: JobInfo) -> str:
@@ -76,8 +85,7 @@ def in_words(job: JobInfo) -> str:
 
 def print_schedules(page: Iterable[ScheduleInfo], now: datetime) -> None:
     rows = (
-        (badge(s.status), s.job, s.key, s.timetable.describe() if s.timetable else "", _next(s.next_at, now))
-        for s in page
+        (badges(s), s.job, s.key, s.timetable.describe() if s.timetable else "", _next(s.next_at, now)) for s in page
     )
     table(("status", "job", "key", "schedule", "next"), rows, cut=3)
 

@@ -15,6 +15,10 @@ JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.", s
 MaybeJobName = Annotated[str | None, typer.Argument(metavar="JOB", help="The job's name.", show_default=False)]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, as `history` shows it.", show_default=False)]
 Key = Annotated[str | None, typer.Option("--key", "-k", metavar="KEY", help="One schedule of the job.")]
+Prefix = Annotated[str, typer.Option("--prefix", metavar="TEXT", help="Only keys that start with this.")]
+Since = Annotated[
+    str | None, typer.Option("--since", metavar="TIME", help="A date, a time, yesterday, or how long ago, such as 2h.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", metavar="N", help="The most to print.")]
 Zone = Annotated[str | None, typer.Option("--tz", metavar="ZONE", help="A time zone, such as Europe/Paris.")]

@@ -2,8 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Final
 
 import msgspec
@@ -110,3 +112,17 @@ def clock(time: datetime) -> str:
 def moment(time: datetime | None, now: datetime) -> str:
     """Return a time in this machine's zone, and how far off it is."""
     return f"{clock(time.astimezone())} ({relative(time, now)})" if time else ""
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yield what counts up. It shows on a terminal only, and leaves nothing behind."""
+    screen = console(stderr=True)
+    if not screen.is_interactive:
+        yield lambda count: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=screen, transient=True, redirect_stdout=False) as progress:
+        yield partial(progress.advance, progress.add_task("", total=total))

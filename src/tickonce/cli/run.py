@@ -1,7 +1,10 @@
 """`tickonce run`."""
 
 import logging
+import shlex
+import sys
 from contextlib import ExitStack
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +41,7 @@ def run(
         typer.Option("--system/--no-system", help="Whether its lines name a user. By default, if it is under /etc."),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only read the crontab, and print what would run.")] = False,
+    reload: Annotated[bool, typer.Option("--reload", help="For development: restart when a file changes.")] = False,
     only: Annotated[list[str] | None, _names("only", "Run only this job or tag.")] = None,
     exclude: Annotated[list[str] | None, _names("exclude", "Leave this job or tag to other workers.")] = None,
     shutdown_timeout: Annotated[
@@ -65,6 +69,8 @@ def run(
     if not target.has_code and not crontabs:
         raise ConfigurationError("What should it run? Write `tickonce run app:scheduler`, or pass --crontab FILE.")
     timeout = read_duration(shutdown_timeout, "--shutdown-timeout")
+    if reload:
+        return _run_reloading(crontabs or [], timeout)
     with target.open(create=True) as scheduler, ExitStack() as services:
         set_up_logging(log_level)
         for crontab in crontabs or ():
@@ -79,6 +85,24 @@ def run(
             _add_metrics(scheduler)
             services.enter_context(serve.dashboard(scheduler, host, port, read_only))
         scheduler.run(only=only or None, exclude=exclude or (), timeout=timeout)
+
+
+def _run_reloading(crontabs: list[Path], timeout: timedelta) -> None:
+    """Start this same command without --reload, and again whenever Python files here, or the crontabs, change."""
+    try:
+        import watchfiles
+    except ImportError:
+        raise ConfigurationError("--reload needs its extra: pip install 'tickonce[reload]'") from None
+    is_python, files = watchfiles.PythonFilter(), {str(path.resolve()) for path in crontabs}
+    watchfiles.run_process(
+        *{Path.cwd(), *(Path(file).parent for file in files)},
+        target=shlex.join([sys.executable, *(word for word in sys.orig_argv[1:] if word != "--reload")]),
+        target_type="command",
+        watch_filter=lambda change, path: path in files or is_python(change, path),
+        callback=lambda changes: complain(f"{min(path for _, path in changes)} changed, so it restarts.", "dim"),
+        sigint_timeout=int(timeout.total_seconds()) + 5,
+        ignore_permission_denied=True,
+    )
 
 
 def _check_crontab(path: Path, system: bool | None) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from tickonce import JobInfo, NotFound, RunRecord, ScheduleInfo, Scheduler, diagnosis
 from tickonce.cli.history import print_runs
-from tickonce.cli.listings import in_words, print_problems, print_schedules
+from tickonce.cli.listings import badges, in_words, print_problems, print_schedules
 from tickonce.cli.options import JobName, Json, Key
 from tickonce.cli.output import badge, block, facts, heading, moment, plain, print_json, say
 from tickonce.cli.target import targeted
@@ -47,7 +47,7 @@ def show(
     if json:
         return print_json({"job": job, "why": sentence, "schedule": schedule, "runs": runs})
     now = scheduler.now()
-    say(plain(name, "bold"), f" (key {key!r})" if key else "", "  ", badge(((key and schedule) or job).status))
+    say(plain(name, "bold"), f" (key {key!r})" if key else "", "  ", badges((key and schedule) or job))
     say(sentence)
     say()
     facts({**_job_facts(job, now), **(_schedule_facts(schedule, now) if schedule else {})})
@@ -66,6 +66,7 @@ def _job_facts(job: JobInfo, now: datetime) -> dict[str, str]:
         "Next": moment(job.next_at, now),
         "Last success": moment(job.last_success_at, now),
         "Workers": str(job.workers),
+        "Limit in use": f"{job.limit.in_use:,} running, {job.limit.started:,} started lately" if job.limit else "",
         "Tags": ", ".join(job.tags),
         "Options": ", ".join(f"{name}={value}" for name, value in options(job).items()),
     }
@@ -119,6 +120,7 @@ def _run_facts(run: RunRecord, now: datetime) -> dict[str, str]:
         "Started": moment(run.started_at, now),
         "Late by": length(run.lateness),
         "Took": length(run.duration),
+        "Progress": str(run.progress or ""),
         "Args": _as_json(run.args),
         "Exit status": "" if run.exit_code is None else str(run.exit_code),
     }

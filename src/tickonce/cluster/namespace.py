@@ -238,11 +238,11 @@ def split(changes: Sequence[Change]) -> Iterator[slice]:
 
 
 def number_rows(changes: Sequence[Change]) -> None:
-    """Give history rows numbers that keep their order."""
+    """Give history rows that have none numbers that keep their order."""
     numbers = _row_numbers(os.getpid())
     for change in changes:
         for row in change.rows:
-            row.seq = next(numbers)
+            row.seq = row.seq or next(numbers)
 
 
 @cache

@@ -28,10 +28,10 @@ AUDIT: Final = "tickonce:audit"
 """It has rows, and no records."""
 
 LIVE: Final = "tickonce:live"
-MOVE: Final = ("tickonce:move", "")
-"""The record that lets an import or a rename go on after it was cut short."""
+MOVES: Final = "tickonce:moves"
+"""The records that let an import or a rename go on after it was cut short."""
 
-NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVE[0]))
+NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES))
 
 LEFTOVERS_KEPT: Final = 86_400_000
 

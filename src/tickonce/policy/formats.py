@@ -331,6 +331,16 @@ class Tally(Struct, omit_defaults=True, gc=False):
     key_rows: int = 0
 
 
+class Bookmark(Struct, omit_defaults=True, gc=False):
+    """How far an import or a rename has got."""
+
+    seq: int
+    """The number for the next history row. They come newest first, so it counts down."""
+    line: int = 0
+    before: tuple[int, int] | None = None
+    is_done: bool = False
+
+
 class Manifest(Struct, omit_defaults=True, gc=False):
     """A worker's jobs. It is written only when they change, since there may be thousands."""
 

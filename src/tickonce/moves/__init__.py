@@ -1,0 +1,1 @@
+"""Moving jobs, whole: to a file, from one, or to another name."""

@@ -1,0 +1,111 @@
+"""Giving a job another name. Each step can be taken again, so a rename that was cut short goes on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from tickonce.cluster import directory, reads, steps
+from tickonce.cluster.audit import Audited
+from tickonce.cluster.namespace import Namespace, in_parallel, note
+from tickonce.errors import InvalidValue
+from tickonce.moves.carrying import (
+    Advance,
+    Place,
+    add_pauses,
+    batches,
+    is_only_declared,
+    refuse_live_workers,
+    without_lease,
+)
+from tickonce.policy.deploys import REGISTRATIONS, STEPS, TALLIES, TRACEBACKS
+from tickonce.policy.formats import Control, Registration
+from tickonce.policy.names import SEPARATOR, is_built_in, schedule_key
+from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
+
+
+class Rename:
+    def __init__(self, namespace: Namespace, old: str, new: str) -> None:
+        if old == new or is_built_in(old) or is_built_in(new):
+            raise InvalidValue(f"{old!r} cannot become {new!r}. Give two different names of the app's own jobs.")
+        self._namespace, self._old, self._new = namespace, old, new
+        self._place = Place(namespace, sha256(f"{old}{SEPARATOR}{new}".encode()).hexdigest()[:32])
+        self.is_resumed = self._place.is_resumed
+
+    def carry_out(self, advance: Advance) -> None:
+        namespace, old, new, place = self._namespace, self._old, self._new, self._place
+        self._check()
+        place.save()
+        self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
+        for rows in batches(reads.rows(namespace, HistoryQuery(job=old, before=place.bookmark.before, limit=200))):
+            place.bookmark.before = rows[-1].at, rows[-1].seq
+            place.save([replace(row, job=new) for row in rows])
+            advance(len(rows))
+        while any(namespace.scan(old, batch=1)):  # again for those that were edited meanwhile
+            for records in batches(namespace.scan(old), 6000):
+                advance(sum(in_parallel(self._move, records)))
+        parents = steps.parents(namespace.read([STEPS]).get(STEPS))
+        moved = {new if job == old else job: new if parent == old else parent for job, parent in parents.items()}
+        steps.set_parents(namespace, {**moved, old: None})
+        directory.purge(namespace, old)
+        for job, detail in ((old, f"to {new}"), (new, f"from {old}")):
+            Audited(namespace, "rename", job, None, detail).write_now()
+        place.forget()
+
+    def _check(self) -> None:
+        namespace, old = self._namespace, self._old
+        refuse_live_workers(namespace, [old], "Stop it, or deploy the new name first.")
+        for leased in reads.leased_runs(namespace, old):
+            if leased.run.status == "running":
+                raise InvalidValue(f"Run {leased.run.id} still has its lease. Wait for it. Nothing was changed.")
+        for records in batches(namespace.scan(self._new)):
+            stored = namespace.read([(old, record.key) for record in records])
+            self._refuse_clashes(stored.values(), {(record.job, record.key): record for record in records})
+
+    def _refuse_clashes(self, records: Iterable[Record], taken: Mapping[RecordId, Record]) -> None:
+        for record in records:
+            other = taken.get((self._new, record.key))
+            if other is not None and other.body != record.body and not is_only_declared(other):
+                raise InvalidValue(
+                    f"Jobs {self._old!r} and {self._new!r} both have a schedule with key {schedule_key(record.key)!r}. "
+                    f"Remove one of them. If {self._new!r} is declared in code, pause it before it is deployed."
+                )
+
+    def _copy_bookkeeping(self) -> None:
+        namespace, old, new = self._namespace, self._old, self._new
+        namespace.edit_control(
+            lambda control, now: old in control.jobs and add_pauses(control, Control(jobs={new: control.jobs[old]}))
+        )
+        own = [*namespace.read([(TALLIES, old)]).values(), *namespace.scan(TRACEBACKS, prefix=old + SEPARATOR)]
+        namespace.commit([replace(without_lease(each, 0), key=new + each.key.removeprefix(old)) for each in own])
+        if (registration := directory.registrations(namespace, [old]).get(old)) is not None:
+            namespace.rewrite({(REGISTRATIONS, new): partial(self._register, registration)})
+
+    def _register(self, old: Registration, record: Record | None, now: int) -> Change:
+        own = directory.readable(record, Registration) or replace(old, dormant_since=None)
+        through = max(own.pruned_through, old.pruned_through)
+        return note((REGISTRATIONS, self._new), record, replace(own, pruned_through=through))
+
+    def _move(self, records: Sequence[Record]) -> int:
+        """Each record is deleted in the same step that makes its copy."""
+        namespace, now = self._namespace, self._namespace.now()
+        taken = namespace.read([(self._new, record.key) for record in records])
+        self._refuse_clashes(records, taken)
+        changes = []
+        for record in records:
+            copy = without_lease(record, now)
+            created = [self._renamed(each) for each in (copy, *copy.spawn) if each.body is not None]
+            rows = [replace(row, job=self._new) for row in copy.rows]
+            changes.append(Change(self._old, record.key, record.version, None, release=True, rows=rows, spawn=created))
+        if taken:  # a live worker may declare it again at any moment, so it is written over and not deleted first
+            kept = [change.spawn[0] for change in changes if change.spawn and (self._new, change.key) in taken]
+            over = [replace(each, expect=taken[each.job, each.key].version) for each in kept]
+            if namespace.commit(over):
+                return 0
+        return len(changes) - len(namespace.commit(changes))
+
+    def _renamed(self, change: Change) -> Change:
+        return Change(
+            self._new, change.key, ABSENT, change.body, self._new + change.lane.removeprefix(self._old), change.due_at
+        )
