@@ -60,7 +60,7 @@ def test_pause_and_resume(cli, scheduler):
     assert reasons() == ["deploy", "deploy"]
     assert "already paused" in cli("pause", "job", "--reason", "deploy").out
     cli("pause", "--all", "--reason", "moving")
-    assert "A wider pause still covers it" in cli("resume", "job").err
+    assert "still covers it. To end that: tickonce resume --all" in cli("resume", "job").err
     assert reasons() == ["moving", "moving"]
     assert cli("resume", "--all").out == "Resumed namespace 'default'.\n"
     assert reasons() == [None, None]
@@ -129,4 +129,4 @@ def test_backfill_shows_a_bar_on_a_terminal(cli, scheduler, monkeypatch):
     scheduler.job("job", every("1h"))(succeed)
     start(scheduler)
     end = (scheduler.now() - timedelta(minutes=90)).isoformat()
-    assert "4/4" in cli("backfill", "job", "--from", "5h30m", "--to", end, "--wait").out
+    assert "4/4" in cli("backfill", "job", "--from", "5h30m", "--to", end, "--wait").err

@@ -55,7 +55,7 @@ def test_pauses(scheduler):
     job.schedule_many({"acme": every("2h"), "zenith": every("5h")})
     start(scheduler)
     job.pause("acme", reason="unpaid.")
-    says(scheduler, r"It is paused: unpaid\.", key="acme")
+    says(scheduler, r"It was paused .*: unpaid\.", key="acme")
     says(scheduler, r"It runs next .*", key="zenith")
     scheduler.pause_all(reason="moving house")
     says(scheduler, r"It was paused .*: moving house\.", key="zenith")

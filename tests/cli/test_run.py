@@ -52,7 +52,7 @@ def test_a_worker_logs_its_runs_and_hands_back_at_sigterm(app, scheduler, spawn)
     assert worker.end(signal.SIGTERM) == 0
     assert re.search(r"^\d{4}-\S+ INFO +quick@\S+ succeeded in ", worker.output, re.MULTILINE)
     assert "INFO    shop: in the handler\\x1b[2J\n  forged\n" in worker.output
-    assert [run.status for run in scheduler.history("endless")] == ["interrupted"]
+    assert [run.status for run in scheduler.history("endless") if run.attempt] == ["interrupted"]
     assert (scheduler.history("broken"), scheduler.workers()) == ([], [])
 
 
