@@ -1,5 +1,6 @@
 """`Limit`, in one process. tests/faults/test_limits.py counts real workers' calls from outside."""
 
+import asyncio
 import threading
 from collections import Counter
 
@@ -121,3 +122,16 @@ def test_two_limits_under_one_name_are_refused(where):
 def test_a_crontab_line_may_have_a_limit(tmp_path):
     (path := tmp_path / "crontab").write_text("# tickonce: limit=disk running=1 rate=10/1h\n@hourly true\n")
     assert read_crontab(path).entries[0].options["limit"] == Limit(running=1, rate="10/1h", name="disk")
+
+
+def test_a_def_and_an_async_def_may_share_a_limit(make):
+    scheduler, crm = make(), Limit(running=2, name="crm")
+
+    async def on_the_loop():
+        await asyncio.sleep(0.002)
+
+    burst(scheduler.job("thread", limit=crm)(lambda: threading.Event().wait(0.002)), 100, scheduler.now())
+    burst(scheduler.job("loop", limit=crm)(on_the_loop), 100, scheduler.now())
+    scheduler.start()
+    wait_until(lambda: sum(bool(run.finished_at) for run in scheduler.history("loop")) == 100, "the coroutines to end")
+    assert [run.error for run in scheduler.history("loop", status="failed")] == []

@@ -111,7 +111,9 @@ class ThreadRunner:
                 Context().run(run, claim)  # one run's context variables never reach the next
                 effects = self._runs.table.end((claim,))
                 # A tick that was claimed ahead gets this slot. Running it on this thread spares a hand-over.
-                claim = effects.launch.pop() if effects.launch else None
+                # Under a shared limit, it may be another job's coroutine.
+                is_next = effects.launch and effects.launch[-1].definition.pool != "async"
+                claim = effects.launch.pop() if is_next else None
                 if claim is None:
                     with self._lock:
                         self._taken -= 1
