@@ -1,0 +1,114 @@
+"""Playing a scenario, and what must then be true."""
+
+import logging
+from collections import defaultdict
+from itertools import pairwise
+
+import pytest
+
+from tests.simulation.pipeline.world import KEYS, LEASE, NAMESPACE, PARENTS, PUT_OFF, RAISED, RETRIES, World
+from tickonce import LeaseLost, StoreUnavailable
+from tickonce.policy.names import LETTER
+from tickonce.values.times import to_ms
+
+
+def simulate(setup, steps, tell=print):
+    world = World(setup)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logging.getLogger("tickonce"), "disabled", True)
+        try:
+            for step in steps:
+                world.take(step)
+            settle(world)
+            check_limit(world)
+            check_verdicts(world)
+            check_steps(world)
+            check_nothing_has_leaked(world)
+        except BaseException:
+            tell("\n".join(world.story))
+            raise
+
+
+def settle(world):
+    """End the faults, and let the workers catch up."""
+    world.say("The faults end.")
+    if not world.replicas:
+        world.boot(0)
+    quiet_since = world.now
+    while world.now < quiet_since + 2 * LEASE:
+        rows = len(world.rows)
+        world.serve()
+        world.wait(1300)
+        quiet_since = world.now if len(world.rows) > rows else quiet_since
+
+
+def tick_of(run):
+    return run.job, run.key, to_ms(run.scheduled_at, "tick")
+
+
+def check_limit(world):
+    running, most, window, limited = world.setup
+    starts = [start for start in world.starts if start.job in limited]
+    for start in starts if running else ():
+        assert start.beside < running, f"too many ran beside {start}"
+    for first, last in zip(starts, starts[most:], strict=False) if most else ():
+        assert last.at - first.at >= window, f"too many started from {first} to {last}"
+
+
+def check_verdicts(world):
+    """Each tick goes on until it succeeds, raises `Fail` or has used up its retries, and no further."""
+    starts, rows = {}, defaultdict(list)
+    for start in world.starts:
+        assert starts.setdefault((start.job, start.key, start.tick, start.attempt), start) is start, f"twice: {start}"
+    for run in world.history():
+        rows[tick_of(run)].append(run)
+    assert {tick for tick in rows if not PARENTS[tick[0]]} == set(world.due)
+    for tick, runs in rows.items():
+        assert [run.attempt for run in runs] == list(range(1, len(runs) + 1))
+        failures = 0
+        for run in runs:
+            start, following = starts.get((*tick, run.attempt)), starts.get((*tick, run.attempt + 1))
+            if run.status == "lost":
+                is_last = False
+            elif "died" in (run.error or ""):
+                is_last = True
+            else:
+                assert run.status == {"retry": "deferred", "fail": "failed"}.get(start.result, start.result)
+                failures += start.result == "failed"
+                is_last = start.result in ("succeeded", "fail") or failures > RETRIES
+            assert is_last == (run is runs[-1]), f"{run.id} has {[each.status for each in runs]}"
+            if run.status == "deferred" and following:
+                assert following.at >= start.ended_at + PUT_OFF, f"too soon: {following}"
+
+
+def check_steps(world):
+    """Each success has one step of each follower, with its key, time and args, after it and in its order."""
+    history = world.history()
+    successes = {tick_of(run): index for index, run in enumerate(history) if run.status == "succeeded"}
+    for job, parent in PARENTS.items():
+        for key in KEYS if parent else ():
+            expected = [(job, key, at) for *schedule, at in successes if schedule == [parent, key]]
+            ticks = [tick_of(run) for run in history if (run.job, run.key) == (job, key)]
+            assert [tick for before, tick in pairwise([None, *ticks]) if tick != before] == expected, (
+                f"wrong steps: {ticks}"
+            )
+    for start in world.starts:
+        if parent := PARENTS[start.job]:
+            assert successes[parent, start.key, start.tick] < start.rows, f"before its parent: {start}"
+        assert start.args == {"tenant": start.key}
+
+
+def check_nothing_has_leaked(world):
+    for job in PARENTS:
+        left = [each for each in world.store.scan(NAMESPACE, job, limit=1000) if each.lease_until or LETTER in each.key]
+        assert left == []
+    assert [error for errors in world.errors for error in errors if not is_expected(error)] == []
+
+    before, full = len(world.starts), min(filter(None, world.setup[:2]))
+    world.add(full + 2)
+    world.serve(ending=False)
+    assert len(world.starts) - before == full, "the limit is not reached again"
+
+
+def is_expected(error):
+    return isinstance(error, LeaseLost | StoreUnavailable) or error in RAISED.values()
