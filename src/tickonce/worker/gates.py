@@ -135,10 +135,13 @@ class Gates:
     def begin(self, claim: Claim) -> bool:
         """Count a start, unless its permit or its token has lapsed on the way."""
         gate, now = self.of(claim.definition), self._clock.ceiling()
-        if self._has_lapsed(gate) or (gate.cap.starts is not None and now >= gate.tokens_until):
+        if not self.may_start(gate):
             return False
         gate.starts += [now] * (gate.cap.starts is not None)
         return True
+
+    def may_start(self, gate: Gate) -> bool:
+        return not self._has_lapsed(gate) and (gate.cap.starts is None or self._clock.ceiling() < gate.tokens_until)
 
     def has_lost_its_permit(self, claim: Claim) -> bool:
         return claim.definition.limit is not None and self._has_lapsed(self.of(claim.definition))

@@ -58,9 +58,6 @@ class Limiter:
             need = gate.need(sum(min(slots, due.get(lane, 0)) for lane, slots in room.items()))
         self.carry_out(effects)
         grant, now = limits.settle(namespace, gate.cap, self.worker_id, need, self.lease)
-        with self.table.at_gate(gate) as effects:
-            gate.grant(need, grant, now, now + self.lease // 4)
-            gate.trusted_until, effects.wake_claimer = self.table.deadline_from(sent), True
-        self.carry_out(effects)
+        self.carry_out(self.table.settled(gate, need, grant, now, sent))
         if empty:
             self.poll_again()  # for when those lanes next wake

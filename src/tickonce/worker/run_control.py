@@ -92,7 +92,7 @@ class ClaimControl(Struct):
     def cancellation(self) -> Status | None:
         claim = self._claim
         # A process that was frozen past its lease must learn that here, as its watchdog may not have run yet.
-        if claim.phase == "running" and self._runs.namespace.clock.monotonic() >= claim.deadline:
+        if claim.phase == "running" and self._runs.table.has_lapsed(claim):
             self._runs.carry_out(self._runs.table.check_times())
         claim.noticed = claim.cancellation is not None
         return claim.cancellation

@@ -16,6 +16,7 @@ from msgspec import Struct
 from tickonce.cluster.clock import Clock
 from tickonce.policy import suspects
 from tickonce.policy.formats import Attempt, Status
+from tickonce.policy.limits import Grant, Need
 from tickonce.policy.outcomes import Outcome
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.registry.definitions import Definition
@@ -301,6 +302,24 @@ class ClaimTable:
         with self._lock:
             yield (effects := Effects())
             self._open(gate, effects)
+
+    def settled(self, gate: Gate, need: Need, grant: Grant, now: int, sent: float) -> Effects:
+        """Take in a limit's answer. It does not revive what had lapsed, which another worker may have been given."""
+        with self.at_gate(gate) as effects:
+            gate.permits = 0  # so that nothing takes the place of what is cancelled here
+            monotonic = self._clock.monotonic()
+            for claim in list(gate.passed):
+                if claim.phase == "launched" and not self._gates.may_start(gate):
+                    self._withdraw([claim], effects)
+                elif self._gates.has_lost_its_permit(claim) and self.board.covered_until(claim) <= monotonic:
+                    self._cancel([claim], "lost", effects)
+            gate.grant(need, grant, now, now + round(self._lease * 250))
+            gate.trusted_until, effects.wake_claimer = self.deadline_from(sent), True
+        return effects
+
+    def has_lapsed(self, claim: Claim) -> bool:
+        """Whether its lease or its permit may have run out, so that `check_times` should look."""
+        return self._clock.monotonic() >= claim.deadline or self._gates.has_lost_its_permit(claim)
 
     # Shutting down
 

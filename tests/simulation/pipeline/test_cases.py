@@ -1,5 +1,7 @@
 """Scenarios that are too rare to leave to chance."""
 
+import pytest
+
 from tests.simulation.pipeline.checks import simulate
 from tests.simulation.pipeline.world import LEASE, Fault, Setup
 
@@ -13,3 +15,15 @@ def step(who, actions, *args, fault=None):
 def test_a_lost_reply_to_the_end_of_a_run_changes_nothing():
     lost = Fault("no_answer", 0, True, [step("world", "wait", LEASE), step(1, WORK)])
     simulate(Setup(2, 3, 1000, ("sync", "extract")), [step(0, WORK), step(0, "end commit", 1, "retry", fault=lost)])
+
+
+def test_a_token_that_lapsed_before_its_start_is_not_revived():
+    launched = [step(0, "poll claim settle claim"), step("world", "wait", 2600)]
+    simulate(Setup(None, 2, 1000, ("sync",)), [*launched, step(1, WORK), step(0, "settle start")])
+
+
+@pytest.mark.parametrize(("before", "after"), [("", "settle start"), ("start", "settle"), ("start", "")])
+def test_a_permit_that_lapsed_under_a_live_lease_is_not_revived(before, after):
+    stalled = [step(0, f"poll claim settle claim {before}"), *[step("world", "wait", LEASE // 2), step(0, "renew")] * 2]
+    steps = [*stalled, step(1, "poll claim settle"), step(0, after), step(1, "claim start")]
+    simulate(Setup(1, None, 0, ("sync",)), steps)
