@@ -243,6 +243,8 @@ class Allowance(Struct, omit_defaults=True, gc=False):
     hungry_until: int = 0
     """Until then it counts as wanting more."""
     served_at: int = 0
+    life: str = ""
+    """Tells its worker from an earlier one with the same id."""
 
 
 class Usage(Struct, omit_defaults=True, gc=False):

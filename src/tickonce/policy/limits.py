@@ -30,6 +30,7 @@ class Need(NamedTuple):
     jobs: tuple[str, ...]
     starts: tuple[int, ...]
     """When it has started runs since it last said."""
+    life: str
 
 
 class Grant(NamedTuple):
@@ -45,7 +46,9 @@ class Grant(NamedTuple):
 
 def settle(usage: Usage, cap: Cap, worker: str, need: Need, lease: int, now: int) -> Grant:
     """Bring a limit's record up to date with one worker."""
-    own = usage.workers.pop(worker, None) or Allowance(0)
+    own = usage.workers.pop(worker, None) or Allowance(0, life=need.life)
+    if own.life != need.life:  # the worker was restarted under its id, and knows nothing of what it had used
+        usage.workers[f"{worker}{SEPARATOR}{own.life}"], own = own, Allowance(0)
     _count_starts(usage, cap, need.starts, now)
     others = usage.workers
     rivals = [each for each in others.values() if each.hungry_until > now and not set(each.jobs) <= set(need.jobs)]
@@ -78,6 +81,7 @@ def settle(usage: Usage, cap: Cap, worker: str, need: Need, lease: int, now: int
             jobs=need.jobs,
             hungry_until=now + HUNGER_LIFE if is_hungry else 0,
             served_at=now if is_served else own.served_at,
+            life=need.life,
         )
     return Grant(max(permits, 0), tokens, again_at, bool(rivals))
 

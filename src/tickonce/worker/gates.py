@@ -6,6 +6,7 @@ from math import inf
 from typing import Final
 
 from tickonce.cluster.clock import Clock
+from tickonce.cluster.namespace import new_op
 from tickonce.policy.formats import Cap
 from tickonce.policy.limits import TOKEN_LIFE, Grant, Need
 from tickonce.registry.definitions import Definition
@@ -21,6 +22,7 @@ class Gate:
     """Claims pass through it to start. Times are the store's, but for `trusted_until`."""
 
     cap: Cap
+    life: str = field(default_factory=new_op)
     due: dict[str, str] = field(default_factory=dict)
     """The lanes that have work for it, with their jobs."""
     planned: int = 0
@@ -96,7 +98,7 @@ class Gate:
         self.ceiling, self.tokens = under_way, 0
         self.was_served = False
         unbegun = sum(not claim.started_at for claim in self.passed)
-        return Need(under_way, unbegun, self.claimed + more, tuple(sorted(jobs)), tuple(self.starts))
+        return Need(under_way, unbegun, self.claimed + more, tuple(sorted(jobs)), tuple(self.starts), self.life)
 
     def grant(self, need: Need, grant: Grant, now: int, renew_at: int) -> None:
         del self.starts[: len(need.starts)]

@@ -27,3 +27,7 @@ def test_a_permit_that_lapsed_under_a_live_lease_is_not_revived(before, after):
     stalled = [step(0, f"poll claim settle claim {before}"), *[step("world", "wait", LEASE // 2), step(0, "renew")] * 2]
     steps = [*stalled, step(1, "poll claim settle"), step(0, after), step(1, "claim start")]
     simulate(Setup(1, None, 0, ("sync",)), steps)
+
+
+def test_a_worker_that_is_restarted_under_its_id_does_not_get_its_tokens_again():
+    simulate(Setup(None, 2, 1000, ("sync",)), [step(0, WORK), step("world", "kill", 0), step(0, WORK)])
