@@ -116,3 +116,20 @@ def test_what_is_refused_where_it_is_declared(where, options, said):
     jobs.job("b", after="a")(lambda: None)
     with pytest.raises(InvalidValue, match=said):
         jobs.job("c", **options)(lambda: None)
+
+
+@pytest.mark.parametrize(("keys", "dead_keys"), [(1, 1), (10, 10), (5, 200)])
+def test_a_step_that_was_not_delivered_is_not_overtaken(app, monkeypatch, keys, dead_keys):
+    def die(*args):
+        raise StoreUnavailable
+
+    job = app.deploy(handler=lambda: None)
+    follow(app, "step", job)
+    job.schedule_many(dict.fromkeys(map(str, range(dead_keys)), every("1s")))
+    with monkeypatch.context() as outage:
+        outage.setattr(steps, "deliver", die)
+        app.advance("1s")
+    job.schedule_many(dict.fromkeys(map(str, range(dead_keys - keys, dead_keys)), every("1s")), prune=True)
+    app.advance("6s")
+    for key in map(str, range(dead_keys - keys, dead_keys)):
+        assert [run.scheduled_at.second for run in app.ran if run.key == key] == [1, 2, 3, 4, 5, 6, 7]

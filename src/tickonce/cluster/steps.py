@@ -1,8 +1,10 @@
 """The reads and writes around `policy.steps`."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from bisect import insort
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import Final
 
 from tickonce.cluster import directory
 from tickonce.cluster.namespace import MAX_RACES, Namespace, erase, note
@@ -11,9 +13,12 @@ from tickonce.policy import steps
 from tickonce.policy.deploys import STEPS
 from tickonce.policy.draft import Draft, decode
 from tickonce.policy.formats import Schedule
-from tickonce.policy.names import LETTER, schedule_key
+from tickonce.policy.names import LETTER, lane_name, schedule_key
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import Change, Record, RecordId
+from tickonce.stores.contract import NEVER, Change, Record, RecordId
+
+FEW_SCHEDULES: Final = 3
+"""The letters of more schedules than this are looked for in their lanes, with one call in place of one for each."""
 
 
 def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> tuple[list[Record], list[Change]]:
@@ -26,6 +31,8 @@ def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> tuple[list[Rec
         # The schedules are read first, so a letter that is delivered and deleted meanwhile makes their writes fail.
         records, now = namespace.read(list(pending)), namespace.now()
         drafts = {id_: open_record(records[id_]) if id_ in records else Draft(*id_, Schedule()) for id_ in pending}
+        for letter in _left_behind(namespace, {id_: pending[id_] for id_ in drafts if _has_room(drafts[id_])}):
+            insort(pending[letter.job, schedule_key(letter.key)], (letter.job, letter.key))
         known = [(each.job, key) for each in drafts.values() for key in _received(each)]
         stored = namespace.read([*known, *(letter for own in pending.values() for letter in own)])
         for id_, draft in drafts.items():
@@ -39,6 +46,30 @@ def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> tuple[list[Rec
         if not (pending := defaultdict(list, {id_: pending[id_] for id_ in raced})):
             return received, written
     raise StoreError(f"Other writers changed {next(iter(pending))} {MAX_RACES} times in a row.")
+
+
+def _left_behind(namespace: Namespace, pending: Mapping[RecordId, list[RecordId]]) -> list[Record]:
+    """Return the letters that come before these. Their workers are slow or dead, and steps must keep their order."""
+    found: Iterable[Record] = (
+        letter for job, key in pending for letter in namespace.scan(job, prefix=key + LETTER, batch=steps.MOST_WAITING)
+    )
+    if len(pending) > FEW_SCHEDULES:
+        jobs, limit = {job for job, _ in pending}, 4 * sum(map(len, pending.values())) + 50
+        lanes = [lane_name(job, "", True, True, is_large) for job in jobs for is_large in (False, True)]
+        heads = namespace.ask(namespace.store.peek, lanes, limit)
+        counts = Counter(record.lane for record in heads if record.due_at < NEVER)
+        if limit not in counts.values():
+            found = (record for record in heads if LETTER in record.key)
+
+    def is_earlier(letter: Record) -> bool:
+        own = pending.get((letter.job, schedule_key(letter.key)))
+        return own is not None and letter.key < own[-1][1] and (letter.job, letter.key) not in own
+
+    return list(filter(is_earlier, found))
+
+
+def _has_room(draft: Draft) -> bool:
+    return draft.schedule.steps is None or not draft.schedule.steps.has_letters
 
 
 def _received(draft: Draft) -> tuple[str, ...]:
