@@ -135,3 +135,23 @@ def test_a_def_and_an_async_def_may_share_a_limit(make):
     scheduler.start()
     wait_until(lambda: sum(bool(run.finished_at) for run in scheduler.history("loop")) == 100, "the coroutines to end")
     assert [run.error for run in scheduler.history("loop", status="failed")] == []
+
+
+def test_a_worker_that_may_not_claim_leaves_the_permits_to_others(make):
+    holder, stalled, last, gate = make(), make(), make(), threading.Event()
+    for worker in (holder, stalled, last):
+        job = worker.job("job", limit=Limit(running=1))(lambda: gate.wait())
+    burst(job, 3, holder.now())
+    holder.start()
+    finished(holder, "job", "running")
+    stalled.start()
+    worker = stalled.core.worker
+    wait_until(lambda: any(each.blocked_since for each in worker.slots.gates.all()), "the second worker to wait")
+    worker.health.delay_claims(600)
+    holder.worker.pause()
+    gate.set()
+    finished(holder, "job", "succeeded")
+    holder.shutdown()
+    threading.Event().wait(0.6)  # for it to look at the limit again
+    last.start()
+    finished(last, "job", "succeeded", 3)

@@ -29,19 +29,22 @@ class Limiter:
             if gate.due and (wakes is None or limits.lane_of_limit(gate.cap.key) in wakes):
                 gate.settle_at = 0
 
-    def settle_all(self) -> bool:
-        """Settle the gates whose time has come, and say whether there were any."""
+    def settle_all(self, may_claim: Callable[[], bool] = lambda: True) -> bool:
+        """Settle the gates whose time has come, and say whether there were any.
+
+        `may_claim` is asked just after the store has answered. If it says no, the worker asks for nothing new.
+        """
         due = [gate for gate in self.slots.gates.all() if gate.settle_at <= self.namespace.clock.now()]
         for gate in due:
             try:
-                self._settle(gate)
+                self._settle(gate, may_claim)
             except BaseException:
                 with self.table.at_gate(gate):
                     gate.permits = gate.settle_at = 0
                 raise
         return bool(due)
 
-    def _settle(self, gate: Gate) -> None:
+    def _settle(self, gate: Gate, may_claim: Callable[[], bool]) -> None:
         namespace, sent = self.namespace, self.namespace.clock.monotonic()
         with self.table.at_gate(gate) as effects:
             gate.settle_at, gate.due = NEVER, {} if self.table.stopping else gate.due
@@ -53,9 +56,10 @@ class Limiter:
             if room
             else {}
         )
+        more = sum(min(slots, due.get(lane, 0)) for lane, slots in room.items()) if room and may_claim() else 0
         with self.table.at_gate(gate) as effects:
             self.slots.forget_lanes(gate, empty := [lane for lane in room if not due.get(lane)])
-            need = gate.need(sum(min(slots, due.get(lane, 0)) for lane, slots in room.items()))
+            need = gate.need(more)
         self.carry_out(effects)
         grant, now = limits.settle(namespace, gate.cap, self.worker_id, need, self.lease)
         self.carry_out(self.table.settled(gate, need, grant, now, sent))

@@ -257,7 +257,7 @@ class ThreadedWorker(Worker):
             self._limit_now.clear()
             self._limits_at = 0
             try:
-                self.limiter.settle_all()
+                self.limiter.settle_all(self._may_take_permits)
                 self.health.recovered(LIMITING)
             except Exception as error:
                 self.health.failed(LIMITING, error)
@@ -265,6 +265,11 @@ class ThreadedWorker(Worker):
             self._limits_at = NEVER
             self._limits_at = self.slots.gates.next_settling
             self._limit_now.wait(min(self.namespace.clock.seconds_until(self._limits_at), 60))
+
+    def _may_take_permits(self) -> bool:
+        """After an outage, the workers whose handlers still run get to renew their permits first, as with leases."""
+        self.health.answered(LIMITING)
+        return self.health.may_claim
 
     def _wake_limiter(self) -> None:
         if self.slots.gates.next_settling < self._limits_at:
