@@ -7,11 +7,13 @@ from itertools import pairwise
 from typing import Final, NamedTuple
 
 from chaos.journal import Line
-from chaos.workload import LEDGER, NEIGHBOURS, OPTIONS
+from chaos.workload import LEDGER, NEIGHBOURS, OPTIONS, PARENTS
 from tickonce import RunRecord
 
 CRASHES_BEFORE_GIVING_UP: Final = 5
 HANDED_ON: Final = ("lost", "interrupted")
+VERDICTS: Final = {"retry": "deferred", "fail": "failed"}
+"""What a handler writes before it raises `Retry` or `Fail`, and the status that this must get."""
 
 
 class Tick(NamedTuple):
@@ -34,7 +36,7 @@ class Evidence:
     """What happened to the ticks up to `horizon`.
 
     Args:
-        due: The ticks that had to run or be recorded.
+        due: The ticks that had to run or be recorded. Each success adds those of its job's steps.
         uncertain: One-shots whose scheduling call failed, so that they may or may not have been stored.
         booked: The rows of the ledger table.
     """
@@ -60,9 +62,19 @@ class Evidence:
         for row in sorted(history, key=lambda row: row.attempt):
             if (tick := Tick(row.job, row.key, to_ms(row.scheduled_at))).at <= horizon:
                 (self.skips if row.status == "skipped" else self.rows[tick]).append(row)
+        # Unscheduling a key, as the catching up does, records that its failed and lost ticks are given up.
+        self.skips = [row for row in self.skips if row.reason != "unscheduled" or not self._has_rows(row)]
         self.due = {tick for tick in due if tick.at <= horizon}
         self.due.update(tick for tick in uncertain if tick in self.starts or tick in self.rows)
+        successes = [tick for tick, rows in self.rows.items() if any(row.status == "succeeded" for row in rows)]
+        for step, parent in PARENTS.items():
+            self.due.update(tick._replace(job=step) for tick in successes if tick.job == parent)
+        self.verdicts = {(_tick_of(line), line.attempt): line for line in self.lines if line.event in VERDICTS}
         self.skipped = self._count_skips()
+
+    def _has_rows(self, skip: RunRecord) -> bool:
+        rows = self.rows.get(Tick(skip.job, skip.key, to_ms(skip.scheduled_at)))
+        return rows is not None and rows[-1].status in ("failed", *HANDED_ON)
 
     def _count_skips(self) -> Counter[Tick]:
         by_schedule = defaultdict(list)
@@ -78,6 +90,12 @@ class Evidence:
                 self.miscounted.append((Tick(row.job, row.key, first), row.ticks, len(covered)))
         return skipped
 
+    def was_failed_by_handler(self, tick: Tick) -> bool:
+        """Whether its last attempt raised `Fail`, and is recorded so."""
+        rows = self.rows.get(tick)
+        verdict = self.verdicts.get((tick, rows[-1].attempt)) if rows and rows[-1].status == "failed" else None
+        return verdict is not None and verdict.event == "fail"
+
     def row_of(self, line: Line) -> RunRecord | None:
         """Give the history's row for the attempt that wrote this line."""
         rows = self.rows.get(_tick_of(line), ())
@@ -91,7 +109,7 @@ def to_ms(time: datetime) -> int:
 
 def check(evidence: Evidence) -> list[Violation]:
     """Give every violation, of every rule."""
-    rules = (unaccounted, _skips, _starts, _repeats, _successes, _tokens, _saves, _ledger)
+    rules = (unaccounted, _skips, _starts, _repeats, _successes, _tokens, _saves, _ledger, _verdicts, _steps)
     return [violation for rule in rules for violation in rule(evidence)]
 
 
@@ -99,6 +117,8 @@ def unaccounted(evidence: Evidence) -> Iterator[Violation]:
     """Every tick ended as its job should, or the history says for good why not."""
     for tick in evidence.due:
         rows = evidence.rows.get(tick, [])
+        if evidence.was_failed_by_handler(tick):
+            continue
         if tick not in evidence.skipped and not (rows and _is_final(tick, rows)):
             yield Violation("unaccounted", tick, f"its history is {[(row.status, row.error) for row in rows]}")
 
@@ -147,7 +167,7 @@ def _repeats(evidence: Evidence) -> Iterator[Violation]:
         ended = {row.attempt: row.status for row in evidence.rows.get(tick, ())}
         for start in starts:
             before = ended.get(start.attempt - 1)
-            flag = "takeover" if before in HANDED_ON else "retry" if before == "failed" else None
+            flag = "takeover" if before in HANDED_ON else "retry" if before in ("failed", "deferred") else None
             if start.attempt > 1 and start.cause != flag:
                 yield Violation("double start", tick, f"attempt {start.attempt} is a {start.cause} after {before}")
 
@@ -196,6 +216,42 @@ def _ledger(evidence: Evidence) -> Iterator[Violation]:
         expected = sum(row.status == "succeeded" for row in evidence.rows.get(tick, ()))
         if evidence.booked[tick] != min(expected, 1):
             yield Violation("ledger", tick, f"it has {evidence.booked[tick]} rows and {expected} successes")
+
+
+def _verdicts(evidence: Evidence) -> Iterator[Violation]:
+    """`Retry` puts a tick off until its time, and nothing else does. `Fail` ends a tick."""
+    for (tick, attempt), line in evidence.verdicts.items():
+        if (row := evidence.row_of(line)) is None or row.status in HANDED_ON or "died" in str(row.error):
+            continue
+        later = [start for start in evidence.starts.get(tick, ()) if start.attempt > attempt]
+        if row.status != VERDICTS[line.event]:
+            yield Violation("wrong verdict", tick, f"attempt {attempt} asked to {line.event}, and is {row.status}")
+        elif line.event == "fail" and later:
+            yield Violation("retry after Fail", tick, f"attempt {later[0].attempt} started")
+        elif later and later[0].at < line.detail:
+            yield Violation("early retry", tick, f"it started {line.detail - later[0].at:.1f} ms early")
+    for tick, rows in evidence.rows.items():
+        for row in rows:
+            if row.status == "deferred" and (tick, row.attempt) not in evidence.verdicts:
+                yield Violation("wrong verdict", tick, f"attempt {row.attempt} is deferred, and never asked for that")
+
+
+def _steps(evidence: Evidence) -> Iterator[Violation]:
+    """A step starts after its parent's success, and after the step of the success before that."""
+    ended: set[Tick] = set()
+    newest: dict[object, int] = {}
+    for line in evidence.lines:
+        if line.event == "end" and (row := evidence.row_of(line)) and row.status == "succeeded":
+            ended.add(_tick_of(line))
+        elif (
+            line.event == "start" and line.job in PARENTS and Tick(PARENTS[line.job], line.key, line.tick) not in ended
+        ):
+            yield Violation("early step", _tick_of(line), "its parent had not succeeded")
+    # A frozen worker writes its line late, so the order is that of the claims. Each parent succeeds in tick order.
+    for start in sorted((line for line in evidence.lines if line.job in PARENTS), key=lambda line: line.token):
+        if start.event == "start" and start.tick < newest.get(_lease_of(start), 0):
+            yield Violation("step order", _tick_of(start), f"it came after the step of {newest[_lease_of(start)]}")
+        newest[_lease_of(start)] = max(start.tick, newest.get(_lease_of(start), 0))
 
 
 def _starts_by_lease(evidence: Evidence) -> Iterator[list[Line]]:

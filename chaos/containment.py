@@ -69,6 +69,8 @@ class Containment:
     def _wronged(self) -> Iterator[Violation]:
         """An innocent tick fails for good only if an injected fault, and not a neighbour, ended its last attempt."""
         for tick, (*_, last) in self._evidence.rows.items():
+            if self._evidence.was_failed_by_handler(tick):
+                continue
             if tick.job not in NEIGHBOURS and last.status == "failed" and not self._was_struck(self._last_death(tick)):
                 yield Violation("innocent failed", tick, str(last.error))
 

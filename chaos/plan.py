@@ -10,7 +10,7 @@ from typing import Final
 
 from chaos.checker import Tick, to_ms
 from chaos.journal import true_time
-from chaos.workload import NEIGHBOURS, ONE_SHOTS, Kind
+from chaos.workload import FILLS_LIMIT, NEIGHBOURS, ONE_SHOTS, RUNNING, Kind
 from tickonce import Scheduler, StoreError, Timetable, at, every
 
 BATCHES_A_LEASE: Final = 10
@@ -25,7 +25,7 @@ class Plan:
         self._lease = lease
         self._random = Random(random.random())
         total = sum(kind.share for kind in jobs.values())
-        self._rates = {name: rate * kind.share / total for name, kind in jobs.items()}
+        self._rates = {name: min(rate * kind.share / total, kind.most) for name, kind in jobs.items()}
         self._intervals: list[tuple[Tick, int]] = []
         self._one_shots: list[Tick] = []
         self.uncertain: list[Tick] = []
@@ -61,6 +61,12 @@ class Plan:
             # A fault must not spare the workers a visit. The keys are new each time, as a failed call may have worked.
             while not self._add([Tick(job, next(keys), now) for _ in range(size)], {"until": until}):
                 time.sleep(self._lease / 4)
+
+    def fill_limit(self, due: int) -> None:
+        """Schedule a tick for each permit. They wait for one another, so they need all the permits at once."""
+        keys = map(str, count())
+        while not self._add([Tick(FILLS_LIMIT, next(keys), due) for _ in range(RUNNING)]):
+            time.sleep(self._lease / 4)
 
     def _add(self, ticks: list[Tick], args: dict[str, float] | None = None) -> bool:
         schedules = {tick.key: (at(datetime.fromtimestamp(tick.at / 1000, UTC)), args) for tick in ticks}

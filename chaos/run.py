@@ -16,9 +16,10 @@ from chaos.checker import Evidence, Tick, check, to_ms, unaccounted
 from chaos.cluster import Cluster
 from chaos.containment import Containment
 from chaos.journal import true_time
+from chaos.limits import Limits
 from chaos.plan import Plan, choose_visits
 from chaos.replica import Replica, supervising
-from chaos.workload import LEDGER, NAMESPACE, NEIGHBOURS, PUNCTUAL, jobs_for
+from chaos.workload import LEDGER, NAMESPACE, NEIGHBOURS, PARENTS, PUNCTUAL, jobs_for
 from tickonce import RunRecord, Scheduler, StoreUnavailable
 
 MOST_TICKS_A_SECOND: Final = 700
@@ -80,6 +81,7 @@ def run(options: Options, directory: Path) -> Result:
             finally:
                 calm.set()
             adding.result()
+        plan.fill_limit(horizon)
 
         def gather() -> Evidence:
             rows = cluster.server.sql("SELECT key, tick FROM ledger") if LEDGER in jobs else []
@@ -99,7 +101,8 @@ def run(options: Options, directory: Path) -> Result:
 
     timeline = cluster.timeline()
     containment = Containment(evidence, timeline, lease * 1000)
-    found = check(evidence) + containment.check(timed=not untimed)
+    limits = Limits(evidence)
+    found = check(evidence) + containment.check(timed=not untimed) + limits.check()
     violations = [f"{rule}: {tick.job}/{tick.key}@{tick.at}: {detail}" for rule, tick, detail in found]
     violations += [f"traceback: see {each.log}" for each in cluster.replicas if "Traceback" in each.log.read_text()]
     if violations:  # the server is gone by now, so nothing else has these
@@ -110,7 +113,7 @@ def run(options: Options, directory: Path) -> Result:
     verdict = f"FAILED ({', '.join(f'{count} {rule}' for rule, count in broken.items())})" if broken else "ok"
     took = time.monotonic() - began
     setting = f"{fault_count} faults, {neighbours} visits, {workers} workers, seed {seed}, {took:.0f} s"
-    return Result(f"{store}: {verdict}: {_tally(evidence)}; {_timing(containment)}{setting}", violations)
+    return Result(f"{store}: {verdict}: {_tally(evidence)}; {limits}; {_timing(containment)}{setting}", violations)
 
 
 def _wait_for_neighbours(reader: Scheduler) -> None:
@@ -134,17 +137,20 @@ def _history(reader: Scheduler) -> list[RunRecord]:
 
 def _tally(evidence: Evidence) -> str:
     ends = Counter("hostile" if tick.job in NEIGHBOURS else rows[-1].status for tick, rows in evidence.rows.items())
+    refused = sum(map(evidence.was_failed_by_handler, evidence.rows))
     causes = Counter(line.cause for line in evidence.lines if line.event == "start")
     counts = {
         "succeeded": ends["succeeded"],
         "skipped": len(evidence.skipped),
         "lost at most once": ends["lost"] + ends["interrupted"],
-        "given up": ends["failed"],
+        "given up": ends["failed"] - refused,
+        "ended by Fail": refused,
         "hostile": ends["hostile"],
     }
     outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
     ledger = f", {evidence.booked.total():,} ledger rows" if evidence.booked else ""
     repeats = f"{causes['takeover']:,} takeovers, {causes['retry']:,} retries"
+    repeats += f", {sum(tick.job in PARENTS for tick in evidence.due):,} steps"
     return f"{len(evidence.due):,} ticks ({outcomes}), {repeats}{ledger}"
 
 

@@ -3,19 +3,21 @@
 import asyncio
 import logging
 import time
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from random import uniform
 from typing import Any
 
 from chaos import neighbours
-from chaos.journal import Journal
+from chaos.journal import Journal, true_time
 from chaos.process import serve, settings, skew_clock
 from chaos.pulse import Pulse
-from chaos.workload import CONCURRENCY, LEDGER, NAMESPACE, NEIGHBOURS, PUNCTUAL, THREADS, jobs_for
-from tickonce import Retention, Run, Scheduler, TickonceError
+from chaos.workload import CONCURRENCY, LEDGER, NAMESPACE, NEIGHBOURS, PUNCTUAL, RUNNING, THREADS, UNSCHEDULED, jobs_for
+from tickonce import Fail, Retention, Retry, Run, Scheduler, TickonceError
 
 EVERYTHING = 10**9
+MEETING_SECONDS = 60
 
 
 class Handlers:
@@ -23,6 +25,7 @@ class Handlers:
 
     def __init__(self, journal: Journal, url: str) -> None:
         self._write = journal.write
+        self._directory = journal.path.parent
         self._url = url
         self._idle_connections: list[Any] = []
 
@@ -80,6 +83,47 @@ class Handlers:
             raise
         self._idle_connections.append(connection)
 
+    async def call(self, run: Run) -> None:
+        self._write("start", run)
+        await asyncio.sleep(uniform(0, 0.15))
+        self._end_call(run)
+
+    def call_on_thread(self, run: Run) -> None:
+        self._write("start", run)
+        time.sleep(uniform(0, 0.15))
+        self._end_call(run)
+
+    def _end_call(self, run: Run) -> None:
+        """Only here is `run.cancelled` read: a run that has not been told to stop by now had its permit all along."""
+        now = true_time()
+        self._write("end", run, None if run.cancelled else now)
+
+    async def meet(self, run: Run) -> None:
+        self._write("start", run)
+        (self._directory / f"{run.key}.met").touch()
+        limit = time.monotonic() + MEETING_SECONDS
+        while len(list(self._directory.glob("*.met"))) < RUNNING and time.monotonic() < limit:
+            await asyncio.sleep(0.05)
+        self._write("end", run)
+
+    async def put_off(self, run: Run) -> None:
+        """The failure between two deferrals needs the job's only retry."""
+        if run.attempt > 3 or run.scheduled_at.second % 3:
+            return await self.blink(run)
+        self._write("start", run)
+        if run.attempt == 2:
+            raise RuntimeError("The second attempt at this tick fails.")
+        until = round(true_time() + uniform(0, 300))
+        self._write("retry", run, until)
+        raise Retry(datetime.fromtimestamp(until / 1000, UTC))
+
+    async def give_up(self, run: Run) -> None:
+        if run.scheduled_at.second % 4:
+            return await self.nap(run)
+        self._write("start", run)
+        self._write("fail", run)
+        raise Fail("This tick gets no retry.")
+
     async def _sleep(self, run: Run, seconds: float) -> None:
         self._write("start", run)
         await asyncio.sleep(seconds)
@@ -107,7 +151,7 @@ def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> No
         retention=retention,
     )
     handlers = Handlers(Journal(Path(journal)), url)
-    for name, kind in (jobs_for(url) | PUNCTUAL).items():
+    for name, kind in (jobs_for(url) | PUNCTUAL | UNSCHEDULED).items():
         scheduler.job(name, **kind.options)(getattr(handlers, kind.handler))
     setting = neighbours.Setting(Path(journal), lease)
     for name, neighbour in NEIGHBOURS.items():

@@ -1,7 +1,9 @@
 """The jobs of a chaos run, and what the checker may expect of each."""
 
+from math import inf
 from typing import Final, NamedTuple
 
+from tickonce import Limit
 from tickonce.api.declaring import JobOptions
 
 NAMESPACE: Final = "chaos"
@@ -14,6 +16,14 @@ KEEPS_GIL: Final = "holds-gil-for-ever"
 KILLS: Final = "kills-worker"
 KILLS_ONCE: Final = "kills-worker-once"
 SLOW_LOG: Final = "logs-slowly"
+PACED: Final = "limited-rate"
+FILLS_LIMIT: Final = "fills-limit"
+GIVES_UP: Final = "gives-up"
+
+RUNNING: Final = 3
+SHARED: Final = Limit(running=RUNNING, name="shared")
+STARTS: Final = 5
+WINDOW: Final = 250
 
 CONCURRENCY: Final = 300
 THREADS: Final = 32
@@ -29,6 +39,8 @@ class Kind(NamedTuple):
     share: int
     """Its weight among the ticks."""
     options: JobOptions
+    most: float = inf
+    """The most ticks a second, for a job whose limit would otherwise never let it catch up."""
 
 
 JOBS: Final = {
@@ -43,7 +55,25 @@ JOBS: Final = {
     "save": Kind("checkpoint", 1, {"missed": "all"}),
     ONE_SHOTS: Kind("blink", 2, {}),
     LEDGER: Kind("book", 1, {"missed": "all", "retries": 1000, "backoff": ["100ms"], "max_per_worker": 4}),
+    "limited-async": Kind("call", 1, {"missed": "all", "limit": SHARED}, most=8),
+    "limited-def": Kind("call_on_thread", 1, {"missed": "all", "limit": SHARED}, most=8),
+    PACED: Kind(
+        "put_off", 1, {"missed": "all", "retries": 1, "backoff": 0, "limit": Limit(rate=f"{STARTS}/{WINDOW}ms")}, 5
+    ),
+    "puts-off": Kind("put_off", 1, {"missed": "all", "retries": 1, "backoff": "50ms"}),
+    GIVES_UP: Kind("give_up", 1, {"missed": "all", "retries": 3, "backoff": "50ms"}),
 }
+
+UNSCHEDULED: Final = {
+    "step": Kind("blink", 0, {"after": GIVES_UP}),
+    "step-of-step": Kind("doze", 0, {"after": "step"}),
+    "step-overlap": Kind("nap", 0, {"after": GIVES_UP, "overlap": True}),
+    "step-of-one-shot": Kind("blink", 0, {"after": ONE_SHOTS}),
+    "step-of-ledger": Kind("blink", 0, {"after": LEDGER}),
+    "step-limited": Kind("call", 0, {"after": PACED, "limit": SHARED}),
+    FILLS_LIMIT: Kind("meet", 0, {"limit": SHARED}),
+}
+"""The steps, each after its parent, and the job that shows at the end that no permit has leaked."""
 
 PUNCTUAL: Final = {
     PUNCTUAL_ASYNC: Kind("blink", 1, {"missed": "all"}),
@@ -80,7 +110,8 @@ NEIGHBOURS: Final = {
     KILLS: Neighbour("kill_worker", {}),
 }
 
-OPTIONS: Final = {name: job.options for jobs in (JOBS, PUNCTUAL, NEIGHBOURS) for name, job in jobs.items()}
+OPTIONS: Final = {name: job.options for jobs in (JOBS, PUNCTUAL, NEIGHBOURS, UNSCHEDULED) for name, job in jobs.items()}
+PARENTS: Final = {name: str(options["after"]) for name, options in OPTIONS.items() if "after" in options}
 
 
 def jobs_for(url: str) -> dict[str, Kind]:

@@ -3,14 +3,16 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from chaos.checker import Evidence, Tick, check
 from chaos.containment import Containment
 from chaos.journal import Line
+from chaos.limits import Limits
 from chaos.timeline import Span, Strike, Timeline
 from tickonce import RunRecord
 
-PLAIN, ONCE = "all-async", "at-most-once-def"
+PLAIN, ONCE, STEP = "all-async", "at-most-once-def", "step-of-one-shot"
 
 
 def time(ms):
@@ -21,7 +23,7 @@ class Story:
     """What happened to one schedule, whose ticks are at 1000 and 2000. Tokens grow unless they are given."""
 
     def __init__(self, job):
-        self.job = job
+        self.job = self.first_job = job
         self.journal, self.history, self.booked, self.uncertain = [], [], [], []
 
     def did(self, events, tick, attempt=1, cause="schedule", *, token=None, at=None, saw=None):
@@ -43,6 +45,14 @@ class Story:
     def died(self, tick, attempt=1, cause="schedule"):
         return self.did("start", tick, attempt, cause).row("lost", tick, attempt)
 
+    def put_off(self, tick, until):
+        return self.did("start", tick).did("retry", tick, saw=until)
+
+    def then(self, job):
+        """Go on with the same key of another job."""
+        self.job = job
+        return self
+
     def book(self, *ticks):
         self.booked += [Tick(self.job, "k", tick) for tick in ticks]
         return self
@@ -52,7 +62,7 @@ class Story:
         return self
 
     def broken_rules(self):
-        due = [Tick(self.job, "k", tick) for tick in (1000, 2000, 3000)]
+        due = [Tick(self.first_job, "k", tick) for tick in (1000, 2000, 3000)]
         evidence = Evidence(due, 2500, self.journal, self.history, self.uncertain, self.booked)
         return {violation.rule for violation in check(evidence)}
 
@@ -68,6 +78,18 @@ def four_deaths():
     return story
 
 
+def failed_for_good():
+    return Story("gives-up").did("start fail", 1000).row("failed", 1000).did("start fail", 2000).row("failed", 2000)
+
+
+def deferred():
+    return first_ran("puts-off").put_off(2000, until=2300).row("deferred", 2000)
+
+
+def parents_ran():
+    return first_ran("one-shot").ran(2000).then(STEP)
+
+
 ALLOWED = {
     "two runs": first_ran().ran(2000),
     "a run past the horizon that is not over": first_ran().ran(2000).did("start", 3000),
@@ -80,10 +102,15 @@ ALLOWED = {
     "a skip": Story("latest").row("skipped", 1000, 0, last=2000, ticks=2),
     "overlap": Story("overlap").did("start", 1000).ran(2000, token=5).did("end", 1000).row("succeeded", 1000),
     "a save that is seen": first_ran("save").did("saved", 1000).ran(2000, saw=1001),
-    "a ledger row a tick": first_ran("ledger").ran(2000).book(1000, 2000),
+    "a ledger row a tick": first_ran("ledger").ran(2000).book(1000, 2000).then("step-of-ledger").ran(1000).ran(2000),
     "a neighbour that fails": Story("floods").row("failed", 1000).row("failed", 2000),
     "a neighbour that times out": Story("times-out-def").row("timed_out", 1000).row("timed_out", 2000),
     "uncertain one-shots": first_ran().doubt(1200).doubt(1500).ran(1500).ran(2000),
+    "a tick that is put off": deferred().ran(2000, 2, "retry", at=2300),
+    "a Retry that died with its worker": first_ran().put_off(2000, 2300).row("lost", 2000).ran(2000, 2, "takeover"),
+    "ticks that Fail ends, with no steps": failed_for_good(),
+    "a failure that is unscheduled": failed_for_good().row("skipped", 2000, 0, reason="unscheduled"),
+    "a step for each success": parents_ran().ran(1000).ran(2000),
 }
 
 FORBIDDEN = [
@@ -117,6 +144,19 @@ FORBIDDEN = [
     ("ledger", first_ran("ledger").ran(2000).book(1000)),
     ("ledger", first_ran("ledger").ran(2000).book(1000, 2000, 2000)),
     ("ledger", first_ran("ledger").ran(2000).book(1000, 1500, 2000)),
+    ("wrong skip", first_ran().ran(2000).row("skipped", 2000, 0, reason="unscheduled")),
+    ("unaccounted", deferred()),
+    ("unaccounted", deferred().did("start", 2000, 2, "retry", at=2300).row("failed", 2000, 2)),
+    ("early retry", deferred().ran(2000, 2, "retry", at=2299)),
+    ("wrong verdict", first_ran().put_off(2000, 2300).row("failed", 2000).ran(2000, 2, "retry", at=2300)),
+    ("wrong verdict", first_ran().did("start", 2000).row("deferred", 2000).ran(2000, 2, "retry")),
+    ("wrong verdict", first_ran().did("start fail", 2000).row("deferred", 2000).ran(2000, 2, "retry")),
+    ("retry after Fail", failed_for_good().ran(2000, 2, "retry")),
+    ("unaccounted", parents_ran().ran(1000)),
+    ("double start", parents_ran().ran(1000).ran(2000).did("start", 2000, token=9000)),
+    ("never due", failed_for_good().then("step").ran(1000)),
+    ("early step", first_ran("one-shot").then(STEP).ran(1000).ran(2000).then("one-shot").ran(2000)),
+    ("step order", parents_ran().ran(2000).ran(1000, token=9000)),
 ]
 
 
@@ -128,6 +168,38 @@ def test_what_is_allowed_passes(story):
 @pytest.mark.parametrize(("rule", "story"), FORBIDDEN, ids=[rule for rule, _ in FORBIDDEN])
 def test_what_is_forbidden_is_named(rule, story):
     assert rule in story.broken_rules()
+
+
+def limits_broken(*runs):
+    """Each run is (job, its claim, its start, its end or None if it died), and may add that it was told to stop."""
+    lines = []
+    for key, (job, claimed, began, ended, *was_told) in enumerate(runs):
+        fields = job, str(key), 0, 1, claimed * 1000, "schedule", "w"
+        lines.append(Line("start", *fields, began))
+        lines += [Line("end", *fields, ended, None if was_told else ended)] if ended else []
+    return {violation.rule for violation in Limits(Evidence([], 0, lines, [])).check()}
+
+
+THREE_RUNS = [("limited-def", 0, 0, 100), ("limited-async", 0, 0, 100), ("step-limited", 0, 50, 100)]
+FIVE_STARTS = [("limited-rate", at, at + 1, None) for at in (200, 210, 220, 300, 400)]
+
+LIMITED = {
+    "a run after the others": (None, [*THREE_RUNS, ("limited-def", 0, 100, 200)]),
+    "a run beside a dead one": (None, [*THREE_RUNS, ("limited-def", 0, 0, None)]),
+    "a run beside a cancelled one": (None, [*THREE_RUNS, ("limited-def", 0, 0, 200, "told")]),
+    "runs that could not be told": (None, [*THREE_RUNS, ("limited-def", 0, 0, 200), ("holds-gil", 0, 150, 190)]),
+    "a run too many": ("over running", [*THREE_RUNS, ("limited-def", 0, 99, 200)]),
+    "a start in the next window": (None, [*FIVE_STARTS, ("limited-rate", 449, 450, None)]),
+    "a start whose line came late": (None, [*FIVE_STARTS, ("limited-rate", 100, 300, None)]),
+    "a start too many": ("over rate", [*FIVE_STARTS, ("limited-rate", 448, 449, None)]),
+    "every permit at once": (None, [("fills-limit", 0, at, 100, "told") for at in (0, 50, 99)]),
+    "a permit too few": ("leaked permit", [("fills-limit", 0, at, at + 100, "told") for at in (0, 50, 101)]),
+}
+
+
+@pytest.mark.parametrize(("rule", "runs"), LIMITED.values(), ids=LIMITED)
+def test_a_limit_that_is_passed_or_leaks_is_named(rule, runs):
+    assert limits_broken(*runs) == {rule} - {None}
 
 
 DEF, ASYNC, GIL, ENDLESS = "punctual-def", "punctual-async", "holds-gil", "holds-gil-for-ever"
@@ -158,6 +230,10 @@ class Street:
         times = {"scheduled_at": due, "last_tick_at": due, "started_at": span.began, "finished_at": span.ended}
         fields = {"id": "", "job": job, "key": key, "cause": "schedule", "worker": worker, "attempt": attempt}
         self.history.append(RunRecord(status=status, **fields, **{name: time(ms) for name, ms in times.items()}))
+        return self
+
+    def wrote(self, event):
+        self.journal.append(replace(self.journal[-1], event=event))
         return self
 
     def on_both(self, job, began, ended):
@@ -198,6 +274,7 @@ CONTAINED = {
     "a repeat after a death": Street(a=(0, 10)).ran(DEF, "a", 10, 11, "lost").ran(DEF, "b", 11),
     "an endless call that times out": Street(a=(0, 10)).ran(ENDLESS, "a", 10, 11, "timed_out"),
     "an endless call whose worker is killed": Street().ran("kills-worker", "a", 10).ran(ENDLESS, "a", 10, 11, "lost"),
+    "a tick that Fail ends": Street().ran("gives-up", "a", 10, 11, "failed").wrote("fail"),
     "a killer that fails": Street().deaths("kills-worker", 4).ran("kills-worker", "b", 20, 21, "failed"),
     "an innocent that a fault kills": Street().deaths(PLAIN, 4).struck("b", 20, 21).ran(PLAIN, "b", 20, 21, "failed"),
     "the same, after sitting out": Street().deaths(PLAIN, 5).struck("a", 18, 19).ran(PLAIN, "b", 30, 30, "failed"),
@@ -221,6 +298,7 @@ HARMED = [
     ("needless repeat", Street().ran(GIL, "a", 10, 11, "lost")),
     ("needless repeat", Street().struck("b", 10, 12).struck("a", 5, 6).ran(GIL, "a", 10, 11, "lost")),
     ("needless repeat", Street(a=(0, 10)).ran(ENDLESS, "a", 10, 11, "lost")),
+    ("innocent failed", Street().ran("gives-up", "a", 10, 11, "failed")),
     ("innocent failed", Street().deaths(PLAIN, 4).ran(PLAIN, "b", 20, 21, "failed")),
     ("innocent failed", Street().deaths(PLAIN, 4).struck("a", 10, 18).ran(PLAIN, "b", 20, 21, "failed")),
     ("innocent failed", Street().deaths(PLAIN, 5).struck("b", 30, 31).ran(PLAIN, "b", 30, 30, "failed")),
