@@ -2,13 +2,14 @@
 
 import logging
 from collections import defaultdict
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import pytest
 
-from tests.simulation.pipeline.world import KEYS, LEASE, NAMESPACE, PARENTS, PUT_OFF, RAISED, RETRIES, World
+from tests.simulation.pipeline.world import KEYS, LEASE, PARENTS, PUT_OFF, RAISED, RETRIES, World
 from tickonce import LeaseLost, StoreUnavailable
-from tickonce.policy.names import LETTER
+from tickonce.policy.names import LETTER, parse_lane
+from tickonce.stores.contract import NEVER
 from tickonce.values.times import to_ms
 
 
@@ -20,6 +21,7 @@ def simulate(setup, steps, tell=print):
             for step in steps:
                 world.take(step)
             settle(world)
+            check_errors(world)
             check_limit(world)
             check_verdicts(world)
             check_steps(world)
@@ -34,12 +36,17 @@ def settle(world):
     world.say("The faults end.")
     if not world.replicas:
         world.boot(0)
-    quiet_since = world.now
-    while world.now < quiet_since + 2 * LEASE:
-        rows = len(world.rows)
+    busy_at, limit = world.now, world.now + 900_000  # a suspect may sit out for ten minutes
+    while world.now < busy_at + LEASE:  # after which no dead worker has a share
         world.serve()
+        if left := [record for record in world.records() if has_work(record)]:
+            busy_at = world.now
+        assert world.now < limit, f"it never ends: {left}"
         world.wait(1300)
-        quiet_since = world.now if len(world.rows) > rows else quiet_since
+
+
+def has_work(record):
+    return record.lease_until or LETTER in record.key or (record.due_at < NEVER and not parse_lane(record.lane).spent)
 
 
 def tick_of(run):
@@ -98,17 +105,14 @@ def check_steps(world):
         assert start.args == {"tenant": start.key}
 
 
-def check_nothing_has_leaked(world):
-    for job in PARENTS:
-        left = [each for each in world.store.scan(NAMESPACE, job, limit=1000) if each.lease_until or LETTER in each.key]
-        assert left == []
-    assert [error for errors in world.errors for error in errors if not is_expected(error)] == []
+def check_errors(world):
+    for error in chain(*world.errors):
+        if not isinstance(error, LeaseLost | StoreUnavailable) and error not in RAISED.values():
+            raise error
 
+
+def check_nothing_has_leaked(world):
     before, full = len(world.starts), min(filter(None, world.setup[:2]))
     world.add(full + 2)
     world.serve(ending=False)
     assert len(world.starts) - before == full, "the limit is not reached again"
-
-
-def is_expected(error):
-    return isinstance(error, LeaseLost | StoreUnavailable) or error in RAISED.values()

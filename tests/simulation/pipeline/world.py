@@ -175,12 +175,12 @@ class World:
         self.store = VirtualStore(self.clock.now)
         self.client = self.scheduler_behind(self.store)
         self.replicas, self.starts, self.story, self.errors = {}, [], [], []
-        self.boot(0)
         timetable = every(PERIOD / 1000).starting(from_ms(START + PERIOD)).times(TICKS)
         self.client["extract"].schedule_many({key: (timetable, {"tenant": key}) for key in KEYS})
         self.due = [("extract", key, START + PERIOD * (number + 1)) for key in KEYS for number in range(TICKS)]
         self.add(6)
         self.wait(3 * PERIOD)
+        self.boot(0)
 
     @property
     def now(self):
@@ -201,6 +201,9 @@ class World:
 
     def history(self):
         return [stored_run(row) for row in self.rows]
+
+    def records(self):
+        return [record for job in PARENTS for record in self.store.scan(NAMESPACE, job, limit=1000)]
 
     def under_way(self):
         """Nothing can stop a handler from outside, so one counts only while `run.cancelled` is false."""
