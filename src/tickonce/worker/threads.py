@@ -259,7 +259,7 @@ class ThreadedWorker(Worker):
             self._limit_now.clear()
             self._limits_at = 0
             try:
-                self.limiter.settle_all()
+                self.limiter.settle_all(self._may_take_permits)
                 self.health.recovered(LIMITING)
             except Exception as error:
                 self.health.failed(LIMITING, error)
@@ -273,6 +273,11 @@ class ThreadedWorker(Worker):
         while traces.any_open.wait() and not self.health.closed.wait(STORE_EVERY):
             with suppress(Exception):  # it is tried again, and the other threads report a store that is down
                 traces.store()
+
+    def _may_take_permits(self) -> bool:
+        """After an outage, the workers whose handlers still run get to renew their permits first, as with leases."""
+        self.health.answered(LIMITING)
+        return self.health.may_claim
 
     def _wake_limiter(self) -> None:
         if self.slots.gates.next_settling < self._limits_at:
