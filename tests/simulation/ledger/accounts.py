@@ -65,9 +65,8 @@ class Stretches(list):
 @dataclass
 class Problem:
     since: int
-    stays: bool
-    """Later ticks do not end it."""
     may_end: bool = False
+    """A later tick has ended, under rules that let it take this one's place."""
 
 
 @dataclass(eq=False)
@@ -76,6 +75,7 @@ class Tick:
     at: int
     origin: str  # "timetable", "once", "trigger", "backfill" or "request"
     known_at: int
+    """Later than `at` if an edit has put it in the past."""
     work: object = field(default=None, repr=False)
     wants: str | None = None
     """The cause of the run that it waits for."""
@@ -125,7 +125,7 @@ class Account:
         self.timeline = Timeline()
         self.one_shot = None
         """The time of one that is not due yet."""
-        self.args = {}
+        self.args, self.edited_at = {}, 0
         self.ticks = {}
         self.own_pauses, self.holds, self.runs, self.unserved = Stretches(), Stretches(), Stretches(), Stretches()
         """It is unserved while no handler fits its args, or while the worker that runs it may be dead."""
@@ -140,10 +140,10 @@ class Account:
     def __iter__(self):
         return iter(list(self.ticks.values()))
 
-    def add(self, at, origin, now, **fields):
+    def add(self, at, origin, known_at, **fields):
         name = self.id_of(at, origin == "trigger")
         assert name not in self.ticks, f"the ledger would have two ticks named {name}"
-        self.ticks[name] = Tick(name, at, origin, now, **fields)
+        self.ticks[name] = Tick(name, at, origin, known_at, **fields)
         return self.ticks[name]
 
     def id_of(self, at, is_trigger=False):
@@ -152,15 +152,16 @@ class Account:
         return f"{self.job}{self.key and '/'}{self.key}@{time}{fraction}Z{'~trigger' if is_trigger else ''}"
 
     def find(self, at, is_trigger=False):
-        assert (name := self.id_of(at, is_trigger)) in self.ticks, f"no such tick should exist: {name}"
+        name = self.id_of(at, is_trigger)
+        assert name in self.ticks, f"no such tick should exist: {name}"
         return self.ticks[name]
 
     def catch_up(self, now):
         for due in self.timeline.ticks_through(now):
-            self.add(due.at, "timetable", now, work=due.work, wants="schedule")
+            self.add(due.at, "timetable", max(due.at, self.timeline.stored_at), work=due.work, wants="schedule")
         if self.one_shot is not None and self.one_shot <= now:
             self.ticks.pop(self.id_of(self.one_shot), None)  # a declared one may come back, if it never ran
-            self.add(self.one_shot, "once", now, wants="schedule")
+            self.add(self.one_shot, "once", max(self.one_shot, self.edited_at), wants="schedule")
             self.one_shot = None
 
     @property

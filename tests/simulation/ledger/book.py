@@ -1,4 +1,4 @@
-"""The ledger: an account for each schedule, and the time. This and the files that it imports use nothing of tickonce."""
+"""The ledger: an account for each schedule, and the time."""
 
 from collections import defaultdict
 

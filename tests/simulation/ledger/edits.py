@@ -1,7 +1,7 @@
 """What people, the app and deploys do to the ledger, by the reference. `answer` is what the product said."""
 
 from tests.simulation.ledger.accounts import Problem
-from tests.simulation.ledger.forms import DAY, HOUR, MINUTE
+from tests.simulation.ledger.forms import MINUTE
 
 
 def schedule(account, form, args, rules, now):
@@ -18,7 +18,7 @@ def schedule(account, form, args, rules, now):
 
 def refuse(account, args, now):
     """A request from a transaction has turned out to be impossible."""
-    account.add(now, "request", now, args=args, problem=Problem(now, stays=True), owed_row="failed")
+    account.add(now, "request", now, args=args, problem=Problem(now), owed_row="failed")
 
 
 def declare(account, form, rules, now, *, is_rollback):
@@ -36,7 +36,7 @@ def retime(account, form, rules, now, *, is_rollback=False):
     is_one_shot = form is not None and form.kind == "at"
     if form is not None and form == account.timeline.form:
         return
-    account.one_shot = form.ms if is_one_shot else None
+    account.one_shot, account.edited_at = form.ms if is_one_shot else None, now
     account.timeline.change(
         None if is_one_shot else form, now, keeps_all=rules.missed == "all", is_rollback=is_rollback
     )
@@ -54,6 +54,7 @@ def chain(account, tick, next_at, now):
     """A one-shot's handler has named its next tick."""
     if account.next_due == float("inf") and not tick.is_final:
         account.one_shot = max(next_at, *(each.at + 1 for each in account if each.has_succeeded))
+        account.edited_at = now
         account.catch_up(now)
 
 
@@ -106,42 +107,3 @@ def dismiss(account, tick, answer, now):
     assert tick.problem or tick.wants == "retry", f"there was nothing to dismiss: {tick}"
     tick.owed_row, tick.wants = "dismissed", None if tick.wants == "retry" else tick.wants
     account.resolve(tick, now)
-
-
-def backfill(account, first, last, answer, now):
-    is_stopped = account.is_paused or account.held_by is not None
-    for tick in account:
-        has_no_run_coming = (tick.is_due and is_stopped) or not (tick.wants or tick.run or tick.owed_row)
-        is_current = tick.known_at > account.timeline.stored_at and account.timeline.past_tick(tick.at)
-        if first <= tick.at <= last and tick.origin in ("timetable", "backfill") and has_no_run_coming and is_current:
-            is_done = (
-                tick.has_succeeded or account.is_done(tick.work) or (not tick.is_due and is_unclear(account, tick))
-            )
-            assert is_done or tick.at in answer, f"the backfill leaves out {tick}"
-    batch = object()
-    for at in answer:
-        tick, due = account.ticks.get(account.id_of(at)), account.timeline.past_tick(at)
-        assert first <= at <= last and (due or (tick and tick.is_due)), f"{account.id_of(at)} is no tick to backfill"
-        tick = tick or account.add(at, "backfill", now, work=due.work)
-        is_done = tick.has_succeeded or (account.is_done(tick.work) and not is_unclear(account, tick))
-        assert not is_done, f"its work is done, yet it is to run: {tick}"
-        assert tick.run is None and (tick.wants is None or tick.is_due), f"it is on its way already: {tick}"
-        tick.origin, tick.wants, tick.batch, tick.args, tick.failures = "backfill", "backfill", batch, None, 0
-        tick.is_manual, tick.is_taken, tick.is_apart, tick.is_final = True, False, False, False
-        tick.not_before, tick.allowed_rows = now, set()
-
-
-def is_unclear(account, tick):
-    """A known gap: a row has no zone, so a success under an earlier timetable counts for the tick nearest to it.
-
-    That is the wrong one if the times have moved by over half the space between two ticks.
-    """
-    timeline, form = account.timeline, account.timeline.form
-    earlier = [each for each in account if each.has_succeeded and each.known_at <= timeline.stored_at]
-    is_dense = form.kind == "daily"
-    return any(
-        abs(each.at - tick.at) <= (26 * HOUR if is_dense else 31 * DAY)
-        and (each.work != tick.work or (is_dense and abs(each.at - tick.at) >= 11 * HOUR) or len(form.times) > 1)
-        for each in earlier
-        if form.has_slots and not timeline.past_tick(each.at)
-    )

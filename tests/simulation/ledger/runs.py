@@ -88,8 +88,7 @@ def give_up(account, tick, rules, now):
     if tick.is_final:
         return
     holds = rules.on_failure == "hold" and tick.origin != "trigger"
-    stays = holds or account.held_by is tick or (rules.missed == "all" and tick.origin != "trigger")
-    tick.problem = Problem(now, stays)
+    tick.problem = Problem(now)
     _supersede(account, tick, rules)
     if holds and account.held_by is None:
         account.held_by = tick
@@ -102,5 +101,5 @@ def _supersede(account, tick, rules):
     all_stay = all(each.missed == "all" for each in (rules, *reporters))
     for other in account:
         if other is not tick and other.problem and other is not account.held_by and other.rules is not None:
-            if not tick.has_succeeded or tick.at >= other.at or other.origin == "trigger":
-                other.problem.may_end |= not all_stay or other.origin == "trigger"
+            is_past_it = not tick.has_succeeded or tick.at >= other.at
+            other.problem.may_end |= (is_past_it and not all_stay) or other.origin == "trigger"

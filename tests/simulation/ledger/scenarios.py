@@ -72,7 +72,7 @@ class Dice(Random):
     def changes(self):
         """For each kind of timetable, what to change in it."""
         zone = self.pick({}, {"zone": self.choice(self.zones)}, {"zone": self.choice(self.zones)})
-        changes = {kind: zone for kind in (*DAYS, "hours", "every")}
+        changes = dict.fromkeys((*DAYS, "hours", "every"), zone)
         if self.pick(False, True):
             changes |= {kind: zone | {"day": self.choice(DAYS[kind]), "times": self.times(kind)} for kind in DAYS}
             changes["every"] = zone | {"ms": self.period()}
@@ -123,6 +123,7 @@ class Dice(Random):
         parameters, catch_up, delay = of(*self.parameters), of(None, None, False, True), of(-HOUR, 0, HOUR, self.unit)
         return [
             (3, steps.go_down, self.length),
+            (1, steps.stall, self.length),
             (3, steps.behave, target, self.mood),
             (2, steps.deploy, of(*releases)),
             (3, steps.canary, of(*releases[1:])),
@@ -143,6 +144,25 @@ class Dice(Random):
             (3, steps.prune, of(-1, -1, 0, 1, 2, 3, 4, 5)),
         ]
 
+    def plot(self):
+        """A few steps on one key, of the kind that chance would seldom line up."""
+        target, slow = self.choice(self.keyed), Mood(False, 3 * self.unit)
+        serve, parameters = (steps.serve, self.pick(2, 4) * self.unit), self.choice(self.parameters)
+        request = self.pick(
+            (steps.unschedule, target, True), (steps.schedule, target, Form("at", ms=HOUR), parameters, True)
+        )
+        amend, backfill = (steps.amend, target, self.changes(), False), (steps.backfill, target, *[3 * self.unit] * 2)
+        fail, recover = (steps.behave, target, Mood(True)), (steps.behave, target, Mood())
+        return self.pick(
+            [serve, (steps.stall, 2 * self.unit), request, serve],
+            [(steps.once, target, HOUR, parameters, False), (steps.go_down, 2 * HOUR), request],
+            [serve, amend, backfill],
+            [serve, (steps.prune, self.randrange(6)), backfill],
+            [fail, serve, self.pick(recover, serve), (steps.retry, target, 0), serve],
+            [(steps.behave, target, slow), serve, (steps.pause, target, "job"), (steps.go_down, HOUR)],
+            [(steps.pause, target, self.choice(LEVELS)), serve, (steps.backfill, target, *[self.unit] * 2), amend],
+        )
+
 
 def scenario(seed):
     """Each leaves out a third of the actions, so that the rest meet more often than they would by chance."""
@@ -158,6 +178,6 @@ def scenario(seed):
         taken.append((steps.behave, target, dice.pick(Mood(), dice.mood())))
         if target[1] and dice.pick(True, True, False):
             taken.append((steps.schedule, target, dice.form(), dice.choice(dice.parameters), False))
-    for _, step, *arguments in dice.choices(actions, weights, k=dice.pick(15, 30, 45)):
-        taken.append((step, *(draw() for draw in arguments)))
+    for _, step, *arguments in dice.choices(actions, weights, k=dice.pick(12, 24, 36)):
+        taken += dice.plot() if dice.random() < 0.06 else [(step, *(draw() for draw in arguments))]
     return Scenario(dice.start, dice.choice(RETENTIONS), taken)

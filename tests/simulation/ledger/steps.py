@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing, contextmanager, suppress
 
-from tests.simulation.ledger import audits, edits
+from tests.simulation.ledger import audits, backfills, edits
 from tests.simulation.ledger.book import JOBS
 from tests.simulation.ledger.forms import MINUTE, Form
 from tests.simulation.ledger.releases import timetable_of
@@ -36,6 +36,15 @@ def go_down(world, ms):
     world.ledger.downtimes.open(world.now)
     world.move_to(world.now + max(ms, MINUTE))
     world.audit(is_idle=True)
+
+
+def stall(world, ms):
+    """The workers live on, but do nothing. Afterwards they claim what they knew to be due before they look again."""
+    look(world)
+    if world.replicas:
+        world.ledger.downtimes.open(world.now)
+        world.move_to(world.now + ms)
+        world.ledger.downtimes.close(world.now)
 
 
 def behave(world, target, mood):
@@ -202,18 +211,20 @@ def dismiss_tick(world, account, tick):
     world.tell_ledger()
 
 
-def backfill(world, target, since, length):
+def backfill(world, target, since, length, dry_run=False):
     look(world)
     account, first = world.ledger.accounts[target], world.now - since
     if account.timeline.form is None:
         return
     try:
-        ticks = world.client[target[0]].backfill(from_ms(first), from_ms(first + length), target[1])
+        times = world.client[target[0]].backfill(from_ms(first), from_ms(first + length), target[1], dry_run=dry_run)
     except InvalidValue as error:
         assert (target[0], "succeeded") in world.pruned, f"nothing was pruned, yet: {error}"
-    else:
-        world.say("  backfills:", *(account.id_of(to_ms(tick, "tick")) for tick in ticks))
-        edits.backfill(account, first, first + length, [to_ms(tick, "tick") for tick in ticks], world.now)
+        return
+    offered = [to_ms(time, "tick") for time in times]
+    world.say("  offered:", *map(account.id_of, offered))
+    backfills.check_offer(account, first, first + length, offered)
+    backfills.queue(account, () if dry_run else offered, world.now)
 
 
 def prune(world, writes):
@@ -238,3 +249,6 @@ def prune(world, writes):
     kept = core.settings.retention
     for (job, key), rows in before.items():
         audits.check_pruning(rows, times(job, "succeeded", key), kept.successes, kept.success_age, world.now)
+        successes = [tick.at for tick in world.ledger.accounts[job, key] if tick.has_succeeded]
+        for at in successes[-8:]:
+            backfill(world, (job, key), world.now - at, 0, dry_run=True)

@@ -164,7 +164,7 @@ class World:
 
     def work(self):
         """Do all that is due now, and return when there will be more. A claim comes before the first poll."""
-        for turn in range(1000):
+        for _ in range(1000):
             is_busy, wakes = False, []
             for replica in self.replicas[:: -1 if self.now // 1000 % 2 else 1]:
                 is_busy |= replica.claim()
@@ -176,7 +176,7 @@ class World:
                 self.check_errors(replica)
             if (not is_busy or len(self.replicas) == 1) and min(wakes, default=self.now + 1) > self.now:
                 return wakes
-        raise AssertionError(f"the work never ends, although time stands still: {turn} turns")
+        raise AssertionError("the work never ends, although time stands still")
 
     def start_runs(self, replica):
         any_launched = bool(replica.launched)
@@ -228,7 +228,7 @@ class World:
         replica.reporter.events.clear()
 
     def audit(self, *, is_idle):
-        """Hold what the product reports against the ledger. `is_idle` says that live workers have nothing left to do."""
+        """Hold what the product reports against the ledger. `is_idle` says that the workers have done all they can."""
         if self.store.scan(NAMESPACE, INBOX, limit=1):
             return  # asking would apply the requests, which is for a later step
         problems = self.client.problems()
@@ -250,7 +250,8 @@ class World:
 
     def check_paused_takeovers(self, account, problems):
         is_job_paused = any(level.is_open for level in account.levels[1:])
+        has_manual_work = any(each.is_manual and (each.wants or each.run) for each in account)
         for problem in problems:
             tick = account.ticks.get(problem.run_id)
-            if tick and tick.run and "died" in problem.message and not any(each.is_manual for each in account):
+            if tick and tick.run and "died" in problem.message and not has_manual_work:
                 assert not is_job_paused or "pause" in problem.message, f"the pause is not named: {problem}"
