@@ -284,3 +284,16 @@ def test_an_overlapping_tick_that_fails_leaves_a_newer_one_shots_args_alone(app)
     app.deploy(handler=handler, overlap=True).schedule(daily(), key="k", args={"order": "old"})
     app.advance("5d")
     assert app.ran == ["old", "new"]
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_unscheduling_reaches_an_overlapping_tick_whose_schedule_has_ended(app, connection, in_transaction):
+    job = app.deploy(overlap=True, retries=1, backoff="5d")
+    job.schedule(daily().times(2), key="k")
+    app.failing.add("k")
+    app.advance("1d")
+    app.failing.clear()
+    app.advance("1d")
+    job.unschedule("k", connection=connection if in_transaction else None)
+    app.advance("9d")
+    assert (app.ticks(), app.skips()) == (["01-02", "01-03"], [("unscheduled", 1)])

@@ -66,20 +66,20 @@ class Schedules:
         overlapping: list[str] = []
 
         def unschedule(draft: Draft, now: int) -> bool:
-            if draft.schedule.overlaps:
+            if draft.schedule.overlaps or draft.version == ABSENT:  # its ticks' own records may outlast it
                 overlapping.extend(
                     own.key for own in self.namespace.scan(self.job, prefix=draft.record_key + SEPARATOR)
                 )
             return edits.unschedule(draft, now)
 
-        def rewrite(record: Record | None, now: int) -> Change | None:
+        def rewrite(key: str, record: Record | None, now: int) -> Change | None:
             try:
-                return editing(record.job, record.key, unschedule)(record, now) if record else None
+                return editing(self.job, key, unschedule)(record, now)
             except UnreadableRecord:
                 return erase(record)
 
         def remove(batch: Sequence[str]) -> int:
-            return len(self.namespace.rewrite({(self.job, key): rewrite for key in batch}))
+            return len(self.namespace.rewrite({(self.job, key): partial(rewrite, key) for key in batch}))
 
         removed = sum(in_parallel(remove, keys))
         in_parallel(remove, overlapping)

@@ -134,7 +134,7 @@ def _apply(
         try:
             if id_ not in drafts:
                 drafts[id_] = unstarted(records[id_], claimed.get(id_)) if id_ in records else Draft(*id_, Schedule())
-            overlaps = drafts[id_].schedule.overlaps
+            overlaps = drafts[id_].schedule.overlaps or id_ not in records  # its ticks' own records may outlast it
             edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at)
             for own in namespace.scan(id_[0], prefix=id_[1] + SEPARATOR) if overlaps and not request.plan else ():
                 edits.unschedule(drafts.setdefault((own.job, own.key), open_record(own)), posted.due_at)
