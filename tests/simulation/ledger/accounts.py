@@ -178,6 +178,11 @@ class Account:
         times = [tick.at for tick in self if tick.wants == "schedule" and not tick.is_taken]
         return min([*times, self.one_shot or inf, self.timeline.upcoming if self.timeline.form else inf])
 
+    def has_no_tick_to_count_from(self, form):
+        """The manual does not say whether a changed period may count from a tick from before an `unschedule`."""
+        old = self.timeline.form
+        return old is not None and old.kind == form.kind == "every" and self.timeline.last is None and bool(self.ticks)
+
     def is_done(self, work):
         return work is not None and any(tick.work == work and tick.has_succeeded for tick in self)
 

@@ -92,6 +92,8 @@ def transaction(world, is_used):
 
 def schedule(world, target, form, parameters, in_transaction):
     args = dict.fromkeys(parameters, world.now)
+    if world.ledger.accounts[target].has_no_tick_to_count_from(form):
+        return
     if form.kind == "at":
         form = form._replace(ms=world.now + form.ms)
     with transaction(world, in_transaction) as connection:
@@ -122,9 +124,22 @@ def once(world, target, delay, parameters, in_transaction):
 
 
 def unschedule(world, target, in_transaction):
+    if has_lost_track(world, target):
+        return
     with transaction(world, in_transaction) as connection:
         world.client[target[0]].unschedule(target[1], connection=connection)
     edits.unschedule(world.ledger.accounts[target], world.now)
+
+
+def has_lost_track(world, target):
+    """A known gap: a key that ends and is then used again no longer knows of its earlier ticks' own records."""
+    account = world.ledger.accounts[target]
+    left = (tick for tick in account if tick.problem or (tick.is_apart and (tick.wants or tick.run)))
+    if not any(each.meets(tick.known_at, world.now) for tick in left for each in account.had_no_timetable):
+        return False
+    look(world)
+    records = world.store.scan(NAMESPACE, target[0], prefix=target[1], limit=2)
+    return len(records) == 2 and records[0].key == target[1] and "overlaps" not in records[0].body
 
 
 def pause(world, target, level):

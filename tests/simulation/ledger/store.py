@@ -34,7 +34,8 @@ class WatchedStore(VirtualStore):
                 # How a run ends is decided before the ticks that it has overtaken are skipped.
                 self.news += (("row", row) for row in sorted(change.rows, key=lambda row: row.status == "skipped"))
                 self.news += (("apart", tick_in_key(each.job, each.key)) for each in change.spawn if is_apart(each))
-                self.refuses_a_read |= self.loses_reports and is_apart(change) and change.release and bool(change.rows)
+                has_ended = change.release and any(row.status != "skipped" for row in change.rows)
+                self.refuses_a_read |= self.loses_reports and is_apart(change) and has_ended
         self.written.clear()
         return committed
 

@@ -39,7 +39,7 @@ class Handler(NamedTuple):
 
 class Replica(SteppedWorker):
     def __init__(self, world, name, release):
-        scheduler = world.scheduler(worker_id=name, tz=release.zone, lease=LEASE, threads=100)
+        scheduler = world.scheduler(worker_id=name, tz=release.zone, lease=LEASE, threads=1000, concurrency=1000)
         release.declare_on(scheduler)
         super().__init__(scheduler.core)
         self.release, self.handlers = release, {}
