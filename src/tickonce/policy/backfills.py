@@ -24,7 +24,9 @@ def backfill(
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
     first, end = from_spec(schedule.timetable).after(start - 1, schedule.anchor), min(end, now)
-    past, owed = min(end, max(first_pending(schedule) - 1, schedule.previous or 0)), schedule.owed
+    past, owed = min(end, first_pending(schedule) - 1), schedule.owed
+    if all(span.timetable == schedule.timetable for span in owed):  # an earlier backfill may have left gaps in them
+        past = max(past, min(end, schedule.previous or 0))
     asked = [Span(schedule.timetable, schedule.anchor, first, past)] if first is not None and first <= past else []
     taken = _take_pending(schedule, start, end, now) if _is_held_back(schedule, job_pauses) else []
     _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
