@@ -297,3 +297,13 @@ def test_unscheduling_reaches_an_overlapping_tick_whose_schedule_has_ended(app, 
     job.unschedule("k", connection=connection if in_transaction else None)
     app.advance("9d")
     assert (app.ticks(), app.skips()) == (["01-02", "01-03"], [("unscheduled", 1)])
+
+
+def test_a_retry_comes_after_an_unschedule_that_has_committed(app, connection):
+    job = app.deploy()
+    job.schedule(daily(), key="k")
+    app.failing.add("k")
+    [failed] = app.advance("1d")
+    job.unschedule("k", connection=connection)
+    assert app.scheduler.retry(failed.id)
+    assert app.advance()[0].attempt == 2

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Final, NamedTuple
 
-from tickonce.cluster import directory, reads, tallies
+from tickonce.cluster import directory, reads, tallies, transactions
 from tickonce.cluster.namespace import Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import edits, failures, pauses
@@ -91,6 +91,7 @@ def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
             )
         return edits.retry(draft, tick, read_entry(last), now)
 
+    transactions.drain(namespace)
     queued = namespace.edit(tick.job, record_key_of(namespace, tick), retry)
     forget_earlier(namespace, [tick])
     return queued
