@@ -286,3 +286,12 @@ def test_a_backfill_ends_the_hold_of_a_tick_that_failed_in_a_backfill(app):
     assert job.backfill(utc(1, 1) - timedelta(days=1), utc(1, 1)) == [utc(1, 1) - timedelta(days=1)]
     app.advance()
     assert (app.ticks(), app.problems()) == (["12-31", "12-31", "01-01"], [])
+
+
+def test_a_retry_that_fails_gives_way_to_the_next_tick(app):
+    app.deploy(hourly(), retries=1, backoff="1d")
+    app.failing.add("")
+    [failed] = app.advance("1h")
+    app.scheduler.retry(failed.id)
+    app.advance("2h")
+    assert app.ticks("%H") == ["01", "01", "02", "03"]

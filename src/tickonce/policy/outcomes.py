@@ -6,7 +6,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from tickonce.policy import suspects
-from tickonce.policy.draft import Draft, is_unfinished_tick, next_tick_due, same_tick
+from tickonce.policy.draft import Draft, next_tick_due, same_tick
 from tickonce.policy.failures import give_up, succeed
 from tickonce.policy.formats import Attempt, Cause, Entry, Status
 from tickonce.policy.names import SEPARATOR
@@ -133,7 +133,7 @@ def _fail(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> Non
     failures = attempt.failures + 1
     if failures <= rules.retries and not attempt.final:
         retry_at = outcome.finished_at + rules.retry_delay(failures, f"{draft.record_key}{attempt.tick}")
-        gives_way = rules.missed != "all" and is_unfinished_tick(attempt)
+        gives_way = rules.missed != "all" and attempt.origin == "schedule"
         if not gives_way or retry_at < next_tick_due(draft.schedule):
             retry = replace(_another(attempt, "retry", retry_at), failures=failures, crashes=0, manual=False)
             draft.schedule.queue += (retry,)
