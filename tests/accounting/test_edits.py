@@ -307,3 +307,16 @@ def test_a_retry_comes_after_an_unschedule_that_has_committed(app, connection):
     job.unschedule("k", connection=connection)
     assert app.scheduler.retry(failed.id)
     assert app.advance()[0].attempt == 2
+
+
+def test_no_overlapping_tick_is_claimed_after_its_unschedule_has_committed(app, connection):
+    job = app.deploy(overlap=True, retries=1, backoff="1h")
+    job.schedule(daily(), key="k")
+    app.failing.add("k")
+    app.advance("1d")
+    app.harness.downtime("1h")
+    job.unschedule("k", connection=connection)
+    worker = app.harness._worker
+    assert worker.claim()  # before its next poll
+    worker.commit()
+    assert (list(worker.launched), app.skips()) == ([], [("unscheduled", 1)])

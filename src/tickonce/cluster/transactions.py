@@ -20,8 +20,8 @@ from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import edits, failures
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Request, Schedule
-from tickonce.policy.names import SEPARATOR
-from tickonce.policy.starts import open_record, unstarted
+from tickonce.policy.names import SEPARATOR, schedule_key
+from tickonce.policy.starts import unstarted
 from tickonce.stores.contract import ABSENT, Change, Record, RecordId
 from tickonce.stores.transactions import INBOX, CompletingStore, TransactionalStore
 from tickonce.timetables import from_spec
@@ -63,13 +63,14 @@ def drain(
         return False
     applied_any = False
     held_up: set[RecordId] = set()
+    only = None if claimed is None else {(job, schedule_key(key)) for job, key in claimed}
 
     def apply(part: Sequence[Waiting]) -> bool:
         free = [(record, request) for record, request in part if (request.job, request.key) not in held_up]
         return not free or _apply(namespace, store, free, claimed or {})
 
     for _ in range(batches):
-        if not (waiting := list(islice(_waiting(namespace, held_up, claimed), BATCH))):
+        if not (waiting := list(islice(_waiting(namespace, held_up, only), BATCH))):
             break
         targets = {(request.job, request.key) for _, request in waiting}
         if isinstance(store, CompletingStore) and claimed is None:
@@ -137,7 +138,8 @@ def _apply(
             overlaps = drafts[id_].schedule.overlaps or id_ not in records  # its ticks' own records may outlast it
             edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at)
             for own in namespace.scan(id_[0], prefix=id_[1] + SEPARATOR) if overlaps and not request.plan else ():
-                edits.unschedule(drafts.setdefault((own.job, own.key), open_record(own)), posted.due_at)
+                own_id = own.job, own.key
+                edits.unschedule(drafts.setdefault(own_id, unstarted(own, claimed.get(own_id))), posted.due_at)
         except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem
             refused = failures.refused_request(request, posted.due_at, str(error), now)
             done.rows, done.spawn = refused.rows, refused.spawn
