@@ -36,8 +36,12 @@ def queue(account, offered, now):
 
 
 def _is_far(form, at, succeeded_at):
-    """Whether another of a daily timetable's ticks may be the nearer one."""
-    return form.kind == "daily" and (len(form.times) > 1 or abs(at - succeeded_at) >= 11 * HOUR)
+    """Whether another of a daily timetable's ticks may be the nearer one, or this zone puts it in another period."""
+    if form.kind == "daily":
+        return len(form.times) > 1 or abs(at - succeeded_at) >= 11 * HOUR
+    is_in_period = form.period_of(form.wall(succeeded_at)) == form.period_of(form.wall(at))
+    has_neighbour = form.instant(form.slot_after(succeeded_at - 26 * HOUR)) <= succeeded_at + 26 * HOUR
+    return abs(at - succeeded_at) > 26 * HOUR and (has_neighbour or not is_in_period)
 
 
 def _may_seem_done(account, at):

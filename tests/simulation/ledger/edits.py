@@ -8,7 +8,7 @@ def schedule(account, form, args, rules, now):
     if account.timeline.form is None:
         for tick in account:
             if tick.origin == "once" and tick.wants == "schedule":
-                is_moved = form.kind == "at" and tick.at > now - MINUTE and not tick.is_taken
+                is_moved = form.kind == "at" and tick.at > now - max(rules.grace, MINUTE) and not tick.is_taken
                 drop(tick, "replaced", silently=is_moved)
             elif tick.origin in ("once", "trigger", "request"):  # its retries and its hold may go
                 tick.allowed_rows.add("replaced")

@@ -76,9 +76,8 @@ def end(account, tick, row, rules, now):
 
 def _fail(account, tick, rules, now):
     tick.failures += 1
-    tick.wants, tick.not_before = "retry", now + rules.backoff
+    tick.wants, tick.not_before, tick.is_manual = "retry", now + rules.backoff, False
     gives_way = rules.missed != "all" and tick.is_unfinished and tick.not_before >= account.next_due
-    tick.is_manual = False
     if tick.failures > rules.retries or tick.is_final or gives_way:
         give_up(account, tick, rules, now)
 

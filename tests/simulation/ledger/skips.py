@@ -21,7 +21,9 @@ def record(account, row, possible_rules, ledger):
 
 
 def _waits_for_a_word(tick):
-    return tick.is_due or tick.owed_row == "overtaken"
+    """A run may end between the commit of an `unschedule` and its being applied, and skip what that would."""
+    is_unscheduled = tick.owed_row == "unscheduled" and tick.origin == "timetable" and not tick.is_taken
+    return tick.is_due or tick.owed_row == "overtaken" or is_unscheduled
 
 
 def _give_up(account, first, row, now):
