@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 from typing import Final, NamedTuple
 
-from tickonce.cluster import directory, reads, tallies
+from tickonce.cluster import directory, reads, tallies, transactions
 from tickonce.cluster.namespace import MAX_RACES, Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import edits, failures, pauses
@@ -104,6 +104,7 @@ def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
             )
         return edits.retry(draft, tick, read_entry(last), now)
 
+    transactions.drain(namespace)
     queued = namespace.edit(tick.job, record_key_of(namespace, tick), retry)
     forget_earlier(namespace, [tick])
     return queued

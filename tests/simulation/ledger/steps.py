@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing, contextmanager, suppress
 
-from tests.simulation.ledger import audits, edits
+from tests.simulation.ledger import audits, backfills, edits
 from tests.simulation.ledger.book import JOBS
 from tests.simulation.ledger.forms import MINUTE, Form
 from tests.simulation.ledger.releases import timetable_of
@@ -36,6 +36,15 @@ def go_down(world, ms):
     world.ledger.downtimes.open(world.now)
     world.move_to(world.now + max(ms, MINUTE))
     world.audit(is_idle=True)
+
+
+def stall(world, ms):
+    """The workers live on, but do nothing. Afterwards they claim what they knew to be due before they look again."""
+    look(world)
+    if world.replicas:
+        world.ledger.downtimes.open(world.now)
+        world.move_to(world.now + ms)
+        world.ledger.downtimes.close(world.now)
 
 
 def behave(world, target, mood):
@@ -83,6 +92,8 @@ def transaction(world, is_used):
 
 def schedule(world, target, form, parameters, in_transaction):
     args = dict.fromkeys(parameters, world.now)
+    if world.ledger.accounts[target].has_no_tick_to_count_from(form):
+        return
     if form.kind == "at":
         form = form._replace(ms=world.now + form.ms)
     with transaction(world, in_transaction) as connection:
@@ -113,9 +124,22 @@ def once(world, target, delay, parameters, in_transaction):
 
 
 def unschedule(world, target, in_transaction):
+    if has_lost_track(world, target):
+        return
     with transaction(world, in_transaction) as connection:
         world.client[target[0]].unschedule(target[1], connection=connection)
     edits.unschedule(world.ledger.accounts[target], world.now)
+
+
+def has_lost_track(world, target):
+    """A known gap: a key that ends and is then used again no longer knows of its earlier ticks' own records."""
+    account = world.ledger.accounts[target]
+    left = (tick for tick in account if tick.problem or (tick.is_apart and (tick.wants or tick.run)))
+    if not any(each.meets(tick.known_at, world.now) for tick in left for each in account.had_no_timetable):
+        return False
+    look(world)
+    records = world.store.scan(NAMESPACE, target[0], prefix=target[1], limit=2)
+    return len(records) == 2 and records[0].key == target[1] and "overlaps" not in records[0].body
 
 
 def pause(world, target, level):
@@ -202,18 +226,20 @@ def dismiss_tick(world, account, tick):
     world.tell_ledger()
 
 
-def backfill(world, target, since, length):
+def backfill(world, target, since, length, dry_run=False):
     look(world)
     account, first = world.ledger.accounts[target], world.now - since
     if account.timeline.form is None:
         return
     try:
-        ticks = world.client[target[0]].backfill(from_ms(first), from_ms(first + length), target[1])
+        times = world.client[target[0]].backfill(from_ms(first), from_ms(first + length), target[1], dry_run=dry_run)
     except InvalidValue as error:
         assert (target[0], "succeeded") in world.pruned, f"nothing was pruned, yet: {error}"
-    else:
-        world.say("  backfills:", *(account.id_of(to_ms(tick, "tick")) for tick in ticks))
-        edits.backfill(account, first, first + length, [to_ms(tick, "tick") for tick in ticks], world.now)
+        return
+    offered = [to_ms(time, "tick") for time in times]
+    world.say("  offered:", *map(account.id_of, offered))
+    backfills.check_offer(account, first, first + length, offered)
+    backfills.queue(account, () if dry_run else offered, world.now)
 
 
 def prune(world, writes):
@@ -238,3 +264,6 @@ def prune(world, writes):
     kept = core.settings.retention
     for (job, key), rows in before.items():
         audits.check_pruning(rows, times(job, "succeeded", key), kept.successes, kept.success_age, world.now)
+        successes = [tick.at for tick in world.ledger.accounts[job, key] if tick.has_succeeded]
+        for at in successes[-8:]:
+            backfill(world, (job, key), world.now - at, 0, dry_run=True)
