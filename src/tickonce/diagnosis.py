@@ -7,6 +7,7 @@ from tickonce.api.scheduler import Scheduler
 from tickonce.cluster import listing
 from tickonce.cluster.status import COUNT_LIMIT, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
+from tickonce.policy.names import parse_run_id
 from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
 from tickonce.views import JobInfo, PauseInfo, Problem, WorkerInfo, pauses_in_force
@@ -227,11 +228,22 @@ class _Diagnosis:
 
     def _full(self) -> str | None:
         if self._job.limit is not None and self._job.limit.is_full:
-            return f"waits for {self._job.limit}"
+            stuck = (
+                f", which the cancelled run {id_} still holds on worker {w.id}"
+                for w in self._workers
+                for id_ in w.lingering
+                if self._shares_limit(id_)
+            )
+            return f"waits for {self._job.limit}{next(stuck, '')}"
         limits = {self._limit_reached(worker) for worker in self._willing()}
         if not limits or "" in limits:
             return None
         return f"waits because each worker that has it is full ({', '.join(sorted(limits))})"
+
+    def _shares_limit(self, run_id: str) -> bool:
+        name, own = parse_run_id(run_id).job, self._job.limit and self._job.limit.name
+        others = self._scheduler.jobs([name], recent=0) if own else []
+        return name == self._job.name or any(other.limit and other.limit.name == own for other in others)
 
     def _limit_reached(self, worker: WorkerInfo) -> str:
         job, running = self._job, worker.running

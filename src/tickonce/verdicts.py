@@ -1,7 +1,7 @@
 """What a handler raises to decide about retries itself."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 from tickonce.errors import TickonceError
 from tickonce.values.times import Duration, duration_ms, format_duration, iso, to_ms
@@ -27,7 +27,7 @@ class Retry(TickonceError):
             return f"Put off until {iso(self._at)}."
         return "Put off." if self._delay is None else f"Put off for {format_duration(self._delay)}."
 
-    def due_at(self, now: int) -> int | None:
+    def due_ms(self, now: int) -> int | None:
         """When the tick is to run again, in milliseconds since 1970, or None for the job's `backoff`."""
         return self._at if self._delay is None else now + self._delay
 
@@ -36,14 +36,16 @@ class Fail(TickonceError):
     """Fail this tick for good, whatever `retries` are left."""
 
 
-def _from_header(text: str) -> Duration | datetime:
-    if text.strip().replace(".", "", 1).isdecimal():
-        return float(text)
-    if text.endswith(" GMT"):
+def _from_header(text: str) -> Duration | datetime | None:
+    """A header may be empty, or repeated with commas, or have any of HTTP's three forms of a date."""
+    if not (first := text.partition(",")[0].strip()) or first.replace(".", "", 1).isdecimal():
+        return float(first) if first else None
+    if first[0].isalpha():
         from email.utils import parsedate_to_datetime
 
         with suppress(ValueError):
-            return parsedate_to_datetime(text)
+            time = parsedate_to_datetime(text)
+            return time.replace(tzinfo=time.tzinfo or UTC)
     return text
 
 

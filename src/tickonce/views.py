@@ -195,7 +195,7 @@ class LimitInfo(Struct, frozen=True, kw_only=True):
     is_full: bool
 
     def __str__(self) -> str:
-        bounds = ", ".join(filter(None, (f"{self.running:,} running" if self.running else None, self.rate)))
+        bounds = ", ".join(filter(None, (f"{self.running:,} at once" if self.running else None, self.rate)))
         return f"its limit ({bounds})" if self.name is None else f"the limit {self.name!r} ({bounds})"
 
 

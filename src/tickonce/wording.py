@@ -20,6 +20,7 @@ _SKIPS: Final = {
     "unscheduled": "its schedule was removed",
     "replaced": "its schedule was replaced",
     "cancelled": "its backfill was cancelled",
+    "deferred": "put off until its next tick was due",
     "limited": "overtaken while it waited for its limit",
 }
 _TONES: Final = {

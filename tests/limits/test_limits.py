@@ -11,6 +11,8 @@ from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Jobs, Limit, Scheduler, at, every
 from tickonce.contrib.crontab import read_crontab
 from tickonce.diagnosis import why
+from tickonce.policy.formats import Cap, Usage
+from tickonce.policy.limits import Need, settle
 
 
 def burst(job, count, time):
@@ -77,7 +79,10 @@ def test_a_handler_that_outlasts_its_timeout_keeps_its_permit(make):
     scheduler.start()
     finished(scheduler, "job", "timed_out")
     job.once(key="next")
-    wait_until(lambda: "waits for its limit (1 running)" in why(scheduler, "job", "next"), "the next to wait")
+    wait_until(
+        lambda: "waits for its limit (1 at once), which the cancelled run" in why(scheduler, "job", "next"),
+        "the next to wait",
+    )
     assert len(scheduler.history("job")) == 1
     gate.set()
     finished(scheduler, "job", "succeeded")
@@ -155,3 +160,16 @@ def test_a_worker_that_may_not_claim_leaves_the_permits_to_others(make):
     threading.Event().wait(0.6)  # for it to look at the limit again
     last.start()
     finished(last, "job", "succeeded", 3)
+
+
+def test_two_workers_do_not_pass_a_limit_between_them_while_a_third_waits():
+    usage, cap, order = Usage(), Cap("crm", running=2), []
+    holders = []
+    for now in range(1, 30):
+        holders = holders[1:] if len(holders) == 2 else holders  # the oldest run ends, and its worker asks first
+        for worker in sorted("abc", key=lambda each: each not in order[-2:-1]):
+            under_way = holders.count(worker)
+            grant = settle(usage, cap, worker, Need(under_way, 0, 9, (worker,), (), ""), 30_000, now)
+            holders += [worker] * (grant.permits - under_way)
+            order += [worker] * (grant.permits - under_way)
+    assert min(map(order.count, "abc")) >= 8

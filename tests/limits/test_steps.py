@@ -133,3 +133,39 @@ def test_a_step_that_was_not_delivered_is_not_overtaken(app, monkeypatch, keys, 
     app.advance("6s")
     for key in map(str, range(dead_keys - keys, dead_keys)):
         assert [run.scheduled_at.second for run in app.ran if run.key == key] == [1, 2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(("before", "after"), [("transform", "job"), ("job", "transform")])
+def test_moving_a_step_drops_and_doubles_no_tick_that_is_on_its_way(app, before, after):
+    def deploy(parent):
+        app.deploy(daily("02:00"))
+        transform = app.scheduler.job("transform", after="job")(app.handler)
+        app.scheduler.job("load", after=parent)(app.handler)
+        return transform
+
+    deploy(before).pause()
+    app.advance("3h")
+    transform = deploy(after)
+    app.advance()
+    transform.resume()
+    app.advance("1d")
+    assert [f"{run.scheduled_at:%d}" for run in app.ran if run.job == "load"] == ["01", "02"]
+
+
+def test_one_key_of_a_step_is_paused_ahead_of_time_and_a_waiting_tick_is_aborted(app):
+    app.deploy().schedule(daily("02:00"), key="acme")
+    load = app.scheduler.job("load", after="job")(app.handler)
+    assert load.pause("acme")
+    app.advance("2d")
+    first, second = load.get("acme").queued
+    assert app.scheduler.abort(first) and load.resume("acme")
+    app.advance()
+    assert [run.id for run in app.ran if run.job == "load"] == [second]
+
+
+def test_an_idle_step_leaves_a_record_that_the_last_release_can_read(app):
+    app.deploy(daily("02:00"))
+    app.scheduler.job("load", after="job")(app.handler)
+    app.advance("2h1m")
+    [record] = app.store.scan("default", "load", limit=9)
+    assert "watermark" in record.body and "steps" not in record.body

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 from tests.accounting.conftest import utc
-from tickonce import Fail, InvalidValue, Retry, RunFailed, hourly
+from tickonce import Fail, InvalidValue, Retry, RunFailed, daily, hourly
 from tickonce.diagnosis import why
 
 
@@ -66,3 +66,18 @@ def test_fail_is_not_retried_also_from_a_task_group(app):
 def test_a_bad_wait_is_refused():
     with pytest.raises(InvalidValue, match="after"):
         Retry(after="soon")
+
+
+def test_a_tick_that_is_put_off_past_the_next_is_skipped_and_holds_nothing(app):
+    def handler(run):
+        if run.scheduled_at.day == 1:
+            raise Retry(after="2d")
+
+    app.deploy(daily("02:00"), handler=handler, on_failure="hold")
+    assert [run.reason or run.status for run in app.advance("2d")] == ["deferred", "deferred", "succeeded"]
+    assert app.problems() == []
+
+
+@pytest.mark.parametrize(("header", "due"), [("", None), ("30, 30", 30_000), ("Thu Jan  1 00:01:00 1970", 60_000)])
+def test_odd_headers(header, due):
+    assert Retry(after=header).due_ms(0) == due

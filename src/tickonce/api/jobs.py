@@ -223,7 +223,9 @@ class StoredJob:
         audited = self._audited("pause", key, detail)
         if key is None:
             return audited.edit_control(lambda control, now: pauses.pause(control, self.name, reason, now, end))
-        return self._schedules(audited).edit_with_ticks(key, lambda draft, now: edits.pause(draft, reason, now, end))
+        stored = self._schedules(audited)
+        is_step = stored.parent() is not None
+        return stored.edit_with_ticks(key, lambda draft, now: edits.pause(draft, reason, now, end, is_step=is_step))
 
     @blocking
     def resume(self, key: str | None = None, *, catch_up: bool = False) -> bool:

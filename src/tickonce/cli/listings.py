@@ -80,6 +80,8 @@ def badges(subject: JobInfo | ScheduleInfo) -> Text:
 def in_words(job: JobInfo) -> str:
     if job.timetable is not None:
         return job.timetable.describe()
+    if job.after is not None:
+        return f"After {job.after}"
     return "On demand" if job.status == "idle" else "Set at run time"
 
 

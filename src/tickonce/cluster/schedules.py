@@ -141,6 +141,8 @@ class Schedules:
         job_pauses, rules = pauses.of_job(self.namespace.control()[0], self.job), self.rules()
 
         def backfill(draft: Draft, now: int) -> bool:
+            if not draft.schedule.timetable and (parent := self.parent()) is not None:
+                raise InvalidValue(f"Job {self.job!r} has no ticks of its own. Backfill {parent!r}, with rerun=True.")
             if not draft.schedule.timetable:  # one that has ended still has its past ticks
                 edits.require_schedule(draft)
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
@@ -170,6 +172,12 @@ class Schedules:
         if self.declared is not None:
             return self.declared.rules
         return registration.declaration.rules if (registration := self._registration()) else Rules()
+
+    def parent(self) -> str | None:
+        """The job that this one runs after."""
+        if self.declared is not None:
+            return self.declared.after
+        return registration.declaration.after if (registration := self._registration()) else None
 
     def _overlapping_keys(self, key: str) -> list[str]:
         past_failures = f'{key}{SEPARATOR}"'  # the character after `EARLIER_FAILURE`'s

@@ -115,8 +115,11 @@ class Draft(Struct, gc=False):
             due_at, manual, spent, failure = now + REPORT_WITHIN, True, True, None
         elif failure is not None and not self.is_overlapping_tick and now < self._forgets_at(failure):
             due_at, spent = self._forgets_at(failure), True
-        elif steps is not None and (steps.received or now < steps.keep_until):
-            due_at, spent = steps.keep_until, True
+        elif steps is not None and (steps.received or (self.record_key and now < steps.keep_until)):
+            # Key "" keeps its state anyway, and is tidied soon, so that release 0.1.0 can read it after a rollback.
+            due_at, spent = steps.keep_until if self.record_key else now + REPORT_WITHIN, True
+        elif steps is not None and is_paused(schedule.pauses):
+            due_at, spent = pauses.ends_at(pauses.current(schedule.pauses)), True
         elif has_ended(schedule) and SEPARATOR not in self.record_key:
             due_at, spent = NEVER, True
         elif schedule.pinned or (not self.record_key and _has_memory(schedule)):

@@ -10,7 +10,18 @@ from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses
 from tickonce.policy.backfills import cancel_backfill, walk
 from tickonce.policy.draft import Draft, has_ended, has_work, is_unfinished_tick, same_tick
-from tickonce.policy.formats import FROM_ONCE, NO_ARGS, Attempt, Entry, Failure, Plan, Request, Schedule
+from tickonce.policy.formats import (
+    FROM_ONCE,
+    NO_ARGS,
+    Attempt,
+    Entry,
+    Failure,
+    Plan,
+    Request,
+    Schedule,
+    Steps,
+    is_paused,
+)
 from tickonce.policy.names import Tick
 from tickonce.policy.retiming import given_timetable, retime
 from tickonce.policy.rules import Rules
@@ -131,6 +142,8 @@ def is_scheduled(schedule: Schedule) -> bool:
         return True
     if (schedule.timetable or schedule.steps) and has_work(schedule):
         return True
+    if schedule.steps is not None and (schedule.failure is not None or is_paused(schedule.pauses)):
+        return True
     attempts = (*schedule.queue, schedule.running) if schedule.running else schedule.queue
     return any(not attempt.final for attempt in attempts)
 
@@ -216,9 +229,11 @@ def abort(draft: Draft, tick: Tick, now: int) -> bool:
     if running is not None and draft.tick_of(running) == tick:
         changed, running.aborted = not running.aborted, True
         return changed
-    for queued in schedule.queue:
+    steps = schedule.steps or Steps()
+    for queued in schedule.queue + steps.waiting:
         if draft.tick_of(queued) == tick:
             schedule.queue = tuple(other for other in schedule.queue if other is not queued)
+            steps.waiting = tuple(other for other in steps.waiting if other is not queued)
             entry = Entry(queued.number, queued.cause, "", None, queued.delay, queued.origin, args=queued.args)
             draft.log("aborted", tick.at, now, entry)
             if running is None or not is_unfinished_tick(running):
@@ -233,8 +248,12 @@ def save(draft: Draft, state: Raw) -> None:
         draft.schedule.state, draft.schedule.saved = state, draft.is_overlapping_tick
 
 
-def pause(draft: Draft, reason: str, now: int, until: int = NEVER) -> bool:
-    require_schedule(draft)
+def pause(draft: Draft, reason: str, now: int, until: int = NEVER, *, is_step: bool = False) -> bool:
+    """A step's key may be paused ahead of its next tick, when it has no schedule."""
+    if is_step and not draft.is_overlapping_tick:
+        draft.schedule.steps = draft.schedule.steps or Steps()
+    else:
+        require_schedule(draft)
     return pauses.set_own(draft.schedule, pauses.begin(draft.schedule.pauses, reason, now, until))
 
 

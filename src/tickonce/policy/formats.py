@@ -15,8 +15,11 @@ Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "inte
 Origin = Literal["schedule", "trigger", "backfill"]
 Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
 FirstReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
-SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited"]
+SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited", "deferred"]
 Action = Literal["pause", "resume", "trigger", "retry", "dismiss", "abort", "backfill", "remove", "rename", "import"]
+Route = tuple[tuple[str, str], ...]
+"""Each job that comes after a job, at any depth, with the one that it follows."""
+
 Headway = tuple[int | float, int | float | None, str]
 """What a handler last gave `run.progress`."""
 
@@ -56,6 +59,8 @@ class Attempt(Stored):
     worker: str = ""
     started_at: int = 0
     at_most_once: bool = False
+    route: Route = ()
+    """For a step: the steps as they were when its first job started, so that moving one drops or doubles no tick."""
 
 
 class Span(Stored):
@@ -139,8 +144,7 @@ class MarkedRules(Rules, frozen=True):
 
     edition: int = 1
     """Which starts the claim marks by itself. See `starts`."""
-    followers: tuple[str, ...] = ()
-    """The jobs that run after this one."""
+    route: Route = ()
     limited_since: int | None = None
     """Since when the job's limit has kept this worker's ticks waiting."""
 

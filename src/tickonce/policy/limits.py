@@ -53,14 +53,17 @@ def settle(usage: Usage, cap: Cap, worker: str, need: Need, lease: int, now: int
     others = usage.workers
     rivals = [each for each in others.values() if each.hungry_until > now and not set(each.jobs) <= set(need.jobs)]
 
-    def turn(total: int) -> int:
-        """An even part. What is left over goes to those who have waited longest."""
+    def turn(total: int, *, of_permits: bool = False) -> int:
+        """An even part. What is left over goes to those who have waited longest, or who still hold it."""
         part, left_over = divmod(max(total, 0), len(rivals) + 1)
-        return part + (sum(each.served_at < own.served_at for each in rivals) < left_over)
+        ahead = (each.served_at < own.served_at or (of_permits and each.permits > part) for each in rivals)
+        return part + (sum(ahead) < left_over)
 
     permits, tokens, again_at = need.under_way + need.more, 0, NEVER
     if cap.running is not None:
-        permits = min(permits, cap.running - sum(each.permits for each in others.values()), turn(cap.running))
+        permits = min(
+            permits, cap.running - sum(each.permits for each in others.values()), turn(cap.running, of_permits=True)
+        )
     if cap.starts is not None:
         free = cap.starts - started_within(usage, cap, now) - need.unbegun
         new = min(turn(free), need.more if permits > 0 else 0, max(permits, 0) if cap.running is not None else NEVER)

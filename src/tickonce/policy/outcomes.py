@@ -55,8 +55,8 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
     if status == "succeeded":
         if not attempt.final:
             succeed(draft, attempt, rules)
-        if rules.followers:
-            write_letters(draft, attempt, rules.followers, now)
+        if rules.route or attempt.route:
+            write_letters(draft, attempt, rules.route, now)
     elif status == "skipped":
         entry.reason = "when"
         if failure is not None and same_tick(failure, attempt):
@@ -166,7 +166,7 @@ def _defer(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> No
         return draft.log_dropped(attempt, "unscheduled" if attempt.final else "dismissed", outcome.finished_at)
     retry_at = outcome.retry_at or outcome.finished_at + rules.retry_delay(1, f"{draft.record_key}{attempt.tick}")
     retry = replace(_another(attempt, "retry", max(retry_at, outcome.finished_at)), crashes=0, manual=False)
-    if rules.missed != "all" and is_unfinished_tick(retry):  # it wakes for the next tick, and gives way to that
+    if rules.missed != "all" and retry.origin == "schedule":  # it wakes for the next tick, and gives way to that
         retry.not_before = min(retry.not_before, next_tick_due(draft.schedule))
     draft.schedule.queue += (retry,)
     return None

@@ -31,7 +31,7 @@ from tickonce.policy.draft import (
     unreadable,
 )
 from tickonce.policy.failures import give_up
-from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
+from tickonce.policy.formats import Attempt, Mark, MarkedRules, Route, Schedule, is_paused
 from tickonce.policy.pauses import lapse
 from tickonce.policy.rules import Rules
 from tickonce.policy.suspects import SUSPECT_AFTER
@@ -46,8 +46,8 @@ PROMPT: Final = 60_000
 
 
 @lru_cache(maxsize=1024)
-def marked(rules: Rules, followers: tuple[str, ...] = (), limited_since: int | None = None) -> MarkedRules:
-    return MarkedRules(**structs.asdict(rules), edition=EDITION, followers=followers, limited_since=limited_since)
+def marked(rules: Rules, route: Route = (), limited_since: int | None = None) -> MarkedRules:
+    return MarkedRules(**structs.asdict(rules), edition=EDITION, route=route, limited_since=limited_since)
 
 
 @lru_cache(maxsize=1024)
@@ -176,7 +176,10 @@ def _drop_overtaken_retries(draft: Draft, mark: Mark, now: int) -> None:
     for attempt in schedule.queue:
         if attempt.cause == "retry" and is_unfinished_tick(attempt):
             schedule.queue = tuple(other for other in schedule.queue if other is not attempt)
-            give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
+            if attempt.failures:
+                give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
+            else:
+                draft.log_dropped(attempt, "deferred", now)
 
 
 def _take_backfill(schedule: Schedule) -> Attempt:

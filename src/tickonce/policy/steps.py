@@ -11,7 +11,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from tickonce.policy.draft import Draft, next_tick_due
-from tickonce.policy.formats import Attempt, Origin, Schedule, Steps
+from tickonce.policy.formats import Attempt, Origin, Route, Schedule, Steps
 from tickonce.policy.names import LETTER
 from tickonce.policy.ticks import previous_tick
 from tickonce.stores.contract import NEVER
@@ -21,10 +21,12 @@ LEAST_KEPT: Final = 3_600_000
 """An idle follower's schedule, with its state, is kept for this long, or for three of its parent's periods."""
 
 
-def write_letters(draft: Draft, attempt: Attempt, followers: Iterable[str], now: int) -> None:
+def write_letters(draft: Draft, attempt: Attempt, current: Route, now: int) -> None:
+    route = tuple((dict(current) | dict(attempt.route)).items())
+    followers = [job for job, parent in route if parent == draft.job]
     schedule, previous = draft.schedule, previous_tick(draft.schedule, attempt)
     origin: Origin = "trigger" if attempt.origin == "trigger" else "schedule"
-    step = Attempt(attempt.tick, attempt.args, previous, origin=origin, cause=origin, not_before=now)
+    step = Attempt(attempt.tick, attempt.args, previous, origin=origin, cause=origin, not_before=now, route=route)
     upcoming = next_tick_due(schedule) if schedule.timetable else NEVER
     period = max(attempt.tick - (previous or attempt.tick), upcoming - now if upcoming < NEVER else 0)
     keep_until = max(now + max(LEAST_KEPT, 3 * period), schedule.steps.keep_until if schedule.steps else 0)
@@ -62,6 +64,19 @@ def settle_letter(letter: Draft, *, was_received: bool) -> None:
     """One that has to wait is fetched by its schedule, and need not wake again."""
     assert letter.schedule.steps is not None
     letter.schedule.steps = None if was_received else replace(letter.schedule.steps, has_letters=True)
+
+
+def routes(parents: Mapping[str, str]) -> dict[str, Route]:
+    """The route of each job that has a follower."""
+    found: dict[str, Route] = {}
+    for job, parent in sorted(parents.items()):
+        seen: list[str] = []
+        ancestor: str | None = parent
+        while ancestor is not None and ancestor not in seen:
+            found[ancestor] = (*found.get(ancestor, ()), (job, parent))
+            seen.append(ancestor)
+            ancestor = parents.get(ancestor)
+    return found
 
 
 def cycle_through(job: str, parents: Mapping[str, str | None]) -> list[str]:

@@ -1,5 +1,6 @@
 """`Harness`: the app's own scheduler, on a clock that the test moves."""
 
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -65,6 +66,7 @@ class Harness:
         self._store = VirtualStore(self._clock.now)
         self._max_runs = check_count(max_runs, "max_runs")
         self._crashes: list[str | None] = []
+        self._turns: defaultdict[str, int] = defaultdict(int)  # jobs that share a limit take turns
         self._caller = SyncCaller()
         self._problems = make_run()
         self._refusal: str | None = None
@@ -171,8 +173,9 @@ class Harness:
             worker.registrar.beat()
         wakes = worker.poller.poll().wakes
         jobs = ((lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane)))
-        allowed = ((self._once_allowed(job, wake), lane) for lane, wake, job in jobs)
-        return min(((worker.controls.next_lapse, ""), *allowed))
+        allowed = ((self._once_allowed(job, wake), self._turns[job.name], lane) for lane, wake, job in jobs)
+        wake, _, lane = min(((worker.controls.next_lapse, 0, ""), *allowed))
+        return wake, lane
 
     def _once_allowed(self, job: Definition, wake: int) -> int:
         opens_at = NEVER if job.limit is None else self._worker.slots.gates.of(job).opens_at
@@ -180,6 +183,8 @@ class Harness:
 
     async def _run(self, caller: AsyncCaller, claim: Claim) -> BaseException | None:
         worker, failure = self._worker, None
+        if claim.definition.limit is not None:
+            self._turns[claim.draft.job] = max(self._turns.values()) + 1
         if (run := worker.runs.begin(claim)) is not None:
             run.control = _HarnessControl(worker.runs, claim)
             if worker.reporter.events:

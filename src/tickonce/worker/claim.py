@@ -108,7 +108,7 @@ class Claim(Struct, eq=False):
             status = "failed" if error is not None else "succeeded" if ran else "skipped"
         verdict = verdict_in(error) if status == "failed" else None
         if isinstance(verdict, Retry):
-            self.result = replace(self.outcome_as("deferred", now), error=str(verdict), retry_at=verdict.due_at(now))
+            self.result = replace(self.outcome_as("deferred", now), error=str(verdict), retry_at=verdict.due_ms(now))
             return
         result = replace(self.outcome_as(status, now, error), is_final=verdict is not None)
         if error is not None and status == "failed":

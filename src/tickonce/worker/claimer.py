@@ -100,7 +100,7 @@ class Claimer:
 
     def _mark(self, op: str, job: Definition, control: Control) -> Mark:
         limited_since = None if job.limit is None else self.gates.of(job).blocked_since
-        rules = starts.marked(job.rules, self.controls.followers.get(job.name, ()), limited_since)
+        rules = starts.marked(job.rules, self.controls.routes.get(job.name, ()), limited_since)
         return Mark(op, self.reporter.worker_id, rules, pauses.of_job(control, job.name))
 
     def _send(self, control: Control, version: str, shares: Sequence[Share]) -> tuple[Claimed, _Marks, float]:

@@ -1,6 +1,5 @@
 """Which lanes this worker may claim from: those of its own jobs that nothing has paused."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
@@ -10,8 +9,9 @@ from tickonce.cluster.namespace import Namespace, read_control
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import misfits, pauses
 from tickonce.policy.deploys import STEPS
-from tickonce.policy.formats import Control, is_paused
+from tickonce.policy.formats import Control, Route, is_paused
 from tickonce.policy.names import parse_lane
+from tickonce.policy.steps import routes
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.stores.contract import ABSENT, CONTROL, NEVER
 from tickonce.worker.health import READING_PAUSES, Health
@@ -28,7 +28,7 @@ class Controls:
     """The pauses, and the version that they were read from."""
     next_lapse: int = NEVER
     """When the first pause ends by itself."""
-    followers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    routes: dict[str, Route] = field(default_factory=dict)
     """The jobs that run after each job, whichever worker has them."""
     _is_readable: bool = True
     _lock: Lock = field(default_factory=Lock)
@@ -63,10 +63,7 @@ class Controls:
     def reload(self) -> None:
         with self._lock:
             record = self.namespace.read([CONTROL]).get(CONTROL)
-            followers: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
-            for job, parent in sorted(steps.parents(self.namespace.read([STEPS]).get(STEPS)).items()):
-                followers[parent] += (job,)
-            self.followers = dict(followers)
+            self.routes = routes(steps.parents(self.namespace.read([STEPS]).get(STEPS)))
             try:
                 control, version = read_control(record)
             except UnreadableRecord as error:  # any job may be paused, so none is claimed
