@@ -315,8 +315,9 @@ def test_no_overlapping_tick_is_claimed_after_its_unschedule_has_committed(app, 
     app.failing.add("k")
     app.advance("1d")
     app.harness.downtime("1h")
-    job.unschedule("k", connection=connection)
     worker = app.harness._worker
+    worker.poller.poll()
+    job.unschedule("k", connection=connection)
     assert worker.claim()  # before its next poll
     worker.commit()
     assert (list(worker.launched), app.skips()) == ([], [("unscheduled", 1)])
