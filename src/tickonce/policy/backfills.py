@@ -10,6 +10,7 @@ from tickonce.errors import InvalidValue
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Entry, Pause, Schedule, SkipReason, Span, is_paused
 from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
+from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 
 MAX_BACKFILL: Final = 100_000
@@ -24,10 +25,12 @@ def backfill(
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
     first, end = from_spec(schedule.timetable).after(start - 1, schedule.anchor), min(end, now)
-    past, owed = min(end, first_pending(schedule) - 1), schedule.owed
-    if all(span.timetable == schedule.timetable for span in owed):  # an earlier backfill may have left gaps in them
-        past = max(past, min(end, schedule.previous or 0))
+    past = min(end, first_pending(schedule) - 1)
     asked = [Span(schedule.timetable, schedule.anchor, first, past)] if first is not None and first <= past else []
+    if (owed := schedule.owed) and first is not None:  # an earlier backfill may have left gaps in them
+        older = max((span.last for span in owed if span.timetable != schedule.timetable), default=owed[0].first)
+        onward = Span(schedule.timetable, schedule.anchor, first, NEVER)
+        asked += _clipped([onward], older + 1, min(end, schedule.previous or 0))
     taken = _take_pending(schedule, start, end, now) if _is_held_back(schedule, job_pauses) else []
     _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
     coming = {tick for span in schedule.backfills for tick in walk(span)}
