@@ -295,3 +295,17 @@ def test_a_retry_that_fails_gives_way_to_the_next_tick(app):
     app.scheduler.retry(failed.id)
     app.advance("2h")
     assert app.ticks("%H") == ["01", "01", "02", "03"]
+
+
+def test_ticks_between_two_runs_in_a_hold_are_held(app):
+    def handler(run):
+        if run.cause == "schedule":
+            app.harness._clock.time += 3_601_000
+            raise ValueError
+
+    job = app.deploy(hourly(), handler=handler, missed="skip", on_failure="hold", settings={"lease": "1d"})
+    app.advance("270m")
+    job.trigger()
+    app.advance()
+    app.scheduler.dismiss(job.get().failed_run_id)
+    assert app.skips() == [("busy", 1), ("held", 2), ("dismissed", 1)]

@@ -54,12 +54,10 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules) -> None:
             _fail(draft, attempt, outcome, rules)
     if outcome.output is not None:
         entry.exit_code, entry.output = outcome.output
-    if failure is not None and failure.held:
-        if schedule.failure is None:
-            skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], attempt.worker, now)
-    elif rules.missed != "all" and next_tick_due(schedule) <= now:
+    if rules.missed != "all" and next_tick_due(schedule) <= now:
         runs = [] if status == "lost" else [Obstacle(attempt.started_at, now, "busy")]  # nobody knows when that ended
-        skip_overtaken(draft, rules, runs, attempt.worker, now)
+        holds = [Obstacle(failure.at, now, "held")] if failure is not None and failure.held else []
+        skip_overtaken(draft, rules, holds + runs, attempt.worker, now)
         if runs and rules.missed == "latest" and attempt.started_at < next_tick_due(schedule) <= now:
             schedule.busy = attempt.started_at, now  # for the tick that is left, should a later one overtake it
     draft.log(status, attempt.tick, now, entry)
