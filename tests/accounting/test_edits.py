@@ -321,3 +321,10 @@ def test_no_overlapping_tick_is_claimed_after_its_unschedule_has_committed(app, 
     assert worker.claim()  # before its next poll
     worker.commit()
     assert (list(worker.launched), app.skips()) == ([], [("unscheduled", 1)])
+
+
+def test_a_pause_outlasts_a_canary_that_declares_no_timetable(app):
+    app.deploy(daily()).pause("")
+    for timetable in (None, daily()):
+        app.deploy(timetable)
+    assert not app.advance("2d")

@@ -215,4 +215,5 @@ def _has_manual_work(schedule: Schedule) -> bool:
 
 
 def _has_memory(schedule: Schedule) -> bool:
-    return bool(schedule.declared) or schedule.watermark is not None or schedule.state != NO_STATE
+    has_run = schedule.watermark is not None or schedule.state != NO_STATE
+    return bool(schedule.declared) or has_run or is_paused(schedule.pauses)
