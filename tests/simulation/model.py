@@ -74,7 +74,7 @@ class Model:
         repeats = current is not None and current.times.kind != "once"
         if edit.what == "release":
             start, next_at = edit.value
-            if next_at is None or start.record != start.key or self.unscheduled_since(self.claim(start), edit):
+            if next_at is None or start.record != start.key or self.is_final(start, edit):
                 return
             if repeats and next_at <= edit.at:
                 return
@@ -130,9 +130,15 @@ class Model:
     def claim(self, start):
         return self.claim_of[start.record, start.token]
 
-    def unscheduled_since(self, entry, before=None, key=None):
-        key = entry.record.partition("\t")[0] if key is None else key
-        return self.edited(("unschedule",), (key,), entry.index, before.index if before else inf)
+    def is_final(self, start, edit):
+        """Whether its key was unscheduled during the run, or during one that it has taken over."""
+        claims = [claim for claim in self.claims if claim.record == start.record and claim.index < start.index]
+        rows = [row for row in self.rows if row.id == start.id and row.index < start.index and row.cause != "takeover"]
+        if start.cause == "takeover":  # that row names the worker that began the tick
+            claims = [claim for claim in claims if claim.worker == rows[-1].worker and claim.index < rows[-1].index]
+        else:
+            claims = [self.claim(start)]
+        return self.edited(("unschedule",), (start.key,), claims[-1].index, edit.index)
 
     def edited(self, whats, keys, after, before=inf):
         return any(edit.what in whats and edit.key in keys and after < edit.index < before for edit in self.edits)
@@ -199,7 +205,8 @@ class Model:
     def check_no_tick_is_skipped_without_cause(self):
         for row in (row for row in self.rows if not row.attempt):
             # A takeover writes rows in the dead worker's name, and a person's edit in none.
-            lost = any(each.worker == row.worker and each.result is None for each in self.starts)
+            end = next((each for each in self.rows if each.index > row.index and each.attempt), row)
+            lost = end.worker == row.worker and (end.status == "lost" or end.attempt >= MOST_DEATHS)
             releases = self.options.values() if lost or not row.worker else [self.options[row.worker]]
             assert any(self.may_skip(row, options) for options in releases), f"skipped without cause: {row}"
 

@@ -71,13 +71,13 @@ def settle(world):
     world.serve(LEASE + 2000)
     for replica in world.replicas.values():
         replica.beat()
-    if any(isinstance(entry, Recorded) and entry.attempt >= MOST_DEATHS for entry in world.journal):
-        world.serve(600_000)  # a suspect may sit out for this long
     for _ in range(2):  # an old failure may yet hold its schedule, once its retry is dropped
         for key in (None, *KEYS):
             operators.resume(world, key, False, None)
         operators.end_holds(world)
         world.serve(LEASE + 5000)
+        if any(isinstance(e, Recorded) and e.status == "lost" and e.attempt >= MOST_DEATHS for e in world.journal):
+            world.serve(600_000)  # a suspect may sit out for this long
     world.serve(50_000)
 
 

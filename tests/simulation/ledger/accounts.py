@@ -125,10 +125,10 @@ class Account:
         self.timeline = Timeline()
         self.one_shot = None
         """The time of one that is not due yet."""
-        self.args, self.edited_at = {}, 0
+        self.args, self.edited_at, self.unscheduled_at = {}, 0, 0
         self.ticks = {}
         self.own_pauses, self.holds, self.runs, self.unserved = Stretches(), Stretches(), Stretches(), Stretches()
-        """It is unserved while no handler fits its args, or while the worker that runs it may be dead."""
+        """It is unserved while no handler fits, its run's worker may be dead, or a retry from under "all" waits."""
         self.lost_runs = []
         """Each up to when it was found, since nobody knows when its worker died."""
         self.levels = (self.own_pauses, *wider_pauses)
@@ -179,9 +179,10 @@ class Account:
         return min([*times, self.one_shot or inf, self.timeline.upcoming if self.timeline.form else inf])
 
     def has_no_tick_to_count_from(self, form):
-        """The manual does not say whether a changed period may count from a tick from before an `unschedule`."""
-        old = self.timeline.form
-        return old is not None and old.kind == form.kind == "every" and self.timeline.last is None and bool(self.ticks)
+        """The manual does not say whether a changed period may count from a tick from before the key was last free."""
+        old, last = self.timeline.form, self.timeline.last or 0
+        is_stale = bool(self.ticks) and last < self.had_no_timetable[-1].until
+        return old is not None and old.kind == form.kind == "every" and is_stale
 
     def is_done(self, work):
         return work is not None and any(tick.work == work and tick.has_succeeded for tick in self)

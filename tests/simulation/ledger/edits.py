@@ -10,8 +10,8 @@ def schedule(account, form, args, rules, now):
             if tick.origin == "once" and tick.wants == "schedule":
                 is_moved = form.kind == "at" and tick.at > now - max(rules.grace, MINUTE) and not tick.is_taken
                 drop(tick, "replaced", silently=is_moved)
-            elif tick.origin in ("once", "trigger", "request"):  # its retries and its hold may go
-                tick.allowed_rows.add("replaced")
+            elif tick.origin in ("once", "trigger", "request") or tick.at < account.unscheduled_at:
+                tick.allowed_rows.add("replaced")  # its retries and its hold may go
     account.args = args
     retime(account, form, rules, now)
 
@@ -58,7 +58,8 @@ def chain(account, tick, next_at, now):
         account.catch_up(now)
 
 
-def unschedule(account, now):
+def unschedule(account, now, *, is_request):
+    may_end_first = is_request and any(tick.run for tick in account)  # and so take an earlier failure's place
     for tick in account:
         if tick.run is not None:
             tick.is_final = True
@@ -67,9 +68,9 @@ def unschedule(account, now):
             tick.allowed_rows.add("unscheduled")
             continue
         elif tick.wants or tick.problem:
-            drop(tick, "unscheduled")
+            drop(tick, "unscheduled", silently=may_end_first and not tick.wants and tick is not account.held_by)
         account.resolve(tick, now)
-    account.one_shot, account.args = None, {}
+    account.one_shot, account.args, account.unscheduled_at = None, {}, now
     account.timeline.change(None, now, keeps_all=False, is_rollback=False)
     account.timeline.last = None
     account.had_no_timetable.open(now)

@@ -80,6 +80,8 @@ def _fail(account, tick, rules, now):
     gives_way = rules.missed != "all" and tick.is_unfinished and tick.not_before >= account.next_due
     if tick.failures > rules.retries or tick.is_final or gives_way:
         give_up(account, tick, rules, now)
+    elif rules.missed == "all" and tick.is_unfinished:
+        account.unserved.insert(0, Stretch(now, tick.not_before))
 
 
 def give_up(account, tick, rules, now):

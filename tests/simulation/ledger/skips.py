@@ -16,7 +16,7 @@ def record(account, row, possible_rules, ledger):
         assert any(_may_skip(account, tick, row, rules) for rules in possible_rules), f"{row} has no cause: {tick}"
         reasons = _true_reasons(account, tick, row, ledger)
         assert row.reason in reasons, f"{row} should give one of {sorted(reasons)}: {tick}"
-        tick.wants = tick.owed_row = None
+        tick.wants, tick.owed_row = None if tick.is_due else tick.wants, None
         tick.endings.append(row.reason)
 
 
@@ -72,4 +72,7 @@ def _true_reasons(account, tick, row, ledger):
     reasons = {reason for reason, stretches in obstacles.items() if any(each.meets(*chance) for each in stretches)}
     # A tick that an edit put in the past had no chance, and a backlog that `missed="all"` built up keeps no reasons.
     has_backlog = any(each.meets(tick.at, row.written_at) for each in ledger.keeping_all[account.job])
-    return reasons | {"lookback"} | ({"missed"} if tick.at < tick.known_at or has_backlog else set())
+    has_lost_its_turn = any(run.since == tick.at for run in account.runs)  # to a run that started in its millisecond
+    return (
+        reasons | {"lookback"} | ({"missed"} if tick.at < tick.known_at or has_backlog or has_lost_its_turn else set())
+    )

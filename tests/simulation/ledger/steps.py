@@ -32,7 +32,11 @@ def go_down(world, ms):
     """Every worker dies. They come back at the next `serve`."""
     roll_back(world)
     for replica in world.replicas[:]:
-        world.kill(replica)
+        if any("lost" in handler.tick.endings for handler in replica.handlers.values()):
+            look(world)
+            world.shut_down(replica)  # a second death would make a suspect, which is for the other simulation
+        else:
+            world.kill(replica)
     world.ledger.downtimes.open(world.now)
     world.move_to(world.now + max(ms, MINUTE))
     world.audit(is_idle=True)
@@ -128,7 +132,7 @@ def unschedule(world, target, in_transaction):
         return
     with transaction(world, in_transaction) as connection:
         world.client[target[0]].unschedule(target[1], connection=connection)
-    edits.unschedule(world.ledger.accounts[target], world.now)
+    edits.unschedule(world.ledger.accounts[target], world.now, is_request=in_transaction)
 
 
 def has_lost_track(world, target):

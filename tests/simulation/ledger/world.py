@@ -123,14 +123,13 @@ class World:
 
     def declare(self, job, form, rules, *, is_rollback):
         account = self.ledger.accounts[job, ""]
-        if is_rollback and form is not None and form.kind == "at" and form.ms <= self.now:
+        if form is not None and form.kind == "at" and form.ms <= self.now:
             # Only the history says whether it ran. A known gap: with that pruned, the product has to guess.
             earlier, stored = account.ticks.get(account.id_of(form.ms)), self.client[job].get()
-            is_stored = stored is not None and stored.timetable is not None
-            if (job, "succeeded") in self.pruned and not is_stored:
-                form = None
-            elif (job, "failed") in self.pruned and is_stored and earlier and not earlier.has_succeeded:
-                earlier.is_taken = False
+            if stored is None or stored.timetable is None:
+                form = None if is_rollback and (job, "succeeded") in self.pruned else form
+            elif earlier and (job, "succeeded" if earlier.has_succeeded else "failed") in self.pruned:
+                earlier.is_taken = earlier.has_succeeded and is_rollback
         edits.declare(account, form, rules, self.now, is_rollback=is_rollback)
 
     def shut_down(self, replica):
@@ -239,6 +238,7 @@ class World:
             assert max(shown.values(), default=1) == 1, f"a failure is counted twice: {shown}"
             assert counts.get("failing", 0) + counts.get("lost", 0) >= len(shown), f"{problems} leave out {shown}"
             for account in accounts:
+                self.learn_which_holds(account)
                 audits.check_problems(account, shown, self.now)
                 if is_idle and self.replicas:
                     audits.check_nothing_waits_in_vain(account, self.fits, self.now)
@@ -247,6 +247,17 @@ class World:
                     assert not late, f"it is overdue, and no problem says so: {late[0]}"
                 if not self.replicas and account.is_paused:
                     self.check_paused_takeovers(account, problems)
+
+    def learn_which_holds(self, account):
+        """Of ticks that fail side by side, the first to tell its schedule holds it."""
+        if (
+            (held := account.held_by) is not None
+            and held.is_apart
+            and (stored := self.client[account.job].get(account.key))
+        ):
+            other = account.ticks.get(stored.failed_run_id)
+            if other and other.problem and abs(other.problem.since - held.problem.since) <= runs.REPORTED_WITHIN:
+                account.held_by = other
 
     def check_paused_takeovers(self, account, problems):
         is_job_paused = any(level.is_open for level in account.levels[1:])
