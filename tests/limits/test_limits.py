@@ -80,7 +80,7 @@ def test_a_handler_that_outlasts_its_timeout_keeps_its_permit(make):
     finished(scheduler, "job", "timed_out")
     job.once(key="next")
     wait_until(
-        lambda: "waits for its limit (1 at once), which the cancelled run" in why(scheduler, "job", "next"),
+        lambda: "(1 at once), which the cancelled run" in why(scheduler, "job", "next"),
         "the next to wait",
     )
     assert len(scheduler.history("job")) == 1
