@@ -10,7 +10,7 @@ from time import perf_counter, process_time, time
 
 from msgspec import json
 
-from benchmarks.adapters.base import STARTS, Adapter
+from benchmarks.adapters.base import SPANS, STARTS, Adapter
 from benchmarks.contenders import Contender
 
 
@@ -64,6 +64,9 @@ class Controls:
         taken = self._starts()[:]
         del STARTS[: len(taken)]
         return taken
+
+    async def spans(self) -> list[tuple[str, float, float]]:
+        return SPANS
 
     def _starts(self) -> list[tuple[str, float]]:
         if self.adapter.in_children:

@@ -18,7 +18,7 @@ from msgspec import Struct, json
 from benchmarks.contenders import APSCHEDULER4, OURS
 from benchmarks.process import ROOT
 
-PEERS: Final = ("apscheduler", "arq", "celery", "huey", "pgqueuer", "pydocket")
+PEERS: Final = ("apscheduler", "arq", "celery", "dbos", "huey", "pgqueuer", "pydocket")
 DRIVERS: Final = ("asyncpg", "psycopg", "pymongo", "redis")
 
 

@@ -50,6 +50,15 @@ def test_handlers_in_other_processes_are_measured(tmp_path):
     assert RATE in measured["processes"] and CPU in measured["sleepers"]
 
 
+def test_limits_and_steps_are_measured(tmp_path):
+    out, names = tmp_path / "results.json", ["running", "waiting", "steps", "unlimited"]
+    options = ["--store", "sqlite", "--only", "tickonce", "--quick", "--out", out]
+    subprocess.run([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT, check=True)
+
+    measured = {name: table["sqlite"]["tickonce"].samples for name, table in Results.load(out).workloads.items()}
+    assert list(measured) == names and measured["running"]["most at once"] <= [5]
+
+
 def test_a_contenders_descendants_are_counted_and_end_with_it(tmp_path):
     with spawn(Contender("tickonce", "sqlite"), f"sqlite:///{tmp_path / 'bench.db'}") as (worker,):
         [helper] = worker.descendants

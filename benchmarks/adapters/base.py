@@ -13,6 +13,9 @@ from benchmarks.contenders import Contender
 STARTS: list[tuple[str, float]] = []
 """The key and the start time of each run in this process."""
 
+SPANS: list[tuple[str, float, float]] = []
+"""With the option `sleep`, in place of that: the key, the start and the end of each run."""
+
 
 def record(key: str) -> None:
     """All that a handler does."""
@@ -61,7 +64,11 @@ class Adapter(ABC):
 
     async def handle(self, key: str) -> None:
         """The handler of a scheduler that takes only coroutines, which leaves threads to its users."""
-        if self.contender.threads:
+        if "sleep" in self.contender.options:
+            began = time()
+            await asyncio.sleep(self.contender.options["sleep"])
+            SPANS.append((key, began, time()))
+        elif self.contender.threads:
             await asyncio.to_thread(record, key)
         else:
             record(key)

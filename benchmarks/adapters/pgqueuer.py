@@ -23,10 +23,11 @@ class Peer(Adapter):
         async def run(job: Job) -> None:
             await self.handle((job.payload or b"").decode())
 
-        manager.entrypoint("bench")(run)
+        limit = self.contender.options.get("running", 0)
+        manager.entrypoint("bench", concurrency_limit=limit)(run)
         if self.contender.tuned:
             manager.min_dequeue_poll_interval = timedelta(milliseconds=10)
-        self.background(manager.run(batch_size=500) if self.contender.tuned else manager.run())
+        self.background(manager.run(batch_size=limit or 500) if self.contender.tuned else manager.run())
 
     async def add(self, key: str, due: float | None) -> None:
         await self.queries.enqueue("bench", key.encode(), 0, None if due is None else timedelta(seconds=due - time()))

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from benchmarks.adapters.base import Adapter, record, utc
 from benchmarks.adapters.children import ChildStarts, record_in_child
-from tickonce import Job, Run, Scheduler, Store, at, cron
-from tickonce.stores import HistoryQuery
+from tickonce import Job, Limit, Run, Scheduler, Store, at, cron
+from tickonce.stores import Change, Committed, HistoryQuery
 
 JOB: Final = "bench"
 TUNED: Final = {"concurrency": 4000}
@@ -33,6 +33,10 @@ async def note_tick(run: Run) -> None:
     record(f"{run.key}:{run.scheduled_at.timestamp():.0f}")
 
 
+async def on_step(run: Run) -> None:
+    record(f"step {run.key}")
+
+
 async def bystander() -> None:
     """The handler of the jobs that are only there to be many."""
 
@@ -51,6 +55,8 @@ class Peer(Adapter):
     """Options: `jobs` to declare, their `timetable`, `zones` for cron in place of one-shots, `aio`, `settings`.
 
     With `processes`, the handler runs in that many children and does `work`. With `command`, the job is that program.
+    With `sleep`, it has the limit of `running` and `rate`. `step` adds a job after it. `neighbour` adds one beside it,
+    with a limit and a step if that many of its ticks are to wait.
     """
 
     store_calls = 0
@@ -65,6 +71,10 @@ class Peer(Adapter):
         for name in job_names(options.get("jobs", 1))[1:]:
             self.scheduler.job(name, cron(options["timetable"]))(bystander)
         self.declared_in = time() - began
+        if "step" in options:
+            self._declare_step()
+        if "neighbour" in options:
+            self._declare_neighbour(options["neighbour"])
 
     def _declare(self) -> Job[..., Any]:
         options = self.contender.options
@@ -73,7 +83,32 @@ class Peer(Adapter):
         if "processes" in options:
             self.in_children = ChildStarts()
             return self.scheduler.job(JOB, isolation="process")(partial(in_child, options.get("work", 0)))
+        if "sleep" in options:
+            limit = Limit(running=options.get("running"), rate=f"{options['rate']}/s" if "rate" in options else None)
+            return self.scheduler.job(JOB, limit=limit)(self._sleep)
         return self.scheduler.job(JOB)(on_thread if self.contender.threads else on_loop)
+
+    async def _sleep(self, run: Run) -> None:
+        await self.handle(run.key)
+
+    def _declare_step(self) -> None:
+        self.scheduler.job("step", after=JOB)(on_step)
+        store, commit = self.scheduler.store, self.scheduler.store.commit
+
+        def noting(namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
+            committed = commit(namespace, op, changes, replay=replay)
+            for change in changes:
+                if change.job == JOB and change.rows:
+                    record(f"commit {change.key}")
+            return committed
+
+        store.commit = noting  # type: ignore[method-assign]
+
+    def _declare_neighbour(self, waiting: int) -> None:
+        job = self.scheduler.job("neighbour", limit=Limit(rate="10/s") if waiting else None)(bystander)
+        if waiting:
+            self.scheduler.job("step", after=job)(bystander)
+            job.schedule_many(dict.fromkeys(map(str, range(waiting)), at(utc(time()))))
 
     async def declaring_seconds(self) -> float:
         return self.declared_in
