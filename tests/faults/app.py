@@ -1,8 +1,10 @@
 """The worker process of these tests. Its settings name its jobs, and its handlers write to the test's journal."""
 
 import asyncio
+import ctypes
 import json
 import os
+import socket
 import sys
 import threading
 import time
@@ -11,7 +13,7 @@ from pathlib import Path
 from chaos.journal import Journal
 from chaos.process import serve, settings, skew_clock
 from tests.support.waiting import wait_until
-from tickonce import LeaseLost, Scheduler, SchedulerError, every
+from tickonce import LeaseLost, Limit, Scheduler, SchedulerError, every
 
 given = settings()
 journal = Journal(Path(given["journal"]))
@@ -68,6 +70,37 @@ def poison(run, neighbours: int):
     os._exit(7)
 
 
+def dial(run, address, is_slow=True):
+    """Call the test's `Service`."""
+    connection = socket.create_connection(tuple(address))
+    call = {"job": run.job, "worker": run.worker, "token": run.token, "is_slow": is_slow}
+    connection.sendall(json.dumps(call).encode() + b"\n")
+    return connection
+
+
+def slow_call(run, address: list):
+    with dial(run, address) as connection:
+        connection.recv(1)
+
+
+async def slow_call_async(run, address: list):
+    with dial(run, address) as connection:
+        connection.setblocking(False)
+        await asyncio.get_running_loop().sock_recv(connection, 1)
+
+
+def quick_call(run, address: list):
+    with dial(run, address, is_slow=False) as connection:
+        connection.recv(1)
+
+
+def holds_the_gil(run, pipe: str):
+    """Calls through `PyDLL` keep the GIL. This one writes more than a pipe holds, so it lasts until that is closed."""
+    begin(run)
+    with open(pipe, "wb") as writer:
+        ctypes.PyDLL(None).write(writer.fileno(), bytes(10**7), 10**7)
+
+
 def run():
     scheduler.run(timeout=0.3)
 
@@ -102,6 +135,8 @@ def fork():
 
 for name, options in given["jobs"].items():
     timetable = every(options.pop("every")) if "every" in options else None
+    if "limit" in options:
+        options["limit"] = Limit(**options["limit"])
     if "argv" in options:
         scheduler.command(name, options.pop("argv"), timetable, **options)
     else:

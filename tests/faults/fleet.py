@@ -1,6 +1,7 @@
 """Worker processes on one store, and what a test asks about them."""
 
 import contextlib
+import sqlite3
 from datetime import timedelta
 
 import pytest
@@ -99,6 +100,22 @@ def waiting_out(seconds):
     end = true_time() + seconds * 1000
     yield
     wait_until(lambda: true_time() > end, "the time to pass")
+
+
+@contextlib.contextmanager
+def write_lock(url):
+    """Hold SQLite's write lock. The other stores have none."""
+    with contextlib.ExitStack() as stack:
+        if url.startswith("sqlite"):
+            database = sqlite3.connect(url.removeprefix("sqlite:///"), timeout=60)
+            stack.enter_context(contextlib.closing(database)).execute("BEGIN IMMEDIATE")
+        yield
+
+
+def freeze(worker, url):
+    """A process that froze with SQLite's write lock would stop every other, so hold that lock meanwhile."""
+    with write_lock(url):
+        worker.freeze()
 
 
 def on(*stores):

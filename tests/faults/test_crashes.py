@@ -1,11 +1,9 @@
 """Workers that die, freeze or block."""
 
-import contextlib
 import signal
-import sqlite3
 from datetime import timedelta
 
-from tests.faults.fleet import SLACK, on, wait_for_error, waiting_out
+from tests.faults.fleet import SLACK, freeze, on, wait_for_error, waiting_out
 from tests.support.waiting import wait_until
 
 
@@ -34,15 +32,6 @@ def test_a_killed_workers_tick_is_taken_over_or_under_at_most_once_recorded_as_l
     assert fleet.statuses("held_async") == ["lost"]
     assert [(problem.job, problem.kind) for problem in fleet.client.problems()] == [("held_async", "lost")]
     assert len(fleet.lines("held_async")) == 1
-
-
-def freeze(worker, url):
-    """A process that froze with SQLite's write lock would stop every other, so hold that lock meanwhile."""
-    with contextlib.ExitStack() as stack:
-        if url.startswith("sqlite"):
-            database = sqlite3.connect(url.removeprefix("sqlite:///"), timeout=60)
-            stack.enter_context(contextlib.closing(database)).execute("BEGIN IMMEDIATE")
-        worker.freeze()
 
 
 def test_a_worker_that_froze_past_its_lease_cannot_renew_save_or_commit(fleet):
