@@ -81,8 +81,10 @@ class RunRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def duration(self) -> timedelta | None:
-        """How long it ran, once it has ended."""
-        return self.finished_at - self.started_at if self.started_at and self.finished_at else None
+        """How long it ran, once it has ended. Nobody saw a lost run end: `finished_at` is when it was found."""
+        if self.started_at and self.finished_at and self.status != "lost":
+            return self.finished_at - self.started_at
+        return None
 
 
 class PauseInfo(Struct, frozen=True, kw_only=True):

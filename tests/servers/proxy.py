@@ -39,9 +39,9 @@ class Proxy:
         for link in links:
             link.sever()
 
-    def drop_next_reply(self, containing=b""):
-        """Forward the next request that holds these bytes, and close its connection when the reply comes."""
-        self._drop_after = containing
+    def drop_next_reply(self, containing=b"", *, then_refuse=False):
+        """Forward the next request that holds these bytes, and close its connection, or all, when the reply comes."""
+        self._drop_after, self._refuse_after_drop = containing, then_refuse
 
     def black_hole(self):
         """Keep connections open and accept new ones, but pass nothing on until `heal()`."""
@@ -106,6 +106,8 @@ class Proxy:
             while data := link.server.recv(1 << 16):
                 if link.doomed:
                     self.dropped_replies += 1
+                    if self._refuse_after_drop:
+                        self.cut(refuse=True)
                     return
                 if self._delay:
                     time.sleep(self._delay)

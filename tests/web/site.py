@@ -1,6 +1,8 @@
 """A real worker with a few jobs, and a client beside it for the app under test."""
 
+import asyncio
 import sys
+from datetime import UTC, datetime
 from threading import Event
 from urllib.parse import quote
 
@@ -11,6 +13,7 @@ from tickonce.stores import open_store
 TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 MARKUP = "<img src=x id=planted>\"'{{7*7}}"
+MORNING = datetime(2027, 3, 27, 9, 7, 30, tzinfo=UTC)  # the day before Europe's clocks go forward
 
 
 def encoded(name):
@@ -54,9 +57,14 @@ class Site:
         self._over.set()
         self.worker.shutdown()
 
-    def add(self, name, timetable=None, **options):
-        self.worker.job(name, timetable, **options)(lambda: None)
+    def add(self, name, timetable=None, handler=lambda: None, **options):
+        self.worker.job(name, timetable, **options)(handler)
         wait_until(lambda: self.client.jobs([name]), f"{name} to be declared")
+
+    async def waiting(self):
+        """A handler that lasts as long as the site."""
+        while not self._over.is_set():
+            await asyncio.sleep(0.1)
 
     def add_tenants(self, keys):
         self.client["digest"].schedule_many({key: (self.nightly, {"tenant": key}) for key in keys})

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -8,10 +9,11 @@ from fastapi.testclient import TestClient
 
 from tests.web.site import BEARER, TOKEN
 from tickonce import ConfigurationError, Scheduler
-from tickonce.web import create_app
+from tickonce.web import create_app, guesses
 from tickonce.web.access import SESSION_SECONDS
 
 PAGES = ["/", "/timeline", "/runs", "/runs/report@2020-01-01T00:00:00Z", "/workers", "/jobs/report", "/nothing"]
+PAGES += ["/audit"]
 PAUSE = "/api/jobs/report/pause"
 
 
@@ -41,7 +43,8 @@ def test_the_app_needs_exactly_one_usable_check(options):
 
 
 @pytest.mark.parametrize("header", [None, "Bearer", "Bearer wrong", f"Basic {TOKEN}", "Bearer é".encode("latin-1")])
-def test_only_health_answers_without_the_token(site, header):
+def test_only_health_answers_without_the_token(site, header, monkeypatch):
+    monkeypatch.setattr(guesses, "FREE", 1000)
     http = visitor(site, token=TOKEN)
     http.headers.update({"Authorization": header} if header else {})
     assert http.get("/health").json() == {"status": "ok"}
@@ -74,6 +77,30 @@ def test_a_wrong_token_gets_no_session(site):
     assert response.status_code == 401
     assert "That is not the token" in response.text
     assert "set-cookie" not in response.headers
+
+
+def test_wrong_tokens_slow_their_address_down_but_not_those_who_are_logged_in(site, monkeypatch):
+    clock, waits, sleep = 0, [], asyncio.sleep
+    monkeypatch.setattr(guesses, "monotonic", lambda: clock)
+    monkeypatch.setattr("tickonce.web.access.sleep", lambda seconds: waits.append(seconds) or sleep(0))
+    browser = logged_in(site)
+    guesser, elsewhere = TestClient(browser.app), TestClient(browser.app, client=("192.0.2.1", 1))
+    tries = [
+        lambda: guesser.get("/api/jobs", headers={"Authorization": "Bearer wrong"}),
+        lambda: guesser.get("/login?token=wrong"),
+        lambda: guesser.post("/login", data={"token": "wrong"}),
+    ]
+    waits.clear()
+    assert [each().status_code for each in tries * 6] == [401] * 16 + [429] * 2
+    assert waits == [0] * 11 + [1, 2, 3, 4, 5]
+    # The right token learns nothing sooner, here or from a route that needs none.
+    assert guesser.get("/api/jobs", headers=BEARER).headers["retry-after"] == "5"
+    assert guesser.post("/logout", headers=BEARER | {"Sec-Fetch-Site": "cross-site"}).status_code == 403
+    waits.clear()
+    assert browser.get("/").status_code == elsewhere.get("/api/jobs", headers=BEARER).status_code == 200
+    clock = 3
+    assert guesser.get("/api/jobs", headers=BEARER).status_code == 200
+    assert waits == [0, 3]
 
 
 def test_a_session_ends_with_time_a_new_token_or_logging_out(site):
@@ -123,11 +150,12 @@ def test_read_only_refuses_every_control_and_shows_none(site, http):
     site.run("slow", "running")
     browser = logged_in(site, read_only=True)
     controls = [path for method, path in operations(browser.app) if method == "POST"]
-    assert len(controls) == 7
+    assert len(controls) == 12
     for path in controls:
         response = browser.post(path, headers=BEARER)
         assert response.status_code == 403
         assert "read-only" in response.json()["detail"]
+    assert browser.get("/preview/failures?job=flaky&action=retry").status_code == 403
     for path in ("/", "/jobs/flaky", "/runs", "/workers"):
         assert "data-post" in http.get(path).text
         assert "data-post" not in browser.get(path).raise_for_status().text

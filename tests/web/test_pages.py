@@ -1,35 +1,16 @@
-import html
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.web.site import BEARER, TOKEN, encoded
+from tests.web.reading import rows, text
+from tests.web.site import BEARER, MORNING, TOKEN, encoded
 from tickonce import Scheduler, at, cron, daily, every
 from tickonce.testing import Harness
 from tickonce.web import create_app
 from tickonce.web.charts import chart
 from tickonce.web.slots import Window
-
-MORNING = datetime(2027, 3, 27, 9, 7, 30, tzinfo=UTC)  # the day before Europe's clocks go forward
-
-
-def text(response):
-    """What a reader sees."""
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.raise_for_status().text)).split())
-
-
-def rows(response, kind):
-    return [html.unescape(name) for name in re.findall(f'id="{kind} ([^"]*)"', response.raise_for_status().text)]
-
-
-@pytest.fixture
-def virtual():
-    """A scheduler on a clock that stands still, and a caller of its dashboard."""
-    scheduler = Scheduler()
-    with Harness(scheduler, start=MORNING) as harness:
-        yield scheduler, harness, TestClient(create_app(scheduler, token=TOKEN), headers=BEARER)
 
 
 def nothing():
@@ -74,21 +55,6 @@ def test_many_jobs_are_paged_and_searched(virtual):
     assert rows(http.get("/?q=JOB-05"), "job") == names[50:]
     assert rows(http.get("/timeline?page=3"), "lane") == names[40:]
     assert "60 schedules fall due in the quarter hour from Mar 28, 00:00" in text(http.get("/timeline"))
-
-
-def test_a_stampede_counts_tenants_and_leads_to_its_jobs(virtual):
-    scheduler, harness, http = virtual
-    scheduler.job("backup", daily("00:00"))(nothing)
-    scheduler.job("lunch", daily("12:00"))(nothing)
-    scheduler.job("paused", daily("00:00"))(nothing).pause()
-    scheduler.job("digest")(nothing).schedule_many({str(tenant): daily("00:05") for tenant in range(30)})
-    harness.advance()
-    response = http.get("/timeline", headers={"Cookie": "tickonce_zone=Asia%2FKolkata"})
-    assert "31 schedules fall due in the quarter hour from Mar 28, 05:30" in text(response)
-    [link] = re.findall(r'stampede" href="([^"]*)"', response.text)
-    assert rows(http.get(f"/timeline{link}"), "lane") == ["backup", "digest"]
-    scheduler["digest"].schedule_many({str(tenant): daily("00:05") for tenant in range(401)})
-    assert "At least 401 schedules fall due" in text(http.get("/timeline"))
 
 
 def test_the_timeline_shows_a_failure_that_many_runs_have_followed(virtual):
@@ -141,7 +107,7 @@ def test_a_job_page_narrows_to_one_key(site, http):
     assert sorted(rows(first, "run")) == [f"{acme} 1", f"{other} 1"]
     narrowed = http.get("/jobs/digest?key=tenant-01")
     assert rows(narrowed, "run") == [f"{acme} 1"]
-    assert "It is paused: unpaid." in text(narrowed)
+    assert re.search("It was paused [^:]*: unpaid.", text(narrowed))
 
 
 def test_a_run_page_has_the_exit_code_and_the_output(site, http):

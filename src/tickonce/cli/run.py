@@ -54,6 +54,7 @@ def run(
     web: serve.Web = False,
     host: serve.Host = serve.HOST,
     port: serve.Port = serve.PORT,
+    root_path: serve.RootPath = "",
     read_only: serve.ReadOnly = False,
 ) -> None:
     """Run a worker until SIGTERM or Ctrl-C.
@@ -83,7 +84,7 @@ def run(
             logger.info("Answering health probes at %s", services.enter_context(answering_probes(scheduler, health)))
         if web:
             _add_metrics(scheduler)
-            services.enter_context(serve.dashboard(scheduler, host, port, read_only))
+            services.enter_context(serve.dashboard(scheduler, host, port, read_only, root_path))
         scheduler.run(only=only or None, exclude=exclude or (), timeout=timeout)
 
 

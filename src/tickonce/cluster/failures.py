@@ -7,11 +7,11 @@ from itertools import groupby
 from typing import Final, NamedTuple
 
 from tickonce.cluster import directory, reads, tallies, transactions
-from tickonce.cluster.namespace import MAX_RACES, Namespace, editing, erase
+from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import edits, failures, pauses
 from tickonce.policy.draft import Draft, decode
-from tickonce.policy.formats import Control, Entry, Failure, Schedule
+from tickonce.policy.formats import Action, Control, Entry, Failure, Schedule
 from tickonce.policy.names import EARLIER_FAILURE, Tick, parse_lane
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
@@ -77,6 +77,31 @@ def record_key_of(namespace: Namespace, tick: Tick) -> str:
 
 
 def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
+    transactions.drain(namespace)
+    queued = namespace.edit(tick.job, record_key_of(namespace, tick), _retrier(namespace, tick, tz))
+    forget_earlier(namespace, [tick])
+    return queued
+
+
+def controls_for(namespace: Namespace, tick: Tick) -> list[Action]:
+    """Which of retry, dismiss and abort would change something now. Each edit is tried, and none is written."""
+    key, dismissal = record_key_of(namespace, tick), partial(_dismisser(namespace, tick.job), tick)
+    records, now = namespace.read([(tick.job, key), (tick.job, tick.failure_key)]), namespace.now()
+    tries: list[tuple[Action, str, Edit]] = [
+        ("retry", key, _retrier(namespace, tick, "UTC")),
+        ("dismiss", key, dismissal),
+        ("dismiss", tick.failure_key, dismissal),
+        ("abort", key, lambda draft, now: edits.abort(draft, tick, now)),
+    ]
+    possible: list[Action] = []
+    for action, record_key, edit in tries:
+        with suppress(InvalidValue, NotFound, UnreadableRecord):
+            if editing(tick.job, record_key, edit)(records.get((tick.job, record_key)), now):
+                possible.append(action)
+    return possible
+
+
+def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
     def retry(draft: Draft, now: int) -> bool:
         # Read between the record's read and its write, so that an attempt that succeeds meanwhile is seen.
         rows = reads.rows_of(namespace, tick)
@@ -104,10 +129,7 @@ def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
             )
         return edits.retry(draft, tick, read_entry(last), now)
 
-    transactions.drain(namespace)
-    queued = namespace.edit(tick.job, record_key_of(namespace, tick), retry)
-    forget_earlier(namespace, [tick])
-    return queued
+    return retry
 
 
 def dismiss(namespace: Namespace, tick: Tick) -> bool:

@@ -1,6 +1,7 @@
 """Reading schedules."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 from typing import Final
@@ -32,15 +33,22 @@ _SIGNS: Final = {"paused": '"pauses"', "held": '"held"', "retrying": '"retry"'}
 
 
 def schedules(
-    namespace: Namespace, job: str | None, prefix: str, status: ScheduleFilter | None, limit: int, cursor: str | None
+    namespace: Namespace,
+    job: str | None,
+    prefix: str,
+    status: ScheduleFilter | None,
+    limit: int,
+    cursor: str | None,
+    most_scanned: int | None = None,
 ) -> Page[ScheduleInfo]:
-    """In order of job, then key."""
+    """In order of job, then key. After `most_scanned` of one job's schedules the page ends early, with a cursor."""
     after_job, separator, after_key = str(cursor or "").partition(SEPARATOR)
     if cursor is not None and (not separator or "\0" in after_key):
         raise reads.bad_cursor(cursor)
     lanes = namespace.lanes().wakes if status or not job else {}
     jobs = [job] if job else sorted(name for name in reads.scheduled_jobs(lanes) if not is_built_in(name))
     control, now = namespace.control()[0], namespace.now()
+    cut_short: list[str] = []
 
     def of_job(name: str) -> Iterator[ScheduleInfo]:
         after = after_key if name == after_job else None
@@ -48,7 +56,7 @@ def schedules(
         records = namespace.scan(name, prefix=prefix, after=after, batch=limit + 1) if few is None else few
         is_paused_whole = status == "paused" and is_paused(pauses.of_job(control, name))
         sign = "" if is_paused_whole else _SIGNS.get(status or "", "")
-        for key, group in groupby(records, lambda record: schedule_key(record.key)):
+        for scanned, (key, group) in enumerate(groupby(records, lambda record: schedule_key(record.key)), 1):
             own, *others = group
             if own.key != key or not key.startswith(prefix) or (after is not None and key <= after):
                 continue
@@ -56,10 +64,56 @@ def schedules(
                 info = describe(own, others, control, now)
                 if info is not None and (status is None or _has(info, status)):
                     yield info
+            if few is None and most_scanned is not None and scanned >= most_scanned:
+                cut_short.append(SEPARATOR.join((name, key)))
+                return
 
-    found = list(islice((info for name in jobs if name >= after_job for info in of_job(name)), limit + 1))
+    every = (info for name in jobs if name >= after_job and not cut_short for info in of_job(name))
+    found = list(islice(every, limit + 1))
     last = found[limit - 1] if len(found) > limit else None
-    return Page(live.with_schedules(namespace, found[:limit]), SEPARATOR.join((last.job, last.key)) if last else None)
+    following = SEPARATOR.join((last.job, last.key)) if last else next(iter(cut_short), None)
+    return Page(live.with_schedules(namespace, found[:limit]), following)
+
+
+def with_key(namespace: Namespace, jobs: Iterable[str], key: str) -> list[ScheduleInfo]:
+    """The schedule that each of these jobs has under one key."""
+    return _described(namespace, namespace.read([(job, key) for job in jobs]).values())
+
+
+def starting_with(namespace: Namespace, jobs: Iterable[str], prefix: str, limit: int) -> list[ScheduleInfo]:
+    """Up to `limit` schedules whose keys have a prefix. It may ask the store once for each job."""
+    records = (each for job in jobs for each in namespace.scan(job, prefix=prefix, batch=limit))
+    return _described(namespace, islice((each for each in records if SEPARATOR not in each.key), limit))
+
+
+def waking_by(namespace: Namespace, jobs: Container[str], time: int, most: int) -> list[ScheduleInfo] | None:
+    """Every schedule of these jobs that has work by a time, or None if there are more than `most`."""
+    lanes = [
+        name
+        for name, wake in namespace.lanes().wakes.items()
+        if wake <= time and (lane := parse_lane(name)).job in jobs and not lane.spent
+    ]
+    by_size: defaultdict[int, list[str]] = defaultdict(list)
+    while lanes:
+        # The lanes share what is left of `most`, so that counting costs no more for a million than for a few thousand.
+        limit = most // len(lanes) + 1
+        counts = namespace.ask(namespace.store.count, dict.fromkeys(lanes, time), limit)
+        if sum(counts.values()) > most:
+            return None
+        for name in lanes:
+            if (count := counts.get(name, 0)) < limit:
+                by_size[count.bit_length()].append(name)
+                most -= count
+        lanes = [name for name in lanes if counts.get(name, 0) >= limit]
+    peeked = (each for bits, names in by_size.items() for each in namespace.ask(namespace.store.peek, names, 2**bits))
+    waking = {(each.job, each.key): each for each in peeked if (each.lease_until or each.due_at) <= time}
+    return _described(namespace, (each for each in waking.values() if SEPARATOR not in each.key))
+
+
+def _described(namespace: Namespace, records: Iterable[Record]) -> list[ScheduleInfo]:
+    """For a glance: without the failures and the progress that have records of their own."""
+    control, now = namespace.control()[0], namespace.now()
+    return [info for record in records if (info := describe(record, (), control, now))]
 
 
 def _few_candidates(

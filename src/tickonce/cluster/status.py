@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from logging import getLevelName
 from typing import Final, get_args
 
@@ -64,6 +65,10 @@ class ClusterStatus:
 
     def problems(self) -> list[Problem]:
         """At most one of each kind for each job; by job, and then worst first."""
+        return list(self._problems)
+
+    @cached_property
+    def _problems(self) -> list[Problem]:
         awake = [name for name in self.names if name not in self._dormant]
         found = [*self._dormant_problems(), *self._lane_problems(awake), *self._run_problems(awake)]
         found += self._orphan_problems(awake)
@@ -74,6 +79,11 @@ class ClusterStatus:
             if not is_built_in(problem.job) or problem.kind not in ("overdue", "dormant", "lost"):
                 merged[problem.job, problem.kind].append(problem)
         return [_merge(merged[id_]) for id_ in sorted(merged, key=lambda id_: (id_[0], WORST_FIRST.index(id_[1])))]
+
+    def stuck_runs(self) -> set[str]:
+        """The id of every run that is stuck, where `problems` names one for each job."""
+        found = (*self._run_problems(self.names), *self._frozen_problems(set()))
+        return {problem.run_id for problem in found if problem.kind == "stuck" and problem.run_id}
 
     def _dormant_problems(self) -> Iterator[Problem]:
         for job in self._dormant:

@@ -150,7 +150,7 @@ class _Metrics:
         @scheduler.on(RunFinished)
         def count_run(event: RunFinished) -> None:
             run = event.run
-            if run.duration is not None and run.status != "lost":  # nobody saw when a lost run ended
+            if run.duration is not None:
                 self._duration.labels(namespace, run.job).observe(run.duration.total_seconds())
             if run.lateness is not None:
                 self._lateness.labels(namespace, run.job).observe(run.lateness.total_seconds())

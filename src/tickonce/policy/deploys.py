@@ -31,7 +31,9 @@ LIVE: Final = "tickonce:live"
 MOVES: Final = "tickonce:moves"
 """The records that let an import or a rename go on after it was cut short."""
 
-NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES))
+RECEIPTS: Final = "tickonce:receipts"
+
+NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS))
 
 LEFTOVERS_KEPT: Final = 86_400_000
 

@@ -347,6 +347,16 @@ class Bookmark(Struct, omit_defaults=True, gc=False):
     is_done: bool = False
 
 
+class Receipt(Struct, omit_defaults=True, gc=False):
+    """A request to the HTTP API that had an `Idempotency-Key`."""
+
+    request: str
+    """A digest of what it asked for."""
+    op: str
+    at: int
+    answer: str | None = None
+
+
 class Manifest(Struct, omit_defaults=True, gc=False):
     """A worker's jobs. It is written only when they change, since there may be thousands."""
 

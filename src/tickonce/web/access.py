@@ -4,6 +4,7 @@ import hmac
 import inspect
 import re
 import time
+from asyncio import sleep
 from collections.abc import Awaitable, Callable
 from typing import Final
 from urllib.parse import quote
@@ -13,10 +14,13 @@ from fastapi.concurrency import run_in_threadpool
 
 from tickonce import ConfigurationError
 from tickonce.web.addresses import root_of
+from tickonce.web.guesses import Guesses
 
 Authorize = Callable[[Request], object | Awaitable[object]]
 
 SESSION_SECONDS: Final = 7 * 24 * 3600
+UNNAMED: Final = "dashboard"
+"""Whom the audit trail names for the token, and for a check that names nobody."""
 
 
 class Access:
@@ -39,6 +43,7 @@ class Access:
             )
         self._token = (token or "").encode()
         self._authorize = authorize
+        self._guesses = Guesses()
         self.has_login = token is not None
         self.read_only = read_only
 
@@ -52,7 +57,15 @@ class Access:
                 return verdict
             if not verdict:
                 raise HTTPException(403, "The app that serves this dashboard did not let this request in.")
-        elif not self._has_bearer(request) and not self._has_session(request):
+            request.scope["tickonce.actor"] = _as_name(verdict) if isinstance(verdict, str) else None
+            return None
+        scheme, _, text = request.headers.get("authorization", "").partition(" ")
+        has_session = self._has_session(request)
+        if scheme.lower() == "bearer":
+            # Whoever is logged in has nothing to guess, and must not wait for those who have.
+            is_token = self._is_token(text) if has_session else await self.try_token(request, text)
+            request.scope["tickonce.has_token"] = is_token
+        if not has_session and not request.scope.get("tickonce.has_token"):
             detail = "The token is missing or wrong. Send it as 'Authorization: Bearer <token>', or log in."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         return None
@@ -65,10 +78,22 @@ class Access:
             trusted = origin.partition("://")[2] == request.headers.get("host")
         else:
             trusted = "cookie" not in request.headers
-        if not trusted and not self._has_bearer(request):
+        if not trusted and not request.scope.get("tickonce.has_token"):
             raise HTTPException(403, "A browser may send this only from the dashboard's own pages.")
 
-    def is_token(self, text: str) -> bool:
+    def check_writable(self) -> None:
+        """Refuse a control, or its preview, if the dashboard is read-only."""
+        if self.read_only:
+            raise HTTPException(403, "This dashboard is read-only. Use the command line, or one that is not.")
+
+    async def try_token(self, request: Request, text: str) -> bool:
+        """Say whether this is the token: slowly, if many wrong ones have come from the same address."""
+        is_token = self._is_token(text)
+        address = request.client.host if request.client else ""
+        await sleep(self._guesses.wait_for(address, is_wrong=not is_token))
+        return is_token
+
+    def _is_token(self, text: str) -> bool:
         """Say whether this is the token, in a time that does not depend on how close it is."""
         return self.has_login and hmac.compare_digest(text.strip().encode(), self._token)
 
@@ -80,10 +105,6 @@ class Access:
         """Take the cookie back."""
         _set_session(request, response, "", 0)
 
-    def _has_bearer(self, request: Request) -> bool:
-        scheme, _, text = request.headers.get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and self.is_token(text)
-
     def _has_session(self, request: Request) -> bool:
         session = request.cookies.get(_cookie_name(request), "")
         expiry = session.partition(".")[0]
@@ -91,6 +112,17 @@ class Access:
 
     def _sign(self, expiry: str) -> str:
         return f"{expiry}.{hmac.new(self._token, f'session until {expiry}'.encode(), 'sha256').hexdigest()}"
+
+
+def actor_of(request: Request) -> str:
+    """Return whom the audit trail names for a request that was let in."""
+    return request.scope.get("tickonce.actor") or UNNAMED
+
+
+def _as_name(text: str) -> str:
+    """An odd name must not keep its owner from using a control."""
+    printable = "".join(character if character.isprintable() else " " for character in text[:200])
+    return printable.encode()[:200].decode(errors="ignore").strip()
 
 
 def _cookie_name(request: Request) -> str:

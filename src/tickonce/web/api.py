@@ -1,16 +1,16 @@
-"""The JSON routes. In each group the longer paths come first, since a name may hold slashes."""
+"""The API's reads. In each group the longer paths come first, since a name may hold slashes."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Final
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
-from fastapi.security import HTTPBearer
 
 from tickonce import TickonceError
 from tickonce.contrib.prometheus import render
-from tickonce.diagnosis import find_job, refuse_forgotten_key
-from tickonce.policy.formats import Status
-from tickonce.web import models
+from tickonce.diagnosis import find_job
+from tickonce.policy.formats import Action, Status
+from tickonce.views import ScheduleFilter
+from tickonce.web import controls, models
 from tickonce.web.dependencies import Client, JobName, RunId, find_attempts, matching
 from tickonce.web.models import Page
 
@@ -21,28 +21,22 @@ _ERRORS: Final = {
     401: "The token is missing or wrong.",
     403: "Refused: by the app's own check, as read-only, or as sent from another site.",
     404: "No such job, schedule or run.",
-    409: "The stored record cannot be read.",
+    409: "The stored record cannot be read, or the first request with this Idempotency-Key has left no answer.",
     413: "The body is too large.",
     422: "A value is not valid.",
+    429: "Too many wrong tokens have come from this address.",
     503: "The store cannot be used.",
 }
+ERRORS: Final[dict[int | str, dict[str, Any]]] = {
+    status: {"model": models.Error, "description": text} for status, text in _ERRORS.items()
+}
+_CONTROLS: Final = {getattr(route, "path", "").partition(":path}/")[2] for route in controls.router.routes} - {""}
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Recent = Annotated[int, Query(ge=0, le=20, description="How many of each job's newest runs to include.")]
 
 
-async def _no_query_on_controls(request: Request) -> None:
-    """Ignoring `?key=acme` would pause every key."""
-    if request.method == "POST" and request.query_params:
-        raise HTTPException(422, "Controls take no query parameters. Send the values as a JSON body.")
-
-
-public = APIRouter()
-private = APIRouter(
-    # The bearer scheme is only for the spec: the guard has already checked.
-    dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(_no_query_on_controls)],
-    responses={status: {"model": models.Error, "description": text} for status, text in _ERRORS.items()},
-)
+public, private = APIRouter(), APIRouter()
 
 
 def _page(items: Sequence[object], cursor: str | None = None) -> dict[str, Any]:
@@ -52,7 +46,7 @@ def _page(items: Sequence[object], cursor: str | None = None) -> dict[str, Any]:
 async def _not_a_control(request: Request) -> None:
     """A GET of a control would otherwise be read as a name with a slash in it."""
     *name, action = next(iter(request.path_params.values())).split("/")
-    if name and action in ("trigger", "pause", "resume", "backfill", "retry", "dismiss", "abort"):
+    if name and action in _CONTROLS:
         raise HTTPException(405, f"{action} changes things, so it takes POST.", {"Allow": "POST"})
 
 
@@ -97,41 +91,18 @@ def list_jobs(
 
 @private.get("/api/jobs/{name:path}/schedules", response_model=Page[models.Schedule])
 def list_schedules(
-    scheduler: Client, name: JobName, prefix: str = "", limit: Limit = 100, cursor: str | None = None
+    scheduler: Client,
+    name: JobName,
+    prefix: str = "",
+    status: ScheduleFilter | None = None,
+    limit: Limit = 100,
+    cursor: str | None = None,
 ) -> object:
     """List a job's schedules whose keys start with `prefix`, by key."""
-    found = scheduler.schedules(name, prefix=prefix, limit=limit, cursor=cursor)
+    found = scheduler.schedules(name, prefix=prefix, status=status, limit=limit, cursor=cursor)
     if not found:
         find_job(scheduler, name, recent=0)
     return _page(found, found.cursor)
-
-
-@private.post("/api/jobs/{name:path}/trigger")
-def trigger_job(scheduler: Client, name: JobName, order: models.Trigger = models.Trigger()) -> models.Triggered:  # noqa: B008
-    """Run a job now, behind any current run and even if it is paused."""
-    if "key" not in order.model_fields_set:
-        for job in scheduler.jobs([name], recent=0):
-            refuse_forgotten_key(scheduler, job, '"key"')
-    return models.Triggered(run_id=scheduler[name].trigger(order.key))
-
-
-@private.post("/api/jobs/{name:path}/pause")
-def pause_job(scheduler: Client, name: JobName, order: models.Pause = models.Pause()) -> models.Changed:  # noqa: B008
-    """Stop ticks from starting, in the whole cluster. Runs under way finish."""
-    return models.Changed(changed=scheduler[name].pause(order.key, reason=order.reason))
-
-
-@private.post("/api/jobs/{name:path}/resume")
-def resume_job(scheduler: Client, name: JobName, order: models.Resume = models.Resume()) -> models.Changed:  # noqa: B008
-    """Undo a pause with the same key. A held schedule needs a retry or a dismissal instead."""
-    return models.Changed(changed=scheduler[name].resume(order.key, catch_up=order.catch_up))
-
-
-@private.post("/api/jobs/{name:path}/backfill")
-def backfill_job(scheduler: Client, name: JobName, order: models.Backfill) -> models.Backfilled:
-    """Run past ticks in order, leaving out those that succeeded."""
-    ticks = scheduler[name].backfill(order.start, order.end, order.key, rerun=order.rerun, dry_run=order.dry_run)
-    return models.Backfilled(count=len(ticks), ticks=ticks[:MAX_PAGE])
 
 
 @private.get("/api/jobs/{name:path}", response_model=models.Job, dependencies=[Depends(_not_a_control)])
@@ -156,28 +127,25 @@ def list_runs(
     return _page(found, found.cursor)
 
 
-@private.post("/api/runs/{run_id:path}/retry")
-def retry_run(scheduler: Client, run_id: RunId) -> models.Changed:
-    """Run a tick that ended badly again, with its id and args."""
-    return models.Changed(changed=scheduler.retry(run_id))
-
-
-@private.post("/api/runs/{run_id:path}/dismiss")
-def dismiss_run(scheduler: Client, run_id: RunId) -> models.Changed:
-    """Give up on a tick that failed or was lost. Its problem and its hold end."""
-    return models.Changed(changed=scheduler.dismiss(run_id))
-
-
-@private.post("/api/runs/{run_id:path}/abort")
-def abort_run(scheduler: Client, run_id: RunId) -> models.Changed:
-    """Cancel a run wherever it is, or drop one that waits, with no retry."""
-    return models.Changed(changed=scheduler.abort(run_id))
-
-
 @private.get("/api/runs/{run_id:path}", response_model=Page[models.Run], dependencies=[Depends(_not_a_control)])
 def list_attempts(scheduler: Client, run_id: RunId) -> object:
     """List every attempt with this run id, newest first."""
     return _page(find_attempts(scheduler, run_id))
+
+
+@private.get("/api/audit", response_model=Page[models.AuditEntry])
+def list_audit(
+    scheduler: Client,
+    job: str | None = None,
+    key: str | None = None,
+    action: Annotated[list[Action] | None, Query()] = None,
+    since: models.Instant | None = None,
+    limit: Limit = 100,
+    cursor: str | None = None,
+) -> object:
+    """List who paused, retried or otherwise stepped in, newest first."""
+    found = scheduler.audit(job, key=key, action=action, since=since, limit=limit, cursor=cursor)
+    return _page(found, found.cursor)
 
 
 @private.get("/api/workers", response_model=Page[models.Worker])

@@ -1,10 +1,12 @@
 """The parameters that routes share. They are async because FastAPI would start a thread for each otherwise."""
 
+from datetime import datetime, tzinfo
 from typing import Annotated
 
 from fastapi import Depends, Path, Request
 
-from tickonce import JobInfo, NotFound, RunRecord, Scheduler
+from tickonce import InvalidValue, JobInfo, NotFound, RunRecord, Scheduler
+from tickonce.values.checks import shown
 from tickonce.web.addresses import from_segment
 
 
@@ -31,6 +33,15 @@ def find_attempts(scheduler: Scheduler, run_id: str) -> list[RunRecord]:
     if attempts := scheduler.attempts(run_id):
         return attempts
     raise NotFound(f"There is no run {run_id!r}. It has not started yet, or its history has been pruned.")
+
+
+def read_time(text: str, name: str, zone: tzinfo) -> datetime | None:
+    """Read a form's field, which is by the clock of `zone` unless it has an offset."""
+    try:
+        time = datetime.fromisoformat(text) if text else None
+        return time.astimezone(zone) if time and time.tzinfo else time and time.replace(tzinfo=zone)
+    except (ValueError, OverflowError):
+        raise InvalidValue(f"{name}={shown(text)} is not a time. Write it like 2027-01-05T03:11.") from None
 
 
 def matching(jobs: list[JobInfo], text: str) -> list[JobInfo]:

@@ -17,7 +17,7 @@ EXPECTED: Final = (HTTPException, RequestValidationError, TickonceError)
 
 _STATUSES: Final = {NotFound: 404, UnreadableRecord: 409, InvalidValue: 422}
 _SHOWN_IN_LAYOUT: Final = (*_STATUSES.values(), 503)
-_FOR_PROGRAMS: Final = ("/api", "/health", "/live", "/metrics", "/openapi.json", "/static")
+_FOR_PROGRAMS: Final = ("/api", "/health", "/live", "/metrics", "/openapi.json", "/preview", "/static")
 
 
 async def respond(request: Request, error: Exception) -> Response:

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tickonce.web import failures
 from tickonce.web.access import Access
-from tickonce.web.addresses import keep_slashes_encoded, route_of
+from tickonce.web.addresses import as_the_browser_sent_it, keep_slashes_encoded, route_of
 
 MAX_BODY_BYTES: Final = 16 * 1024
 
@@ -36,6 +36,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        scope = as_the_browser_sent_it(scope)
         request = Request(scope, receive)
         is_asset = route_of(request).startswith("/static/")
         unread: list[Message] = []
@@ -66,8 +67,8 @@ class Guard:
             return refusal
         if request.method not in ("GET", "HEAD"):
             access.check_origin(request)
-            if access.read_only and not is_login:
-                raise HTTPException(403, "This dashboard is read-only. Use the command line, or one that is not.")
+            if not is_login:
+                access.check_writable()
         return None
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct, structs
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, create_model
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictFloat, create_model
 
 from tickonce import Timetable as TimetableRule
 from tickonce import views
@@ -85,6 +85,7 @@ def _model(name: str, view: type[Struct], **replaced: object) -> Any:
 Progress: Any = _model("Progress", views.Progress)
 PauseInForce: Any = _model("PauseInForce", views.PauseInfo)
 Run: Any = _model("Run", RunRecord, duration=Seconds | None, lateness=Seconds | None, progress=Progress | None)
+AuditEntry: Any = _model("AuditEntry", views.AuditEntry)
 Problem: Any = _model("Problem", views.Problem)
 Options = _model(
     "Options",
@@ -122,6 +123,7 @@ class Changed(Answer):
     """False if things already were as asked."""
 
     changed: bool
+    note: str | None = Field(default=None, description="After a resume: what still stops it, and what it skips.")
 
 
 class Backfilled(Answer):
@@ -131,16 +133,39 @@ class Backfilled(Answer):
     ticks: list[datetime] = Field(description="The first 1,000 of them.")
 
 
+class Cancelled(Answer):
+    """How many ticks were dropped."""
+
+    count: int
+
+
+class Resolved(Answer):
+    """The failures that were retried or dismissed, or in a dry run would be."""
+
+    count: int
+    run_ids: list[str] = Field(description="The first 100 of them.")
+
+
 class Order(BaseModel):
     """A mistyped field is refused, since a dropped `key` or `dry_run` would do more than was meant."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class Trigger(Order):
-    """Which schedule to run now."""
+class Keyed(Order):
+    """Which schedule."""
 
     key: str = ""
+
+
+class Trigger(Keyed):
+    """Which schedule to run now."""
+
+
+class ResumeAll(Order):
+    """How to end the pause of every job."""
+
+    catch_up: StrictBool = Field(default=True, description="Treat the pause as downtime.")
 
 
 class Resume(Order):
@@ -150,14 +175,30 @@ class Resume(Order):
     catch_up: StrictBool = Field(default=False, description="Treat the pause as downtime.")
 
 
-class Pause(Order):
-    """Which schedule to pause, and why. With no key, the whole job."""
+class PauseAll(Order):
+    """Why, and for how long."""
+
+    reason: str = ""
+    until: StrictFloat | str | None = Field(
+        default=None, description='When it ends by itself: a time, or from now, in seconds or as text such as "30m".'
+    )
+
+
+class Pause(PauseAll):
+    """Which schedule to pause, why, and for how long. With no key, the whole job."""
 
     key: str | None = None
-    reason: str = ""
 
 
-class Backfill(Trigger):
+class Failures(Order):
+    """Which of a job's unresolved failures. By default, all."""
+
+    prefix: str = Field(default="", description="Those of keys that start with this.")
+    since: Instant | None = None
+    dry_run: StrictBool = False
+
+
+class Backfill(Keyed):
     """Which past ticks to run, both ends included."""
 
     start: Instant

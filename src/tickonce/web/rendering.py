@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Final
 from urllib.parse import unquote, urlencode
@@ -13,12 +13,20 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from tickonce import InvalidValue, wording
+from tickonce import InvalidValue, JobInfo, ScheduleInfo, wording
 from tickonce.values.times import zone
 from tickonce.web.addresses import root_of, to_segment
+from tickonce.web.bidi import isolated, isolated_text
 
 STATIC: Final = Path(__file__).with_name("static")
 _ASSET_VERSION: Final = crc32(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir())))
+
+
+def _facts(subject: JobInfo | ScheduleInfo) -> list[str]:
+    """All that holds at once of a job or a schedule. "Scheduled" is said only if there is nothing else to say."""
+    facts = [*wording.statuses(subject), *["retrying"] * (isinstance(subject, ScheduleInfo) and subject.retrying)]
+    return [fact for fact in dict.fromkeys(facts) if fact != "scheduled"] or facts
+
 
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -30,6 +38,9 @@ _templates = Environment(
 )
 _templates.filters |= {
     "counted": wording.counted,
+    "facts": _facts,
+    "isolated": isolated,
+    "isolated_text": isolated_text,
     "json": lambda value: json.dumps(value, ensure_ascii=False),
     "label": wording.label,
     "span": wording.length,
@@ -44,15 +55,14 @@ class View:
 
     def __init__(self, request: Request, now: datetime | None = None) -> None:
         self.now = now or datetime.now(UTC)
+        self.yesterday = self.now - timedelta(days=1)
         self.root = root_of(request)
         self.namespace: str = request.app.state.scheduler.namespace
         self.can_control = not request.app.state.access.read_only
         self.can_log_out: bool = request.app.state.access.has_login
         self.theme = request.cookies.get("tickonce_theme", "")
-        self.zone_name = unquote(request.cookies.get("tickonce_zone", "UTC"))
-        self.zone: tzinfo = UTC
-        with suppress(InvalidValue):  # a browser may know a zone that this machine does not
-            self.zone = zone(self.zone_name)
+        self.zone_name = _zone_name(request)
+        self.zone = zone_of(request)
         self.query = request.query_params
 
     def url(self, path: str, name: str = "", action: str = "", /, **query: object) -> str:
@@ -76,6 +86,10 @@ class View:
         day = "" if local.date() == today.date() else f"{local:%b} {local.day}{year}, "
         return day + local.time().isoformat("seconds" if seconds else "minutes")
 
+    def field(self, time: datetime | None, zone: tzinfo | None = None) -> str:
+        """Return a time as the value of a `datetime-local` input."""
+        return "" if time is None else time.astimezone(zone or self.zone).replace(tzinfo=None).isoformat("T", "minutes")
+
     def at(self, time: datetime) -> Markup:
         """Show a time by the clock."""
         return _time(time, self.clock(time), wording.relative(time, self.now))
@@ -83,6 +97,17 @@ class View:
     def ago(self, time: datetime) -> Markup:
         """Show a time by how far off it is."""
         return _time(time, wording.relative(time, self.now), f"{time.astimezone(self.zone):%a %Y-%m-%d %H:%M:%S %Z}")
+
+
+def zone_of(request: Request) -> tzinfo:
+    """Return the zone in which the viewer reads and writes times."""
+    with suppress(InvalidValue):  # a browser may know a zone that this machine does not
+        return zone(_zone_name(request))
+    return UTC
+
+
+def _zone_name(request: Request) -> str:
+    return unquote(request.cookies.get("tickonce_zone", "UTC"))
 
 
 def _time(time: datetime, text: str, title: str) -> Markup:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Final
 
 from tickonce import JobInfo, ScheduleInfo, Timetable
+from tickonce.stores.contract import NEVER
 from tickonce.values.times import HOUR, MINUTE, from_ms, to_ms
 
 SLOT: Final = 15 * MINUTE
@@ -36,24 +37,40 @@ class Window:
         starts = ((slot, self.time(slot).astimezone(zone)) for slot in range(self.size))
         return {slot: time for slot, time in starts if time.minute == 0 and time.hour % step == 0}
 
-    def due(self, job: JobInfo, schedule: JobInfo | ScheduleInfo) -> Sequence[int]:
-        """Return the slots in which a schedule has work, `spread` included. A job stands for the one in its code."""
-        if schedule.next_at is None or (soonest := max(self.slot(schedule.next_at), self.current)) >= self.size:
+    def due(self, job: JobInfo, schedule: ScheduleInfo) -> Sequence[int]:
+        """Return the slots in which a schedule has work: its ticks, `spread` included, and a retry that waits."""
+        ends = [to_ms(pause.until, "until") if pause.until else NEVER for pause in schedule.pauses]
+        slots = set() if schedule.held else set(self._tick_slots(job, schedule, max(ends, default=0)))
+        if schedule.next_at is not None:
+            slots.add(max(self.slot(schedule.next_at), self.current))
+        return sorted(slot for slot in slots if slot < self.size)
+
+    def _tick_slots(self, job: JobInfo, schedule: ScheduleInfo, resumed: int) -> Sequence[int]:
+        timetable = schedule.timetable
+        if timetable is None or resumed == NEVER:
             return ()
-        if (timetable := schedule.timetable) is None or timetable.instant is not None:
-            return (soonest,)
-        delay = job.rules.spread_delay(job.name, schedule.key if isinstance(schedule, ScheduleInfo) else "")
-        origin = self.first * SLOT - delay
-        tick = to_ms(max(schedule.next_at, self.now) if timetable.from_finish else schedule.next_at, "next_at") - delay
-        if timetable.counts_from_anchor:
-            # A job does not know when its schedule was stored, so its next tick is taken for the first.
-            since = schedule.counted_from if isinstance(schedule, ScheduleInfo) else None
-            anchor = tick - (timetable.period or 1) if since is None else to_ms(since, "counted_from")
-            return (soonest, *_calendar_slots(timetable, origin, soonest + 1, anchor))
-        if timetable.period is None:
-            return (soonest, *_calendar_slots(timetable, origin, soonest + 1))
+        delay = job.rules.spread_delay(job.name, schedule.key) if timetable.instant is None else 0
+        origin, now = self.first * SLOT - delay, to_ms(self.now, "now")
         # Runs that count from their finish are taken to be brief, and each is spread again.
-        step = max(timetable.period + delay * timetable.from_finish, 1)
+        step = max((timetable.period or 0) + delay * timetable.from_finish, 1)
+        if schedule.next_tick_at is not None:
+            due = to_ms(schedule.next_tick_at, "next_tick_at")
+        elif timetable.from_finish:  # its countdown begins when the run under way, or its retry, has ended
+            due = max(to_ms(schedule.next_at or self.now, "next_at"), now) + step
+        else:
+            return ()
+        tick = (max(due, now, resumed) if timetable.from_finish else due) - delay
+        anchor = tick % step if schedule.counted_from is None else to_ms(schedule.counted_from, "counted_from")
+        catches_up = job.rules.missed == "all" or all(pause.scope == "all" for pause in schedule.pauses)
+        if tick + delay < resumed and timetable.instant is None and not catches_up:
+            if (after_the_pause := timetable.after(resumed - delay - 1, anchor)) is None:
+                return ()
+            tick = after_the_pause
+        soonest = (max(tick, resumed - delay, now - delay) - origin) // SLOT
+        if timetable.instant is not None or soonest >= self.size:
+            return (soonest,)
+        if timetable.period is None or timetable.counts_from_anchor:
+            return (soonest, *_calendar_slots(timetable, origin, soonest + 1, anchor))
         return (soonest, *_interval_slots(timetable, origin, soonest + 1, tick, step))
 
 

@@ -1,31 +1,51 @@
 """Is everything running?"""
 
 from collections import Counter
-from typing import Final, Literal
+from contextlib import suppress
+from typing import Final, Literal, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from tickonce import JobInfo
+from tickonce import InvalidValue, JobInfo, ScheduleInfo, Scheduler
+from tickonce.cluster import listing
+from tickonce.cluster.status import ClusterStatus
+from tickonce.diagnosis import pauses_over
+from tickonce.policy.names import check_key, is_built_in
 from tickonce.web.dependencies import Client, matching
 from tickonce.web.pages.paging import Slice
 from tickonce.web.rendering import render
+from tickonce.web.standing import standing_of
 
 JOBS_PER_PAGE: Final = 50
 RUNS_PER_STRIP: Final = 20
+PROBLEMS_IN_FULL: Final = 5
+KEYS_SHOWN: Final = 15
+JOBS_SCANNED: Final = 40
+"""A whole key is looked up in every job at once. The start of one takes a read for each job."""
 
 Group = Literal["", "problems", "running", "paused"]
 
 router = APIRouter()
 
 
+class Keys(NamedTuple):
+    """The schedules that a search has found."""
+
+    found: list[ScheduleInfo]
+    has_more: bool
+    jobs_left_out: int
+
+
 @router.get("/")
 def overview(request: Request, scheduler: Client, q: str = "", show: Group = "", page: int = 1) -> Response:
     """Problems first, then the jobs. Only those on this page have their runs read."""
-    everything = scheduler.jobs(recent=0)
+    status = ClusterStatus(scheduler.core.caught_up())
+    everything = status.jobs([name for name in status.names if not is_built_in(name)], 0)
     found = matching(everything, q)
     listed = sorted((job for job in found if show in _groups(job)), key=_troubled_first)
     shown = Slice(listed, page, JOBS_PER_PAGE)
-    with_runs = {job.name: job for job in scheduler.jobs([job.name for job in shown.items], recent=RUNS_PER_STRIP)}
+    problems = sorted(status.problems(), key=lambda problem: problem.kind in ("overdue", "dormant"))
+    workers = scheduler.workers()
     return render(
         request,
         "overview.html",
@@ -33,11 +53,28 @@ def overview(request: Request, scheduler: Client, q: str = "", show: Group = "",
         everything=everything,
         groups=Counter(group for job in found for group in _groups(job)),
         page=shown,
-        jobs=[with_runs.get(job.name, job) for job in shown.items],
-        problems=sorted(scheduler.problems(), key=lambda problem: problem.kind in ("overdue", "dormant")),
-        workers=len(scheduler.workers()),
+        jobs=status.jobs([job.name for job in shown.items], RUNS_PER_STRIP),
+        keys=_keys(scheduler, everything, q.strip()),
+        problems=problems,
+        in_full=PROBLEMS_IN_FULL,
+        standing=standing_of(scheduler, [], [each.run_id for each in problems[:PROBLEMS_IN_FULL] if each.run_id]),
+        pauses=pauses_over(scheduler, None, None),
+        workers=len(workers),
+        progress={run.job: run.progress for worker in workers for run in worker.running if run.progress},
         strip_length=RUNS_PER_STRIP,
     )
+
+
+def _keys(scheduler: Scheduler, jobs: list[JobInfo], text: str) -> Keys | None:
+    with suppress(InvalidValue):  # no key could have it
+        if check_key(text):
+            namespace = scheduler.core.namespace
+            names = [job.name for job in sorted(jobs, key=lambda job: job.timetable is not None)]
+            whole = sorted(listing.with_key(namespace, names, text), key=lambda each: each.job)
+            begun = listing.starting_with(namespace, names[:JOBS_SCANNED], text, KEYS_SHOWN + 1)
+            found = whole + [each for each in begun if each.key != text]
+            return Keys(found[:KEYS_SHOWN], len(found) > KEYS_SHOWN, len(names[JOBS_SCANNED:]))
+    return None
 
 
 def _groups(job: JobInfo) -> list[Group]:

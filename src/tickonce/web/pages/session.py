@@ -16,14 +16,16 @@ router = APIRouter()
 @router.get("/login")
 async def follow_link(request: Request, token: str | None = None) -> Response:
     """Log in by the link that `serving` makes, or show the form."""
-    return render(request, "login.html", destination="") if token is None else _log_in(request, token, "")
+    if token is None:
+        return render(request, "login.html", destination="")
+    return await _log_in(request, token, "")
 
 
 @router.post("/login")
 async def submit_form(request: Request) -> Response:
     """Log in, and go on to the page that asked for it."""
     form = dict(parse_qsl((await request.body()).decode("latin-1")))
-    return _log_in(request, form.get("token", ""), form.get("destination", ""))
+    return await _log_in(request, form.get("token", ""), form.get("destination", ""))
 
 
 @router.post("/logout")
@@ -34,9 +36,9 @@ async def log_out(request: Request) -> Response:
     return response
 
 
-def _log_in(request: Request, token: str, destination: str) -> Response:
+async def _log_in(request: Request, token: str, destination: str) -> Response:
     access: Access = request.app.state.access
-    if not access.is_token(token):
+    if not await access.try_token(request, token):
         return render(request, "login.html", 401, destination=destination, refused=True)
     home = f"{root_of(request)}/"
     is_own_page = re.fullmatch(re.escape(home) + r"([a-z?][!-~]*)?", destination)

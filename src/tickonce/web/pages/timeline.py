@@ -9,6 +9,8 @@ from typing import Final, NamedTuple
 from fastapi import APIRouter, Request, Response
 
 from tickonce import JobInfo, RunRecord, Scheduler, wording
+from tickonce.cluster import listing
+from tickonce.values.times import to_ms
 from tickonce.web.dependencies import Client, matching
 from tickonce.web.pages.paging import Slice
 from tickonce.web.rendering import render
@@ -17,8 +19,9 @@ from tickonce.web.slots import Window
 JOBS_PER_PAGE: Final = 20
 RUNS_PER_JOB: Final = 50
 FAILURES_READ: Final = 200
-SCHEDULES_READ: Final = 400
-"""Shared by the page's jobs that have no timetable in code. Any other job has its fair share of it read."""
+MOST_COUNTED: Final = 3000
+SAMPLED: Final = 400
+"""Where more are due than can be counted, the page's jobs share this many schedules for their own lines."""
 
 _WORST_LAST: Final = ("calm", "good", "bad")
 
@@ -34,7 +37,6 @@ class Row(NamedTuple):
     unread: int
     """How many slots lie before the oldest run that was read, if there are older ones."""
     due: list[int]
-    """A slot appears once for each schedule that is due in it."""
     is_sample: bool
 
 
@@ -42,15 +44,12 @@ class Row(NamedTuple):
 def timeline(request: Request, scheduler: Client, q: str = "", due: int | None = None, page: int = 1) -> Response:
     """`due` keeps the jobs that are due in one slot, numbered from 1970."""
     window = Window(scheduler.now())
-    jobs = matching(scheduler.jobs(recent=0), q)
-    ahead = {job.name: window.due(job, job) for job in jobs}
-    listed = jobs
-    if due is not None and len(jobs) > JOBS_PER_PAGE:
-        # Keyed schedules are known only once they are read, so their jobs are filtered after paging.
-        listed = [job for job in jobs if due - window.first in ahead[job.name] or not job.timetable]
-    shown = Slice(listed, page, JOBS_PER_PAGE)
-    rows = _rows(scheduler, window, [job.name for job in shown.items])
-    load = Counter(chain.from_iterable((ahead | {row.job.name: row.due for row in rows}).values()))
+    found = matching(scheduler.jobs(recent=0), q)
+    jobs = [job for job in found if job.status != "dormant"]
+    ahead = _all_that_is_due(scheduler, window, jobs)
+    load = Counter(chain.from_iterable((ahead or {}).values()))
+    chosen = None if due is None or ahead is None or not 0 <= due - window.first < window.size else due - window.first
+    shown = Slice([job for job in jobs if ahead is None or chosen in (None, *ahead[job.name])], page, JOBS_PER_PAGE)
     usual = median_low(load[slot] for slot in range(window.current, window.size))
     return render(
         request,
@@ -58,25 +57,41 @@ def timeline(request: Request, scheduler: Client, q: str = "", due: int | None =
         now=window.now,
         window=window,
         page=shown,
-        rows=[row for row in rows if due is None or due - window.first in row.due],
+        rows=_rows(scheduler, window, [job.name for job in shown.items], ahead),
+        dormant=len(found) - len(jobs),
+        too_many=MOST_COUNTED if ahead is None else 0,
         load=load,
+        chosen=chosen,
         peak=min(load, key=lambda slot: (-load[slot], slot), default=None),
         usual=usual,
         crowd=max(5, usual + min(usual + 1, 100)),  # over twice the usual load, or 100 more
     )
 
 
-def _rows(scheduler: Scheduler, window: Window, names: Sequence[str]) -> list[Row]:
-    jobs = scheduler.jobs(names, recent=RUNS_PER_JOB)
+def _all_that_is_due(scheduler: Scheduler, window: Window, jobs: Sequence[JobInfo]) -> dict[str, list[int]] | None:
+    """Each job's slots, or None if there are too many schedules to read. A sample would put the peak anywhere."""
+    awake = {job.name: job for job in jobs if all(pause.until for pause in job.pauses)}
+    end = to_ms(window.time(window.size), "end") - 1
+    if (schedules := listing.waking_by(scheduler.core.namespace, awake, end, MOST_COUNTED)) is None:
+        return None
+    ahead: dict[str, list[int]] = {job.name: [] for job in jobs}
+    for schedule in schedules:
+        ahead[schedule.job] += window.due(awake[schedule.job], schedule)
+    return ahead
+
+
+def _rows(scheduler: Scheduler, window: Window, names: Sequence[str], ahead: dict[str, list[int]] | None) -> list[Row]:
     failures = scheduler.history(status=("failed", "timed_out", "lost"), since=window.time(0), limit=FAILURES_READ)
-    keyed = sum(job.timetable is None for job in jobs)
     rows = []
-    for job in jobs:
-        schedules = scheduler.schedules(job.name, limit=SCHEDULES_READ // (len(jobs) if job.timetable else keyed))
-        due = [slot for schedule in schedules for slot in window.due(job, schedule)]
+    for job in scheduler.jobs(names, recent=RUNS_PER_JOB):
+        if ahead is None:
+            sample = scheduler.schedules(job.name, limit=SAMPLED // len(names))
+            due, is_sample = [slot for each in sample for slot in window.due(job, each)], sample.cursor is not None
+        else:
+            due, is_sample = ahead[job.name], False
         past = _worst_by_slot(window, [*job.recent, *(run for run in failures if run.job == job.name)])
         unread = max(_slot_of(window, job.recent[-1]), 0) if len(job.recent) == RUNS_PER_JOB else 0
-        rows.append(Row(job, past, unread, due, schedules.cursor is not None))
+        rows.append(Row(job, past, unread, sorted(set(due)), is_sample))
     return rows
 
 

@@ -3,12 +3,14 @@
 const version = new URL(import.meta.url).search;
 const [{ morph }, { handleControls }] = await Promise.all([import(`./morph.js${version}`), import(`./controls.js${version}`)]);
 
-const [page, liveButton, zoneButton, themeButton, offline] = ["page", "live", "zone", "theme", "offline"].map((id) =>
+const STALE_AFTER_MS = 7000;
+const [page, dialogs, liveButton, zoneButton, themeButton, stale] = ["page", "dialogs", "live", "zone", "theme", "stale"].map((id) =>
   document.getElementById(id),
 );
 let live = true;
 let shown = location.href;
 let timer;
+let staleTimer;
 let request;
 
 async function refresh() {
@@ -17,37 +19,49 @@ async function refresh() {
   const { signal } = (request = new AbortController());
   const deadline = AbortSignal.any([signal, AbortSignal.timeout(60_000)]);
   const began = performance.now();
+  const headers = { "X-Open-Runs": shown === location.href ? openRuns() : "" };
   try {
-    const response = await fetch(location.href, { signal: deadline, redirect: "manual" });
+    const response = await fetch(location.href, { headers, signal: deadline, redirect: "manual" });
     if ([401, 403].includes(response.status) || response.type === "opaqueredirect") return location.reload();
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (shown === location.href) keepOpenRows(fresh);
-    shown = location.href;
     morph(page, fresh.getElementById("page"));
+    if (!dialogs.querySelector("[open]")) morph(dialogs, fresh.getElementById("dialogs"));
+    shown = location.href;
     document.title = fresh.title;
-    offline.hidden = true;
+    showLiveness(true);
   } catch {
     if (signal.aborted) return;
-    offline.hidden = false;
+    showLiveness(false);
   }
-  showLiveness();
   // A slow store is asked less often. A hidden tab still keeps the count of problems in its title fresh.
-  const wait = Math.min(Math.max(2000, 5 * (performance.now() - began)), 20_000);
+  const wait = Math.min(Math.max(2000, 4 * (performance.now() - began)), 20_000);
   if (live) timer = setTimeout(refresh, document.hidden ? 30_000 : wait);
 }
 
-// A busy job would push a traceback off the page while someone is reading it.
-function keepOpenRows(fresh) {
-  if ([...page.querySelectorAll("#history details[open]")].every((row) => fresh.getElementById(row.id))) return;
-  const history = document.getElementById("history").cloneNode(true);
-  history.classList.add("held-still");
-  fresh.getElementById("history")?.replaceWith(history);
+// The server keeps these rows on the page, and adds their controls. Proxies refuse long headers.
+function openRuns() {
+  const rows = [...page.querySelectorAll("[data-run][open]")].map((row) => encodeURIComponent(row.dataset.run));
+  while (rows.join().length > 4000) rows.pop();
+  return rows.join();
 }
 
-function showLiveness() {
-  const [tone, text] = !live ? ["calm", "Frozen"] : offline.hidden ? ["good", "Live"] : ["bad", "Offline"];
+// A frozen server gives no error, so the page also goes by the age of its last answer.
+function showLiveness(isFresh) {
+  clearTimeout(staleTimer);
+  if (isFresh && live) staleTimer = setTimeout(showLiveness, STALE_AFTER_MS, false);
+  stale.hidden = isFresh;
+  showState(...(!live ? ["calm", "Frozen"] : isFresh ? ["good", "Live"] : ["bad", "Stale"]));
+}
+
+function showState(tone, text) {
   liveButton.className = `quiet ${tone}`;
   liveButton.lastChild.textContent = text;
+}
+
+// Filtering and paging keep the reader's place, which loading a page would lose.
+function go(url) {
+  if (String(url) !== location.href) history.pushState(null, "", url);
+  refresh();
 }
 
 function remember(name, value) {
@@ -61,15 +75,16 @@ function applyZone() {
   const zone = usesUtc() ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone;
   remember("zone", zone);
   zoneButton.textContent = usesUtc() ? "UTC" : "Local time";
-  for (const label of document.querySelectorAll("[data-zone-name]")) label.textContent = zone;
   if (zone !== page.dataset.zone) refresh();
 }
 
 liveButton.addEventListener("click", () => {
   live = !live;
   clearTimeout(timer);
-  showLiveness();
-  if (live) refresh();
+  showLiveness(true);
+  if (!live) return;
+  showState("calm", "Updating");
+  refresh();
 });
 
 zoneButton.addEventListener("click", () => {
@@ -97,15 +112,34 @@ page.addEventListener("input", ({ target }) => {
   timer = setTimeout(refresh, 150);
 });
 
-// Filtering and paging keep the reader's place, which loading a page would lose.
 page.addEventListener("click", (event) => {
-  const link = event.target.closest(".tabs a, :is(#history, #schedules) .pager a");
+  const link = event.target.closest(".tabs a, a[data-in-place]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  history.replaceState(null, "", link.href);
   if (link.closest(".pager")) link.closest("section").scrollIntoView();
+  go(link.href);
+});
+
+page.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const url = new URL(location);
+  url.searchParams.delete("cursor");
+  for (const { name, type, value } of event.target.querySelectorAll("input")) {
+    // A time goes into the address with its offset, so that the address means the same to everyone.
+    const text = value && type === "datetime-local" ? new Date(usesUtc() ? `${value}Z` : value).toISOString() : value;
+    if (text) url.searchParams.set(name, text);
+    else url.searchParams.delete(name);
+  }
+  go(url);
+});
+
+page.addEventListener("toggle", ({ target }) => live && target.open && target.dataset.run && refresh(), { capture: true });
+addEventListener("popstate", () => {
+  if (document.activeElement.id === "search") document.activeElement.blur(); // or it would keep its text
   refresh();
 });
+addEventListener("pageshow", ({ persisted }) => persisted && refresh());
+addEventListener("storage", ({ key }) => key === "tickonce_utc" && applyZone());
 
 document.addEventListener("keydown", (event) => {
   const search = document.getElementById("search");
@@ -117,6 +151,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("visibilitychange", () => live && !document.hidden && refresh());
 
 timer = setTimeout(refresh, 2000);
+showLiveness(true);
 applyZone();
-handleControls(page, { refresh, usesUtc });
+handleControls(refresh);
 document.documentElement.dataset.ready = "";

@@ -5,7 +5,12 @@ const USERS_OWN = new Set(["open", "aria-busy"]);
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-  } else if (!old.matches("dialog, input")) {
+  } else if (old.matches("input")) {
+    // What is being typed stays. A value that the server has changed, as after Back or in another zone, is shown.
+    if (old.defaultValue === fresh.defaultValue) return;
+    old.defaultValue = fresh.defaultValue;
+    if (old.id !== "search" || old !== document.activeElement) old.value = fresh.defaultValue;
+  } else {
     morphAttributes(old, fresh);
     morphChildren(old, fresh);
   }
@@ -43,7 +48,7 @@ function byIdentity(parent) {
   let element = "";
   for (const node of parent.childNodes) {
     const isElement = node.nodeType === Node.ELEMENT_NODE;
-    const kind = isElement ? `${node.nodeName} ${node.id} ${node.dataset.post}` : `after ${element}`;
+    const kind = isElement ? `${node.nodeName} ${node.id} ${node.dataset.post} ${node.dataset.open}` : `after ${element}`;
     seen.set(kind, (seen.get(kind) ?? 0) + 1);
     const identity = `${kind} ${seen.get(kind)}`;
     if (isElement) element = identity;
