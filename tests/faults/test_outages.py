@@ -45,7 +45,7 @@ def test_work_resumes_after_the_server_crashes(fleet_on, kind):
 
 @on("postgres", "redis")
 def test_work_resumes_after_a_silence_in_which_no_call_hangs(fleet, proxy, monkeypatch):
-    monkeypatch.setattr("tickonce.stores.postgres.wire.TIMEOUT", 2)
+    monkeypatch.setattr("tickonce.stores.pool.TIMEOUT", 2)
     url = proxy.reroute(fleet.url)
     client = Scheduler(f"{url}?{'socket_timeout=1' if url.startswith('redis') else 'connect_timeout=2'}")
     with contextlib.closing(client.store):

@@ -25,8 +25,8 @@ from tests.support.postgres import (
 )
 from tests.support.waiting import wait_until
 from tickonce.errors import StoreError, StoreUnavailable
-from tickonce.stores.postgres import wire
-from tickonce.stores.postgres.connections import MAX_CONNECTIONS
+from tickonce.stores import pool
+from tickonce.stores.pool import MAX_CONNECTIONS
 from tickonce.stores.postgres.schema import SUFFIX
 
 
@@ -101,7 +101,7 @@ def test_a_silent_server_fails_one_call_and_loses_every_connection(postgres_serv
             open_every_connection(postgres_server, store, namespace)
             proxy.black_hole()
             with monkeypatch.context() as patch:
-                patch.setattr(wire, "TIMEOUT", 0.3)
+                patch.setattr(pool, "TIMEOUT", 0.3)
                 with pytest.raises(StoreUnavailable, match="no answer within"):
                     create(store, namespace, "a", body="x" * 20_000_000)  # more than the sockets will take
             with pytest.raises(StoreUnavailable, match="timeout"):
@@ -140,7 +140,7 @@ def test_a_call_gives_up_waiting_for_a_connection(postgres_server, namespace, mo
         with locked(postgres_server, "LOCK tickonce_format"), monkeypatch.context() as patch:
             answers = [threads.submit(store.now) for _ in range(MAX_CONNECTIONS)]
             wait_for_blocked(postgres_server, namespace, MAX_CONNECTIONS)
-            patch.setattr(wire, "TIMEOUT", 0.05)
+            patch.setattr(pool, "TIMEOUT", 0.05)
             with pytest.raises(StoreUnavailable, match="no connection came free"):
                 store.now()
         assert all(answer.result() for answer in answers)

@@ -1,6 +1,7 @@
 """What several stores need."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,6 +23,8 @@ END_OF_HISTORY: Final = (2**53, 0)
 """An `(at, seq)` that comes after every row's."""
 
 _resets: WeakKeyDictionary[Any, Callable[[Any], object]] = WeakKeyDictionary()
+_reset_for = os.getpid()
+_noticing: dict[int, threading.Lock] = {}  # one for each process, since the parent's may be held for good
 
 
 @contextmanager
@@ -55,13 +58,27 @@ def in_batches(items: Sequence[Item], size: int = 1000) -> Iterator[Sequence[Ite
 
 
 def after_fork(owner: Owner, reset: Callable[[Owner], object]) -> None:
-    """Call `reset(owner)` in every forked child, without keeping `owner` alive. Pass `Class.method`, unbound."""
+    """Call `reset(owner)` in every forked child, without keeping `owner` alive. Pass `Class.method`, unbound.
+
+    The owner calls `notice_fork` before it uses what `reset` replaces.
+    """
+    notice_fork()
     _resets[owner] = reset
 
 
+def notice_fork() -> None:
+    """Run the resets if this process has not had them. uWSGI forks in C, where Python's hooks do not run."""
+    if _reset_for != (pid := os.getpid()):
+        with _noticing.setdefault(pid, threading.Lock()):
+            if _reset_for != pid:
+                _reset_owners()
+
+
 def _reset_owners() -> None:
+    global _reset_for
     for owner, reset in list(_resets.items()):
         reset(owner)
+    _reset_for = os.getpid()
 
 
 if hasattr(os, "register_at_fork"):

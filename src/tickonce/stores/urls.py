@@ -22,13 +22,14 @@ STORE_MODULES: Final = {
 _SCHEMES: Final = {
     r"memory": "MemoryStore",
     r"sqlite(\+pysqlite|\+aiosqlite)?": "SQLiteStore",
-    r"postgres(ql)?(\+\w+)?": "PostgresStore",
+    r"(postgres|postgresql|postgis|pgsql|psql|timescale|timescalegis|timescaledb)(\+\w+)?": "PostgresStore",
     r"(redis|valkey)s?(\+unix|\+sentinel|\+cluster)?|unix": "RedisStore",
     r"mongodb(\+srv)?": "MongoStore",
 }
 _CLIENT_PACKAGES: Final = {
     "psycopg": "PostgresStore",
     "psycopg_pool": "PostgresStore",
+    "psycopg2": "PostgresStore",
     "asyncpg": "PostgresStore",
     "redis": "RedisStore",
     "pymongo": "MongoStore",

@@ -8,19 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
-import psycopg
 
-from tickonce.errors import StoreError
-from tickonce.stores.postgres import wire
-from tickonce.stores.postgres.source import Connection
+from tickonce.errors import TickonceError
+from tickonce.stores.postgres.wire import Wire
 from tickonce.stores.support import merge_hints
 
 
 class Listener:
     """The `Hints` of one namespace."""
 
-    def __init__(self, connection: Connection, explain: Callable[[Exception], StoreError]) -> None:
-        self._connection = connection
+    def __init__(self, wire: Wire, explain: Callable[[Exception], TickonceError]) -> None:
+        self._wire = wire
         self._explain = explain
         self._process = os.getpid()
         self._in_use = threading.Lock()
@@ -30,10 +28,10 @@ class Listener:
         deadline = time.monotonic() + timeout
         try:
             with self._in_use:
-                while not (payloads := self._payloads()):
-                    if not wire.receive(self._connection.pgconn, deadline - time.monotonic()):
+                while not (payloads := self._wire.notifications()):
+                    if not self._wire.receive(deadline - time.monotonic()):
                         return {}
-        except psycopg.Error as error:
+        except self._wire.errors as error:
             failure = self._explain(error)
         else:
             return _merged(payloads)
@@ -44,13 +42,10 @@ class Listener:
         if os.getpid() != self._process:
             return
         if self._in_use.locked():
-            with suppress(OSError, psycopg.Error), socket.socket(fileno=socket.dup(self._connection.fileno())) as link:
+            with suppress(*self._wire.errors), socket.socket(fileno=socket.dup(self._wire.fileno())) as link:
                 link.shutdown(socket.SHUT_RD)
         with self._in_use:
-            self._connection.close()
-
-    def _payloads(self) -> list[bytes]:
-        return [notification.extra for notification in iter(self._connection.pgconn.notifies, None)]
+            self._wire.close()
 
 
 def _merged(payloads: list[bytes]) -> dict[str, int] | None:

@@ -27,6 +27,11 @@ def check_schema(schema: str | None) -> str | None:
     raise ConfigurationError(f"{schema!r} cannot name a schema. Use 1 to 63 ASCII letters, digits, '_' or '-'.")
 
 
+def literal(text: str) -> str:
+    """Quote text for SQL, whatever `standard_conforming_strings` is."""
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
 def migration_sql(schema: str | None, *, create: bool = True) -> str:
     """Return the statement that sets up the store in this schema, or else in the session's default one.
 

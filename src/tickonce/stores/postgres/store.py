@@ -1,16 +1,12 @@
 """The store's operations. Each is one call of a procedure, with one JSON value each way."""
 
-import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from typing import TYPE_CHECKING, Any, Final
 
-import psycopg
 from msgspec import json, structs
-from psycopg.pq.abc import PGconn
 
-from tickonce.errors import LeaseLost, StoreError, StoreUnavailable
+from tickonce.errors import LeaseLost
 from tickonce.stores.contract import (
     ABSENT,
     NEVER,
@@ -27,18 +23,13 @@ from tickonce.stores.contract import (
     Store,
     Want,
 )
-from tickonce.stores.postgres import failures, wire
-from tickonce.stores.postgres.connections import Connections
-from tickonce.stores.postgres.listener import Listener
-from tickonce.stores.postgres.schema import FORMAT, SUFFIX, check_schema, migration_sql
-from tickonce.stores.postgres.source import PoolSource, UrlSource
+from tickonce.stores.postgres.link import Link
+from tickonce.stores.postgres.schema import SUFFIX, migration_sql
 from tickonce.stores.support import hints_for
 from tickonce.stores.transactions import CompletingStore, Execute
 
 if TYPE_CHECKING:
     from psycopg_pool import ConnectionPool
-
-T = TypeVar("T")
 
 _RECORDS: Final = json.Decoder(list[Record])
 _ROWS: Final = json.Decoder(list[Row])
@@ -58,22 +49,19 @@ class PostgresStore(CompletingStore):
     def __init__(
         self, url_or_pool: "str | ConnectionPool[Any]", *, schema: str | None = None, create: bool = True
     ) -> None:
-        self._create = create
-        self._source = UrlSource(url_or_pool) if isinstance(url_or_pool, str) else PoolSource(url_or_pool)
-        self._schema = check_schema(self._source.schema if schema is None else schema)
-        self._procedure = (f'"{self._schema}".' if self._schema else "") + f"tickonce_call{SUFFIX}"
-        self._connections = Connections(self._source)
+        self._link = Link(url_or_pool, schema, create)
+        self._call = self._link.call
 
     def __repr__(self) -> str:
-        return f"<PostgresStore {self._source.name}>"
+        return f"<PostgresStore {self._link.source.name}>"
 
     def migrate(self) -> None:
         """Create or update the tables and functions. Any other call does this as needed, if its role may."""
-        self._on_connection(self._migrate)
+        self._link.migrate()
 
     def migration_sql(self) -> str:
         """Return the SQL that `migrate` runs, without connecting. It is one statement, and safe to repeat."""
-        return migration_sql(self._schema)
+        return migration_sql(self._link.schema)
 
     def now(self) -> int:
         return int(self._call("now"))
@@ -161,67 +149,17 @@ class PostgresStore(CompletingStore):
         return int(self._call("purge", namespace=namespace, job=job, limit=limit))
 
     def subscribe(self, namespace: str) -> Hints | None:
-        """Start listening, or return None behind a pooler, where LISTEN would land on a session that others share."""
-        deadline = time.monotonic() + wire.TIMEOUT
-        try:
-            with ExitStack() as cleanup:
-                connection = self._source.connect()
-                cleanup.callback(connection.close)
-                answer = self._exchange(connection.pgconn, deadline, "channel", json.encode({"namespace": namespace}))
-                channel, backend = json.decode(answer, type=tuple[str, int])
-                if backend != connection.pgconn.backend_pid:  # a pooler makes up the one that it gives at login
-                    return None
-                wire.execute(connection.pgconn, f"LISTEN {channel}", deadline)
-                cleanup.pop_all()
-                return Listener(connection, self._explain)
-        except (psycopg.Error, wire.Refusal) as error:
-            failure = self._explain(error)
-        raise failure
+        return self._link.listen(namespace)
 
     def inspect(self) -> list[str]:
         return json.decode(self._call("inspect"), type=list[str])
 
     def opener(self) -> Callable[[], Store]:
         # A pool may set the search path in a function of the app's, so the schema is named.
-        return partial(PostgresStore, self._source.url, schema=self._home[0].strip('"'), create=False)
+        return partial(PostgresStore, self._link.source.url, schema=self._home[0].strip('"'), create=False)
 
     def close(self) -> None:
-        self._connections.close()
-
-    def _call(self, operation: str, **request: object) -> bytes:
-        message = json.encode(request)
-        return self._on_connection(
-            lambda connection, deadline: self._exchange(connection, deadline, operation, message)
-        )
-
-    def _exchange(self, connection: PGconn, deadline: float, operation: str, message: bytes) -> bytes:
-        statement = f"CALL {self._procedure}({FORMAT}, '{operation}', $1)"
-        try:
-            return wire.execute(connection, statement, deadline, [message])
-        except wire.Refusal as refusal:
-            if refusal.sqlstate not in failures.NOT_SET_UP:
-                raise
-        self._migrate(connection, deadline, create=self._create)
-        return wire.execute(connection, statement, deadline, [message])
-
-    def _migrate(self, connection: PGconn, deadline: float, *, create: bool = True) -> None:
-        script = migration_sql(self._schema, create=create)
-        # At a stricter level, a process that waited for its turn would not see what the one before it did.
-        wire.execute(connection, f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {script}", deadline)
-
-    def _on_connection(self, work: Callable[[PGconn, float], T]) -> T:
-        deadline = time.monotonic() + wire.TIMEOUT
-        try:
-            with self._connections.borrow(deadline) as connection:
-                return work(connection, deadline)
-        except (psycopg.Error, wire.Refusal) as error:
-            failure = self._explain(error)
-        if not isinstance(failure, StoreUnavailable):
-            self.close()  # after a failover, these lead to a replica and new ones to the primary
-        raise failure  # outside the handler, so that the driver's error and its password are not chained
-
-    def _explain(self, error: Exception) -> StoreError:
-        return failures.explain(self._source.name, getattr(error, "sqlstate", None), self._source.scrub(str(error)))
+        self._link.close()
 
 
 def _flatten(changes: Sequence[Change]) -> dict[str, list[tuple[object, ...]]]:

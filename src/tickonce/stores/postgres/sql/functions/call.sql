@@ -83,15 +83,17 @@ END $$;
 EXECUTE $procedure$
 CREATE OR REPLACE PROCEDURE tickonce_call(_format integer, _operation text, INOUT _message bytea) LANGUAGE plpgsql AS $$
 DECLARE
+    _request constant jsonb := convert_from(_message, 'UTF8');
     _result record;
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     END IF;
-    _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_dispatch(
-        _format, _operation, convert_from(_message, 'UTF8')::jsonb
-    );
+    IF _request ? 'role' THEN  -- behind a pooler, a role lasts only for a transaction
+        PERFORM set_config('role', _request ->> 'role', true);
+    END IF;
+    _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_dispatch(_format, _operation, _request);
     _message := convert_to(_result.answer::text, 'UTF8');
     COMMIT;
     -- NOTIFY takes a lock on the whole server until its transaction ends, which must not include a wait for the disk.

@@ -1,0 +1,170 @@
+"""Lend a SQL store's connections to calls, a few at a time."""
+
+import selectors
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Final, Generic, Protocol, TypeVar
+
+from tickonce.stores.support import after_fork, caller, notice_fork
+
+TIMEOUT: Final = 10.0
+"""The seconds that a call may take, including its wait for a turn. Opening a connection has a limit of its own."""
+
+MAX_CONNECTIONS: Final = 5
+"""How many calls a store runs at once, besides those of a worker's four threads. Others wait their turn."""
+
+_IDLE_SECONDS: Final = 60.0
+_Selector: Final = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class Pooled(Protocol):
+    """A connection, as the pool sees it."""
+
+    def is_open(self) -> bool:
+        """Say whether an idle connection is still open, as far as can be told without sending anything."""
+
+    def is_idle(self) -> bool:
+        """Say whether it is ready for another call."""
+
+    def close(self) -> None: ...
+
+
+Connection = TypeVar("Connection", bound=Pooled)
+
+
+class Lender(Protocol[Connection]):
+    """The app's own pool."""
+
+    def take(self, timeout: float) -> Connection: ...
+
+    def give_back(self, connection: Connection) -> None: ...
+
+
+class Turns:
+    """A semaphore that serves in order of arrival, so that no call times out while later ones are served."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._lock = threading.Lock()
+        self._waiting: deque[threading.Event] = deque()
+
+    @contextmanager
+    def take(self, deadline: float) -> Iterator[None]:
+        """Hold a turn for the length of the block."""
+        turn = None
+        with self._lock:
+            if self._free:
+                self._free -= 1
+            else:
+                self._waiting.append(turn := threading.Event())
+        try:
+            if turn and not turn.wait(deadline - time.monotonic()):
+                raise TimeoutError(f"no connection came free within {TIMEOUT:g} seconds")
+            yield
+        finally:
+            with self._lock:
+                if turn and not turn.is_set():
+                    self._waiting.remove(turn)
+                elif self._waiting:
+                    self._waiting.popleft().set()
+                else:
+                    self._free += 1
+
+
+class Pool(Generic[Connection]):
+    """The store's own connections, opened as they are needed, or those of the app's pool."""
+
+    def __init__(self, connect: Callable[[], Connection], lender: Lender[Connection] | None = None) -> None:
+        self._connect = connect
+        self._lender = lender
+        self._start_afresh()
+        after_fork(self, Pool._forget_parent)
+
+    def _start_afresh(self) -> None:
+        self._turns = Turns(MAX_CONNECTIONS)
+        self._lock = threading.Lock()
+        self._idle: deque[tuple[Connection, float]] = deque()
+        self._generation = 0
+
+    @contextmanager
+    def borrow(self) -> Iterator[tuple[Connection, float]]:
+        """Lend an idle connection for the length of the block, with the call's deadline."""
+        notice_fork()
+        deadline = time.monotonic() + TIMEOUT
+        lender = self._lender if caller.get() == "app" else None
+        # A call that waits for the app's pool takes no turn, or it would keep the runs' calls waiting too.
+        with nullcontext() if lender or caller.get() == "worker" else self._turns.take(deadline):
+            generation = self._generation
+            if (connection := self._take_open(lender, deadline)) is None:
+                began = time.monotonic()
+                connection = self._connect()
+                deadline += time.monotonic() - began  # or hosts that are silent would use up the time for the next
+            try:
+                yield connection, deadline
+            finally:
+                if not connection.is_idle():
+                    _discard(lender, connection)
+                    self.close()  # whatever broke this one has probably broken the others
+                elif lender:
+                    lender.give_back(connection)
+                else:
+                    self._give_back(connection, generation)
+
+    def close(self) -> None:
+        """Close the store's own connections: the idle ones now, and the others as they come back."""
+        notice_fork()
+        with self._lock:
+            idle, self._idle = self._idle, deque()
+            self._generation += 1
+        for connection, _ in idle:
+            connection.close()
+
+    def _take_open(self, lender: Lender[Connection] | None, deadline: float) -> Connection | None:
+        while True:
+            if lender:
+                connection = lender.take(max(deadline - time.monotonic(), 0.001))
+            else:
+                with self._lock:
+                    if not self._idle:
+                        return None
+                    connection = self._idle.pop()[0]
+            if connection.is_open():
+                return connection
+            _discard(lender, connection)
+            if time.monotonic() > deadline:
+                raise ConnectionError("the server closes every connection")
+
+    def _give_back(self, connection: Connection, generation: int) -> None:
+        now = time.monotonic()
+        with self._lock:
+            if generation != self._generation:
+                connection.close()
+                return
+            self._idle.append((connection, now))
+            while self._idle[0][1] < now - _IDLE_SECONDS:
+                self._idle.popleft()[0].close()
+
+    def _forget_parent(self) -> None:
+        # No driver says goodbye on a connection that another process drops. The app's pool is the parent's too.
+        self._lender = None
+        self._start_afresh()
+
+
+def _discard(lender: Lender[Connection] | None, connection: Connection) -> None:
+    connection.close()
+    if lender:
+        lender.give_back(connection)
+
+
+def is_ready(descriptor: int, timeout: float, events: int = selectors.EVENT_READ) -> bool:
+    """Wait for a socket, and return False if the time ran out first."""
+    with _Selector() as selector:
+        selector.register(descriptor, events)
+        return bool(selector.select(timeout))
+
+
+def no_answer() -> TimeoutError:
+    return TimeoutError(f"no answer within {TIMEOUT:g} seconds")
