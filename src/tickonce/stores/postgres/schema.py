@@ -6,6 +6,7 @@ from typing import Final
 
 from tickonce.errors import ConfigurationError
 from tickonce.stores.contract import CONTROL, HINT_HORIZON, REPLAY_WINDOW
+from tickonce.stores.losses import LOSS
 from tickonce.stores.transactions import INBOX
 
 FORMAT: Final = 1
@@ -16,6 +17,9 @@ MIGRATIONS: Final = 1
 
 SUFFIX: Final = "_v2"
 """Ends the name of every function. Change it with any change to released functions, so that both sets can exist."""
+
+MANY_DEAD_ROWS: Final = 10_000
+"""A poll that passes this many costs some milliseconds."""
 
 _FUNCTIONS: Final = ("common", "reads", "leases", "commit", "history", "admin", "transactions", "call")
 
@@ -44,6 +48,8 @@ def migration_sql(schema: str | None, *, create: bool = True) -> str:
         "control_job": f"'{CONTROL[0]}'",
         "control_key": f"'{CONTROL[1]}'",
         "inbox": f"'{INBOX}'",
+        "loss": f"'{LOSS}'",
+        "many_dead_rows": MANY_DEAD_ROWS,
         "hint_horizon": HINT_HORIZON,
         "replay_window": REPLAY_WINDOW,
     }

@@ -23,7 +23,10 @@ from tickonce.stores.contract import (
     Store,
     Want,
 )
+from tickonce.stores.losses import report_loss
+from tickonce.stores.postgres.announcer import Announcer
 from tickonce.stores.postgres.link import Link
+from tickonce.stores.postgres.polls import Polls
 from tickonce.stores.postgres.schema import SUFFIX, migration_sql
 from tickonce.stores.support import hints_for
 from tickonce.stores.transactions import CompletingStore, Execute
@@ -51,6 +54,8 @@ class PostgresStore(CompletingStore):
     ) -> None:
         self._link = Link(url_or_pool, schema, create)
         self._call = self._link.call
+        self._polls = Polls(self._call)
+        self._announcer = Announcer(self._call)
 
     def __repr__(self) -> str:
         return f"<PostgresStore {self._link.source.name}>"
@@ -87,7 +92,9 @@ class PostgresStore(CompletingStore):
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         schema, database = self._home
         values = {"database": database, "namespace": namespace, "suffix": suffix, "body": body}
-        execute(f"SELECT {schema}.tickonce_post{SUFFIX}(:database, :namespace, :suffix, :body) IS NULL", values)
+        transaction = execute(f"SELECT {schema}.tickonce_post{SUFFIX}(:database, :namespace, :suffix, :body)", values)
+        if isinstance(transaction, int):  # a row factory of the app's may hide it, which costs only the hint
+            self._announcer.watch(namespace, transaction)
 
     def commit_in(self, execute: Execute, namespace: str, op: str, change: Change, token: int, lease: int) -> bool:
         schema, database = self._home
@@ -112,7 +119,7 @@ class PostgresStore(CompletingStore):
         return _IDS.decode(self._call("renew", namespace=namespace, leases=sorted(leases), lease=lease))
 
     def lanes(self, namespace: str) -> Lanes:
-        return json.decode(self._call("lanes", namespace=namespace), type=Lanes)
+        return self._polls.lanes(namespace)
 
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
         return _RECORDS.decode(self._call("read", namespace=namespace, ids=set(ids)))
@@ -152,13 +159,14 @@ class PostgresStore(CompletingStore):
         return self._link.listen(namespace)
 
     def inspect(self) -> list[str]:
-        return json.decode(self._call("inspect"), type=list[str])
+        return json.decode(self._call("inspect"), type=list[str]) + report_loss(self)
 
     def opener(self) -> Callable[[], Store]:
         # A pool may set the search path in a function of the app's, so the schema is named.
         return partial(PostgresStore, self._link.source.url, schema=self._home[0].strip('"'), create=False)
 
     def close(self) -> None:
+        self._announcer.close()
         self._link.close()
 
 

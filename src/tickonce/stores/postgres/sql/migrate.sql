@@ -7,6 +7,7 @@ DECLARE
     callers_timeout constant text := current_setting('lock_timeout');
     stored integer;
     applied integer;
+    is_lost boolean;
 BEGIN
     -- Two sessions that CREATE ... IF NOT EXISTS at once collide, so they take turns.
     PERFORM pg_advisory_xact_lock(hashtextextended('tickonce:migrate', 0));
@@ -40,6 +41,10 @@ BEGIN
     ) THEN
         applied := 0;
     END IF;
+    -- The functions outlast a tool that drops the tables. See losses.py.
+    is_lost := to_regclass('tickonce_records') IS NULL AND EXISTS (
+        SELECT FROM pg_proc WHERE pronamespace = to_regnamespace(quote_ident(target)) AND proname ~ '^tickonce_'
+    );
 
 {migrations}
 
@@ -48,6 +53,9 @@ BEGIN
 
 {functions}
 
+    END IF;
+    IF is_lost THEN
+        PERFORM tickonce_create('', 'lost', jsonb_build_array(jsonb_build_array({loss}, '', '', {loss}, tickonce_now())), '{}');
     END IF;
     IF stored IS NULL THEN
         INSERT INTO tickonce_format VALUES ({format});

@@ -44,10 +44,15 @@ BEGIN
         answer := tickonce_commit_together(
             _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
         );
+    WHEN 'announce' THEN
+        answer := tickonce_still_open(_request -> 'transactions');
+        IF json_array_length(answer) < jsonb_array_length(_request -> 'transactions') THEN
+            _request := _request || jsonb_build_object('wakes', jsonb_build_object({inbox}, 0));
+        END IF;
     WHEN 'locked' THEN answer := tickonce_locked(_namespace, _request -> 'ids');
     WHEN 'home' THEN answer := json_build_array(quote_ident(current_schema()), current_database());
     WHEN 'renew' THEN answer := tickonce_renew(_namespace, _request -> 'leases', _lease);
-    WHEN 'lanes' THEN answer := tickonce_lanes(_namespace);
+    WHEN 'lanes' THEN answer := tickonce_lanes(_namespace, (_request -> 'since')::bigint, _request -> 'earlier');
     WHEN 'now' THEN answer := to_json(tickonce_now());
     WHEN 'read' THEN answer := tickonce_read(_namespace, _request -> 'ids');
     WHEN 'scan' THEN answer := tickonce_scan(_namespace, _job, _request ->> 'prefix', _request ->> 'first', _limit);

@@ -10,26 +10,46 @@ BEGIN
     );
 END $$;
 
--- Skips from the head of each lane to the head of the next.
-CREATE OR REPLACE FUNCTION tickonce_lanes(_namespace text) RETURNS json LANGUAGE plpgsql AS $$
+-- How many entries of the lanes' index this session has read lately, those of dead rows included.
+CREATE OR REPLACE FUNCTION tickonce_entries_read() RETURNS bigint LANGUAGE sql AS $$
+    SELECT pg_stat_get_xact_tuples_returned(to_regclass('tickonce_records_wake'))
+$$;
+
+-- Skips from the head of each lane to the head of the next. It starts at `_since`, or for the lanes in `_earlier`, at
+-- the time given there. The index alone then rules out the rows before that; polls.py says why.
+CREATE OR REPLACE FUNCTION tickonce_lanes(_namespace text, _since bigint, _earlier jsonb)
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    _before constant bigint := tickonce_entries_read();
+    _from constant bigint := coalesce(_since, -9223372036854775808);
+    _wakes json;
+    _count bigint;
 BEGIN
-    RETURN (
-        WITH RECURSIVE heads AS (
-            (
-                SELECT lane_id, lane, wake FROM tickonce_records
-                WHERE namespace_id = tickonce_id(_namespace) ORDER BY lane_id, wake LIMIT 1
-            )
-            UNION ALL
-            SELECT r.* FROM heads, LATERAL (
-                SELECT lane_id, lane, wake FROM tickonce_records
-                WHERE namespace_id = tickonce_id(_namespace) AND lane_id > heads.lane_id ORDER BY lane_id, wake LIMIT 1
-            ) r
+    WITH RECURSIVE heads AS (
+        (
+            SELECT lane_id, lane, wake FROM tickonce_records
+            WHERE namespace_id = tickonce_id(_namespace) AND wake >= _from ORDER BY lane_id, wake LIMIT 1
         )
-        SELECT json_build_object(
-            'now', tickonce_now(),
-            'control', tickonce_control(_namespace),
-            'wakes', coalesce(json_object_agg(lane, wake), '{}')
-        ) FROM heads
+        UNION ALL
+        SELECT r.* FROM heads, LATERAL (
+            SELECT lane_id, lane, wake FROM tickonce_records
+            WHERE namespace_id = tickonce_id(_namespace) AND lane_id > heads.lane_id AND wake >= _from
+            ORDER BY lane_id, wake LIMIT 1
+        ) r
+    )
+    SELECT json_object_agg(lane, wake), count(*) INTO _wakes, _count FROM (
+        SELECT lane, wake FROM heads WHERE _earlier IS NULL OR NOT _earlier ? lane
+        UNION ALL
+        SELECT r.* FROM jsonb_each(_earlier) earlier, LATERAL (
+            SELECT lane, wake FROM tickonce_records
+            WHERE namespace_id = tickonce_id(_namespace) AND lane_id = tickonce_id(earlier.key)
+                AND wake >= earlier.value::bigint
+            ORDER BY wake LIMIT 1
+        ) r
+    ) found;
+    RETURN json_build_object(
+        'now', tickonce_now(), 'control', tickonce_control(_namespace), 'wakes', coalesce(_wakes, '{}'),
+        'passed', coalesce(tickonce_entries_read() - _before - _count, 0)
     );
 END $$;
 

@@ -8,8 +8,9 @@ BEGIN
     END IF;
 END $$;
 
+-- Returns the transaction's id, for `tickonce_still_open`.
 CREATE OR REPLACE FUNCTION tickonce_post(_database text, _namespace text, _suffix text, _body text)
-RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     _now constant bigint := tickonce_now();
     _key constant text := lpad(_now::text, 15, '0') || _suffix;
@@ -18,8 +19,13 @@ BEGIN
     PERFORM tickonce_create(
         _namespace, _suffix, jsonb_build_array(jsonb_build_array({inbox}, _key, _body, {inbox}, _now, 1)), '{}'
     );
-    PERFORM pg_notify(tickonce_channel(_namespace), json_build_object({inbox}, 0)::text);
+    RETURN txid_current();
 END $$;
+
+CREATE OR REPLACE FUNCTION tickonce_still_open(_transactions jsonb) RETURNS json LANGUAGE sql AS $$
+    SELECT coalesce(json_agg(id), '[]') FROM jsonb_array_elements(_transactions) id
+    WHERE NOT txid_visible_in_snapshot(id::bigint, txid_current_snapshot())
+$$;
 
 -- Gives false if the record's version has moved on. An error is what keeps the app's own writes from committing.
 CREATE OR REPLACE FUNCTION tickonce_complete(_database text, _request text) RETURNS boolean LANGUAGE plpgsql
