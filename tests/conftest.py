@@ -9,7 +9,7 @@ from tests.support.project import client_of, project  # noqa: F401
 from tests.support.started import make  # noqa: F401
 from tickonce.stores import open_store
 
-SHARED_STORES = ["sqlite", "postgres", "redis", "mongodb"]
+SHARED_STORES = ["sqlite", "postgres", "mysql", "redis", "mongodb"]
 
 # A shell starts background jobs with SIGINT ignored, and the commands that tests interrupt would inherit that.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
@@ -21,6 +21,14 @@ def postgres_server():
     from tests.servers.postgres import PostgresServer
 
     with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    from tests.servers.mysql import MySQLServer
+
+    with MySQLServer() as server:
         yield server
 
 
@@ -73,6 +81,6 @@ QUICK = ("policy", "worker/test_table", "timetables", "harness", "simulation", "
 def pytest_collection_modifyitems(items):
     """Mark the subset that `pytest -m quick` runs."""
     for item in items:
-        needs_server = any(server in item.name for server in ("postgres", "redis", "mongodb"))
+        needs_server = any(server in item.name for server in SHARED_STORES[1:])
         if item.nodeid.removeprefix("tests/").startswith(QUICK) and not needs_server:
             item.add_marker("quick")

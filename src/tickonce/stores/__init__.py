@@ -1,4 +1,4 @@
-"""Where schedules and history live: the contract, and the five stores that come with tickonce."""
+"""Where schedules and history live: the contract, and the six stores that come with tickonce."""
 
 # ruff: noqa: F405
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from tickonce.stores.urls import STORE_MODULES, open_store, store_class
 if TYPE_CHECKING:
     from tickonce.stores.memory import MemoryStore as MemoryStore
     from tickonce.stores.mongodb import MongoStore as MongoStore
+    from tickonce.stores.mysql import MySQLStore as MySQLStore
     from tickonce.stores.postgres import PostgresStore as PostgresStore
     from tickonce.stores.redis import RedisStore as RedisStore
     from tickonce.stores.sqlite import SQLiteStore as SQLiteStore

@@ -14,6 +14,7 @@ STORE_MODULES: Final = {
     "MemoryStore": "memory",
     "SQLiteStore": "sqlite",
     "PostgresStore": "postgres",
+    "MySQLStore": "mysql",
     "RedisStore": "redis",
     "MongoStore": "mongodb",
 }
@@ -23,6 +24,7 @@ _SCHEMES: Final = {
     r"memory": "MemoryStore",
     r"sqlite(\+pysqlite|\+aiosqlite)?": "SQLiteStore",
     r"(postgres|postgresql|postgis|pgsql|psql|timescale|timescalegis|timescaledb)(\+\w+)?": "PostgresStore",
+    r"(mysql|mysql2|mysqlgis|mariadb)(\+\w+)?": "MySQLStore",
     r"(redis|valkey)s?(\+unix|\+sentinel|\+cluster)?|unix": "RedisStore",
     r"mongodb(\+srv)?": "MongoStore",
 }
@@ -35,7 +37,8 @@ _CLIENT_PACKAGES: Final = {
     "pymongo": "MongoStore",
     "motor": "MongoStore",
 }
-_EXAMPLES: Final = "sqlite:///jobs.db, postgresql://host/db, redis://host or mongodb://host/db"
+_OTHER_PACKAGES: Final = {"bson": "MongoStore", "pymysql": "MySQLStore"}
+_EXAMPLES: Final = "sqlite:///jobs.db, postgresql://host/db, mysql://host/db, redis://host or mongodb://host/db"
 _MASK: Final = "***"
 
 # A value runs to the next option rather than the next "&" or space, since people leave those unescaped.
@@ -68,7 +71,7 @@ def store_class(name: str) -> Callable[..., Store]:
     try:
         return cast("Callable[..., Store]", getattr(import_module(f"tickonce.stores.{module}"), name))
     except ModuleNotFoundError as error:
-        if _CLIENT_PACKAGES.get((error.name or "").partition(".")[0]) != name and error.name != "bson":
+        if (_CLIENT_PACKAGES | _OTHER_PACKAGES).get((error.name or "").partition(".")[0]) != name:
             raise
         raise ConfigurationError(
             f"{name} needs the {error.name} package. Install it with: pip install 'tickonce[{module}]'"

@@ -17,6 +17,7 @@ from weakref import WeakSet
 import msgspec
 
 from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
+from tickonce.stores.queries import PARAMETER, read_queries
 from tickonce.stores.support import caller
 
 FORMAT: Final = 1
@@ -33,7 +34,6 @@ _PASSING_ERRORS: Final = {
     sqlite3.SQLITE_LOCKED,
     sqlite3.SQLITE_PROTOCOL,
 }
-_PARAMETER: Final = r"(?<![\w']):(\w+)"
 _SCRATCH: Final = (
     "CREATE TEMP TABLE IF NOT EXISTS tickonce_call AS SELECT NULL AS now, NULL AS answer;"
     "CREATE TEMP TABLE IF NOT EXISTS tickonce_accepted (place INTEGER PRIMARY KEY, record INTEGER);"
@@ -43,11 +43,7 @@ _SETTINGS: Final = ("journal_mode = WAL", "synchronous = FULL", "temp_store = ME
 
 @cache
 def queries() -> dict[str, str]:
-    _, *parts = re.split(r"(?m)^-- name: (\w+)$", Path(__file__).with_name("queries.sql").read_text("utf-8"))
-    blocks: dict[str, str] = {}
-    for name, text in zip(parts[::2], parts[1::2], strict=True):
-        blocks[name] = Template(text.strip()).safe_substitute(blocks)
-    return blocks
+    return read_queries(Path(__file__).with_name("queries.sql"))
 
 
 def schema_statements() -> list[str]:
@@ -90,8 +86,8 @@ class Session:
     def define(self, name: str) -> str:
         """Make a block the trigger of a temporary view, and return the statement that fires it."""
         if name not in self._calls:
-            columns = sorted(set(re.findall(_PARAMETER, queries()[name])))
-            body = re.sub(_PARAMETER, r'NEW."\1"', queries()[name])
+            columns = sorted(set(re.findall(PARAMETER, queries()[name])))
+            body = re.sub(PARAMETER, r'NEW."\1"', queries()[name])
             nulls = ", ".join(f'NULL AS "{column}"' for column in columns)
             self._sqlite.executescript(
                 f"{_SCRATCH} CREATE TEMP VIEW tickonce_{name}_call AS SELECT {nulls};"

@@ -1,0 +1,5 @@
+"""The MySQL and MariaDB store."""
+
+from tickonce.stores.mysql.store import MySQLStore
+
+__all__ = ["MySQLStore"]

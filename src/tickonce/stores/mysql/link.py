@@ -1,0 +1,86 @@
+"""A store's way to its server: it runs scripts, sets the store up, and explains failures."""
+
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pymysql
+
+from tickonce.errors import IncompatibleStore, StoreUnavailable
+from tickonce.stores.losses import LOSS
+from tickonce.stores.mysql import failures
+from tickonce.stores.mysql.address import Address
+from tickonce.stores.mysql.script import FORMAT, Script, queries, schema_sql
+from tickonce.stores.mysql.session import Rows, Session
+from tickonce.stores.pool import Pool
+from tickonce.stores.urls import scrub
+
+
+class Link:
+    """Everything that the store sends goes through here."""
+
+    def __init__(self, url: str, create: bool) -> None:
+        self.address = Address(url)
+        self._create = create
+        self._pool = Pool(partial(Session, self.address))
+
+    def run(self, script: Script) -> list[Rows]:
+        """Return the rows of each statement that has a result."""
+        try:
+            with self._pool.borrow() as (session, deadline):
+                return self._run(session, deadline, script)
+        except (pymysql.MySQLError, OSError) as error:
+            code = failures.code_of(error)
+            said = str(error.args[-1] if code else error) or "the connection is closed"
+            failure = failures.explain(self.address.name, code, scrub(said, self.address.url))
+        if not isinstance(failure, StoreUnavailable):
+            self.close()  # after a failover, these lead to a replica and new ones to the primary
+        raise failure  # outside the handler, so that the driver's error and its password are not chained
+
+    def rows(self, script: Script) -> Rows:
+        """Return all of its statements' rows together."""
+        return [row for rows in self.run(script) for row in rows]
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _run(self, session: Session, deadline: float, script: Script) -> list[Rows]:
+        request, may_set_up = f"{queries()['guard']};\n{session.render(script)}", self._create
+        while True:
+            try:
+                return session.send(request.removesuffix(";\n"), deadline)
+            except pymysql.MySQLError as error:
+                code = failures.code_of(error)
+                if code == failures.SECOND_ROW:
+                    self._raise_objection(session, deadline)
+                elif code == failures.NO_TABLE and may_set_up:
+                    may_set_up = False
+                    _set_up(session, deadline)
+                # InnoDB can find a deadlock among its own index locks, and has then undone the whole transaction.
+                elif code != failures.DEADLOCK or time.monotonic() > deadline:
+                    raise
+
+    def _raise_objection(self, session: Session, deadline: float) -> None:
+        if (stored := _value(session, deadline, "format") or FORMAT) > FORMAT:
+            raise IncompatibleStore(
+                f"Cannot use {self.address.name}: it holds tickonce format {stored}, and this release knows {FORMAT}. "
+                "Upgrade tickonce."
+            )
+        raise pymysql.OperationalError(failures.READ_ONLY, "it is read-only")
+
+
+def _set_up(session: Session, deadline: float) -> None:
+    # The marker is made last and looked for first, so that another process's set-up is not taken for a loss.
+    had_tables = _value(session, deadline, "has_table", table="tickonce_installed")
+    is_lost = had_tables and not _value(session, deadline, "has_table", table="tickonce_records")
+    session.send(schema_sql().rstrip().removesuffix(";"), deadline)
+    if is_lost:
+        session.send(session.render(Script().add("note_loss", loss=LOSS)), deadline)
+    with suppress(pymysql.MySQLError):  # it exists, or this user may create tables but no views
+        session.send(queries()["leave_marker"], deadline)
+
+
+def _value(session: Session, deadline: float, name: str, **values: object) -> Any:
+    [[(value,)]] = session.send(session.render(Script().add(name, **values)), deadline)
+    return value

@@ -1,0 +1,281 @@
+-- A transaction is sent whole, from START to COMMIT, as one request. The server runs it to the end without the client,
+-- so a worker that is frozen by the GIL, stopped or cut off holds no lock. For the same reason rows are returned only
+-- after the COMMIT, and what a step decides is kept in @variables.
+--
+-- $name stands for a constant or an earlier block. FORCE INDEX and STRAIGHT_JOIN pin the plan: a scan would wait for
+-- rows that it has no business with, such as a request in the app's open transaction.
+
+-- name: microseconds
+TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))
+
+-- name: now
+($microseconds DIV 1000)
+
+-- name: is_read_only
+-- An administrator may write to a replica, so the server would not always refuse. MariaDB 12 gives 'OFF' for 0.
+(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only)
+
+-- name: settings
+SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_BACKSLASH_ESCAPES,NO_ENGINE_SUBSTITUTION', wait_timeout = 3600,
+    innodb_lock_wait_timeout = 5, lock_wait_timeout = 5, group_concat_max_len = 16000000, completion_type = 0,
+    sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 2147483647;
+SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SELECT VERSION(), DATABASE(), @@max_allowed_packet, $is_read_only
+
+-- name: guard
+-- It starts every request. Only stored programs can raise an error on a condition, so it fails by finding a second row.
+SELECT 1 INTO @guard FROM (
+    SELECT 1 AS one
+    UNION ALL SELECT 1 FROM tickonce_format WHERE version > $format
+    UNION ALL SELECT 1 FROM DUAL WHERE $is_read_only
+) AS objections
+
+-- name: format
+SELECT MAX(version) FROM tickonce_format
+
+-- name: has_table
+SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = :table
+
+-- name: use_every_table
+SELECT DATABASE(), COUNT(*) FROM tickonce_records, tickonce_history, tickonce_receipts WHERE FALSE
+
+-- name: leave_marker
+CREATE SQL SECURITY INVOKER VIEW tickonce_installed AS SELECT 1 AS installed
+
+-- name: insert
+INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, mark, body)
+
+-- name: note_loss
+$insert VALUES ('', 'lost', :loss, '', :loss, $now, $now, '', '') ON DUPLICATE KEY UPDATE due_at = due_at
+
+-- name: post
+-- The app's connection may have any character set and escaping, so text comes in hexadecimal.
+$insert VALUES (
+    UNHEX(:namespace), :op, :inbox, CONCAT(LPAD($now, 15, '0'), :op), :inbox, $now, $now, '',
+    CONVERT(UNHEX(:body) USING utf8mb4)
+)
+
+-- name: durability
+-- MariaDB's 3 syncs more often than 1 does.
+SELECT IF(@@innodb_flush_log_at_trx_commit = 3, 1, @@innodb_flush_log_at_trx_commit), IF(@@log_bin, @@sync_binlog, 1)
+
+-- name: time
+SELECT $now
+
+-- name: begin
+-- An error ends the request and leaves its transaction open. If the client is in no state to roll back, the server
+-- drops the session a second later. The receipt makes a replay wait for an original that is still running.
+SET wait_timeout = 1;
+START TRANSACTION;
+INSERT INTO tickonce_receipts (namespace, op, expires_at) VALUES (:namespace, :op, $now + $replay_window)
+ON DUPLICATE KEY UPDATE tries = tries + 1;
+SET @is_first = ROW_COUNT() = 1, @token = $microseconds, @now = $now
+
+-- name: end
+COMMIT;
+SET wait_timeout = 3600
+
+-- name: roll_back
+ROLLBACK;
+SET wait_timeout = 3600
+
+-- name: expire_receipts
+SET @expired = $now;
+DELETE FROM tickonce_receipts WHERE expires_at < @expired ORDER BY expires_at LIMIT 1000
+
+-- name: record
+r.job, r.`key`, r.version, r.lane, r.due_at, r.body, r.token, r.lease_until, r.claimed_at, r.mark
+
+-- name: id
+job VARBINARY(255) PATH '$[0]', `key` VARBINARY(1200) PATH '$[1]'
+
+-- name: named_record
+tickonce_records AS r FORCE INDEX (PRIMARY) ON r.namespace = :namespace AND r.job = item.job AND r.`key` = item.`key`
+
+-- name: queue
+tickonce_records AS r FORCE INDEX (by_wake) WHERE namespace = :namespace AND lane = :lane
+
+-- name: control
+COALESCE((SELECT version FROM tickonce_records WHERE namespace = :namespace AND job = '$control_job' AND `key` = '$control_key'), '')
+
+-- name: begin_claim
+-- An original that arrives after its replay finds that one's receipt, and claims nothing.
+$begin;
+SELECT $control, '' INTO @control, @wakes;
+SET @may_claim = @control = :control AND (@is_first OR :replay)
+
+-- name: reclaim
+UPDATE tickonce_records FORCE INDEX (by_holder) SET lease_until = @now + :lease, wake = @now + :lease
+WHERE namespace = :namespace AND holder = :op;
+SELECT @may_claim AND COUNT(*) = 0 INTO @may_claim
+FROM tickonce_records FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
+
+-- name: woken
+SELECT job, `key`, wake, IF(holder IS NULL, @now, claimed_at) AS claimed_at, IF(holder IS NULL, :mark, mark) AS mark
+FROM $queue AND wake <= @now AND @may_claim ORDER BY wake LIMIT :limit FOR UPDATE SKIP LOCKED
+
+-- name: take
+UPDATE (:union) AS item STRAIGHT_JOIN $named_record
+SET r.version = :op, r.holder = :op, r.token = GREATEST(r.token + 1, @token), r.lease_until = @now + :lease,
+    r.wake = @now + :lease, r.woke = item.wake, r.claimed_at = item.claimed_at, r.mark = item.mark
+
+-- name: next_wake
+SELECT :place AS place, wake FROM $queue AND NOT holder <=> :op ORDER BY wake LIMIT 1
+
+-- name: note_wakes
+SELECT CONCAT_WS(' ', @wakes, GROUP_CONCAT(place, ' ', wake SEPARATOR ' ')) INTO @wakes FROM (:union) AS heads
+
+-- name: end_claim
+$end;
+SELECT @now, @control, @wakes;
+SELECT $record FROM tickonce_records AS r FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
+ORDER BY woke, job, `key`
+
+-- name: leases
+JSON_TABLE(:leases, '$[*]' COLUMNS ($id, token BIGINT PATH '$[2]')) AS item
+
+-- name: still_leased
+$named_record AND r.token = item.token AND r.holder IS NOT NULL
+
+-- name: renew
+UPDATE $leases STRAIGHT_JOIN $still_leased SET r.lease_until = $now + :lease, r.wake = $now + :lease;
+SELECT item.job, item.`key` FROM $leases LEFT JOIN $still_leased WHERE r.job IS NULL
+
+-- name: writes
+-- `place` numbers a commit's changes from 1, and ties spawn and rows to theirs.
+JSON_TABLE(:items, '$[*]' COLUMNS (
+    $id, place INT PATH '$[2]', lane VARBINARY(255) PATH '$[3]', due_at BIGINT PATH '$[4]', releases INT PATH '$[5]',
+    body MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[6]'
+)) AS item
+
+-- name: ids
+JSON_TABLE(:items, '$[*]' COLUMNS ($id, place INT PATH '$[2]')) AS item
+
+-- name: is_applied
+SUBSTRING(@applied, item.place, 1) = '1'
+
+-- name: insert_writes
+$insert SELECT :namespace, :op, item.job, item.`key`, item.lane, item.due_at, item.due_at, '', item.body FROM $writes
+
+-- name: unless_it_exists
+ON DUPLICATE KEY UPDATE token = token
+
+-- name: create
+-- Nothing can lock a record that is missing, so it is inserted first. It then has the op as its version if it is new.
+$insert_writes WHERE @is_first $unless_it_exists
+
+-- name: decide
+SELECT CAST(GROUP_CONCAT(IF(@is_first AND r.version = item.version, '1', '0') ORDER BY item.place SEPARATOR '') AS BINARY)
+INTO @applied
+FROM JSON_TABLE(:items, '$[*]' COLUMNS ($id, version VARBINARY(64) PATH '$[2]', place FOR ORDINALITY)) AS item
+LEFT JOIN $named_record FOR UPDATE
+
+-- name: all_or_nothing
+DELETE r FROM $ids STRAIGHT_JOIN $named_record WHERE LOCATE('0', @applied) AND $is_applied;
+SET @applied = IF(LOCATE('0', @applied), REPLACE(@applied, '1', '0'), @applied)
+
+-- name: update
+-- The assignments may run in any order, so none reads a column that another changes for the same row.
+UPDATE $writes STRAIGHT_JOIN $named_record
+SET r.version = :op, r.lane = item.lane, r.due_at = item.due_at, r.body = item.body,
+    r.wake = IF(item.releases OR r.holder IS NULL, item.due_at, r.lease_until),
+    r.holder = IF(item.releases, NULL, r.holder),
+    r.lease_until = IF(item.releases, 0, r.lease_until),
+    r.claimed_at = IF(item.releases, 0, r.claimed_at),
+    r.mark = IF(item.releases, '', r.mark)
+WHERE $is_applied
+
+-- name: delete
+DELETE r FROM $ids STRAIGHT_JOIN $named_record WHERE $is_applied
+
+-- name: spawn
+$insert_writes WHERE $is_applied $unless_it_exists
+
+-- name: log
+INSERT INTO tickonce_history (namespace, job, `key`, status, at, seq, tick, body)
+SELECT :namespace, item.job, item.`key`, item.status, item.at, item.seq, item.tick, item.body
+FROM JSON_TABLE(:items, '$[*]' COLUMNS (
+    $id, place INT PATH '$[2]', status VARBINARY(64) PATH '$[3]', at BIGINT PATH '$[4]', seq BIGINT PATH '$[5]',
+    tick BIGINT PATH '$[6]', body MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[7]'
+)) AS item
+WHERE $is_applied ON DUPLICATE KEY UPDATE tick = tickonce_history.tick
+
+-- name: end_commit
+UPDATE tickonce_receipts SET applied = @applied
+WHERE namespace = :namespace AND op = :op AND @is_first AND LOCATE('0', @applied);
+SELECT applied INTO @applied FROM tickonce_receipts WHERE namespace = :namespace AND op = :op;
+$end;
+SELECT $now, @applied
+
+-- name: lanes
+-- The server reads one index entry for each lane: a loose index scan.
+SELECT $now, $control;
+SELECT lane, MIN(wake) FROM tickonce_records FORCE INDEX (by_wake) WHERE namespace = :namespace GROUP BY namespace, lane
+
+-- name: read
+SELECT $record FROM $ids STRAIGHT_JOIN $named_record
+
+-- name: scan
+-- No UTF-8 text holds the byte FF, so it ends the prefix's range.
+SELECT $record FROM tickonce_records AS r FORCE INDEX (PRIMARY)
+WHERE namespace = :namespace AND job = :job AND `key` >= :first AND `key` < CONCAT(CAST(:prefix AS BINARY), X'FF')
+ORDER BY `key` LIMIT :limit
+
+-- name: of_job
+(:job IS NULL OR job = :job)
+
+-- name: held
+SELECT $record FROM tickonce_records AS r FORCE INDEX (by_holder)
+WHERE namespace = :namespace AND holder IS NOT NULL AND $of_job LIMIT :limit
+
+-- name: head
+SELECT $record, wake FROM $queue ORDER BY wake LIMIT :limit
+
+-- name: count
+SELECT :place, COUNT(*) FROM (SELECT 1 FROM $queue AND wake <= :until ORDER BY wake LIMIT :limit) AS woken
+
+-- name: all
+:union
+
+-- name: row
+job, `key`, status, at, seq, tick, body
+
+-- name: series
+-- The rows of one job and status are one stretch of the table, in time order. Reads merge such stretches.
+tickonce_history FORCE INDEX (PRIMARY) WHERE namespace = :namespace AND job = :job AND status = :status
+
+-- name: statuses
+SELECT status FROM tickonce_history FORCE INDEX (by_status) WHERE namespace = :namespace GROUP BY namespace, status
+
+-- name: newest
+at >= :since AND (at < :at OR at = :at AND seq < :seq) ORDER BY at DESC, seq DESC LIMIT :limit
+
+-- name: rows_of_job
+SELECT $row FROM $series AND (:key IS NULL OR `key` = :key) AND (:tick IS NULL OR tick = :tick) AND $newest
+
+-- name: rows_of_all
+SELECT $row FROM tickonce_history FORCE INDEX (by_status) WHERE namespace = :namespace AND status = :status AND $newest
+
+-- name: first_surplus
+SELECT at, seq FROM $series AND at >= :before ORDER BY at DESC, seq DESC LIMIT 1 OFFSET :keep
+
+-- name: oldest
+SELECT job, status, at, seq FROM $series AND (at < :at OR at = :at AND seq <= :seq) ORDER BY at, seq LIMIT :limit
+
+-- name: delete_rows
+DELETE h FROM JSON_TABLE(:items, '$[*]' COLUMNS (
+    job VARBINARY(255) PATH '$[0]', status VARBINARY(64) PATH '$[1]', at BIGINT PATH '$[2]', seq BIGINT PATH '$[3]'
+)) AS item
+STRAIGHT_JOIN tickonce_history AS h FORCE INDEX (PRIMARY)
+ON h.namespace = :namespace AND h.job = item.job AND h.status = item.status AND h.at = item.at AND h.seq = item.seq;
+SELECT ROW_COUNT()
+
+-- name: first_records
+SELECT job, `key` FROM tickonce_records FORCE INDEX (PRIMARY) WHERE namespace = :namespace AND $of_job LIMIT :limit
+
+-- name: first_rows
+SELECT job, status, at, seq FROM tickonce_history FORCE INDEX (PRIMARY) WHERE namespace = :namespace AND $of_job
+LIMIT :limit
+
+-- name: delete_records
+DELETE r FROM $ids STRAIGHT_JOIN $named_record

@@ -1,0 +1,155 @@
+"""The store contract, on MySQL and MariaDB."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import starmap
+from operator import itemgetter
+from typing import Final
+
+from tickonce.errors import InvalidValue
+from tickonce.stores.contract import (
+    Change,
+    Claimed,
+    Committed,
+    HistoryQuery,
+    Lanes,
+    Pruned,
+    Record,
+    RecordId,
+    Row,
+    Store,
+    Want,
+)
+from tickonce.stores.losses import report_loss
+from tickonce.stores.mysql import history, writes
+from tickonce.stores.mysql.link import Link
+from tickonce.stores.mysql.script import Script, queries, schema_sql
+from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
+
+_DURABILITY: Final = ("innodb_flush_log_at_trx_commit", "sync_binlog")
+
+
+class MySQLStore(TransactionalStore):
+    """Keeps schedules and history in MySQL 8 or MariaDB 10.6, or later, in tables named `tickonce_*`.
+
+    It connects with PyMySQL, whichever driver the URL names. With `create=False`, a database that lacks the tables
+    is an error.
+    """
+
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self._link = Link(url, create)
+
+    def __repr__(self) -> str:
+        return f"<MySQLStore {self._link.address.name}>"
+
+    def migrate(self) -> None:
+        """Create the tables that are missing. Any other call does this as needed, if its user may."""
+        self._link.run(Script().add("use_every_table"))
+
+    def migration_sql(self) -> str:
+        """Return the SQL that creates the tables, without connecting. It is safe to repeat."""
+        return schema_sql()
+
+    def now(self) -> int:
+        return int(self._link.rows(Script().add("time"))[0][0])
+
+    def claim(
+        self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
+    ) -> Claimed:
+        [(now, current, heads)], records = self._link.run(writes.claim(namespace, op, wants, lease, control, replay))
+        numbers = list(map(int, heads.split()))
+        wakes = {wants[place].lane: wake for place, wake in zip(numbers[::2], numbers[1::2], strict=True)}
+        return Claimed(now, current, list(starmap(Record, records)), wakes)
+
+    def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
+        now, refused = self._commit(namespace, op, changes, together=False)
+        current = {(record.job, record.key): record for record in self.read(namespace, refused)}
+        return Committed(now, {id_: current.get(id_) for id_ in refused})
+
+    def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
+        return not self._commit(namespace, op, changes, together=True)[1]
+
+    def _commit(self, namespace: str, op: str, changes: Sequence[Change], together: bool) -> tuple[int, list[RecordId]]:
+        # The receipt is checked on a first attempt too, since the network may deliver that behind its replay.
+        ordered = writes.in_lock_order(changes)
+        [(now, applied)] = self._link.rows(writes.commit(namespace, op, ordered, together))
+        refused = (change for change, bit in zip(ordered, applied or "", strict=False) if bit == "0")
+        return now, [(change.job, change.key) for change in refused]
+
+    def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
+        if (database := execute("SELECT DATABASE()", {})) != self._database:
+            raise InvalidValue(f"connection= is to the database {database}, and the store is in {self._database}.")
+        values = {"namespace": namespace.encode().hex(), "op": suffix, "inbox": INBOX, "body": body.encode().hex()}
+        execute(queries()["post"], values)
+
+    @cached_property
+    def _database(self) -> str:
+        """Asking sets up the tables, which would commit the app's transaction if it were done there."""
+        return str(self._link.rows(Script().add("use_every_table"))[0][0])
+
+    def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
+        return self._link.rows(Script(namespace=namespace).add("renew", leases=sorted(leases), lease=lease))
+
+    def lanes(self, namespace: str) -> Lanes:
+        [(now, control)], wakes = self._link.run(Script(namespace=namespace).add("lanes"))
+        return Lanes(now, control, dict(wakes))
+
+    def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
+        return self._records("read", namespace=namespace, items=list(set(ids))) if ids else []
+
+    def scan(self, namespace: str, job: str, *, prefix: str = "", after: str | None = None, limit: int) -> list[Record]:
+        first = prefix if after is None else max(prefix, after + "\x01")  # keys hold no NUL
+        return self._records("scan", namespace=namespace, job=job, prefix=prefix, first=first, limit=limit)
+
+    def held(self, namespace: str, *, job: str | None = None, limit: int) -> list[Record]:
+        return self._records("held", namespace=namespace, job=job, limit=limit)
+
+    def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
+        script = Script(namespace=namespace, limit=limit).add_union("head", [{"lane": lane} for lane in set(lanes)])
+        return [Record(*row[:-1]) for row in sorted(self._link.rows(script), key=itemgetter(-1))]
+
+    def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
+        each = [{"place": place, "lane": lane, "until": until} for place, (lane, until) in enumerate(lanes.items())]
+        counts: dict[int, int] = dict(
+            self._link.rows(Script(namespace=namespace, limit=limit).add_union("count", each))
+        )
+        return {lane: counts[place] for place, lane in enumerate(lanes)}
+
+    def history(self, namespace: str, query: HistoryQuery) -> list[Row]:
+        return history.search(self._link, namespace, query)
+
+    def latest(self, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
+        return history.latest(self._link, namespace, jobs, statuses, limit)
+
+    def prune(self, namespace: str, job: str, status: str, *, keep: int, before: int, limit: int) -> Pruned:
+        return history.prune(self._link, namespace, job, status, keep, before, limit)
+
+    def delete_rows(self, namespace: str, job: str, status: str, rows: Sequence[tuple[int, int]]) -> None:
+        history.delete(self._link, namespace, [(job, status, *row) for row in sorted(rows)])
+
+    def purge(self, namespace: str, job: str | None, limit: int) -> int:
+        # Deleting a range would also wait for the row after it, so the rows are found first.
+        found = Script(namespace=namespace, job=job, limit=limit).add("first_records").add("first_rows")
+        records, rows = self._link.run(found)
+        if records:
+            self._link.run(Script(namespace=namespace).add("delete_records", items=records))
+        history.delete(self._link, namespace, rows := rows[: limit - len(records)])
+        return len(records) + len(rows)
+
+    def inspect(self) -> list[str]:
+        [settings] = self._link.rows(Script().add("durability"))
+        return [
+            f"MySQL has {name} = {value}, so a crash of the server can forget the latest claims and run their ticks "
+            "twice. Set it to 1."
+            for name, value in zip(_DURABILITY, settings, strict=True)
+            if value != 1
+        ] + report_loss(self)
+
+    def opener(self) -> Callable[[], Store]:
+        return partial(MySQLStore, self._link.address.url, create=False)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _records(self, name: str, **values: object) -> list[Record]:
+        return list(starmap(Record, self._link.rows(Script().add(name, **values))))

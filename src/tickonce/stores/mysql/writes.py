@@ -1,0 +1,55 @@
+"""The scripts of a claim and of a commit."""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+from tickonce.stores.contract import ABSENT, Change, Want
+from tickonce.stores.mysql.script import Script
+
+
+def claim(namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, replay: bool) -> Script:
+    script = Script(namespace=namespace, op=op, lease=lease).add("begin_claim", control=control, replay=replay)
+    if replay:
+        script.add("reclaim")
+    wanted = [{"lane": want.lane, "limit": want.limit, "mark": want.mark} for want in wants if want.limit]
+    lanes = [{"lane": want.lane, "place": place} for place, want in enumerate(wants)]
+    script.add_union("woken", wanted, within="take").add_union("next_wake", lanes, within="note_wakes")
+    return _tidying(op, script.add("end_claim"))
+
+
+def in_lock_order(changes: Sequence[Change]) -> list[Change]:
+    """Commits that lock their records in the same order do not deadlock."""
+    return sorted(changes, key=lambda change: (change.job, change.key))
+
+
+def commit(namespace: str, op: str, changes: Sequence[Change], together: bool) -> Script:
+    steps: dict[str, list[tuple[object, ...]]] = {
+        name: [] for name in ("create", "decide", "update", "delete", "spawn", "log")
+    }
+    for place, change in enumerate(changes, 1):
+        is_new = change.expect == ABSENT and change.body is not None
+        steps["decide"].append((change.job, change.key, op if is_new else change.expect))
+        if change.body is None:
+            steps["delete"].append((change.job, change.key, place))
+        else:
+            steps["create" if is_new else "update"].append(_write(change, place))
+        for child in change.spawn:
+            steps["spawn"].append(_write(child, place))
+        for row in change.rows:
+            steps["log"].append((row.job, row.key, place, row.status, row.at, row.seq, row.tick, row.body))
+    script = Script(namespace=namespace, op=op).add("begin")
+    for name, items in steps.items():
+        if items or name == "decide":
+            script.add(name, items=items)
+        if together and name == "decide":
+            script.add("all_or_nothing", items=[write[:3] for write in steps["create"]])
+    return _tidying(op, script.add("end_commit"))
+
+
+def _write(change: Change, place: int) -> tuple[object, ...]:
+    return change.job, change.key, place, change.lane, change.due_at, int(change.release), change.body
+
+
+def _tidying(op: str, script: Script) -> Script:
+    """One op in 32 clears up after the others."""
+    return script if crc32(op.encode()) % 32 else script.add("expire_receipts")
