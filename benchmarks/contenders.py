@@ -7,7 +7,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 NATIVE_STORES: Final = ("postgres", "redis", "sqlite")
-STORES: Final = (*NATIVE_STORES, "mongodb")
+STORES: Final = (*NATIVE_STORES, "mysql", "mongodb")
 
 OURS: Final = "tickonce"
 DEFAULTS: Final = "tickonce, defaults"

@@ -19,7 +19,7 @@ from benchmarks.contenders import APSCHEDULER4, OURS
 from benchmarks.process import ROOT
 
 PEERS: Final = ("apscheduler", "arq", "celery", "huey", "pgqueuer", "pydocket")
-DRIVERS: Final = ("asyncpg", "psycopg", "pymongo", "redis")
+DRIVERS: Final = ("asyncpg", "mysqlclient", "psycopg", "pymongo", "pymysql", "redis")
 
 
 class Series(Struct):

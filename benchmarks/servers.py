@@ -33,6 +33,12 @@ class Servers(ExitStack):
 
             server = self.enter_context(PostgresServer(max_connections=400))
             self.versions["PostgreSQL"] = server.sql("SHOW server_version")[0][0].split()[0]
+        elif store == "mysql":
+            from tests.servers.mysql import MySQLServer
+
+            server = self.enter_context(MySQLServer())
+            version = server.sql("SELECT VERSION()")[0][0].partition("-")[0]
+            self.versions["MariaDB" if server.is_mariadb else "MySQL"] = version
         elif store == "redis":
             from tests.servers.redis import RedisServer
 
@@ -58,6 +64,10 @@ class Servers(ExitStack):
             if store == "postgres":
                 name = server.create_database()
                 cleanup.callback(server.sql, f"DROP DATABASE {name} WITH (FORCE)")
+                yield server.url_for(name)
+            elif store == "mysql":
+                name = server.create_database()
+                cleanup.callback(server.sql, f"DROP DATABASE {name}")
                 yield server.url_for(name)
             elif store == "redis":
                 number = self._free_in_redis.pop()

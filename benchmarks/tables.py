@@ -7,7 +7,14 @@ from benchmarks.bench import Workload
 from benchmarks.contenders import OURS
 from benchmarks.results import Series, Table, Target, is_rate
 
-STORE_NAMES = {"postgres": "PostgreSQL", "redis": "Redis", "sqlite": "SQLite", "mongodb": "MongoDB", "": "none"}
+STORE_NAMES = {
+    "postgres": "PostgreSQL",
+    "mysql": "MySQL",
+    "redis": "Redis",
+    "sqlite": "SQLite",
+    "mongodb": "MongoDB",
+    "": "none",
+}
 
 
 def number(value: float) -> str:

@@ -13,7 +13,7 @@ from tests.servers.base import Server
 from tests.servers.proxy import Proxy
 from tests.support.waiting import wait_until
 
-STORES: Final = ("sqlite", "postgres", "redis", "mongodb")
+STORES: Final = ("sqlite", "postgres", "mysql", "redis", "mongodb")
 
 
 def durable_server(store: str) -> Server:
@@ -22,6 +22,10 @@ def durable_server(store: str) -> Server:
         from tests.servers.postgres import PostgresServer
 
         return PostgresServer()
+    if store == "mysql":
+        from tests.servers.mysql import MySQLServer
+
+        return MySQLServer()
     if store == "redis":
         from tests.servers.redis import RedisServer
 

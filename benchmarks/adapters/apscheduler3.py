@@ -21,7 +21,8 @@ def job_store(store: str, url: str) -> Any:
         return import_module("apscheduler.jobstores.redis").RedisJobStore(connection_pool=pool)
     if store == "mongodb":
         return import_module("apscheduler.jobstores.mongodb").MongoDBJobStore(url.rpartition("/")[2], host=url)
-    return import_module("apscheduler.jobstores.sqlalchemy").SQLAlchemyJobStore(url.replace("ql://", "ql+psycopg://"))
+    url = url.replace("postgresql://", "postgresql+psycopg://")  # mysql:// means mysqlclient, the fastest driver
+    return import_module("apscheduler.jobstores.sqlalchemy").SQLAlchemyJobStore(url)
 
 
 class Peer(Adapter):

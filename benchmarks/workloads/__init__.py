@@ -28,6 +28,7 @@ _NAMES: Final = (
     "commands",
     "dashboard",
     "steady",
+    "mysql",
     "mongodb",
 )
 

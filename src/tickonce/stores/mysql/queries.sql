@@ -165,10 +165,11 @@ ON DUPLICATE KEY UPDATE token = token
 $insert_writes WHERE @is_first $unless_it_exists
 
 -- name: decide
+-- MySQL needs the OF beside a JSON_TABLE. MariaDB has none, and skips the comment.
 SELECT CAST(GROUP_CONCAT(IF(@is_first AND r.version = item.version, '1', '0') ORDER BY item.place SEPARATOR '') AS BINARY)
 INTO @applied
 FROM JSON_TABLE(:items, '$[*]' COLUMNS ($id, version VARBINARY(64) PATH '$[2]', place FOR ORDINALITY)) AS item
-LEFT JOIN $named_record FOR UPDATE
+LEFT JOIN $named_record FOR UPDATE /*!80000 OF r */
 
 -- name: all_or_nothing
 DELETE r FROM $ids STRAIGHT_JOIN $named_record WHERE LOCATE('0', @applied) AND $is_applied;

@@ -110,9 +110,8 @@ class MySQLStore(TransactionalStore):
 
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
         each = [{"place": place, "lane": lane, "until": until} for place, (lane, until) in enumerate(lanes.items())]
-        counts: dict[int, int] = dict(
-            self._link.rows(Script(namespace=namespace, limit=limit).add_union("count", each))
-        )
+        script = Script(namespace=namespace, limit=limit).add_union("count", each)
+        counts: dict[int, int] = dict(self._link.rows(script))
         return {lane: counts[place] for place, lane in enumerate(lanes)}
 
     def history(self, namespace: str, query: HistoryQuery) -> list[Row]:
