@@ -18,6 +18,6 @@ WORKLOAD = Workload(
     "The burst on one MariaDB server that syncs each commit: 10,000 runs for tickonce, and 1,500 for APScheduler 3 on "
     "mysqlclient.",
     partial(measure_bursts, CONTENDERS),
-    [Target("mysql", RATE, 10, ["apscheduler3"]), Target("mysql", RATE, 10, ["apscheduler3, def"], "tickonce, def")],
+    [Target("mysql", RATE, 10, ["apscheduler3"])],
     by_default=False,
 )

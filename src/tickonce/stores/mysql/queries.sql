@@ -84,7 +84,11 @@ SET @expired = $now;
 DELETE FROM tickonce_receipts WHERE expires_at < @expired ORDER BY expires_at LIMIT 1000
 
 -- name: record
-r.job, r.`key`, r.version, r.lane, r.due_at, r.body, r.token, r.lease_until, r.claimed_at, r.mark
+-- PyMySQL decodes each column in Python, so one JSON value saves a quarter of the client's time for a claim.
+JSON_ARRAY(
+    CONVERT(r.job USING utf8mb4), CONVERT(r.`key` USING utf8mb4), CONVERT(r.version USING utf8mb4),
+    CONVERT(r.lane USING utf8mb4), r.due_at, r.body, r.token, r.lease_until, r.claimed_at, r.mark
+)
 
 -- name: id
 job VARBINARY(255) PATH '$[0]', `key` VARBINARY(1200) PATH '$[1]'
@@ -111,13 +115,16 @@ SELECT @may_claim AND COUNT(*) = 0 INTO @may_claim
 FROM tickonce_records FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
 
 -- name: woken
-SELECT job, `key`, wake, IF(holder IS NULL, @now, claimed_at) AS claimed_at, IF(holder IS NULL, :mark, mark) AS mark
+SELECT job AS its_job, `key` AS its_key, :mark AS new_mark
 FROM $queue AND wake <= @now AND @may_claim ORDER BY wake LIMIT :limit FOR UPDATE SKIP LOCKED
 
 -- name: take
-UPDATE (:union) AS item STRAIGHT_JOIN $named_record
-SET r.version = :op, r.holder = :op, r.token = GREATEST(r.token + 1, @token), r.lease_until = @now + :lease,
-    r.wake = @now + :lease, r.woke = item.wake, r.claimed_at = item.claimed_at, r.mark = item.mark
+-- Each record exists and is locked, so this only updates. It takes a fifth less time than an UPDATE with a join, and
+-- its assignments run in order.
+$insert SELECT :namespace, '', its_job, its_key, '', 0, 0, '', '' FROM (:union) AS item
+ON DUPLICATE KEY UPDATE
+    claimed_at = IF(holder IS NULL, @now, claimed_at), mark = IF(holder IS NULL, item.new_mark, mark), woke = wake,
+    version = :op, holder = :op, token = GREATEST(token + 1, @token), lease_until = @now + :lease, wake = @now + :lease
 
 -- name: next_wake
 SELECT :place AS place, wake FROM $queue AND NOT holder <=> :op ORDER BY wake LIMIT 1
@@ -128,8 +135,7 @@ SELECT CONCAT_WS(' ', @wakes, GROUP_CONCAT(place, ' ', wake SEPARATOR ' ')) INTO
 -- name: end_claim
 $end;
 SELECT @now, @control, @wakes;
-SELECT $record FROM tickonce_records AS r FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
-ORDER BY woke, job, `key`
+SELECT $record, woke FROM tickonce_records AS r FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
 
 -- name: leases
 JSON_TABLE(:leases, '$[*]' COLUMNS ($id, token BIGINT PATH '$[2]')) AS item

@@ -20,8 +20,9 @@ Rows = list[tuple[Any, ...]]
 
 _OLDEST_MYSQL: Final = (8, 0)
 _OLDEST_MARIADB: Final = (10, 6)
+_BUFFER: Final = 2**18
 _INTEGERS: Final = ("TINY", "SHORT", "INT24", "LONG", "LONGLONG", "NEWDECIMAL")
-_STRINGS: Final = ("VARCHAR", "VAR_STRING", "STRING", "TINY_BLOB", "BLOB", "MEDIUM_BLOB", "LONG_BLOB")
+_STRINGS: Final = ("VARCHAR", "VAR_STRING", "STRING", "TINY_BLOB", "BLOB", "MEDIUM_BLOB", "LONG_BLOB", "JSON")
 
 
 def _text(value: bytes) -> str:
@@ -41,6 +42,7 @@ class Session:
     def __init__(self, address: Address) -> None:
         self._name = address.name
         self._is_busy = False
+        self._limit = address.timeout
         try:
             # PyMySQL has no public way to reach its socket, or to change its time limits.
             self._mysql: Any = pymysql.connect(
@@ -65,6 +67,8 @@ class Session:
     def _begin(self, address: Address) -> None:
         if address.needs_tls and not isinstance(self._socket, ssl.SSLSocket):  # PyMySQL 1.1 goes on without
             raise StoreError(f"Cannot log in to {self._name}: the URL asks for TLS, which the server does not offer.")
+        # Each refill of PyMySQL's 8 KB buffer gives up the GIL, which a busy app takes milliseconds to hand back.
+        self._mysql._rfile = self._socket.makefile("rb", _BUFFER)  # noqa: SLF001
         self._largest = 2**20
         [[(version, database, self._largest, is_read_only)]] = self.send(
             queries()["settings"], time.monotonic() + address.timeout
@@ -115,7 +119,9 @@ class Session:
 
     def _limit_to(self, deadline: float) -> None:
         # Once the time is up, as after a long hold on the GIL, an answer that has arrived is still read.
-        self._mysql._read_timeout = self._mysql._write_timeout = max(deadline - time.monotonic(), 0.01)  # noqa: SLF001
+        left = max(deadline - time.monotonic(), 0.01)
+        if abs(left - self._limit) > left / 10:  # setting it gives up the GIL too
+            self._mysql._read_timeout = self._mysql._write_timeout = self._limit = left  # noqa: SLF001
 
     @property
     def _socket(self) -> socket.socket:

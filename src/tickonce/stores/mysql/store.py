@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import starmap
 from operator import itemgetter
 from typing import Final
+
+from msgspec import json
 
 from tickonce.errors import InvalidValue
 from tickonce.stores.contract import (
@@ -24,8 +25,10 @@ from tickonce.stores.losses import report_loss
 from tickonce.stores.mysql import history, writes
 from tickonce.stores.mysql.link import Link
 from tickonce.stores.mysql.script import Script, queries, schema_sql
+from tickonce.stores.mysql.session import Rows
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
+_decode: Final = json.Decoder(Record).decode
 _DURABILITY: Final = ("innodb_flush_log_at_trx_commit", "sync_binlog")
 
 
@@ -59,7 +62,7 @@ class MySQLStore(TransactionalStore):
         [(now, current, heads)], records = self._link.run(writes.claim(namespace, op, wants, lease, control, replay))
         numbers = list(map(int, heads.split()))
         wakes = {wants[place].lane: wake for place, wake in zip(numbers[::2], numbers[1::2], strict=True)}
-        return Claimed(now, current, list(starmap(Record, records)), wakes)
+        return Claimed(now, current, _in_order(records), wakes)
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
         now, refused = self._commit(namespace, op, changes, together=False)
@@ -106,7 +109,7 @@ class MySQLStore(TransactionalStore):
 
     def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
         script = Script(namespace=namespace, limit=limit).add_union("head", [{"lane": lane} for lane in set(lanes)])
-        return [Record(*row[:-1]) for row in sorted(self._link.rows(script), key=itemgetter(-1))]
+        return _in_order(self._link.rows(script))
 
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
         each = [{"place": place, "lane": lane, "until": until} for place, (lane, until) in enumerate(lanes.items())]
@@ -151,4 +154,9 @@ class MySQLStore(TransactionalStore):
         self._link.close()
 
     def _records(self, name: str, **values: object) -> list[Record]:
-        return list(starmap(Record, self._link.rows(Script().add(name, **values))))
+        return [_decode(record) for (record,) in self._link.rows(Script().add(name, **values))]
+
+
+def _in_order(rows: Rows) -> list[Record]:
+    """Take records that each come with a wake time. The server would sort their bodies too."""
+    return [_decode(record) for record, _ in sorted(rows, key=itemgetter(1))]
