@@ -8,27 +8,30 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from datetime import timedelta
 
+import asyncpg
 import psycopg
+import pymysql
 import pytest
 import sqlalchemy
 from psycopg.rows import dict_row
-from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session
 
+from tests.support.drivers import connect, connect_async, with_driver
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Scheduler, every
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'app.db'}"
-    return request.getfixturevalue("postgres_server").url
+    return request.getfixturevalue(f"{request.param}_server").url
 
 
 @pytest.fixture
 def app(url, namespace):
-    scheduler = Scheduler(url, namespace=namespace, poll=60)
+    scheduler = Scheduler(url, namespace=namespace, poll=0.2 if url.startswith("mysql") else 60)  # it has no hints
     scheduler.ran = []
 
     @scheduler.job("mail")
@@ -40,25 +43,18 @@ def app(url, namespace):
     scheduler.store.close()
 
 
-def connect(url):
-    return sqlite3.connect(url.removeprefix("sqlite:///")) if url.startswith("sqlite") else psycopg.connect(url)
-
-
-def with_driver(url, sqlite_driver):
-    scheme, _, rest = url.partition("://")
-    return f"{sqlite_driver if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"
-
-
-@pytest.fixture(params=["driver", "dict rows", "sqlalchemy connection", "sqlalchemy session"])
+@pytest.fixture(params=["driver", "other driver", "dict rows", "sqlalchemy connection", "sqlalchemy session"])
 def connection(request, url):
     with ExitStack() as stack:
         if request.param.startswith("sqlalchemy"):
-            engine = sqlalchemy.create_engine(with_driver(url, "sqlite"))
+            engine = sqlalchemy.create_engine(with_driver(url))
             stack.callback(engine.dispose)
             yield stack.enter_context(Session(engine) if request.param.endswith("session") else engine.connect())
             return
-        raw = stack.enter_context(closing(connect(url)))
-        if request.param == "dict rows":
+        raw = stack.enter_context(closing(connect(url, other_driver=request.param == "other driver")))
+        if request.param == "dict rows" and url.startswith("mysql"):
+            raw.cursorclass = pymysql.cursors.DictCursor
+        elif request.param == "dict rows":
             raw.row_factory = sqlite3.Row if url.startswith("sqlite") else dict_row
         yield raw
 
@@ -71,11 +67,11 @@ def test_a_write_happens_only_if_its_transaction_commits(app, connection):
     mail = app["mail"]
     mail.once(delay="1h", key="dropped", connection=connection)
     connection.rollback()
-    mail.once(delay="1h", key="it's :kept 100%", args={"to": ":x %s"}, connection=connection)
+    mail.once(delay="1h", key="it's :kept 100%", args={"to": ":x %s \\ \U0001f600"}, connection=connection)
     mail.schedule(every("1h"), key="hourly", connection=connection)
     connection.commit()
     assert keys(app) == ["hourly", "it's :kept 100%"]
-    assert mail.get("it's :kept 100%").args == {"to": ":x %s"}
+    assert mail.get("it's :kept 100%").args == {"to": ":x %s \\ \U0001f600"}
 
     mail.unschedule("hourly", connection=connection)
     assert mail.get("hourly") is not None
@@ -146,13 +142,17 @@ def test_each_request_runs_once_while_many_workers_apply_them(app, url, namespac
     assert Counter(ran) == Counter(map(str, range(300)))
 
 
-def test_an_open_transaction_does_not_hold_up_the_schedule(postgres_server, namespace):
-    scheduler = Scheduler(postgres_server.url, namespace=namespace)
-    job = scheduler.job("poll")(lambda: None)
+@pytest.mark.parametrize("url", ["postgres", "mysql"], indirect=True)
+def test_an_open_transaction_does_not_hold_up_the_schedule(app, url):
+    job, other = app.job("poll")(lambda: None), app.job("tickets")(lambda: None)
     job.schedule(every("20ms"), key="k")
-    with scheduler, psycopg.connect(postgres_server.url) as connection:
+    other.once(delay="1h")
+    with app, closing(connect(url)) as connection, closing(connect(url)) as later:
         job.unschedule("k", connection=connection)
-        wait_until(lambda: len(scheduler.history("poll", status="succeeded")) >= 3, "ticks")
+        app["mail"].once(args={"to": "ada"}, connection=later)
+        later.commit()
+        wait_until(lambda: app.ran and len(app.history("poll", status="succeeded")) >= 3, "ticks")
+        other.remove()  # its records lie next to the request
         connection.commit()
         assert job.get("k") is None
 
@@ -171,7 +171,7 @@ def test_a_request_that_cannot_apply_shows_in_the_history(app, url, namespace):
 @pytest.mark.parametrize("kind", ["session", "connection"])
 def test_async_sqlalchemy(app, url, kind):
     async def main():
-        engine = create_async_engine(with_driver(url, "sqlite+aiosqlite"))
+        engine = create_async_engine(with_driver(url, is_async=True))
         async with AsyncSession(engine) if kind == "session" else engine.connect() as connection:
             with pytest.raises(InvalidValue, match=r"\.aio"):
                 app["mail"].once(connection=connection)
@@ -205,7 +205,7 @@ url, namespace = sys.argv[1:]
 parts = urlsplit(url)
 database = {"ENGINE": "django.db.backends.sqlite3", "NAME": parts.path[1:]}
 if parts.hostname:
-    database |= {"ENGINE": "django.db.backends.postgresql", "HOST": parts.hostname, "PORT": parts.port,
+    database |= {"ENGINE": f"django.db.backends.{parts.scheme}", "HOST": parts.hostname, "PORT": parts.port,
                  "USER": parts.username, "PASSWORD": parts.password or ""}
 settings.configure(DATABASES={"default": database})
 django.setup()
@@ -244,11 +244,65 @@ def test_a_connection_to_another_database_is_refused(tmp_path):
 
 def test_what_holds_no_transaction_is_refused(app, url):
     with pytest.raises(InvalidValue, match="Engine, which holds no transaction"):
-        app["mail"].once(connection=sqlalchemy.create_engine(with_driver(url, "sqlite")))
+        app["mail"].once(connection=sqlalchemy.create_engine(with_driver(url)))
     assert keys(app) == []
 
 
 @pytest.mark.parametrize("other", ["memory://", "redis://127.0.0.1:1", "mongodb://127.0.0.1:1/app"])
 def test_other_stores_refuse(other):
-    with closing(sqlite3.connect(":memory:")) as connection, pytest.raises(InvalidValue, match="PostgreSQL or SQLite"):
+    with closing(sqlite3.connect(":memory:")) as connection, pytest.raises(InvalidValue, match="a SQL store"):
         Scheduler(other)["mail"].once(connection=connection)
+
+
+@pytest.mark.parametrize("url", ["postgres", "mysql"], indirect=True)
+@pytest.mark.parametrize("pooled", [False, True])
+def test_raw_asyncpg_and_aiomysql(app, url, pooled):
+    async def main():
+        async with connect_async(url, pooled) as (connection, execute):
+            for key, end in (("dropped", "ROLLBACK"), ("kept", "COMMIT")):
+                await execute("BEGIN")
+                await app["mail"].once.aio(delay="1h", key=key, connection=connection)
+                await execute(end)
+
+    asyncio.run(main())
+    assert keys(app) == ["kept"]
+
+
+def test_an_asyncpg_pool_holds_no_transaction(postgres_server):
+    async def main():
+        async with asyncpg.create_pool(postgres_server.url, min_size=0) as pool:
+            await Scheduler(postgres_server.url)["mail"].once.aio(connection=pool)
+
+    with pytest.raises(InvalidValue, match="Pool, which holds no transaction"):
+        asyncio.run(main())
+
+
+def test_a_scoped_async_session_is_the_calling_tasks(app, url):
+    async def main():
+        engine = create_async_engine(with_driver(url, is_async=True))
+        session = async_scoped_session(async_sessionmaker(engine), asyncio.current_task)
+        await app["mail"].once.aio(delay="1h", key="kept", connection=session)
+        await session.commit()
+        await session.remove()
+        await engine.dispose()
+
+    asyncio.run(main())
+    assert keys(app) == ["kept"]
+
+
+def test_mysql_sets_itself_up_without_committing_the_apps_transaction(mysql_server):
+    database = mysql_server.create_database()
+    mysql_server.sql("CREATE TABLE users (name TEXT)", database=database)
+    scheduler = Scheduler(mysql_server.url_for(database))
+    with closing(scheduler.store), mysql_server.connect(database, charset="latin1") as connection:
+        for key, end in (("dropped", connection.rollback), ("kept \u2603", connection.commit)):
+            connection.cursor().execute("SELECT * FROM users")
+            connection.cursor().execute("INSERT INTO users VALUES ('ada')")
+            scheduler["mail"].once(delay="1h", key=key, connection=connection)
+            end()
+        assert (keys(scheduler), mysql_server.sql("SELECT * FROM users", database=database)) == (
+            ["kept \u2603"],
+            [("ada",)],
+        )
+        with mysql_server.connect() as elsewhere, pytest.raises(InvalidValue, match="is to the database app"):
+            scheduler["mail"].once(connection=elsewhere)

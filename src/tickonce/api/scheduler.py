@@ -134,7 +134,7 @@ class Scheduler(Timers, Declarer, Hookable):
 
         refuse_in_script("starts the scheduler")
         if child.script is None:  # an app that starts it on import must not do so in each of its child processes
-            self._start(only, exclude, running_loop() or calling_loop.get())
+            self._start(only, exclude, running_loop() or calling_loop())
 
     @blocking
     def shutdown(self, timeout: Duration = 10) -> bool:

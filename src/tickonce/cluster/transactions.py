@@ -41,7 +41,7 @@ class _Target(Struct, gc=False):
 
 
 def post(namespace: Namespace, connection: object, request: Request) -> bool:
-    store = require_store(namespace.store, TransactionalStore, "connection=", "a PostgreSQL or SQLite store")  # type: ignore[type-abstract]
+    store = require_store(namespace.store, TransactionalStore, "connection=", "a SQL store")  # type: ignore[type-abstract]
     suffix = f"{monotonic_ns():020}{os.urandom(4).hex()}"  # in order within a process, and unique across them
     store.post(executor_for(connection), namespace.name, suffix, json.encode(request).decode())
     return True  # whether it changes anything is not known until it is applied

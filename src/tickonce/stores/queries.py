@@ -5,7 +5,7 @@ from pathlib import Path
 from string import Template
 from typing import Final
 
-PARAMETER: Final = r"(?<![\w']):(\w+)"
+PARAMETER: Final = r"(?<![\w':]):(\w+)"
 
 
 def read_queries(path: Path, **constants: object) -> dict[str, str]:

@@ -10,12 +10,18 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from concurrent.futures import Executor
 
+    from tickonce.values.awaiting import AwaitingTask
+
 Owner = TypeVar("Owner")
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
 
-calling_loop: "ContextVar[AbstractEventLoop | None]" = ContextVar("calling_loop", default=None)
-"""The loop that awaits the `.aio` call that this thread is making."""
+awaiting_task: "ContextVar[AwaitingTask | None]" = ContextVar("awaiting_task", default=None)
+"""The task that awaits the `.aio` call that this thread is making."""
+
+
+def calling_loop() -> "AbstractEventLoop | None":
+    return task.loop if (task := awaiting_task.get()) else None
 
 
 class Call(Generic[Params, Result]):
@@ -30,11 +36,12 @@ class Call(Generic[Params, Result]):
 
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         """Make the call on a thread, leaving the event loop free."""
-        import asyncio
+        from tickonce.values.awaiting import AwaitingTask
 
-        loop, context = asyncio.get_running_loop(), copy_context()
-        context.run(calling_loop.set, loop)
-        return await loop.run_in_executor(_threads(os.getpid()), lambda: context.run(self, *args, **kwargs))
+        task, context = AwaitingTask(), copy_context()
+        context.run(awaiting_task.set, task)
+        call = task.loop.run_in_executor(_threads(os.getpid()), lambda: context.run(self, *args, **kwargs))
+        return await task.serve(call)
 
 
 @cache
