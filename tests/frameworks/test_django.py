@@ -5,8 +5,11 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from tests.servers.base import free_port
+from tests.servers.postgres import PASSWORD as SUPERUSERS
+from tests.servers.postgres import PgBouncer
 from tickonce import ConfigurationError, Scheduler
-from tickonce.contrib.django.databases import postgres_url, sqlite_url
+from tickonce.contrib.django.databases import mysql_url, postgres_url, sqlite_url
+from tickonce.stores.mysql.address import Address
 
 PASSWORD = "p@ss/w:rd?#%41 &é+'\""
 
@@ -134,7 +137,7 @@ for setting, message in [
     ("memory://", "is a str"),
     ({"store": "memory://", "database": "other"}, "Keep one"),
     ({"database": "missing"}, "default, other, unusable"),
-    ({"database": "unusable"}, "not PostgreSQL or SQLite"),
+    ({"database": "unusable"}, "not PostgreSQL, MySQL or SQLite"),
 ]:
     with pytest.raises(ConfigurationError, match=message):
         store(setting)
@@ -164,7 +167,7 @@ def test_the_settings_choose_the_store(site):
         ({"PASSWORD": PASSWORD}, {}),
         ({"OPTIONS": {"service": "shop", "pool": True, "sslcert": None}}, {"service": "shop"}),
         ({"USER": "wins", "OPTIONS": {"user": "loses", "host": "db"}}, {"user": "wins", "host": "db"}),
-        ({"OPTIONS": {"options": "-c a=b", "assume_role": "the app"}}, {"options": r"-c a=b -c role=the\ app"}),
+        ({"OPTIONS": {"options": "-c a=b"}}, {"options": "-c a=b"}),
     ],
 )
 def test_libpq_reads_back_what_the_settings_said(entry, expected):
@@ -180,3 +183,127 @@ def test_sqlite_names(tmp_path):
     for name in (":memory:", "file:shop?mode=memory&cache=shared"):
         with pytest.raises(ConfigurationError, match="no file"):
             sqlite_url(name)
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        (
+            {"HOST": "db", "PORT": 3307, "PASSWORD": PASSWORD},
+            {"host": "db", "port": 3307, "password": PASSWORD.encode()},
+        ),
+        ({"HOST": "::1"}, {"host": "::1"}),
+        ({"HOST": "/cloudsql/project:zone:db"}, {"unix_socket": "/cloudsql/project:zone:db"}),
+        ({"HOST": "localhost"}, {"host": "localhost", "unix_socket": __file__}),
+        ({"OPTIONS": {"read_default_file": "my.cnf", "init_command": "SET a=1"}}, {"read_default_file": "my.cnf"}),
+        ({"HOST": "loses", "OPTIONS": {"host": "wins", "isolation_level": None, "conv": {}}}, {"host": "wins"}),
+    ],
+)
+def test_pymysql_is_given_what_the_settings_said(entry, expected, monkeypatch):
+    monkeypatch.setenv("MYSQL_UNIX_PORT", __file__)
+    database = dict.fromkeys(["USER", "PASSWORD", "HOST", "PORT"], "") | {"NAME": "shop", "OPTIONS": {}} | entry
+    usual = {"database": "shop", "port": 0, "connect_timeout": 5, "ssl_disabled": False}
+    assert Address(mysql_url(database, is_native=True)).arguments() == usual | expected
+
+
+@pytest.mark.parametrize("driver", ["mysqlclient", "pymysql"])
+def test_on_its_own_mysql_database(site, mysql_server, client_of, driver):
+    name = mysql_server.create_database()
+    mysql_server.sql(f"CREATE USER {name} IDENTIFIED BY %s", ["p@ss/w:rd?#%41 &+'"])
+    mysql_server.sql(f"GRANT ALL ON {name}.* TO {name}")
+    entry = {"ENGINE": "django.db.backends.mysql", "NAME": name, "USER": name, "PASSWORD": "p@ss/w:rd?#%41 &+'"}
+    entry |= {"HOST": "127.0.0.1", "PORT": mysql_server.port, "OPTIONS": {"charset": "utf8mb4"}}
+    site.append("mysite/settings.py", f"DATABASES = {{'default': {entry!r}}}")
+    if driver == "pymysql":
+        site.append("mysite/settings.py", "import pymysql\npymysql.install_as_MySQLdb()")
+    site.run("python manage.py migrate")
+    worker = work_through_an_order(site, client_of(mysql_server.url_for(name), namespace="shop"))
+    assert worker.stop() == 0
+    assert "p@ss" not in worker.log and "p%40ss" not in worker.log
+
+
+def test_on_psycopg2_alone(site, database, postgres_server, client_of):
+    (site.folder / "psycopg.py").write_text("raise ModuleNotFoundError(name='psycopg')")
+    site.append("mysite/settings.py", "del DATABASES['default']['OPTIONS']['server_side_binding']")
+    site.append("shop/jobs.py", "from django.db import connection\nassert connection.Database.__name__ == 'psycopg2'")
+    site.run("python manage.py migrate")
+    worker = work_through_an_order(site, client_of(postgres_server.url_for(database), namespace="shop"))
+    assert worker.stop() == 0
+
+
+def test_assume_role_behind_pgbouncer(site, database, postgres_server, client_of):
+    url = postgres_server.url_for(database)
+    with PgBouncer(postgres_server) as bouncer:
+        entry = {"USER": "postgres", "PASSWORD": SUPERUSERS, "PORT": bouncer.port, "OPTIONS": {"assume_role": database}}
+        site.append("mysite/settings.py", f"DATABASES['default'] |= {entry!r}")
+        site.run("python manage.py tickonce migrate")
+        owners = "SELECT DISTINCT tableowner FROM pg_tables WHERE tablename LIKE 'tickonce%'"
+        assert postgres_server.sql(owners, url=url) == [(database,)]
+        site.run("python manage.py tickonce list")
+
+
+INSIDE_ATOMIC = """
+from django.db import transaction
+from shop.jobs import expire
+from shop.models import Order
+from tickonce import every
+from tickonce.contrib.django import scheduler
+
+def stored():
+    return [schedule.key for schedule in scheduler.schedules("orders:expire")]
+
+def edit(name):
+    Order.objects.create()  # on SQLite, this takes the one write lock
+    expire.once(delay="1h", key=f"{name} once", args={"order": 1})
+    expire.schedule_many({f"{name} many": (every("1h"), {"order": 1}), "undone": (every("1h"), {"order": 1})})
+    assert expire.schedule(every("1h"), key=f"{name} one", args={"order": 1})
+    assert expire.unschedule("undone") and expire.unschedule("old")
+
+expire.once(delay="1h", key="old", args={"order": 1})
+with transaction.atomic():
+    edit("dropped")
+    transaction.set_rollback(True)
+assert stored() == ["old"]
+with transaction.atomic():
+    with transaction.atomic():
+        edit("dropped")
+        transaction.set_rollback(True)
+    edit("kept")
+    assert stored() == ["old"]
+    print("Waiting for the commit:", len(transaction.get_connection().run_on_commit))
+assert stored() == ["kept many", "kept once", "kept one"]
+"""
+
+
+@pytest.mark.parametrize(("store", "waiting"), [(None, 0), ("sqlite:///elsewhere.db", 5)])
+def test_edits_inside_atomic_join_it_or_wait_for_its_commit(site, store, waiting):
+    site.append("mysite/settings.py", f"TICKONCE['store'] = {store!r}")
+    site.append("check.py", f"import django\ndjango.setup()\n{INSIDE_ATOMIC}")
+    site.run("python manage.py migrate")
+    assert f"commit: {waiting}" in site.run("python check.py", DJANGO_SETTINGS_MODULE="mysite.settings")
+
+
+TAKES_THE_LOCK_AT_ONCE = """
+import sqlite3, pytest
+from django.db import transaction
+
+with transaction.atomic(), pytest.raises(sqlite3.OperationalError, match="locked"):
+    sqlite3.connect("shop.db", timeout=0).execute("BEGIN IMMEDIATE")
+"""
+# What Django 4.2 does with the option, for a run of the suite that has a later one.
+AS_BEFORE_5_1 = """
+import django
+from django.db.backends.sqlite3.base import DatabaseWrapper
+
+def get_connection_params(self, real=DatabaseWrapper.get_connection_params):
+    assert "transaction_mode" not in self.settings_dict["OPTIONS"]
+    return real(self)
+
+django.VERSION, DatabaseWrapper.get_connection_params = (4, 2, 0, "final", 0), get_connection_params
+"""
+
+
+@pytest.mark.parametrize("prelude", ["", AS_BEFORE_5_1], ids=["installed", "4.2"])
+def test_transaction_mode_works_on_every_version(site, prelude):
+    site.append("check.py", f"{prelude}\nimport django\ndjango.setup()\n{TAKES_THE_LOCK_AT_ONCE}")
+    site.run("python check.py", DJANGO_SETTINGS_MODULE="mysite.settings")

@@ -9,13 +9,14 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from tickonce.cluster import directory, transactions
+from tickonce.cluster.connections import OpenTransaction
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
-from tickonce.stores.support import after_fork
+from tickonce.stores.support import after_fork, notice_fork
 from tickonce.values.checks import suggest
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class Core:
         self.registry = Registry()
         self.default_store: Callable[[], object] | None = cache(_url_from_environment)
         """Asked at each use until a store is given. When it returns another object, that becomes the store."""
+        self.open_transaction: Callable[[], OpenTransaction | None] = lambda: None
+        """Finds the transaction that a call without `connection=` is in."""
         self.opened: Namespace | None = None
         self.unset_timers: dict[str, int] = {}
         """The delays of timers that were set before the start."""
@@ -41,12 +44,22 @@ class Core:
 
     def _reset(self, worker_id: str | None = None) -> None:
         """A forked child is a client: the parent's threads are gone, and its locks may be held for good."""
-        self.worker: Worker | None = None
+        self._worker: Worker | None = None
         self.lock, self.starting, self._opening = Lock(), Lock(), Lock()
         self._worker_id = worker_id
 
     @property
+    def worker(self) -> "Worker | None":
+        notice_fork()
+        return self._worker
+
+    @worker.setter
+    def worker(self, worker: "Worker | None") -> None:
+        self._worker = worker
+
+    @property
     def worker_id(self) -> str:
+        notice_fork()
         if self._worker_id is None:
             import socket
 

@@ -64,10 +64,7 @@ class StoredJob:
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
         key, plan = self._run_time_key(key), self._plan(timetable, args, _keeps(if_exists))
-        if connection is not None:
-            spread = declared.rules.spread if (declared := self._declared) else 0
-            return transactions.post(self._core.namespace, connection, Request(self.name, key, plan, spread=spread))
-        return bool(self._schedules().put({key: plan}))
+        return self._write(self._request(key, plan), connection, lambda: self._schedules().put({key: plan}))
 
     @blocking
     def once(
@@ -94,13 +91,13 @@ class StoredJob:
         if at is not None:
             plan.at = to_ms(at, "at")
             plan.tz = zone_of(at, plan.tz)
-        if connection is not None:
-            request = Request(self.name, key, plan, wait if at is None else None, FROM_ONCE)
-            transactions.post(namespace, connection, request)
-            return key
-        if at is None:
-            plan.at = namespace.after(wait)
-        self._schedules(namespace if is_new else None).put({key: plan}, from_once=True)
+
+        def put() -> int:
+            if at is None:
+                plan.at = namespace.after(wait)
+            return self._schedules(namespace if is_new else None).put({key: plan}, from_once=True)
+
+        self._write(Request(self.name, key, plan, wait if at is None else None, FROM_ONCE), connection, put)
         return key
 
     @blocking
@@ -127,8 +124,19 @@ class StoredJob:
                 plans[self._run_time_key(key)] = plan
             except InvalidValue as error:
                 raise InvalidValue(f"For key {shown(key)}: {error}") from None
-        stored = self._schedules()
-        return stored.put(plans) + (stored.unschedule_all_but(plans) if prune else 0)
+
+        def put() -> int:
+            stored = self._schedules()
+            return stored.put(plans) + (stored.unschedule_all_but(plans) if prune else 0)
+
+        if (transaction := self._core.open_transaction()) is None:
+            return put()
+        if transaction.connection is None or prune:  # a request cannot say "all other keys"
+            transaction.on_commit(put)
+        else:
+            for key, plan in plans.items():
+                transactions.post(self._core.namespace, transaction.connection, self._request(key, plan))
+        return len(plans)
 
     @blocking
     def unschedule(self, key: str, *, connection: object = None) -> bool:
@@ -136,9 +144,8 @@ class StoredJob:
 
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
-        if connection is not None:
-            return transactions.post(self._core.namespace, connection, Request(self.name, self._run_time_key(key)))
-        return bool(self._schedules().unschedule([self._run_time_key(key)]))
+        request = Request(self.name, self._run_time_key(key))
+        return self._write(request, connection, lambda: self._schedules().unschedule([request.key]))
 
     @blocking
     def get(self, key: str = "") -> ScheduleInfo | None:
@@ -267,6 +274,18 @@ class StoredJob:
     def _plan(self, timetable: object, args: Args | None, keep: bool) -> Plan:
         zoned = check_timetable(timetable).in_zone(self._core.settings.tz)
         return edits.plan_for(zoned, self._encode(args), keep=keep)
+
+    def _request(self, key: str, plan: Plan) -> Request:
+        return Request(self.name, key, plan, spread=declared.rules.spread if (declared := self._declared) else 0)
+
+    def _write(self, request: Request, connection: object, directly: Callable[[], int]) -> bool:
+        """Make an edit inside the app's transaction, or after it if that is elsewhere, or else now."""
+        if connection is None and (transaction := self._core.open_transaction()) is not None:
+            if transaction.connection is None:
+                transaction.on_commit(directly)
+                return True
+            connection = transaction.connection
+        return bool(directly()) if connection is None else transactions.post(self._core.namespace, connection, request)
 
     def _schedules(self, namespace: Namespace | None = None) -> Schedules:
         return Schedules(namespace or self._core.caught_up(), self.name, self._declared, self._core.settings.tz)

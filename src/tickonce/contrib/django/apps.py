@@ -4,6 +4,9 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 
 from tickonce.contrib.django.project import project_scheduler
+from tickonce.contrib.django.transactions import backport_transaction_mode
+
+backport_transaction_mode()  # here, since another app's `ready` may connect
 
 
 class TickonceConfig(AppConfig):

@@ -1,7 +1,7 @@
 """An entry of `DATABASES`, as a store's URL."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
@@ -19,6 +19,8 @@ _NOT_FOR_LIBPQ: Final = {
     "row_factory",
     "server_side_binding",
 }
+_FIELDS: Final = ("USER", "PASSWORD", "HOST", "PORT", "NAME")
+_MYSQL_SOCKETS: Final = ("/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock")
 _ADVICE: Final = 'Name a store in the settings, such as TICKONCE = {"store": "redis://localhost"}.'
 
 
@@ -29,28 +31,49 @@ def database_url(alias: str) -> str:
     database = connections[alias]
     if database.vendor == "postgresql":
         return postgres_url(database.settings_dict)
+    if database.vendor == "mysql":
+        return mysql_url(database.settings_dict, is_native=database.Database.__name__ == "MySQLdb")  # type: ignore[attr-defined]
     if database.vendor == "sqlite":
         return sqlite_url(database.settings_dict["NAME"])
     raise ConfigurationError(
-        f"The database {alias!r} uses {database.settings_dict['ENGINE']}, not PostgreSQL or SQLite. {_ADVICE}"
+        f"The database {alias!r} uses {database.settings_dict['ENGINE']}, not PostgreSQL, MySQL or SQLite. {_ADVICE}"
     )
 
 
 def postgres_url(database: Mapping[str, Any]) -> str:
     """Return a URL that connects as Django does."""
     options = {name: value for name, value in database["OPTIONS"].items() if name not in _NOT_FOR_LIBPQ}
-    if role := database["OPTIONS"].get("assume_role"):
-        escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
-        options["options"] = f"{options.get('options', '')} -c role={escaped}".strip()
+    options["role"] = database["OPTIONS"].get("assume_role")
     # As in Django, an entry's own fields win over its OPTIONS.
-    user, password, host, port, name = (
-        quote(str(database[field] or given or ""), safe="")
-        for field in ("USER", "PASSWORD", "HOST", "PORT", "NAME")
-        for given in [options.pop(field.lower(), None)]
-    )
+    fields = [database[field] or given for field in _FIELDS for given in [options.pop(field.lower(), None)]]
+    return _url("postgresql", fields, options)
+
+
+def mysql_url(database: Mapping[str, Any], *, is_native: bool) -> str:
+    """The same for MySQL. `is_native` says that Django's driver is mysqlclient, and not PyMySQL in its place."""
+    options = {name: value for name, value in database["OPTIONS"].items() if name not in ("conv", "cursorclass")}
+    if isinstance(tls := options.get("ssl"), Mapping):
+        del options["ssl"]
+        options |= {f"ssl_{name}": value for name, value in tls.items()} or {"ssl": True}
+        if is_native and "ca" in tls:
+            options.setdefault("ssl_mode", "VERIFY_CA")
+    # Here the OPTIONS win, as they do in a URL's query.
+    user, password, host, port, name = (database[field] for field in _FIELDS)
+    if host.startswith("/"):
+        host, options = "", {"unix_socket": host} | options
+    elif is_native and host in ("", "localhost") and not options.keys() & {"host", "read_default_file"}:
+        sockets = (os.environ.get("MYSQL_UNIX_PORT", ""), *_MYSQL_SOCKETS)  # what "localhost" means to that driver
+        options.setdefault("unix_socket", next(filter(os.path.exists, sockets), None))
+    if ":" in host:
+        host, options = "", {"host": host} | options
+    return _url("mysql", [user, password, host, port, name], options)
+
+
+def _url(scheme: str, fields: Sequence[object], options: Mapping[str, object]) -> str:
+    user, password, host, port, name = (quote(str(field or ""), safe="") for field in fields)
     login = user + (password and f":{password}")
     query = urlencode({name: value for name, value in options.items() if value is not None}, quote_via=quote)
-    return f"postgresql://{login and f'{login}@'}{host}{port and f':{port}'}/{name}{query and f'?{query}'}"
+    return f"{scheme}://{login and f'{login}@'}{host}{port and f':{port}'}/{name}{query and f'?{query}'}"
 
 
 def sqlite_url(name: str | os.PathLike[str]) -> str:

@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import cache, partial
 from typing import Final
 
@@ -14,7 +14,9 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from tickonce import ConfigurationError, Scheduler
+from tickonce.cluster.connections import OpenTransaction
 from tickonce.contrib.django.databases import database_url
+from tickonce.contrib.django.transactions import open_transaction
 from tickonce.registry.definitions import Around
 from tickonce.stores import Store
 from tickonce.values.checks import suggest
@@ -33,27 +35,39 @@ def project_scheduler() -> Scheduler:
     if given.get("store") is not None and given.get("database") is not None:
         raise ConfigurationError('TICKONCE has both "store" and "database". Keep one.')
     options = {"tz": settings.TIME_ZONE} | given
-    real_store = cache(partial(_real_store, options.pop("store", None), options.pop("database", None)))
+    store, database = options.pop("store", None), options.pop("database", None)
+    real_store = cache(partial(_real_store, store, database))
     scheduler = Scheduler(**options)
     # Django loads the apps before it is known whether tests will run, so the store is chosen at each use.
-    scheduler.core.default_store = lambda: _store_for_tests() if _has_tested() else real_store()
+    scheduler.core.default_store = lambda: _store_for_tests() if _has_tested() else real_store()[0]
+    scheduler.core.open_transaction = partial(_open_transaction, scheduler, real_store)
     scheduler.core.registry.arounds.append(Around(_closing_async_connections, (), coroutines_only=True))
     scheduler.around(provides=())(_closing_connections)
     scheduler.core.registry.child_setup.append(django.setup)
     return scheduler
 
 
-def _real_store(store: object, database: str | None) -> object:
+def _real_store(store: object, database: str | None) -> tuple[object, str | None]:
+    """Return the store, and its alias if it is one of the project's databases."""
     if not (apps.apps_ready and apps.is_installed(__package__)):  # a worker would start with no jobs
         raise ConfigurationError(
             f"Django has not loaded the jobs. Add {__package__!r} to INSTALLED_APPS, and use "
             "`manage.py tickonce`, or call django.setup() first."
         )
+    if store is None and database is None:
+        store = os.environ.get("TICKONCE_URL", "").strip() or None
     if store is not None:
-        return store
-    if database is not None:
-        return database_url(database)
-    return os.environ.get("TICKONCE_URL", "").strip() or database_url(DEFAULT_DB_ALIAS)
+        return store, None
+    alias = DEFAULT_DB_ALIAS if database is None else database
+    return database_url(alias), alias
+
+
+def _open_transaction(
+    scheduler: Scheduler, real_store: Callable[[], tuple[object, str | None]]
+) -> OpenTransaction | None:
+    if _has_tested():  # where each test is a transaction that never commits
+        return None
+    return open_transaction(real_store()[1] if scheduler.core.default_store else None)
 
 
 def _has_tested() -> bool:
