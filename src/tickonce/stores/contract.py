@@ -268,7 +268,7 @@ class Store(ABC):
         return None
 
     def inspect(self) -> list[str]:
-        """Return a sentence for each server setting that puts stored data at risk. Workers report them at start."""
+        """Return a sentence for each thing that puts stored data at risk. Workers ask at start, and now and then."""
         return []
 
     def opener(self) -> "Callable[[], Store] | None":

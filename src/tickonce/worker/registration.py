@@ -27,6 +27,8 @@ from tickonce.worker.reporter import Reporter
 JOBS_PER_BEAT: Final = 500
 """With nothing to suggest a change, each heartbeat checks this many declared jobs against the store, in turn."""
 
+INSPECT_EVERY: Final = 300
+
 
 @dataclass
 class Registrar:
@@ -49,6 +51,8 @@ class Registrar:
         self._digest = ""
         self._live: dict[str, Manifest] = {}
         self._next_job = 0
+        self._warnings: list[str] = []
+        self._inspected_at = 0.0
         self.barred: dict[str, str] = {}
         """The jobs that have frozen or blocked another worker, with its id."""
 
@@ -87,9 +91,12 @@ class Registrar:
                     self.health.flag(part[0], fault, str(answer), lasts=2 * self.interval, is_grave=False)
         if versions_changed:
             directory.mark_dormant(namespace, directory.registrations(namespace), live.values())
-        if not self._live:
-            for warning in namespace.store.inspect():
-                self.reporter.error(warning)
+        if own is None or not self._live or namespace.clock.monotonic() > self._inspected_at + INSPECT_EVERY:
+            earlier, self._warnings = self._warnings, namespace.store.inspect()
+            self._inspected_at = namespace.clock.monotonic()
+            for warning in self._warnings:
+                if warning not in earlier:
+                    self.reporter.error(warning)
         self._live = live
 
     def leave(self) -> None:

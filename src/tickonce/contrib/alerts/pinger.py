@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from weakref import WeakSet
 
 from tickonce.contrib.alerts.endpoint import Endpoint, EndpointError
-from tickonce.stores.support import after_fork
+from tickonce.stores.support import after_fork, notice_fork
 
 MAX_WAITING: Final = 100
 RETRY_AFTER: Final = (0.5, 2.0)
@@ -45,6 +45,7 @@ class Pinger:
         self._dropped = 0
 
     def add(self, ping: Ping) -> None:
+        notice_fork()
         with self._changed:
             self._dropped += len(self._waiting) == MAX_WAITING
             self._waiting.append(ping)

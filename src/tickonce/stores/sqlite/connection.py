@@ -3,10 +3,11 @@
 import os
 import re
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -17,8 +18,10 @@ from weakref import WeakSet
 import msgspec
 
 from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
+from tickonce.stores.losses import LOSS
 from tickonce.stores.queries import PARAMETER, read_queries
-from tickonce.stores.support import caller
+from tickonce.stores.sqlite.checkpoints import LOG_BYTES, checkpoint_turn
+from tickonce.stores.support import after_fork, caller, notice_fork
 
 FORMAT: Final = 1
 OLDEST_SQLITE: Final = (3, 33)
@@ -38,7 +41,12 @@ _SCRATCH: Final = (
     "CREATE TEMP TABLE IF NOT EXISTS tickonce_call AS SELECT NULL AS now, NULL AS answer;"
     "CREATE TEMP TABLE IF NOT EXISTS tickonce_accepted (place INTEGER PRIMARY KEY, record INTEGER);"
 )
-_SETTINGS: Final = ("journal_mode = WAL", "synchronous = FULL", "temp_store = MEMORY")
+_SETTINGS: Final = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "temp_store = MEMORY",
+    f"journal_size_limit = {LOG_BYTES}",
+)
 
 
 @cache
@@ -48,7 +56,9 @@ def queries() -> dict[str, str]:
 
 def schema_statements() -> list[str]:
     """What sets up an empty database. Each is safe to repeat, and the last marks the set-up as complete."""
-    script = Template(Path(__file__).with_name("schema.sql").read_text("utf-8")).substitute(format=FORMAT)
+    script = Template(Path(__file__).with_name("schema.sql").read_text("utf-8")).substitute(
+        format=FORMAT, loss=LOSS, now=queries()["now"]
+    )
     return script.rstrip().split(";\n")
 
 
@@ -60,6 +70,7 @@ class Session:
         self._create = create
         self._sqlite = self._connect()
         self._file = _identify(path)
+        self._log = f"{path.resolve()}-wal"
         self._calls: dict[str, str] = {}
         self._schema_version = 0
         self._schema_checked = time.monotonic()
@@ -111,17 +122,26 @@ class Session:
                     raise
             time.sleep(0.001)
 
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Let the block's writes checkpoint, if that is due and no other connection is at it."""
+        with checkpoint_turn(self._log) as is_ours:
+            if is_ours:
+                self.execute("PRAGMA wal_autocheckpoint = 1").fetchall()
+            yield  # after an error, the session is closed
+            if is_ours:
+                self.execute("PRAGMA wal_autocheckpoint = 0").fetchall()
+
     def set_up(self) -> None:
         """Create the tables unless they exist. A file that is refused is left as it was."""
-        exists = self.fetch("has_table", int, table="tickonce_meta")
-        if exists:
+        if self.fetch("has_table", int, table="tickonce_meta"):
             self.check_format(self.fetch("format", int))
             self._drop_statistics()
         elif not self._create:
             raise StoreError(f"{self._path} holds no tickonce tables. Check the path, or start a worker to add them.")
         for setting in _SETTINGS:
             self.execute(f"PRAGMA {setting}").fetchall()
-        if not exists:
+        if not self.fetch("is_set_up", int) and self._create and os.access(self._path, os.W_OK):
             self.execute("BEGIN IMMEDIATE")
             for statement in schema_statements():
                 self.execute(statement)
@@ -150,7 +170,9 @@ class Session:
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?mode={'rwc' if self._create else 'rw'}"
-        return sqlite3.connect(uri, uri=True, timeout=0.008, isolation_level=None, check_same_thread=False)
+        sqlite = sqlite3.connect(uri, uri=True, timeout=0.008, isolation_level=None, check_same_thread=False)
+        sqlite.execute("PRAGMA wal_autocheckpoint = 0").fetchall()  # see checkpoints.py
+        return sqlite
 
     def _drop_statistics(self) -> None:
         # If the app ran ANALYZE while a table was nearly empty, SQLite would go on scanning it, even to find a rowid.
@@ -164,21 +186,28 @@ class Session:
 class Connection:
     """A connection that opens on first use and that threads queue for."""
 
-    def __init__(self, path: Path, create: bool) -> None:
+    def __init__(self, path: Path, create: bool, *, writes: bool) -> None:
         self._path = path
         self._create = create
+        self._writes = writes
         self._session: Session | None = None
         self._lock, self._queue = threading.Lock(), threading.Lock()
         with _fork_lock:
             _connections.add(self)
+        after_fork(self, Connection._drop_inherited)
 
     @contextmanager
     def session(self) -> Iterator[Session]:
         """Borrow the connection, turning SQLite's errors into the store's."""
+        notice_fork()
         # Other callers queue first among themselves, so that the worker waits for one of them at most.
         with self._taking(self._lock) if caller.get() == "worker" else self._taking(self._queue, self._lock):
             try:
-                yield self._open()
+                session = self._open()
+                with session.writing() if self._writes else nullcontext():
+                    yield session
+                if _may_fork_unannounced():
+                    self._disconnect()
             except BaseException as error:
                 self._disconnect()
                 if isinstance(error, sqlite3.Error):
@@ -198,6 +227,7 @@ class Connection:
 
     def close(self) -> None:
         """Close the connection once it is free. The next use opens it again."""
+        notice_fork()
         with self._lock:
             self._disconnect()
 
@@ -210,6 +240,15 @@ class Connection:
     def resume(self) -> None:
         self._lock.release()
         self._queue.release()
+
+    def _drop_inherited(self) -> None:
+        """After a fork that ran no hooks, close what they would have closed before it."""
+        if self._session is None:
+            return
+        if self._lock.locked():  # by a thread that is gone, perhaps inside SQLite, where closing would wait for it
+            _abandoned.append(self._session)
+            self._session, self._lock, self._queue = None, threading.Lock(), threading.Lock()
+        self._disconnect()
 
     def _open(self) -> Session:
         if self._session and self._session.is_stale():
@@ -250,7 +289,14 @@ def _identify(path: Path) -> int | None:
 # even through a connection of its own. So every connection is closed before a fork.
 _connections: WeakSet[Connection] = WeakSet()
 _paused: list[Connection] = []
+_abandoned: list[Session] = []
 _fork_lock = threading.Lock()
+
+
+def _may_fork_unannounced() -> bool:
+    """Whether this is uWSGI loading the app. It then forks its workers in C, so nothing can be closed just before."""
+    uwsgi = sys.modules.get("uwsgi")
+    return hasattr(uwsgi, "worker_id") and uwsgi.worker_id() == 0 and uwsgi.mule_id() == 0  # type: ignore[union-attr]
 
 
 def _pause_connections() -> None:

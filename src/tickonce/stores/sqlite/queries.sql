@@ -32,6 +32,10 @@ coalesce((SELECT version FROM tickonce_records WHERE namespace = :namespace AND 
 -- name: has_table
 SELECT count(*) FROM sqlite_master WHERE name = :table
 
+-- name: is_set_up
+SELECT count(*) = 5 FROM sqlite_master
+WHERE name IN ('tickonce_records', 'tickonce_history', 'tickonce_commits', 'tickonce_meta', 'tickonce_installed')
+
 -- name: schema_version
 PRAGMA schema_version
 

@@ -45,5 +45,13 @@ CREATE TABLE IF NOT EXISTS tickonce_commits (
     refused   TEXT NOT NULL
 );
 
+-- The view outlasts a tool that drops the tables. See losses.py.
+INSERT OR IGNORE INTO tickonce_records (namespace, job, key, version, lane, due_at, wake, body)
+SELECT '', '$loss', '', 'lost', '$loss', $now, $now, '' FROM sqlite_master
+WHERE name = 'tickonce_installed' AND NOT EXISTS (SELECT 1 FROM tickonce_records)
+    AND NOT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'tickonce_meta');
+
 -- `token` is the latest fencing token, so that tokens grow even if the clock does not.
 CREATE TABLE IF NOT EXISTS tickonce_meta AS SELECT $format AS format, 0 AS token;
+
+CREATE VIEW IF NOT EXISTS tickonce_installed AS SELECT 1 AS installed;

@@ -29,8 +29,9 @@ from tickonce.stores.contract import (
     Store,
     Want,
 )
+from tickonce.stores.losses import report_loss
 from tickonce.stores.sqlite.connection import Connection, queries, schema_statements
-from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, merge_hints
+from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, merge_hints, notice_fork
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
 Shape = TypeVar("Shape")
@@ -56,8 +57,8 @@ class SQLiteStore(TransactionalStore):
                 "lives in one process."
             )
         self.path = Path(name).expanduser().absolute()
-        self._writer = Connection(self.path, create)
-        self._reader = Connection(self.path, create)  # its own, so that reads never wait for the write lock
+        self._writer = Connection(self.path, create, writes=True)
+        self._reader = Connection(self.path, create, writes=False)  # so that reads never wait for the write lock
         self._reset_subscribers()
         after_fork(self, SQLiteStore._reset_subscribers)
 
@@ -89,7 +90,7 @@ class SQLiteStore(TransactionalStore):
         file = execute(sql["file"], {})
         if not file or not self.path.exists() or not self.path.samefile(file):
             raise InvalidValue(f"connection= is to {file or 'a database in memory'}, and the store is {self.path}.")
-        if not execute(sql["has_table"], {"table": "tickonce_meta"}):
+        if not execute(sql["is_set_up"], {}):
             for statement in schema_statements():
                 execute(statement, {})
         values = {"namespace": namespace, "op": suffix, "inbox": INBOX}
@@ -165,7 +166,11 @@ class SQLiteStore(TransactionalStore):
             return count + session.run("purge_rows", namespace=namespace, job=job, limit=limit - count)
 
     def subscribe(self, namespace: str) -> Hints:
+        notice_fork()
         return _Subscriber(self._fetch, self._nudges, namespace)
+
+    def inspect(self) -> list[str]:
+        return report_loss(self)
 
     def opener(self) -> Callable[[], Store]:
         return partial(SQLiteStore, self.path, create=False)
