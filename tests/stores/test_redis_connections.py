@@ -13,7 +13,9 @@ from tests.servers.base import HOST, free_port
 from tests.servers.proxy import Proxy
 from tests.servers.redis import RedisServer
 from tests.support.redis_records import all_text_of, claim, finish, keys_of, once_available, put
+from tests.support.started import finished
 from tests.support.waiting import wait_until
+from tickonce import Scheduler, SchedulerError
 from tickonce.errors import ConfigurationError, StoreError, StoreUnavailable
 from tickonce.stores import HistoryQuery, RedisStore, open_store
 
@@ -210,6 +212,49 @@ def test_a_user_with_only_our_keys_and_no_channels_can_work(redis_server, namesp
     assert store.subscribe(namespace) is None
     assert store.inspect() == []
     store.close()
+
+
+@pytest.mark.parametrize("own_client", [False, True])
+def test_a_user_with_one_namespace_is_refused_nothing(redis_server, namespace, own_client):
+    pattern = f"tickonce:{{{namespace}}}:*"
+    rules = ("on", ">s3cret", f"~{pattern}", "resetchannels", f"&{pattern}", "+@all")
+    redis_server.admin.execute_command("ACL", "SETUSER", namespace, *rules)
+    url = f"redis://{namespace}:s3cret@{HOST}:{redis_server.port}"
+    scheduler, errors = Scheduler(redis.from_url(url, socket_timeout=5) if own_client else url, namespace=namespace), []
+    scheduler.on(SchedulerError)(errors.append)
+    scheduler.ping()
+    scheduler.job("job", delivery="at_most_once")(lambda: None).once(delay="1ms")
+    with scheduler:
+        finished(scheduler, "job", "succeeded")
+    assert errors == [entry for entry in redis_server.admin.acl_log(100) if entry["username"] == namespace] == []
+    with pytest.raises(StoreError, match="Allow this user ~tickonce"):
+        Scheduler(url, namespace="other").jobs()
+
+
+def test_a_user_with_one_namespace_is_told_of_a_replica(namespace):
+    user = f"user shop on >s3cret ~tickonce:{{{namespace}}}:* +@all"
+    with RedisServer() as primary, RedisServer(replica_of=primary, config=[user]) as replica:
+        store = RedisStore(f"redis://shop:s3cret@{HOST}:{replica.port}")
+        with pytest.raises(StoreError, match="is a read-only replica"):
+            store.now()
+
+
+def test_a_server_that_ends_idle_connections_costs_no_call(namespace):
+    with RedisServer(config=["timeout 1"]) as server:
+        store = RedisStore(f"{server.url}?client_name=store")
+        hints = store.subscribe(namespace)
+        put(store, namespace, "a")
+        wait_until(lambda: [each["name"] for each in server.admin.client_list()].count("store") == 1, "all but pub/sub")
+        assert keys_of(claim(store, namespace)) == ["a"]
+        assert hints.wait(30)
+        store.close()
+
+
+def test_celerys_spellings(secure_server, namespace):
+    for value in ("CERT_NONE", "ssl.CERT_NONE"):
+        assert_works(open_store(f"{secure_server.url.partition('?')[0]}?ssl_cert_reqs={value}"), namespace + value)
+    assert_works(open_store(f"{secure_server.url}&ssl_cert_reqs=CERT_REQUIRED"), namespace)
+    assert_works(open_store(secure_server.unix_url.replace("unix", "redis+socket", 1) + "?virtual_host=3"), namespace)
 
 
 def test_a_silent_server_times_out_and_work_resumes(redis_server, namespace):

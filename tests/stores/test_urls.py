@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 import tickonce.stores
+from tests.support.postgres import everything_in
 from tickonce.errors import ConfigurationError
 from tickonce.stores import open_store, urls
 from tickonce.stores.urls import redact, scrub
@@ -25,7 +26,8 @@ def run_python(code):
 @pytest.mark.parametrize(
     ("name", "schemes"),
     [
-        ("PostgresStore", "postgres postgresql postgresql+asyncpg postgresql+psycopg2"),
+        ("PostgresStore", "postgres postgresql postgresql+asyncpg postgresql+psycopg2 postgis pgsql timescale"),
+        ("MySQLStore", "mysql mariadb mysql+pymysql mysql+mysqldb mariadb+mariadbconnector mysql+aiomysql mysql2"),
         ("RedisStore", "redis rediss valkey valkeys unix redis+unix redis+sentinel rediss+sentinel redis+cluster"),
         ("MongoStore", "mongodb mongodb+srv"),
     ],
@@ -79,7 +81,7 @@ def test_a_sqlite_url_names_a_file_that_is_made_at_first_use(tmp_path, monkeypat
     [
         ("", "Use one like sqlite:///jobs.db"),
         ("jobs.db", "'jobs.db' is not the URL of a store"),
-        ("mysql://app:hunter2@localhost/app", r"'mysql://app:\*\*\*@localhost/app' is not"),
+        ("oracle://app:hunter2@localhost/app", r"'oracle://app:\*\*\*@localhost/app' is not"),
         ("sqlite://jobs.db", "Write sqlite:///jobs.db"),
         ("sqlite://", "names no file"),
         ("sqlite:///:memory:", "use memory://"),
@@ -101,26 +103,26 @@ def test_a_reader_makes_no_file_at_a_mistyped_path(tmp_path):
 def test_each_missing_driver_names_its_extra():
     printed = run_python("""
 import sys
-sys.modules.update(dict.fromkeys(["psycopg", "psycopg_pool", "redis", "pymongo", "bson"]))
+sys.modules.update(dict.fromkeys(["psycopg", "psycopg_pool", "psycopg2", "pymysql", "redis", "pymongo", "bson"]))
 from tickonce.errors import ConfigurationError
 from tickonce.stores import open_store
-for scheme in ("postgresql", "redis", "mongodb"):
+for scheme in ("postgresql", "mysql", "redis", "mongodb"):
     try:
         open_store(scheme + "://localhost/0")
     except ConfigurationError as error:
         print(error)
 """)
     extras = [line.rpartition("pip install ")[2] for line in printed.splitlines()]
-    assert extras == ["'tickonce[postgres]'", "'tickonce[redis]'", "'tickonce[mongodb]'"]
+    assert extras == [f"'tickonce[{name}]'" for name in ("postgres", "mysql", "redis", "mongodb")]
 
 
 def test_importing_loads_no_driver_and_no_pytest():
     loaded = run_python("import sys, tickonce.testing; from tickonce.stores import *; print(*sys.modules)").split()
-    assert {"sqlite3", "psycopg", "redis", "pymongo", "pytest"}.isdisjoint(loaded)
+    assert {"sqlite3", "psycopg", "psycopg2", "pymysql", "redis", "pymongo", "pytest"}.isdisjoint(loaded)
 
 
 def test_an_unknown_store_class_is_an_attribute_error():
-    assert not hasattr(tickonce.stores, "MySQLStore")
+    assert not hasattr(tickonce.stores, "OracleStore")
 
 
 @pytest.mark.parametrize("password", PASSWORDS)
@@ -163,3 +165,31 @@ def test_the_pieces_of_a_password_that_a_driver_split_are_removed():
 
 def test_a_short_password_leaves_longer_words_readable():
     assert scrub("authentication failed: a", "redis://:a@cache") == "authentication failed: ***"
+
+
+@pytest.mark.parametrize(
+    ("url", "fault"),
+    [
+        ("postgresql://app:hunter2@db/app?connect_timeout=soon", "connect_timeout=soon is not a whole number"),
+        ("postgresql://app:hunter2@/app?host=a,b,c&port=1,2", "neither one port nor one for each host"),
+        ("mysql://app:hunter2@db/app?ssl_cart=x", "'ssl_cart' is not an option. Did you mean 'ssl_cert'"),
+        ("mysql://app:hunter2@db/app?ssl-mode=maybe", "none of DISABLED"),
+        ("mysql://app:hunter2@db/app?ssl_verify_cert=ture", "neither true nor false"),
+        ("mysql://app:hunter2@db/app?connect_timeout=0", "connect_timeout is malformed"),
+        ("mysql://app:hunter2@db:port/app", "host, port or connect_timeout is malformed"),
+        ("mysql://app:hunter2/x@db/app", "bare"),
+        ("mysql://app:hunter2@a,b/app", "several hosts"),
+        ("mysql://app:hunter2@db", "names no database"),
+        ("rediss://:hunter2@cache?ssl_cert_reqs=CERT_MAYBE", "not none, optional or required"),
+        ("rediss://:hunter2@cache?ssl_ca_certs=/no/such/file", "ssl_ca_certs names a file that does not exist"),
+        ("redis://:hunter2@cache?protocol=4", "neither 2 nor 3"),
+        ("redis://:hunter2@cache?socket_timeout=-1", "not above 0"),
+        ("redis://:hunter2@cache?retry=3", "retry cannot be given as text"),
+        ("mongodb://app:hunter2@db/app?tls=ture", "bad value for tls"),
+        ("mongodb://app:hunter2@db/app?timeoutMS=soon", "bad value for timeoutMS"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_connects(url, fault):
+    with pytest.raises(ConfigurationError, match=fault) as refusal:
+        open_store(url)
+    assert "hunter2" not in everything_in(refusal.value)

@@ -25,7 +25,7 @@ _SCHEMES: Final = {
     r"sqlite(\+pysqlite|\+aiosqlite)?": "SQLiteStore",
     r"(postgres|postgresql|postgis|pgsql|psql|timescale|timescalegis|timescaledb)(\+\w+)?": "PostgresStore",
     r"(mysql|mysql2|mysqlgis|mariadb)(\+\w+)?": "MySQLStore",
-    r"(redis|valkey)s?(\+unix|\+sentinel|\+cluster)?|unix": "RedisStore",
+    r"(redis|valkey)s?(\+unix|\+socket|\+sentinel|\+cluster)?|unix": "RedisStore",
     r"mongodb(\+srv)?": "MongoStore",
 }
 _CLIENT_PACKAGES: Final = {

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Final
+from urllib.parse import parse_qsl
 
 import pymongo
 from bson.errors import BSONError
 from pymongo import errors
+from pymongo.common import URI_OPTIONS_VALIDATOR_MAP
 from pymongo.database import Database
 
 from tickonce.errors import ConfigurationError, StoreError, StoreUnavailable, TickonceError
 from tickonce.stores.mongodb.layout import Collections
-from tickonce.stores.support import after_fork
+from tickonce.stores.support import after_fork, notice_fork
 from tickonce.stores.urls import redact, scrub
 
 TIMEOUT: Final = 10.0
@@ -49,7 +51,7 @@ class Connection:
         elif not isinstance(target, str):
             raise ConfigurationError(_explain_wrong_client(target))
         elif target.startswith(("mongodb://", "mongodb+srv://")):
-            self._url = target
+            self._url = _check_options(target)
             self.open_own = partial(_open_database, {"host": target}, None)
         else:
             raise ConfigurationError(f"{redact(target)!r} is not a MongoDB URL. Use one like mongodb://host/db.")
@@ -64,6 +66,7 @@ class Connection:
 
     def close(self) -> None:
         """Close the client, if it is our own."""
+        notice_fork()
         with self._lock:
             database, self._database, self._collections = self._database, self._borrowed, None
         if database is not None and database is not self._borrowed:
@@ -73,6 +76,7 @@ class Connection:
     @contextmanager
     def call(self) -> Iterator[Collections]:
         """Return the collections, set up, for commands that share one time limit and raise only tickonce's errors."""
+        notice_fork()
         with self._own_errors(None):
             database = self._open()
         with self.guard(database):
@@ -152,6 +156,20 @@ class Connection:
         if code == _UNAUTHORIZED:
             return StoreError(f"{self._name} refused access: {reason}. Log in as a user with the readWrite role.")
         return StoreError(f"{self._name} refused an operation: {reason}.")
+
+
+def _check_options(url: str) -> str:
+    """pymongo only warns of a bad value, and goes on without the option, even if that is `tls`."""
+    for name, value in parse_qsl(url.partition("?")[2]):
+        try:
+            if validate := URI_OPTIONS_VALIDATOR_MAP.get(name.lower()):
+                validate(name, value)
+        except (ValueError, TypeError, OSError, errors.ConfigurationError) as error:
+            reason = scrub(str(error), url).rstrip(".")
+        else:
+            continue
+        raise ConfigurationError(f"{redact(url)!r} has a bad value for {name}: {reason}. Correct or remove it.")
+    return url
 
 
 def _open_database(settings: dict[str, Any], name: str | None) -> Database[Any]:

@@ -1,6 +1,7 @@
 """Make a redis-py client from a URL."""
 
 import inspect
+import os
 import re
 from typing import Any, Final, cast
 from urllib.parse import unquote, urlsplit
@@ -8,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from redis import Redis, RedisCluster, Sentinel
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
-from redis.connection import parse_url
+from redis.connection import parse_url, to_bool
 from redis.retry import Retry
 
 from tickonce.errors import ConfigurationError
@@ -22,14 +23,21 @@ TIMEOUT: Final = 5
 MANY: Final = 10_000
 
 _URL: Final = re.compile(
-    r"(?:(?:redis|valkey)(?P<tls>s)?(?:\+(?P<topology>unix|sentinel|cluster))?|(?P<unix>unix))://(?P<rest>.*)",
+    r"(?:(?:redis|valkey)(?P<tls>s)?(?:\+(?P<topology>unix|socket|sentinel|cluster))?|(?P<unix>unix))://(?P<rest>.*)",
     re.DOTALL,
 )
 _FORMS: Final = (
     "redis://:password@host:6379/0 (rediss:// for TLS), unix:///path/redis.sock, redis+cluster://host:6379 or "
     "redis+sentinel://host:26379,host:26379/service/0, with special characters in the password percent-encoded"
 )
-_OPTIONS: Final = {*inspect.signature(Redis).parameters, "sentinel_username", "sentinel_password"} - {"host", "port"}
+_PARAMETERS: Final = inspect.signature(Redis).parameters
+_PATHS: Final = {"ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile"}
+_NUMBERS: Final = {"db", "protocol", "ssl_min_version"}
+_TEXTS: Final = {
+    *("username", "password", "sentinel_username", "sentinel_password", "client_name", "lib_name", "lib_version"),
+    *("encoding", "encoding_errors", "ssl_password", "ssl_ca_data", "ssl_ciphers"),
+}
+_OPTIONS: Final = {*_PARAMETERS, "sentinel_username", "sentinel_password"} - {"host", "port"}
 
 
 class Address:
@@ -51,7 +59,7 @@ class Address:
         match = _URL.fullmatch(url)
         if not match:
             raise _Unusable("its scheme is unknown")
-        self.topology: str = match["topology"] or match["unix"] or "standalone"
+        self.topology: str = (match["topology"] or match["unix"] or "standalone").replace("socket", "unix")
         self._tls = bool(match["tls"])
         parts = urlsplit(f"//{match['rest']}")
         login, _, hosts = parts.netloc.rpartition("@")
@@ -64,12 +72,15 @@ class Address:
         self._nodes = [(node.hostname or "localhost", node.port or default_port) for node in nodes]
 
         given: dict[str, Any] = parse_url(f"redis://{login}@?{parts.query}")  # type: ignore[no-untyped-call]
+        if "virtual_host" in given:  # Celery's name for it
+            given["db"] = given.pop("virtual_host")
         if unknown := given.keys() - _OPTIONS:
             raise _Unusable(
                 "it has an option that redis-py does not know" if "@" in url else f"{min(unknown)!r} is not an option"
             )
         if not self._tls and any(name.startswith("ssl_") for name in given):
             raise _Unusable("it has TLS options, but its scheme does not ask for TLS")
+        _convert(given)
         self._sentinel_login = {name: given.pop(f"sentinel_{name}", None) for name in ("username", "password")}
 
         self._path, database = unquote(parts.path), parts.path.strip("/")
@@ -125,6 +136,30 @@ class Address:
 
 class _Unusable(Exception):
     """Says what is wrong with a URL, in words that quote no secret."""
+
+
+def _convert(given: dict[str, Any]) -> None:
+    """redis-py passes most options on as text, and a wrong one would then fail each connection, like an outage."""
+    for name, value in given.items():
+        if not isinstance(value, str) or name in _TEXTS:
+            continue
+        if name == "ssl_cert_reqs":  # also as Celery spells it
+            given[name] = value.lower().removeprefix("ssl.").removeprefix("cert_")
+            if given[name] not in ("none", "optional", "required"):
+                raise _Unusable("ssl_cert_reqs is not none, optional or required")
+        elif name in _PATHS:
+            if not os.path.exists(value):
+                raise _Unusable(f"{name} names a file that does not exist")
+        elif isinstance(_PARAMETERS[name].default, bool):
+            given[name] = to_bool(value)  # type: ignore[no-untyped-call]
+        elif name in _NUMBERS:
+            given[name] = int(value)
+        else:
+            raise _Unusable(f"{name} cannot be given as text; pass a redis.Redis that has it")
+    if given.get("protocol", 2) not in (2, 3):
+        raise _Unusable("protocol is neither 2 nor 3")
+    if any(given.get(name, 1) <= 0 for name in ("socket_timeout", "socket_connect_timeout", "max_connections")):
+        raise _Unusable("a timeout or max_connections is not above 0")
 
 
 def disconnect(client: Client) -> None:

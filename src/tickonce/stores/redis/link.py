@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
@@ -10,12 +11,13 @@ from typing import Any, Final, TypeVar
 
 from redis import Redis, exceptions
 from redis.client import NEVER_DECODE
+from redis.utils import str_if_bytes
 
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores.redis.app_clients import check_client, twin_of, url_of
 from tickonce.stores.redis.clients import Address, Client, disconnect
 from tickonce.stores.redis.layout import key_prefix, pack
-from tickonce.stores.support import after_fork, caller
+from tickonce.stores.support import after_fork, caller, notice_fork
 from tickonce.stores.urls import redact, scrub
 
 Result = TypeVar("Result")
@@ -82,10 +84,10 @@ class Link:
         self._clients = {}
         self._lock = Lock()
 
-    def run(self, script: str, namespace: str, arguments: tuple[object, ...], *binaries: bytes) -> Any:
+    def run(self, script: str, namespace: str | None, arguments: tuple[object, ...], *binaries: bytes) -> Any:
         """Run a script on a namespace, and return its reply with all text left as bytes."""
         digest, source = _script(script)
-        keys = _keys(namespace, caller.get() != "app")
+        keys = () if namespace is None else _keys(namespace, caller.get() != "app")
         tail = (len(keys), *keys, pack(arguments), *binaries)
 
         def evaluate(client: Any) -> Any:
@@ -117,6 +119,7 @@ class Link:
 
     def use(self, action: Callable[[Client], Result]) -> Result:
         """Call `action` with the client. Errors are raised outside `except`, so none is chained with a password."""
+        notice_fork()
         is_apps = caller.get() == "app" and not isinstance(self._source, Address)
         client = self._clients.get(is_apps)
         try:
@@ -135,6 +138,7 @@ class Link:
 
     def close(self) -> None:
         """Close the client, unless it is the app's."""
+        notice_fork()
         with self._lock:
             clients, self._clients = self._clients, {}
         if False in clients:
@@ -190,6 +194,8 @@ class Link:
             return StoreError(
                 f"{server} has a certificate that is not trusted: {said}. Check the host and ssl_ca_certs."
             )
+        if isinstance(error, exceptions.NoPermissionError) or "NOPERM" in chain:
+            return StoreError(f"{server} refused an operation: {said}. Allow this user ~tickonce:{{NAMESPACE}}:*.")
         if _REPLICA.search(chain):
             if not self._was_primary and getattr(self._source, "topology", "") != "sentinel":
                 return StoreError(f"{server} is a read-only replica. Connect to the primary, or through Sentinel.")
@@ -209,14 +215,24 @@ class Link:
 
 
 def _is_stray_cluster_node(client: Client) -> bool:
-    """Say whether a plain client reaches a Cluster's node, and raise on a replica, with a write that changes nothing.
+    """Say whether a plain client reaches a Cluster's node, and raise on a replica.
 
-    INFO would tell as much, but a restricted user may not run it.
+    A restricted user may neither run INFO nor touch a key outside its namespace, but anyone may say HELLO.
     """
     if not isinstance(client, Redis):
         return False
+    facts: dict[str, str] = {}
+    with suppress(exceptions.ResponseError):  # before Redis 6.2, and behind some proxies
+        said = client.execute_command("HELLO", **_RAW)  # type: ignore[no-untyped-call]
+        pairs = said.items() if isinstance(said, dict) else zip(said[::2], said[1::2], strict=False)
+        facts = {str_if_bytes(name): str_if_bytes(value) for name, value in pairs}
+    if facts.get("mode") == "cluster" or facts.get("role") == "master":
+        return facts.get("mode") == "cluster"
     try:
-        client.delete("tickonce:probe:1", "tickonce:probe:2")
+        client.delete("tickonce:probe:1", "tickonce:probe:2")  # a write that changes nothing
+    except exceptions.NoPermissionError:
+        if facts.get("role") == "replica":
+            raise exceptions.ReadOnlyError("it is a read-only replica") from None
     except exceptions.ResponseError as error:
         if "same slot" not in str(error):
             raise

@@ -50,7 +50,7 @@ class RedisStore(Store):
 
     def __init__(self, url_or_client: str | Redis | RedisCluster) -> None:
         self._link = Link(url_or_client)
-        self._clock_namespace = "default"
+        self._clock_namespace: str | None = None  # an ACL may allow no other namespace than the one in use
 
     def __repr__(self) -> str:
         return f"RedisStore({self._link.name!r})"
