@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from tests.servers.base import end_leftovers
 from tests.support.project import client_of, project  # noqa: F401
 from tests.support.started import make  # noqa: F401
 from tickonce.stores import open_store
@@ -14,6 +15,12 @@ SHARED_STORES = ["sqlite", "postgres", "mysql", "redis", "mongodb"]
 # A shell starts background jobs with SIGINT ignored, and the commands that tests interrupt would inherit that.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_server_is_left_running():
+    yield
+    assert end_leftovers() == []
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from tests.support.waiting import wait_until
 HOST = "127.0.0.1"
 
 _reservations = []
+_started = []
 
 
 def free_port():
@@ -50,6 +51,14 @@ def require(binary, *directories, hint=""):
     """Give the path of a program that is on PATH or in one of these directories, or skip the test."""
     path = os.pathsep.join([*os.get_exec_path(), *map(str, directories)])
     return shutil.which(binary, path=path) or unavailable(f"{binary} is not installed. {hint}".strip())
+
+
+def end_leftovers():
+    """Stop the servers that this process has left running, and give their descriptions."""
+    left = {server: f"{type(server).__name__} on port {server.port}" for server in _started if server.running}
+    for server in left:
+        server.close()
+    return list(left.values())
 
 
 class Server:
@@ -110,6 +119,7 @@ class Server:
                 process_group=0,
                 **self.popen_options,
             )
+        _started.append(self)
         wait_until(lambda: not self.running or self.ready(), f"{type(self).__name__} to answer", self.start_timeout)
         if not self.running:
             raise RuntimeError(f"{type(self).__name__} exited with {self.process.returncode}:\n{self.log[-4000:]}")

@@ -126,9 +126,12 @@ class _Group:
     """Servers that start and stop together, in a `with`."""
 
     def __enter__(self):
-        with contextlib.ExitStack() as stack:
-            self._start(stack.enter_context)
-            self._stack = stack.pop_all()
+        self._stack = contextlib.ExitStack()  # one stack throughout, since a test may add a server later
+        try:
+            self._start(self._stack.enter_context)
+        except BaseException:
+            self._stack.close()
+            raise
         return self
 
     def __exit__(self, *exc_info):
