@@ -32,7 +32,7 @@ def outage_under_a_run(fleet, url, begin, end):
     assert len(fleet.lines("held")) == 1
 
 
-@pytest.mark.parametrize("kind", ["postgres", "redis"])
+@pytest.mark.parametrize("kind", ["postgres", "mysql", "redis"])
 def test_work_resumes_after_the_server_crashes(fleet_on, kind):
     with (
         durable_server(kind) as server,
@@ -43,7 +43,7 @@ def test_work_resumes_after_the_server_crashes(fleet_on, kind):
         fleet.client.ping()
 
 
-@on("postgres", "redis")
+@on("postgres", "mysql", "redis")
 def test_work_resumes_after_a_silence_in_which_no_call_hangs(fleet, proxy, monkeypatch):
     monkeypatch.setattr("tickonce.stores.pool.TIMEOUT", 2)
     url = proxy.reroute(fleet.url)
@@ -57,7 +57,7 @@ def test_work_resumes_after_a_silence_in_which_no_call_hangs(fleet, proxy, monke
             assert fleet.client.now() - began < 2 * SLACK
 
 
-@on("postgres", "redis", "mongodb")
+@on("postgres", "mysql", "redis", "mongodb")
 def test_dropped_connections_and_lost_replies_repeat_nothing_and_wait_out_no_lease(fleet, proxy):
     worker = fleet.start({"held": {"delivery": "at_most_once"}, "quick": {}}, url=proxy.reroute(fleet.url))
     fleet.client["quick"].once()

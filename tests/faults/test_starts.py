@@ -13,8 +13,8 @@ HOURS = 3600
 
 @pytest.fixture
 def empty_url(store_url, request, namespace):
-    if store_url.startswith("postgres"):
-        server = request.getfixturevalue("postgres_server")
+    if store_url.startswith(("postgres", "mysql")):
+        server = request.getfixturevalue(f"{request.node.callspec.params['store_url']}_server")
         return server.url_for(server.create_database())
     return f"{store_url}-{namespace}" if store_url.startswith("mongodb") else store_url
 
@@ -45,7 +45,7 @@ def test_replicas_that_start_apart_share_one_interval(fleet):
     fleet.assert_each_tick_once()
 
 
-@on("postgres", "redis")
+@on("postgres", "mysql", "redis")
 def test_wall_clocks_that_are_hours_off_change_nothing(fleet):
     jobs = {**TICKING, "held": {}, "held_async": {}}
     behind = fleet.start(jobs, skew=-5 * HOURS)
@@ -66,7 +66,7 @@ def test_wall_clocks_that_are_hours_off_change_nothing(fleet):
     assert len(fleet.client.workers()) == 2
 
 
-@on("postgres", "redis")
+@on("postgres", "mysql", "redis")
 def test_a_worker_whose_store_is_down_at_start_says_so_and_begins_when_it_is_up(fleet, proxy):
     proxy.cut(refuse=True)
     worker = fleet.spawn(TICKING, url=proxy.reroute(fleet.url))

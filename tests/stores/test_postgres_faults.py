@@ -15,6 +15,7 @@ from tests.servers.proxy import Proxy
 from tests.support.postgres import (
     claim,
     create,
+    driver,  # noqa: F401
     everything_in,
     locked,
     opened,

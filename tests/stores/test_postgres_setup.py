@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from urllib.parse import quote
 
 import psycopg
 import psycopg_pool
@@ -10,8 +11,8 @@ import pytest
 from psycopg.rows import dict_row
 
 from tests.servers.base import HOST, free_port
-from tests.servers.postgres import PASSWORD, program
-from tests.support.postgres import claim, create, everything_in, opened, run_one, unique
+from tests.servers.postgres import PASSWORD, PgBouncer, program
+from tests.support.postgres import claim, create, driver, everything_in, opened, run_one, unique  # noqa: F401
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores import open_store
 from tickonce.stores.postgres import PostgresStore
@@ -39,6 +40,8 @@ def plain_role(postgres_server):
         ("postgresql+psycopg", "?options=-c+statement_timeout%3D60000"),
         ("postgresql+psycopg2", "?sslmode=disable"),
         ("postgresql+asyncpg", "?ssl=prefer&prepared_statement_cache_size=0"),
+        ("postgis", "?supa=base-pooler.x&pgbouncer=true"),
+        ("postgresql", "?connection_limit=5&pool_timeout=2&sslaccept=accept_invalid_certs"),
         ("postgresql", f"?client_encoding=latin1&{SERIALIZABLE}"),
     ],
 )
@@ -230,3 +233,52 @@ def test_other_clients_are_refused(postgres_server):
             with pytest.raises(ConfigurationError, match=rf"{type(client).__name__}\. Pass a URL") as caught:
                 open_store(client)
             assert PASSWORD not in everything_in(caught.value)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "sslmode=maybe",
+        "target_session_attrs=best",
+        "keepalives_idle=often",
+        "options=-c%20no_such_setting%3D1",
+        "options=-c%20statement_timeout%3Dlong",
+    ],
+)
+def test_a_bad_option_is_not_taken_for_an_outage(postgres_server, option):
+    with pytest.raises(ConfigurationError, match="an option that cannot be used") as caught:
+        PostgresStore(f"{postgres_server.url}?{option}").now()
+    assert PASSWORD not in everything_in(caught.value)
+
+
+@pytest.mark.parametrize("option", ["sslaccept=strict&sslmode=prefer", "ssl=true"])
+def test_another_librarys_demand_for_tls_is_kept(postgres_server, option):
+    with pytest.raises(StoreError, match="does not support SSL"):
+        PostgresStore(f"{postgres_server.url}?{option}").now()
+
+
+def test_a_role_is_taken_behind_pgbouncer_and_left_on_no_session(postgres_server, plain_role, schema, namespace):
+    role, _ = plain_role
+    postgres_server.sql(f"CREATE SCHEMA {schema} AUTHORIZATION {role}")
+    with (
+        PgBouncer(postgres_server, pool_size=1) as bouncer,
+        opened(f"{bouncer.url}?role={role}&schema={schema}") as store,
+    ):
+        run_one(store)
+        assert bouncer.sql("SELECT current_user") == [("postgres",)]
+        assert bouncer.sql("SELECT DISTINCT tableowner FROM pg_tables WHERE schemaname = %s", [schema]) == [(role,)]
+        postgres_server.sql(f"REVOKE ALL ON {schema}.tickonce_format FROM {role}")
+        with pytest.raises(StoreError, match="permission denied"):
+            store.now()
+
+
+def test_a_login_that_inherits_nothing_works_through_its_role(postgres_server, plain_role, schema):
+    (login, url), owner = plain_role, f'"the {unique()}\'s"'
+    postgres_server.sql(
+        f"ALTER ROLE {login} NOINHERIT; CREATE ROLE {owner}; CREATE SCHEMA {schema} AUTHORIZATION {owner}"
+    )
+    with opened(f"{url}?role={quote(owner[1:-1])}", schema=schema) as store:
+        with pytest.raises(StoreError, match=r"Cannot log in.*permission denied to set role"):
+            store.now()
+        postgres_server.sql(f"GRANT {owner} TO {login}")
+        run_one(store)

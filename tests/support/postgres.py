@@ -5,10 +5,19 @@ import uuid
 from contextlib import closing, contextmanager
 
 import psycopg
+import pytest
 
 from tests.support.waiting import wait_until
 from tickonce.stores import ABSENT, Change, Want
 from tickonce.stores.postgres import PostgresStore
+from tickonce.stores.postgres.on_psycopg import PsycopgWire
+from tickonce.stores.postgres.on_psycopg2 import Psycopg2Wire
+
+
+@pytest.fixture(params=[PsycopgWire, Psycopg2Wire], ids=["psycopg", "psycopg2"], autouse=True)
+def driver(request, monkeypatch):
+    """A module that imports this runs each of its tests on both drivers."""
+    monkeypatch.setattr("tickonce.stores.postgres.source.DRIVER", request.param)
 
 
 def unique():

@@ -21,8 +21,8 @@ def empty(request, tmp_path):
     elif store == "redis":
         with RedisServer() as server:
             yield store, server.url
-    elif store == "postgres":
-        server = request.getfixturevalue("postgres_server")
+    elif store in ("postgres", "mysql"):
+        server = request.getfixturevalue(f"{store}_server")
         yield store, server.url_for(server.create_database())
     else:
         yield store, f"mongodb://{request.getfixturevalue('mongodb_server').address}/u{uuid.uuid4().hex}"

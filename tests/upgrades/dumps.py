@@ -10,6 +10,7 @@ import redis
 from bson import DatetimeConversion, json_util
 
 from tests.servers.postgres import program
+from tests.support.drivers import connect
 
 _EXACT = json_util.CANONICAL_JSON_OPTIONS.with_options(datetime_conversion=DatetimeConversion.DATETIME_MS)
 
@@ -21,6 +22,9 @@ def dump(store, url):
     if store == "postgres":
         text = subprocess.check_output([program("pg_dump"), "--no-owner", "--inserts", url], text=True)
         return "".join(line for line in text.splitlines(True) if not line.startswith("\\"))  # psql's own commands
+    if store == "mysql":
+        with closing(connect(url)) as connection:
+            return "".join(f"{statement};\n" for statement in _mysql_statements(connection.cursor()))
     if store == "redis":
         with redis.from_url(url) as client:
             return json.dumps([_write_command(client, key) for key in sorted(client.keys())], indent=0)
@@ -28,6 +32,18 @@ def dump(store, url):
         collections = [client.get_database()[name] for name in sorted(client.get_database().list_collection_names())]
         contents = {each.name: [list(each.list_indexes()), list(each.find())] for each in collections}
         return json_util.dumps(contents, json_options=_EXACT)
+
+
+def _mysql_statements(cursor):
+    """MySQL's and MariaDB's own dumps each hold statements that the other refuses."""
+    cursor.execute("SHOW FULL TABLES WHERE table_type = 'BASE TABLE'")
+    for table, _ in cursor.fetchall():
+        cursor.execute(f"SHOW CREATE TABLE {table}")
+        yield cursor.fetchone()[1]
+        cursor.execute(f"SELECT * FROM {table}")
+        for row in cursor.fetchall():
+            values = [value.decode() if isinstance(value, bytes) else value for value in row]
+            yield cursor.mogrify(f"INSERT INTO {table} VALUES %s", [values])
 
 
 def _write_command(client, key):
@@ -45,6 +61,11 @@ def restore(store, url, text):
             connection.executescript(text)
     elif store == "postgres":
         subprocess.run([program("psql"), "-qv", "ON_ERROR_STOP=1", url], input=text, text=True, check=True)
+    elif store == "mysql":
+        with closing(connect(url)) as connection:
+            for statement in text.strip().split(";\n"):
+                connection.cursor().execute(statement)
+            connection.commit()
     elif store == "redis":
         with redis.from_url(url) as client:
             for words in json.loads(text):

@@ -1,13 +1,12 @@
 """Writes this folder's files for a release. It uses only the public API, so that any release can run it.
 
-PYTHONPATH=RELEASE/src python -m tests.upgrades.record NUMBER [claims] [postgres] [redis] [mongodb] [sqlite]
+PYTHONPATH=RELEASE/src python -m tests.upgrades.record NUMBER [claims] [postgres] [mysql] [redis] [mongodb] [sqlite]
 """
 
 import logging
 import multiprocessing
 import os
 import socket
-import sqlite3
 import sys
 import tempfile
 import threading
@@ -16,17 +15,17 @@ from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 
-import psycopg
 from msgspec import json
 
 from chaos.cluster import durable_server
+from tests.support.drivers import connect
 from tests.support.inprocess import Cluster, hour
 from tests.support.waiting import wait_until
 from tests.upgrades.dumps import dump
 from tickonce import Scheduler, at, cron, daily, every
 
 NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC)
-SUFFIXES = {"sqlite": "sql", "postgres": "sql", "redis": "json", "mongodb": "json"}
+SUFFIXES = {"sqlite": "sql", "postgres": "sql", "mysql": "sql", "redis": "json", "mongodb": "json"}
 
 TIMETABLES = [
     cron("0 * * * *"),
@@ -68,8 +67,7 @@ def fill(url):
     report.pause(reason="audit")
     mail.schedule(cron("0 9 * * 1-5", tz="Asia/Tokyo").between("08:00", "10:00"), key="acme", args={"to": "acme"})
     mail.pause("acme", reason="unpaid")
-    connect = {"sqlite": lambda: sqlite3.connect(url[10:]), "postgresql": lambda: psycopg.connect(url)}
-    connection = connect.get(url.partition(":")[0], lambda: None)()
+    connection = connect(url) if url.startswith(("sqlite", "postgres", "mysql")) else None
     mail.once(at=datetime(2999, 1, 1, tzinfo=UTC), key="later", args={"to": "grace"}, connection=connection)
     if connection:
         connection.commit()

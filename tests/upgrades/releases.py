@@ -8,6 +8,7 @@ from tests.servers.base import unavailable
 from tests.support.manual import ROOT
 
 LAST_RELEASE = "3a89ceb"
+RELEASED_STORES = ["sqlite", "postgres", "redis", "mongodb"]
 
 
 def check_out(folder, commit=LAST_RELEASE):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.faults.fleet import PERIOD, Fleet, every_tick
 from tests.support.waiting import wait_until
+from tests.upgrades.releases import RELEASED_STORES
 from tickonce import Scheduler, SchedulerError, StoreUnavailable, UnreadableRecord, cron
 from tickonce.cluster.namespace import note
 from tickonce.stores import ABSENT, CONTROL, Change, open_store
@@ -23,6 +24,7 @@ def run_released(released, url, code):
     return subprocess.check_output([sys.executable, "-c", script + code], env={"PYTHONPATH": released}, text=True)
 
 
+@pytest.mark.parametrize("empty", RELEASED_STORES, indirect=True)
 @pytest.mark.parametrize("first", ["released", "main"])
 def test_a_deploy_and_a_rollback_cancel_double_and_miss_nothing(empty, released, first, tmp_path, monkeypatch):
     _, url = empty

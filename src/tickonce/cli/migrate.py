@@ -14,7 +14,7 @@ from tickonce.cli.target import Target, targeted
 def migrate(
     target: Target,
     *,
-    sql: Annotated[bool, typer.Option("--sql", help="Print PostgreSQL's SQL instead, without connecting.")] = False,
+    sql: Annotated[bool, typer.Option("--sql", help="Print the SQL instead, without connecting.")] = False,
 ) -> None:
     """Set up the store ahead of time.
 
@@ -28,4 +28,4 @@ def migrate(
         elif hasattr(store, "migration_sql"):
             sys.stdout.write(store.migration_sql())
         else:
-            raise ConfigurationError(f"--sql is for PostgreSQL. Run `tickonce migrate` to set up {store!r}.")
+            raise ConfigurationError(f"--sql is for PostgreSQL and MySQL. Run `tickonce migrate` to set up {store!r}.")

@@ -1,0 +1,185 @@
+"""How the MySQL store is addressed, set up and refused."""
+
+import subprocess
+import sys
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+
+from tests.servers.base import HOST, free_port
+from tests.servers.mysql import PASSWORD, USER, MySQLServer
+from tests.servers.redis import make_certificate
+from tests.support.postgres import claim, create, everything_in, run_one, unique
+from tickonce import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
+from tickonce.stores import ABSENT, Change, open_store
+
+
+def opened(url, **options):
+    return closing(open_store(url, **options))
+
+
+def refusal(call, match):
+    with pytest.raises(StoreError, match=match) as caught:
+        call()
+    assert not isinstance(caught.value, StoreUnavailable)
+    assert "s3cret" not in everything_in(caught.value)
+
+
+@pytest.fixture
+def database(mysql_server):
+    return mysql_server.create_database()
+
+
+@pytest.fixture(scope="module")
+def strict_server(tmp_path_factory):
+    """It speaks TLS, and its defaults are as far from the store's needs as they can be."""
+    certificate, key = make_certificate(tmp_path_factory.mktemp("tls"))
+    settings = {"transaction_isolation": "SERIALIZABLE", "sql_mode": "ANSI", "autocommit": 0, "wait_timeout": 1}
+    settings |= {"character_set_server": "latin1", "default_storage_engine": "MyISAM", "default_time_zone": "+05:30"}
+    settings |= {"max_allowed_packet": "1M", "innodb_flush_log_at_trx_commit": 2, "log_bin": "log", "sync_binlog": 1}
+    with MySQLServer(ssl_cert=certificate, ssl_key=key, **settings) as server:
+        server.certificate = certificate
+        yield server
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "mariadb://{login}@{place}/app",
+        "mysql+pymysql://{login}@{place}/app?charset=latin1&read_timeout=1",
+        "mysql+mysqldb://{login}@/app?unix_socket={socket}",
+        "mysql2://{login}@{place}/app?reconnect=true&ssl-mode=disabled&connection_limit=3",
+        "mysql://?read_default_file={file}",
+    ],
+)
+def test_url_spellings(mysql_server, tmp_path, spelling):
+    file, port = tmp_path / "my.cnf", mysql_server.port
+    file.write_text(f"[client]\nhost={HOST}\nport={port}\nuser={USER}\npassword={PASSWORD}\ndatabase=app\n")
+    parts = {"login": f"{USER}:{PASSWORD}", "place": f"{HOST}:{port}", "socket": mysql_server.socket_path, "file": file}
+    with opened(spelling.format(**parts)) as store:
+        run_one(store)
+
+
+def test_the_servers_defaults_do_not_matter(strict_server, mysql_server):
+    with opened(strict_server.url) as store, opened(mysql_server.url) as usual:
+        run_one(store)
+        assert usual.now() <= store.now() <= usual.now()
+        assert usual.inspect() == []
+        [sentence] = store.inspect()
+    assert "innodb_flush_log_at_trx_commit = 2" in sentence
+
+
+def test_a_request_that_is_too_large_is_refused_and_not_taken_for_an_outage(strict_server, namespace):
+    with opened(strict_server.url) as store:
+        refusal(lambda: create(store, namespace, "a", body="x" * 2**20), "max_allowed_packet")
+        create(store, namespace, "a", "b", "c", body="x" * 300_000)
+        create(store, namespace, "d", body="x" * 300_000)
+        assert len(claim(store, namespace)) == 4  # an answer may be larger
+
+
+def test_tls(strict_server, tmp_path):
+    url, (stranger, _) = strict_server.url, make_certificate(tmp_path)
+    for query in (f"ssl_ca={strict_server.certificate}", "ssl-mode=REQUIRED"):
+        with opened(f"{url}?{query}") as store:
+            run_one(store)
+    for query in (f"ssl_ca={stranger}", "ssl_mode=VERIFY_CA", "sslaccept=strict"):
+        refusal(open_store(f"{url}?{query}").now, "CERTIFICATE_VERIFY_FAILED")
+    with pytest.raises(ConfigurationError, match="Check its ssl_ca"):
+        open_store(f"{url}?ssl_ca={tmp_path}/absent").now()
+
+
+def test_a_server_without_tls_is_refused_if_the_url_asks_for_it(mysql_server):
+    if mysql_server.sql("SELECT @@ssl_cert") == [(None,)]:  # MySQL makes itself a certificate
+        refusal(open_store(f"{mysql_server.url}?ssl=true").now, "SSL is required|asks for TLS")
+
+
+def test_a_password_may_hold_any_character(mysql_server, database):
+    password = "p@ss/w:rd?#%41 &\u00e9\u2603+'\""
+    mysql_server.sql(f"CREATE USER {database} IDENTIFIED BY %s", [password])
+    mysql_server.sql(f"GRANT ALL ON {database}.* TO {database}")
+    with opened(mysql_server.url_for(database, database, password)) as store:
+        run_one(store)
+        assert quote(password, safe="") not in repr(store)
+
+
+def test_refused_logins_need_a_person_and_an_absent_server_does_not(mysql_server):
+    refusal(open_store(mysql_server.url_for(password="wrong-s3cret")).now, "Cannot log in.*Access denied")
+    refusal(open_store(mysql_server.url_for("absent")).now, "Unknown database 'absent'")
+    with pytest.raises(StoreUnavailable, match=HOST) as caught:
+        open_store(f"mysql://app:{PASSWORD}@{HOST}:{free_port()}/app").now()
+    assert PASSWORD not in everything_in(caught.value)
+
+
+def test_eight_processes_set_up_an_empty_database_at_once(mysql_server, database):
+    script = """
+import os, sys
+from tickonce.stores import Change, MySQLStore
+store = MySQLStore(sys.argv[1])
+gate, opener = os.pipe()
+for _ in range(8):
+    if not os.fork():
+        os.close(opener)
+        os.read(gate, 1)
+        store.commit("app", f"op-{os.getpid()}", [Change("job", "", "", "body")])
+        sys.exit()
+os.close(opener)
+sys.exit(any([os.wait()[1] for _ in range(8)]))
+"""
+    subprocess.run([sys.executable, "-c", script, mysql_server.url_for(database)], check=True)
+    counts = "SELECT (SELECT count(*) FROM tickonce_records), (SELECT count(*) FROM tickonce_receipts)"
+    assert mysql_server.sql(counts, database=database) == [(1, 8)]
+
+
+@pytest.mark.parametrize("how", ["migrate", "sql"])
+def test_a_user_without_ddl_works_once_another_has_migrated(mysql_server, database, how):
+    mysql_server.sql(f"CREATE USER {database} IDENTIFIED BY 'plain-s3cret'")
+    mysql_server.sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {database}.* TO {database}")
+    with opened(mysql_server.url_for(database, database, "plain-s3cret")) as store:
+        refusal(store.now, "tickonce migrate")
+        if how == "migrate":
+            with opened(mysql_server.url_for(database)) as owner:
+                owner.migrate()
+        else:
+            for statement in (store.migration_sql() * 2).strip().split(";\n"):
+                mysql_server.sql(statement, database=database)
+        run_one(store)
+        store.migrate()
+
+
+def test_a_reader_sets_nothing_up(mysql_server, database):
+    refusal(open_store(mysql_server.url_for(database), create=False).now, "has no tickonce tables")
+    assert mysql_server.sql("SHOW TABLES", database=database) == []
+
+
+def test_a_newer_format_is_refused_and_left_alone(mysql_server, database):
+    with opened(mysql_server.url_for(database)) as store:
+        store.now()
+        mysql_server.sql("UPDATE tickonce_format SET version = 99", database=database)
+        for call in (store.now, store.migrate, lambda: create(store, "app", "a")):
+            with pytest.raises(IncompatibleStore, match=r"format 99.*Upgrade tickonce"):
+                call()
+    assert mysql_server.sql("SELECT count(*) FROM tickonce_records", database=database) == [(0,)]
+
+
+def test_a_replica_is_refused_even_to_a_user_who_could_write_to_it(strict_server, namespace):
+    with opened(strict_server.url) as store:
+        store.now()
+        strict_server.sql("SET GLOBAL read_only = 1")
+        try:
+            for _ in ("on the open connection", "on a new one"):
+                refusal(lambda: create(store, namespace, "a"), "read-only.*Connect to the primary")
+        finally:
+            strict_server.sql("SET GLOBAL read_only = 0")
+        create(store, namespace, "a")
+
+
+def test_changes_that_go_together_are_applied_whole_or_not_at_all(mysql_server, namespace):
+    with opened(mysql_server.url) as store:
+        version, op = create(store, namespace, "old"), unique()
+        changes = [Change("job", "new", ABSENT, "", "lane", 1), Change("job", "old", version, None)]
+        assert not store.commit_together(namespace, unique(), [*changes, Change("job", "gone", version, None)])
+        assert [record.key for record in store.scan(namespace, "job", limit=9)] == ["old"]
+        assert store.commit_together(namespace, op, changes)
+        assert store.commit_together(namespace, op, changes, replay=True)
+        assert [record.key for record in store.scan(namespace, "job", limit=9)] == ["new"]
