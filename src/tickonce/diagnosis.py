@@ -7,9 +7,10 @@ from tickonce.api.scheduler import Scheduler
 from tickonce.cluster import listing
 from tickonce.cluster.status import COUNT_LIMIT, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
+from tickonce.policy.names import parse_run_id
 from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
-from tickonce.views import JobInfo, Problem, WorkerInfo
+from tickonce.views import JobInfo, PauseInfo, Problem, WorkerInfo, pauses_in_force
 from tickonce.wording import counted, length, outcome, relative
 
 _PASSIVE = ("aborted", "interrupted", "lost", "skipped", "deferred")
@@ -40,6 +41,13 @@ def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None) -> str:
     return f"It skips {counted(ticks, 'tick')}{whose} that fell in the pause, which a backfill can still run."
 
 
+def pauses_over(scheduler: Scheduler, job: str | None, key: str | None) -> tuple[PauseInfo, ...]:
+    """Return the pauses that cover a key, a job or, with neither, the whole namespace; narrowest first."""
+    if job is not None and key is not None and (schedule := scheduler[job].get(key)) is not None:
+        return schedule.pauses
+    return pauses_in_force(scheduler.core.namespace.control()[0], job or "")
+
+
 def misfit_problems(scheduler: Scheduler) -> list[Problem]:
     """Read every schedule of this process's jobs, and return a problem for each job that could not take some args."""
     namespace, registry, found = scheduler.core.caught_up(), scheduler.core.registry, []
@@ -57,6 +65,15 @@ def misfit_problems(scheduler: Scheduler) -> list[Problem]:
                     job=job.name, kind="overdue", message=message, since=scheduler.now(), count=len(errors), key=key
                 )
             )
+    for info in scheduler.jobs(recent=0) if registry.jobs else ():
+        if (
+            info.name not in registry.jobs
+            and info.next_at
+            and info.status != "dormant"
+            and not info.name.startswith("cron:")
+        ):
+            message = "This code does not declare it, so its schedules would stop. Keep it, or remove it."
+            found.append(Problem(job=info.name, kind="dormant", message=message, since=scheduler.now()))
     return found
 
 
@@ -109,6 +126,9 @@ class _Diagnosis:
     def _gone(self) -> str | None:
         if self._schedule is not None and self._schedule.status == "unreadable":
             return f"cannot run, because its stored record is unreadable: {_clause(self._schedule.error)}"
+        for problem in self._job.problems:
+            if problem.kind == "unreadable" and problem.key == self._key:
+                return "cannot run on the workers of an older release, and waits for a newer one"
         if self._job.status == "stuck" and not self._job.running and not self._key:
             return f"is stuck: {_clause(self._job.problems[0].message).replace('It', 'it', 1)}"
         if self._schedule is None and self._key and not self._job.after:
@@ -135,6 +155,9 @@ class _Diagnosis:
         if self._job.running > 1 and not self._key:
             return f"has {self._job.running:,} runs under way{self._behind_limit()}"
         blocks = self._schedule is not None and self._schedule.running is not None and self._is_due()
+        where += f" ({run.progress})" if run.progress else ""
+        if stopped := self._stopped():
+            return f"has been running {where}, and {stopped}"
         return f"has been running {where}" + (
             ", and its next tick waits for that run" if blocks else self._behind_limit()
         )
@@ -145,13 +168,21 @@ class _Diagnosis:
 
     def _stopped(self) -> str | None:
         schedule, job = self._schedule, self._job
-        if schedule is not None and schedule.status == "held":
-            return f"is held until someone retries or dismisses it, because a tick failed: {_clause(schedule.error)}"
-        if job.paused_at is not None:
-            return f"was paused {relative(job.paused_at, self._now)}{_because(job.pause_reason)}"
-        if schedule is not None and schedule.status == "paused":
-            return f"is paused{_because(schedule.pause_reason)}"
-        return None
+        facts = [self._paused(pause) for pause in (schedule.pauses if schedule else job.pauses)]
+        if schedule is not None and schedule.held:
+            facts.insert(
+                0, f"is held until someone retries or dismisses it, because a tick failed: {_clause(schedule.error)}"
+            )
+        return "; and it ".join(facts) or None
+
+    def _paused(self, pause: PauseInfo) -> str:
+        how = (
+            " with every other job"
+            if pause.scope == "all"
+            else " with its job" * (pause.scope == "job" and bool(self._key))
+        )
+        ending = f", and resumes {relative(pause.until, self._now)}" if pause.until else ""
+        return f"was paused {relative(pause.at, self._now)}{how}{ending}{_because(pause.reason)}"
 
     def _unserved(self) -> str | None:
         if not self._workers:
@@ -197,11 +228,22 @@ class _Diagnosis:
 
     def _full(self) -> str | None:
         if self._job.limit is not None and self._job.limit.is_full:
-            return f"waits for {self._job.limit}"
+            stuck = (
+                f", which the cancelled run {id_} still holds on worker {w.id}"
+                for w in self._workers
+                for id_ in w.lingering
+                if self._shares_limit(id_)
+            )
+            return f"waits for {self._job.limit}{next(stuck, '')}"
         limits = {self._limit_reached(worker) for worker in self._willing()}
         if not limits or "" in limits:
             return None
         return f"waits because each worker that has it is full ({', '.join(sorted(limits))})"
+
+    def _shares_limit(self, run_id: str) -> bool:
+        name, own = parse_run_id(run_id).job, self._job.limit and self._job.limit.name
+        others = self._scheduler.jobs([name], recent=0) if own else []
+        return name == self._job.name or any(other.limit and other.limit.name == own for other in others)
 
     def _limit_reached(self, worker: WorkerInfo) -> str:
         job, running = self._job, worker.running
@@ -238,6 +280,8 @@ class _Diagnosis:
         if last is None or last.finished_at is None:
             return ""
         ended = f"was {last.status}" if last.status in _PASSIVE else last.status.replace("_", " ")
+        if any(last.id in worker.lingering for worker in self._workers):
+            return f"; its last run {ended}, but its handler is still running on worker {last.worker}"
         return f"; its last run {ended} {relative(last.finished_at, self._now)}{_because(outcome(last))}"
 
 

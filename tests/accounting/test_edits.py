@@ -230,3 +230,101 @@ def test_each_scheduler_that_includes_a_group_uses_its_own_store():
     with first:
         finished(first, "later", "succeeded")
     assert ([each.key for each in first.schedules()], second.schedules()) == (["by its handler", "by name"], [])
+
+
+def test_a_period_that_is_changed_again_and_again_counts_from_the_last_tick(app):
+    job = app.deploy()
+    job.schedule(every("1d"), key="k")
+    app.advance("1d")
+    for period in ("30d", "20d", "10d"):
+        app.advance("1d" if period != "30d" else 1)
+        job.schedule(every(period), key="k")
+    assert job.get("k").next_at == utc(1, 12)
+
+
+def test_the_retry_of_a_refused_request_keeps_its_args(app, connection):
+    job = app.deploy()
+    job.schedule(daily(), key="k")
+    job.once(key="k", args={"order": 1}, connection=connection)
+    assert app.scheduler.retry(app.scheduler.problems()[0].run_id)
+    job.schedule(daily(), key="k", args={"order": 2})
+    app.advance()
+    assert [run.args for run in app.ran] == [{"order": 1}]
+
+
+def test_a_rollback_does_not_repeat_a_tick_that_was_backfilled_in_a_pause(app):
+    app.deploy(every("1d"), missed="all").pause()
+    app.advance("60h")
+    assert app.job.backfill(utc(1, 3), utc(1, 3)) == [utc(1, 3)]
+    for period in ("30d", "1d"):
+        app.deploy(every(period), missed="all")
+    app.job.resume()
+    app.advance("1d")
+    assert sorted(app.ticks()) == ["01-02", "01-03", "01-04"]
+
+
+def test_under_all_a_day_that_ran_in_another_zone_does_not_run_again_at_a_new_time(app):
+    job = app.deploy(missed="all")
+    job.schedule(daily(), key="k")
+    app.advance("20h")
+    for timetable in (daily(tz="Pacific/Kiritimati"), daily(), daily("23:30")):
+        job.schedule(timetable, key="k")
+        app.advance()
+    app.advance(utc(1, 4))
+    assert app.ticks() == ["01-02", "01-03"]
+
+
+def test_an_overlapping_tick_that_fails_leaves_a_newer_one_shots_args_alone(app):
+    def handler(run, order):
+        app.ran.append(order)
+        if order == "old":
+            app.job.schedule(at(utc(1, 5)), key="k", args={"order": "new"})
+            raise ValueError
+
+    app.deploy(handler=handler, overlap=True).schedule(daily(), key="k", args={"order": "old"})
+    app.advance("5d")
+    assert app.ran == ["old", "new"]
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_unscheduling_reaches_an_overlapping_tick_whose_schedule_has_ended(app, connection, in_transaction):
+    job = app.deploy(overlap=True, retries=1, backoff="5d")
+    job.schedule(daily().times(2), key="k")
+    app.failing.add("k")
+    app.advance("1d")
+    app.failing.clear()
+    app.advance("1d")
+    job.unschedule("k", connection=connection if in_transaction else None)
+    app.advance("9d")
+    assert (app.ticks(), app.skips()) == (["01-02", "01-03"], [("unscheduled", 1)])
+
+
+def test_a_retry_comes_after_an_unschedule_that_has_committed(app, connection):
+    job = app.deploy()
+    job.schedule(daily(), key="k")
+    app.failing.add("k")
+    [failed] = app.advance("1d")
+    job.unschedule("k", connection=connection)
+    assert app.scheduler.retry(failed.id)
+    assert app.advance()[0].attempt == 2
+
+
+def test_no_overlapping_tick_is_claimed_after_its_unschedule_has_committed(app, connection):
+    job = app.deploy(overlap=True, retries=1, backoff="1h")
+    job.schedule(daily(), key="k")
+    app.failing.add("k")
+    app.advance("1d")
+    app.harness.downtime("1h")
+    worker = app.harness._worker
+    worker.poller.poll()
+    job.unschedule("k", connection=connection)
+    assert worker.claim()  # before its next poll
+    worker.commit()
+    assert (list(worker.launched), app.skips()) == ([], [("unscheduled", 1)])
+
+
+def test_a_pause_outlasts_a_canary_that_declares_no_timetable(app):
+    app.deploy(daily()).pause("")
+    for timetable in (None, daily()):
+        app.deploy(timetable)
+    assert not app.advance("2d")

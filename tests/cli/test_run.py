@@ -52,7 +52,7 @@ def test_a_worker_logs_its_runs_and_hands_back_at_sigterm(app, scheduler, spawn)
     assert worker.end(signal.SIGTERM) == 0
     assert re.search(r"^\d{4}-\S+ INFO +quick@\S+ succeeded in ", worker.output, re.MULTILINE)
     assert "INFO    shop: in the handler\\x1b[2J\n  forged\n" in worker.output
-    assert [run.status for run in scheduler.history("endless")] == ["interrupted"]
+    assert [run.status for run in scheduler.history("endless") if run.attempt] == ["interrupted"]
     assert (scheduler.history("broken"), scheduler.workers()) == ([], [])
 
 
@@ -102,6 +102,13 @@ def test_a_crontab_is_checked_without_a_store_and_then_run(cli, spawn, tmp_path,
     assert worker.end(signal.SIGTERM) == 0
     assert "MAILTO" in worker.output
     assert (tmp_path / "proof").read_text().startswith("ran\n")
+
+
+def test_every_crontab_that_is_named_counts(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"@daily echo from-{name}\n")
+    checked = cli("run", "--crontab", "a", "--crontab", "b", "--check")
+    assert "from-a" in checked.out and "from-b" in checked.out
 
 
 def test_a_system_crontab_is_read_only_as_one(cli, tmp_path):

@@ -52,13 +52,14 @@ def test_a_schedule_runs_its_ticks_from_when_it_is_stored_and_ends(scheduler, ha
     assert not job.unschedule("acme")
 
 
-def test_storing_it_again_keeps_the_count_until_it_has_ended(scheduler, harness):
+def test_storing_it_again_keeps_the_count_until_it_is_unscheduled(scheduler, harness):
     job, thrice = scheduler.job("job")(nothing), daily("09:00").times(3)
     job.schedule(thrice)
     harness.advance("2d")
     assert not job.schedule(thrice)
     assert job.get().counted_from == START
     assert days(harness.advance("8d")) == ["01-03"]
+    assert not job.schedule(thrice) and not job.unschedule("")
     assert job.schedule(thrice, if_exists="keep")
     assert days(harness.advance("8d")) == ["01-11", "01-12", "01-13"]
 

@@ -1,5 +1,6 @@
 """`Limit`, in one process. tests/faults/test_limits.py counts real workers' calls from outside."""
 
+import asyncio
 import threading
 from collections import Counter
 
@@ -10,6 +11,8 @@ from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Jobs, Limit, Scheduler, at, every
 from tickonce.contrib.crontab import read_crontab
 from tickonce.diagnosis import why
+from tickonce.policy.formats import Cap, Usage
+from tickonce.policy.limits import Need, settle
 
 
 def burst(job, count, time):
@@ -76,7 +79,10 @@ def test_a_handler_that_outlasts_its_timeout_keeps_its_permit(make):
     scheduler.start()
     finished(scheduler, "job", "timed_out")
     job.once(key="next")
-    wait_until(lambda: "waits for its limit (1 running)" in why(scheduler, "job", "next"), "the next to wait")
+    wait_until(
+        lambda: "(1 at once), which the cancelled run" in why(scheduler, "job", "next"),
+        "the next to wait",
+    )
     assert len(scheduler.history("job")) == 1
     gate.set()
     finished(scheduler, "job", "succeeded")
@@ -121,3 +127,49 @@ def test_two_limits_under_one_name_are_refused(where):
 def test_a_crontab_line_may_have_a_limit(tmp_path):
     (path := tmp_path / "crontab").write_text("# tickonce: limit=disk running=1 rate=10/1h\n@hourly true\n")
     assert read_crontab(path).entries[0].options["limit"] == Limit(running=1, rate="10/1h", name="disk")
+
+
+def test_a_def_and_an_async_def_may_share_a_limit(make):
+    scheduler, crm = make(), Limit(running=2, name="crm")
+
+    async def on_the_loop():
+        await asyncio.sleep(0.002)
+
+    burst(scheduler.job("thread", limit=crm)(lambda: threading.Event().wait(0.002)), 100, scheduler.now())
+    burst(scheduler.job("loop", limit=crm)(on_the_loop), 100, scheduler.now())
+    scheduler.start()
+    wait_until(lambda: sum(bool(run.finished_at) for run in scheduler.history("loop")) == 100, "the coroutines to end")
+    assert [run.error for run in scheduler.history("loop", status="failed")] == []
+
+
+def test_a_worker_that_may_not_claim_leaves_the_permits_to_others(make):
+    holder, stalled, last, gate = make(), make(), make(), threading.Event()
+    for worker in (holder, stalled, last):
+        job = worker.job("job", limit=Limit(running=1))(lambda: gate.wait())
+    burst(job, 3, holder.now())
+    holder.start()
+    finished(holder, "job", "running")
+    stalled.start()
+    worker = stalled.core.worker
+    wait_until(lambda: any(each.blocked_since for each in worker.slots.gates.all()), "the second worker to wait")
+    worker.health.delay_claims(600)
+    holder.worker.pause()
+    gate.set()
+    finished(holder, "job", "succeeded")
+    holder.shutdown()
+    threading.Event().wait(0.6)  # for it to look at the limit again
+    last.start()
+    finished(last, "job", "succeeded", 3)
+
+
+def test_two_workers_do_not_pass_a_limit_between_them_while_a_third_waits():
+    usage, cap, order = Usage(), Cap("crm", running=2), []
+    holders = []
+    for now in range(1, 30):
+        holders = holders[1:] if len(holders) == 2 else holders  # the oldest run ends, and its worker asks first
+        for worker in sorted("abc", key=lambda each: each not in order[-2:-1]):
+            under_way = holders.count(worker)
+            grant = settle(usage, cap, worker, Need(under_way, 0, 9, (worker,), (), ""), 30_000, now)
+            holders += [worker] * (grant.permits - under_way)
+            order += [worker] * (grant.permits - under_way)
+    assert min(map(order.count, "abc")) >= 8

@@ -59,7 +59,7 @@ def test_a_takeover_runs_the_same_tick_however_late():
     stored = Stored(HOURLY)
     stored.claim(60)
     again = stored.claim(500)
-    assert (minutes(again.tick), again.cause, [row.status for row in stored.rows]) == (60, "takeover", ["lost"])
+    assert (minutes(again.tick), again.cause, stored.rows[-1].status) == (60, "takeover", "lost")
 
 
 def test_a_one_shot_runs_however_late_and_leaves_nothing():

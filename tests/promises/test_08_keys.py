@@ -39,7 +39,7 @@ def test_the_same_key_queues_one_follow_up_behind_a_run_and_is_then_free(store_c
     for number in (2, 3):
         job.once(key="k", args={"n": number})
     spy.unblock()
-    cluster.ended(2)
+    assert sorted(run.reason or run.status for run in cluster.ended(3)) == ["replaced", "succeeded", "succeeded"]
     assert job.get("k") is None
     job.once(key="k", args={"n": 4}, if_exists="keep")
     spy.started(3)

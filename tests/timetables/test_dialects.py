@@ -37,6 +37,7 @@ NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC)
         ("aws", "0 9 * * ? *", cron("0 9 * * *")),
         ("aws", "cron(0/15 8-17 ? * 2-6 *)", cron("0/15 8-17 * * mon-fri")),
         ("aws", "rate(5 minutes)", every("5m")),
+        ("spring", "0 0/15 0/1 * * ?", cron("0 0/15 * * * *", dialect="spring")),
         ("aws", "rate(1 day)", every("24h")),
         (None, "0 0 9 ? * MON-FRI", cron("0 9 * * 1-5")),
         (None, "0 0 9 ? * MON#2", cron("0 9 * * 1#2")),

@@ -148,6 +148,8 @@ def test_dates_alone_are_a_rule():
         (EXPORT * 2, "it has 2 events"),
         ("FREQ=DAILY;BYHOUR=" + "1," * 50_000, "at most 100,000 characters"),
         ("FREQ=DAILY" + "".join(f"\nEXDATE:{year}0101" for year in range(3000, 4001)), "over 1,000 EXDATE"),
+        ("BEGIN:VEVENT\nRRULE:FREQ=DAILY\nSTATUS:CANCELLED\nEND:VEVENT", "is cancelled"),
+        ("BEGIN:VEVENT\nDESCRIPTION:it was\n RRULE:FREQ=DAILY\nEND:VEVENT", "has no RRULE"),
         ("FREQ=SECONDLY;BYMONTH=2;BYMONTHDAY=30", "never fires"),
         ("FREQ=SECONDLY;BYMONTH=2;BYMONTHDAY=30;COUNT=5", "never fires"),
         ("FREQ=MINUTELY;INTERVAL=2;BYMINUTE=1", "never fires"),

@@ -6,8 +6,10 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 from tickonce import Scheduler, daily
+from tickonce.policy.draft import park
 from tickonce.timetables.specs import edition_of, from_spec
 
 NAMES = """
@@ -109,3 +111,11 @@ def test_the_last_release_leaves_a_request_for_a_new_timetable_in_the_inbox(rele
     subprocess.run([sys.executable, "-c", read], env=os.environ | {"PYTHONPATH": released}, check=True)
     assert scheduler["job"].get("acme").timetable == wanted
     scheduler.store.close()
+
+
+def test_a_schedule_that_the_last_release_has_set_aside_is_a_problem():
+    scheduler = Scheduler("memory://")
+    scheduler["job"].schedule(daily().times(3), key="acme")
+    namespace = scheduler.core.namespace
+    namespace.rewrite({("job", "acme"): partial(park, release=True)})
+    assert [(problem.kind, problem.key) for problem in scheduler.problems()] == [("unreadable", "acme")]

@@ -1,7 +1,10 @@
 """`tickonce run`."""
 
 import logging
+import shlex
+import sys
 from contextlib import ExitStack
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,12 +33,15 @@ def _names(name: str, text: str) -> Any:
 def run(
     target: Target,
     *,
-    crontab: Annotated[Path | None, typer.Option(metavar="FILE", help="Run this crontab's commands.")] = None,
+    crontabs: Annotated[
+        list[Path] | None, typer.Option("--crontab", metavar="FILE", help="Run this crontab. Repeat it for more.")
+    ] = None,
     system: Annotated[
         bool | None,
         typer.Option("--system/--no-system", help="Whether its lines name a user. By default, if it is under /etc."),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only read the crontab, and print what would run.")] = False,
+    reload: Annotated[bool, typer.Option("--reload", help="For development: restart when a file changes.")] = False,
     only: Annotated[list[str] | None, _names("only", "Run only this job or tag.")] = None,
     exclude: Annotated[list[str] | None, _names("exclude", "Leave this job or tag to other workers.")] = None,
     shutdown_timeout: Annotated[
@@ -54,16 +60,20 @@ def run(
 
     Start as many as you like, on one store: each tick runs on one of them.
     """
-    if crontab is None and (check or system is not None):
+    if not crontabs and (check or system is not None):
         raise ConfigurationError(f"{'--check' if check else '--system'} reads a crontab. Pass --crontab FILE too.")
-    if crontab is not None and check:
-        return _check_crontab(crontab, system)
-    if not target.has_code and crontab is None:
+    if crontabs and check:
+        for crontab in crontabs:
+            _check_crontab(crontab, system)
+        return
+    if not target.has_code and not crontabs:
         raise ConfigurationError("What should it run? Write `tickonce run app:scheduler`, or pass --crontab FILE.")
     timeout = read_duration(shutdown_timeout, "--shutdown-timeout")
+    if reload:
+        return _run_reloading(crontabs or [], timeout)
     with target.open(create=True) as scheduler, ExitStack() as services:
         set_up_logging(log_level)
-        if crontab is not None:
+        for crontab in crontabs or ():
             _declare_crontab(scheduler, crontab, system)
         if webhook or heartbeat:
             _add_alerts(scheduler, webhook, heartbeat)
@@ -77,10 +87,30 @@ def run(
         scheduler.run(only=only or None, exclude=exclude or (), timeout=timeout)
 
 
+def _run_reloading(crontabs: list[Path], timeout: timedelta) -> None:
+    """Start this same command without --reload, and again whenever Python files here, or the crontabs, change."""
+    try:
+        import watchfiles
+    except ImportError:
+        raise ConfigurationError("--reload needs its extra: pip install 'tickonce[reload]'") from None
+    is_python, files = watchfiles.PythonFilter(), {str(path.resolve()) for path in crontabs}
+    watchfiles.run_process(
+        *{Path.cwd(), *(Path(file).parent for file in files)},
+        target=shlex.join([sys.executable, *(word for word in sys.orig_argv[1:] if word != "--reload")]),
+        target_type="command",
+        watch_filter=lambda change, path: path in files or is_python(change, path),
+        callback=lambda changes: complain(f"{min(path for _, path in changes)} changed, so it restarts.", "dim"),
+        sigint_timeout=int(timeout.total_seconds()) + 5,
+        ignore_permission_denied=True,
+    )
+
+
 def _check_crontab(path: Path, system: bool | None) -> None:
     from tickonce.contrib.crontab import read_crontab
 
     crontab = read_crontab(path, system=system)
+    if not any(entry.obstacle for entry in crontab.entries):
+        crontab.declare(Scheduler("memory://"))  # lines may disagree, as about a limit
     users = ["user"] if any(entry.user for entry in crontab.entries) else []
     rows = ((e.name, e.timetable.describe(), *([e.user.name] if e.user else []), e.command) for e in crontab.entries)
     table(("job", "schedule", *users, "command"), rows)

@@ -82,6 +82,10 @@ def rows_of(namespace: Namespace, tick: Tick) -> list[Row]:
     )  # two may share a millisecond
 
 
+def has_run(namespace: Namespace, tick: Tick) -> bool:
+    return any(views.read_entry(row).attempt for row in rows_of(namespace, tick))
+
+
 def attempts(namespace: Namespace, tick: Tick) -> list[RunRecord]:
     now = namespace.now()
     records = namespace.read([(tick.job, tick.key), (tick.job, tick.own_key)]).values()

@@ -13,7 +13,7 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import deploys, pauses, problems
-from tickonce.policy.draft import Draft, decode, due_at_of, next_tick_due
+from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode, due_at_of, next_tick_due
 from tickonce.policy.formats import Declaration, Status, is_paused
 from tickonce.policy.names import SEPARATOR, Tick, is_built_in, parse_lane, schedule_key
 from tickonce.policy.starts import open_record
@@ -154,6 +154,10 @@ class ClusterStatus:
         except UnreadableRecord as error:
             since = from_ms(self._now)
             return Problem(job=job, kind="unreadable", message=str(error), since=since, count=count, key=key)
+        if parse_lane(record.lane).health == "unreadable":
+            message = "A worker of an older release could not read it. It waits for a newer worker, so deploy one."
+            since = from_ms(min(self._now, record.due_at - UNREADABLE_RETRY))
+            return Problem(job=job, kind="unreadable", message=message, since=since, count=count, key=key)
         if (failure := schedule.failure) is None:
             return None
         is_last = SEPARATOR not in record.key and failure.tick >= (schedule.watermark or 0)

@@ -7,21 +7,22 @@ a request, and whoever looks next applies it: a worker within moments, or any cl
 import os
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from time import monotonic_ns
 from typing import Final
 
 from msgspec import Struct, json
 
-from tickonce.cluster import directory
+from tickonce.cluster import directory, reads
 from tickonce.cluster.connections import executor_for, require_store
 from tickonce.cluster.namespace import Namespace, isolating, new_op, number_rows
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import edits, failures
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Request, Schedule
-from tickonce.policy.names import SEPARATOR
-from tickonce.policy.starts import open_record, unstarted
+from tickonce.policy.names import SEPARATOR, schedule_key
+from tickonce.policy.starts import unstarted
 from tickonce.stores.contract import ABSENT, Change, Record, RecordId
 from tickonce.stores.transactions import INBOX, CompletingStore, TransactionalStore
 from tickonce.timetables import from_spec
@@ -63,13 +64,14 @@ def drain(
         return False
     applied_any = False
     held_up: set[RecordId] = set()
+    only = None if claimed is None else {(job, schedule_key(key)) for job, key in claimed}
 
     def apply(part: Sequence[Waiting]) -> bool:
         free = [(record, request) for record, request in part if (request.job, request.key) not in held_up]
         return not free or _apply(namespace, store, free, claimed or {})
 
     for _ in range(batches):
-        if not (waiting := list(islice(_waiting(namespace, held_up, claimed), BATCH))):
+        if not (waiting := list(islice(_waiting(namespace, held_up, only), BATCH))):
             break
         targets = {(request.job, request.key) for _, request in waiting}
         if isinstance(store, CompletingStore) and claimed is None:
@@ -134,10 +136,12 @@ def _apply(
         try:
             if id_ not in drafts:
                 drafts[id_] = unstarted(records[id_], claimed.get(id_)) if id_ in records else Draft(*id_, Schedule())
-            overlaps = drafts[id_].schedule.overlaps
-            edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at)
+            overlaps = drafts[id_].schedule.overlaps or id_ not in records  # its ticks' own records may outlast it
+            has_run = partial(reads.has_run, namespace)
+            edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at, has_run)
             for own in namespace.scan(id_[0], prefix=id_[1] + SEPARATOR) if overlaps and not request.plan else ():
-                edits.unschedule(drafts.setdefault((own.job, own.key), open_record(own)), posted.due_at)
+                own_id = own.job, own.key
+                edits.unschedule(drafts.setdefault(own_id, unstarted(own, claimed.get(own_id))), posted.due_at)
         except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem
             refused = failures.refused_request(request, posted.due_at, str(error), now)
             done.rows, done.spawn = refused.rows, refused.spawn

@@ -1,24 +1,25 @@
 """Running a timetable's past ticks again, or for the first time."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Final
 
 from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Entry, Pause, Schedule, SkipReason, Span, is_paused
+from tickonce.policy.formats import Attempt, Entry, Schedule, SkipReason, Span
+from tickonce.policy.retiming import stand_ins
+from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
+from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 
 MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
 
 
-def backfill(
-    draft: Draft, start: int, end: int, left_out: Container[int], job_pauses: tuple[Pause, ...], now: int
-) -> list[int]:
+def backfill(draft: Draft, start: int, end: int, left_out: Container[int], rules: Rules, now: int) -> list[int]:
     """Queue the timetable's past ticks from `start` to `end`, except those left out or already on their way."""
     schedule = draft.schedule
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
@@ -26,13 +27,21 @@ def backfill(
     first, end = from_spec(schedule.timetable).after(start - 1, schedule.anchor), min(end, now)
     past = min(end, first_pending(schedule) - 1)
     asked = [Span(schedule.timetable, schedule.anchor, first, past)] if first is not None and first <= past else []
-    if _is_held_back(schedule, job_pauses):
-        asked += _take_pending(schedule, start, end, now)
-    _check_backfill_size(sum(map(count_ticks, (*asked, *schedule.backfills))), MAX_BACKFILL, "ticks")
+    if (owed := schedule.owed) and first is not None:  # an earlier backfill may have left gaps in them
+        older = max((span.last for span in owed if span.timetable != schedule.timetable), default=owed[0].first)
+        onward = Span(schedule.timetable, schedule.anchor, first, NEVER)
+        asked += _clipped([onward], older + 1, min(end, schedule.previous or 0))
+    taken = _take_pending(schedule, start, end, now) if _is_held_back(draft, rules, now) else []
+    _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
     coming = {tick for span in schedule.backfills for tick in walk(span)}
     coming.update(each.tick for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger")
+    others = (span for span in (*owed, *taken) if span.timetable != schedule.timetable)
+    under_another = [tick for span in others for tick in islice(walk(span), MAX_BACKFILL)]
+    coming |= stand_ins(from_spec(schedule.timetable), schedule.anchor, [*coming, *under_another] if asked else ())
+    coming.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
     spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
-    schedule.backfills += tuple(spans)
+    spans = sorted(spans + taken, key=lambda span: span.first)
+    schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
     return [tick for span in spans for tick in walk(span)]
 
@@ -46,11 +55,30 @@ def cancel_backfill(draft: Draft, now: int, reason: SkipReason = "cancelled") ->
     return bool(spans)
 
 
-def _is_held_back(schedule: Schedule, job_pauses: tuple[Pause, ...]) -> bool:
-    """Whether its pending ticks are not about to run."""
-    pauses = schedule.pauses + job_pauses
-    is_held = schedule.failure is not None and schedule.failure.held
-    return is_held or is_paused(pauses) or any(first_pending(schedule) + schedule.delay <= p.until for p in pauses)
+def within(spans: Iterable[Span], tick: int) -> bool:
+    return any(span.first <= tick <= span.last for span in spans)
+
+
+def _past_the_hold(schedule: Schedule, spans: list[Span], now: int) -> tuple[Span, ...]:
+    """A tick that holds the backfills back would wait behind itself, so it goes in the queue. Returns the others."""
+    failure = schedule.failure
+    if failure is None or not failure.held or failure.origin != "backfill":
+        return tuple(spans)
+    if any(failure.tick in walk(span) for span in spans):
+        again = Attempt(failure.tick, schedule.args, origin="backfill", cause="backfill", not_before=now, manual=True)
+        schedule.queue += (again,)
+    return tuple(part for span in spans for part in _stretches(span, lambda tick: tick == failure.tick))
+
+
+def _is_held_back(draft: Draft, rules: Rules, now: int) -> bool:
+    """Whether some of its pending ticks are not about to run."""
+    schedule = draft.schedule
+    pauses, due = schedule.pauses + draft.job_pauses, first_pending(schedule) + schedule.delay
+    if (schedule.failure is not None and schedule.failure.held) or any(due <= pause.until for pause in pauses):
+        return True
+    if rules.missed == "all":
+        return rules.lookback is not None and due < now - rules.lookback
+    return due < now - rules.grace or sum(map(count_ticks, pending_spans(schedule, now))) > 1
 
 
 def _take_pending(schedule: Schedule, start: int, end: int, now: int) -> list[Span]:
@@ -62,7 +90,7 @@ def _take_pending(schedule: Schedule, start: int, end: int, now: int) -> list[Sp
         schedule.next = from_spec(schedule.timetable).after(now, schedule.anchor)
     earlier = tuple(_clipped(due, 0, start - 1))
     schedule.owed = (*earlier, *_clipped(due, end + 1, now))
-    schedule.previous = schedule.previous if earlier else taken[-1].last
+    schedule.previous = max(schedule.previous or 0, taken[-1].last)
     return taken
 
 

@@ -9,10 +9,21 @@ from msgspec.structs import replace
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses
 from tickonce.policy.backfills import cancel_backfill, walk
-from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, same_tick
-from tickonce.policy.formats import FROM_ONCE, NO_ARGS, Attempt, Entry, Failure, Plan, Request, Schedule
+from tickonce.policy.draft import Draft, has_ended, has_work, is_unfinished_tick, same_tick
+from tickonce.policy.formats import (
+    FROM_ONCE,
+    NO_ARGS,
+    Attempt,
+    Entry,
+    Failure,
+    Plan,
+    Request,
+    Schedule,
+    Steps,
+    is_paused,
+)
 from tickonce.policy.names import Tick
-from tickonce.policy.retiming import retime
+from tickonce.policy.retiming import given_timetable, retime
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, skip_through
 from tickonce.stores.contract import NEVER
@@ -21,8 +32,15 @@ from tickonce.timetables.specs import edition_of
 
 MAX_QUEUED: Final = 20
 
+HasRun = Callable[[Tick], bool]
+"""Asks the history about a tick that its record no longer knows of."""
 
-def carry_out(draft: Draft, request: Request, rules: Rules | None, asked_at: int) -> None:
+
+def _never(tick: Tick) -> bool:
+    return False
+
+
+def carry_out(draft: Draft, request: Request, rules: Rules | None, asked_at: int, has_run: HasRun = _never) -> None:
     """`rules` are the job's, if it is registered."""
     if request.plan is None:
         unschedule(draft, asked_at)
@@ -30,7 +48,7 @@ def carry_out(draft: Draft, request: Request, rules: Rules | None, asked_at: int
     plan = request.plan if request.delay is None else replace(request.plan, at=asked_at + request.delay)
     from_once = request.spread == FROM_ONCE or request.delay is not None
     spread = max(request.spread, 0) or (rules.spread if rules else 0)
-    put(draft, plan, replace(rules or Rules(), spread=spread), asked_at, from_once=from_once)
+    put(draft, plan, replace(rules or Rules(), spread=spread), asked_at, from_once=from_once, has_run=has_run)
 
 
 def plan_for(timetable: Timetable, args: Raw = NO_ARGS, *, keep: bool = False) -> Plan:
@@ -38,13 +56,13 @@ def plan_for(timetable: Timetable, args: Raw = NO_ARGS, *, keep: bool = False) -
     return Plan(spec, timetable.instant, timetable.tz or "UTC", args, keep, edition=edition_of(timetable))
 
 
-def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = False) -> bool:
+def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = False, has_run: HasRun = _never) -> bool:
     """Create or replace a run-time schedule."""
     schedule = draft.schedule
     if schedule.declared:
         raise declared_in_code(draft.job)
     was_scheduled = is_scheduled(schedule)
-    if plan.keep and was_scheduled:
+    if (plan.keep and was_scheduled) or _has_begun(draft, plan, now, has_run):
         return False
     if from_once and schedule.timetable and (schedule.next is not None or from_spec(schedule.timetable).from_finish):
         raise InvalidValue(
@@ -52,9 +70,9 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
             "Use trigger(key) to run it now, or give once() another key."
         )
     for queued in schedule.queue:
-        if queued.number == 1:  # it has not started, perhaps because its args fit no handler
+        if queued.number == 1 and queued.cause != "retry":  # it has not started, perhaps since its args do not fit
             queued.args = plan.args
-    if was_scheduled and plan.timetable and plan.timetable == schedule.timetable:
+    if (was_scheduled or has_ended(schedule)) and plan.timetable and plan.timetable == given_timetable(schedule):
         changed = schedule.args != plan.args
         schedule.args = plan.args
         return changed
@@ -86,22 +104,29 @@ def declare(
     now: int,
     *,
     is_rollback: bool = False,
-    has_run: Callable[[Tick], bool] = lambda tick: False,
+    has_run: HasRun = _never,
 ) -> bool:
     """Make the record follow the timetable in code. The same declaration again changes nothing."""
     spec = timetable.spec if timetable else ""
     if draft.schedule.declared == spec:
         return False
     plan = plan_for(timetable) if timetable else Plan()
-    if plan.at is not None and plan.at <= now:  # an `at` that an earlier deploy has declared too
-        schedule = draft.schedule
-        begun = [each.tick for each in (schedule.running, schedule.failure, *schedule.queue) if each is not None]
-        if plan.at in (schedule.watermark, *begun) or has_run(Tick(draft.job, draft.key, plan.at, False)):
-            plan.at = None
-    if not plan.timetable or plan.timetable != draft.schedule.timetable:
+    if _has_begun(draft, plan, now, has_run):  # an `at` that an earlier deploy has declared too
+        plan.at = None
+    if not plan.timetable or plan.timetable != given_timetable(draft.schedule):
         retime(draft, plan, rules, now, is_rollback=is_rollback)
     draft.schedule.declared = spec
     return True
+
+
+def _has_begun(draft: Draft, plan: Plan, now: int, has_run: HasRun) -> bool:
+    """Whether a one-shot names a tick that has had its first attempt."""
+    if plan.at is None or plan.at > now or plan.counted:
+        return False
+    schedule = draft.schedule
+    attempts = (schedule.running, schedule.failure, *(each for each in schedule.queue if each.number > 1))
+    begun = [each.tick for each in attempts if each is not None]
+    return plan.at in (schedule.watermark, *begun) or has_run(Tick(draft.job, draft.key, plan.at, False))
 
 
 def declared_in_code(job: str) -> InvalidValue:
@@ -117,6 +142,8 @@ def is_scheduled(schedule: Schedule) -> bool:
         return True
     if (schedule.timetable or schedule.steps) and has_work(schedule):
         return True
+    if schedule.steps is not None and (schedule.failure is not None or is_paused(schedule.pauses)):
+        return True
     attempts = (*schedule.queue, schedule.running) if schedule.running else schedule.queue
     return any(not attempt.final for attempt in attempts)
 
@@ -126,7 +153,7 @@ def unschedule(draft: Draft, now: int) -> bool:
     old = draft.schedule
     if old.declared:
         raise declared_in_code(draft.job)
-    if not is_scheduled(old) and old.failure is None:
+    if not is_scheduled(old) and old.failure is None and not has_ended(old):
         return False
     if old.running is not None:
         old.running.final = True
@@ -202,9 +229,11 @@ def abort(draft: Draft, tick: Tick, now: int) -> bool:
     if running is not None and draft.tick_of(running) == tick:
         changed, running.aborted = not running.aborted, True
         return changed
-    for queued in schedule.queue:
+    steps = schedule.steps or Steps()
+    for queued in schedule.queue + steps.waiting:
         if draft.tick_of(queued) == tick:
             schedule.queue = tuple(other for other in schedule.queue if other is not queued)
+            steps.waiting = tuple(other for other in steps.waiting if other is not queued)
             entry = Entry(queued.number, queued.cause, "", None, queued.delay, queued.origin, args=queued.args)
             draft.log("aborted", tick.at, now, entry)
             if running is None or not is_unfinished_tick(running):
@@ -219,8 +248,12 @@ def save(draft: Draft, state: Raw) -> None:
         draft.schedule.state, draft.schedule.saved = state, draft.is_overlapping_tick
 
 
-def pause(draft: Draft, reason: str, now: int, until: int = NEVER) -> bool:
-    require_schedule(draft)
+def pause(draft: Draft, reason: str, now: int, until: int = NEVER, *, is_step: bool = False) -> bool:
+    """A step's key may be paused ahead of its next tick, when it has no schedule."""
+    if is_step and not draft.is_overlapping_tick:
+        draft.schedule.steps = draft.schedule.steps or Steps()
+    else:
+        require_schedule(draft)
     return pauses.set_own(draft.schedule, pauses.begin(draft.schedule.pauses, reason, now, until))
 
 

@@ -15,8 +15,11 @@ Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "inte
 Origin = Literal["schedule", "trigger", "backfill"]
 Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
 FirstReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
-SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited"]
+SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited", "deferred"]
 Action = Literal["pause", "resume", "trigger", "retry", "dismiss", "abort", "backfill", "remove", "rename", "import"]
+Route = tuple[tuple[str, str], ...]
+"""Each job that comes after a job, at any depth, with the one that it follows."""
+
 Headway = tuple[int | float, int | float | None, str]
 """What a handler last gave `run.progress`."""
 
@@ -56,6 +59,8 @@ class Attempt(Stored):
     worker: str = ""
     started_at: int = 0
     at_most_once: bool = False
+    route: Route = ()
+    """For a step: the steps as they were when its first job started, so that moving one drops or doubles no tick."""
 
 
 class Span(Stored):
@@ -102,7 +107,7 @@ class Schedule(Stored):
     delay: int = 0
     """How far `spread` moves each tick."""
     previous: int | None = None
-    """The last tick that was started or skipped. In an overlapping tick's record: that tick, once it is over."""
+    """The last tick that was started, skipped or backfilled. An overlapping tick's record has its own once over."""
     watermark: int | None = None
     state: Raw = NO_STATE
     declared: str = ""
@@ -119,7 +124,7 @@ class Schedule(Stored):
     pinned: bool = False
     """What the claim started is written here, so its mark is not to be read again."""
     busy: tuple[int, int] | None = None
-    """When the last run started and ended, under `missed="skip"`."""
+    """When the last run started and ended, under `missed="skip"` or if a tick fell due in it."""
     pauses: tuple[Pause, ...] = ()
     failure: Failure | None = field(default=None, name="trouble")
     overlaps: bool = False
@@ -127,6 +132,8 @@ class Schedule(Stored):
     saved: bool = False
     """It is one of those records, and has state to pass back."""
     steps: Steps | None = None
+    asked: str = ""
+    """The timetable as it was given, where `timetable` has another `times` so that a changed plan keeps its length."""
     timed_pause: bool = False
     """Its pause ends by itself. Release 0.1.0, which would never wake it, cannot read this field and leaves it be."""
     format: int = FORMAT
@@ -137,8 +144,7 @@ class MarkedRules(Rules, frozen=True):
 
     edition: int = 1
     """Which starts the claim marks by itself. See `starts`."""
-    followers: tuple[str, ...] = ()
-    """The jobs that run after this one."""
+    route: Route = ()
     limited_since: int | None = None
     """Since when the job's limit has kept this worker's ticks waiting."""
 
@@ -266,6 +272,8 @@ class Allowance(Struct, omit_defaults=True, gc=False):
     hungry_until: int = 0
     """Until then it counts as wanting more."""
     served_at: int = 0
+    life: str = ""
+    """Tells its worker from an earlier one with the same id."""
 
 
 class Usage(Struct, omit_defaults=True, gc=False):
@@ -327,6 +335,16 @@ class Tally(Struct, omit_defaults=True, gc=False):
     dropped_through: int = 0
     """Later successes are gone only where their key has `key_rows` newer ones."""
     key_rows: int = 0
+
+
+class Bookmark(Struct, omit_defaults=True, gc=False):
+    """How far an import or a rename has got."""
+
+    seq: int
+    """The number for the next history row. They come newest first, so it counts down."""
+    line: int = 0
+    before: tuple[int, int] | None = None
+    is_done: bool = False
 
 
 class Manifest(Struct, omit_defaults=True, gc=False):

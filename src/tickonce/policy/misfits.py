@@ -7,6 +7,7 @@ old name. Any edit puts the record back in its usual lane.
 
 from typing import Final
 
+from tickonce.policy.formats import Attempt, Schedule
 from tickonce.policy.names import SEPARATOR, UNFIT, Lane
 
 PROBLEM_AFTER: Final = 2000
@@ -20,3 +21,8 @@ def lane_for(usual: str, claimed_from: Lane, signature: str, born_at: int) -> st
 
 def has_been_tried(lane: Lane, signature: str, born_at: int) -> bool:
     return any(tag.startswith(signature) and born_at <= int(tag.rpartition(":")[2]) for tag in lane.unfit)
+
+
+def is_beyond_repair(schedule: Schedule, attempt: Attempt) -> bool:
+    """A retry keeps its args through every edit, so it would hold up its schedule's later ticks for good."""
+    return attempt.cause == "retry" and bool(schedule.timetable) and attempt.args != schedule.args

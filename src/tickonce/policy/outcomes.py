@@ -7,7 +7,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from tickonce.policy import suspects
-from tickonce.policy.draft import Draft, is_unfinished_tick, next_tick_due, same_tick
+from tickonce.policy.draft import Draft, next_tick_due, same_tick
 from tickonce.policy.failures import give_up, succeed
 from tickonce.policy.formats import Attempt, Cause, Entry, MarkedRules, Status, Trace
 from tickonce.policy.names import SEPARATOR
@@ -54,9 +54,9 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
     entry = Entry(attempt.number, attempt.cause, attempt.worker, outcome.started_at, attempt.delay, attempt.origin)
     if status == "succeeded":
         if not attempt.final:
-            succeed(schedule, attempt, rules)
-        if rules.followers:
-            write_letters(draft, attempt, rules.followers, now)
+            succeed(draft, attempt, rules)
+        if rules.route or attempt.route:
+            write_letters(draft, attempt, rules.route, now)
     elif status == "skipped":
         entry.reason = "when"
         if failure is not None and same_tick(failure, attempt):
@@ -71,14 +71,12 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
             _fail(draft, attempt, outcome, rules)
     if (trace := outcome.trace) is not None:
         entry.exit_code, entry.output, entry.progress = trace.exit_code, trace.output, trace.progress
-    if failure is not None and failure.held:
-        if schedule.failure is None:
-            skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], attempt.worker, now)
-    elif rules.missed == "latest" and schedule.timetable and next_tick_due(schedule) <= now and not is_cut_short:
-        runs = [Obstacle(attempt.started_at, now, "busy")]
-        if attempt.cause == "takeover" and not attempt.crashes:  # it ran until a shutdown handed it back
-            runs.append(Obstacle(attempt.tick, attempt.not_before, "busy"))
-        skip_overtaken(draft, rules, runs, attempt.worker, now)
+    if rules.missed != "all" and next_tick_due(schedule) <= now:
+        runs = [] if status == "lost" else [Obstacle(attempt.started_at, now, "busy")]  # nobody knows when that ended
+        holds = [Obstacle(failure.at, now, "held")] if failure is not None and failure.held else []
+        skip_overtaken(draft, rules, holds + runs, attempt.worker, now)
+        if runs and rules.missed == "latest" and attempt.started_at < next_tick_due(schedule) <= now:
+            schedule.busy = attempt.started_at, now  # for the tick that is left, should a later one overtake it
     draft.log(status, attempt.tick, now, entry)
     if SEPARATOR in draft.record_key and not schedule.queue and not attempt.final:
         schedule.previous, schedule.args = attempt.tick, attempt.args
@@ -153,7 +151,7 @@ def _fail(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> Non
     failures = attempt.failures + 1
     if failures <= rules.retries and not attempt.final and not outcome.is_final:
         retry_at = outcome.finished_at + rules.retry_delay(failures, f"{draft.record_key}{attempt.tick}")
-        gives_way = rules.missed != "all" and is_unfinished_tick(attempt)
+        gives_way = rules.missed != "all" and attempt.origin == "schedule"
         if not gives_way or retry_at < next_tick_due(draft.schedule):
             retry = replace(_another(attempt, "retry", retry_at), failures=failures, crashes=0, manual=False)
             draft.schedule.queue += (retry,)
@@ -166,7 +164,7 @@ def _defer(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> No
         return draft.log_dropped(attempt, "unscheduled" if attempt.final else "dismissed", outcome.finished_at)
     retry_at = outcome.retry_at or outcome.finished_at + rules.retry_delay(1, f"{draft.record_key}{attempt.tick}")
     retry = replace(_another(attempt, "retry", max(retry_at, outcome.finished_at)), crashes=0, manual=False)
-    if rules.missed != "all" and is_unfinished_tick(retry):  # it wakes for the next tick, and gives way to that
+    if rules.missed != "all" and retry.origin == "schedule":  # it wakes for the next tick, and gives way to that
         retry.not_before = min(retry.not_before, next_tick_due(draft.schedule))
     draft.schedule.queue += (retry,)
     return None

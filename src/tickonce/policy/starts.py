@@ -12,6 +12,7 @@ An older reader then at worst takes over a tick that had not started.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Final
 
@@ -30,7 +31,7 @@ from tickonce.policy.draft import (
     unreadable,
 )
 from tickonce.policy.failures import give_up
-from tickonce.policy.formats import Attempt, Mark, MarkedRules, Schedule, is_paused
+from tickonce.policy.formats import Attempt, Mark, MarkedRules, Route, Schedule, is_paused
 from tickonce.policy.pauses import lapse
 from tickonce.policy.rules import Rules
 from tickonce.policy.suspects import SUSPECT_AFTER
@@ -45,8 +46,8 @@ PROMPT: Final = 60_000
 
 
 @lru_cache(maxsize=1024)
-def marked(rules: Rules, followers: tuple[str, ...] = (), limited_since: int | None = None) -> MarkedRules:
-    return MarkedRules(**structs.asdict(rules), edition=EDITION, followers=followers, limited_since=limited_since)
+def marked(rules: Rules, route: Route = (), limited_since: int | None = None) -> MarkedRules:
+    return MarkedRules(**structs.asdict(rules), edition=EDITION, route=route, limited_since=limited_since)
 
 
 @lru_cache(maxsize=1024)
@@ -57,6 +58,9 @@ def read_mark(text: str) -> Mark:
 def open_record(record: Record) -> Draft:
     """Decode a record, with whatever its claim started as `running`."""
     draft = decode(record)
+    if draft.leased:
+        with suppress(*UNDECODABLE):
+            draft.job_pauses = read_mark(record.mark).pauses
     if draft.leased and not draft.schedule.pinned:
         try:
             _replay_claim(draft, read_mark(record.mark), record.claimed_at)
@@ -99,6 +103,7 @@ def take(
         and next_tick_due(draft.schedule) <= now
     ):
         draft = decode(record)  # a later tick is due too, so the stored one is not the one to run
+    draft.job_pauses = mark.pauses
     if (running := draft.schedule.running) is not None:
         if running.claim != mark.op:
             outcomes.recover(draft, mark.rules, now, died_alone)
@@ -171,7 +176,10 @@ def _drop_overtaken_retries(draft: Draft, mark: Mark, now: int) -> None:
     for attempt in schedule.queue:
         if attempt.cause == "retry" and is_unfinished_tick(attempt):
             schedule.queue = tuple(other for other in schedule.queue if other is not attempt)
-            give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
+            if attempt.failures:
+                give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
+            else:
+                draft.log_dropped(attempt, "deferred", now)
 
 
 def _take_backfill(schedule: Schedule) -> Attempt:

@@ -64,7 +64,8 @@ class Claim(Struct, eq=False):
     # Its handler's thread or task writes these.
     values: dict[str, Any] | None = None
     """Its args, as the handler takes them."""
-    is_misfit: bool = False
+    misfit: str = ""
+    """Why its handler cannot take them."""
     noticed: bool = False
     """Its handler has learnt of the cancellation, so returning does not mean that the work is done."""
     result: Outcome | None = None
@@ -107,7 +108,7 @@ class Claim(Struct, eq=False):
             status = "failed" if error is not None else "succeeded" if ran else "skipped"
         verdict = verdict_in(error) if status == "failed" else None
         if isinstance(verdict, Retry):
-            self.result = replace(self.outcome_as("deferred", now), error=str(verdict), retry_at=verdict.due_at(now))
+            self.result = replace(self.outcome_as("deferred", now), error=str(verdict), retry_at=verdict.due_ms(now))
             return
         result = replace(self.outcome_as(status, now, error), is_final=verdict is not None)
         if error is not None and status == "failed":

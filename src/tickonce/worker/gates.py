@@ -6,6 +6,7 @@ from math import inf
 from typing import Final
 
 from tickonce.cluster.clock import Clock
+from tickonce.cluster.namespace import new_op
 from tickonce.policy.formats import Cap
 from tickonce.policy.limits import TOKEN_LIFE, Grant, Need
 from tickonce.registry.definitions import Definition
@@ -21,6 +22,7 @@ class Gate:
     """Claims pass through it to start. Times are the store's, but for `trusted_until`."""
 
     cap: Cap
+    life: str = field(default_factory=new_op)
     due: dict[str, str] = field(default_factory=dict)
     """The lanes that have work for it, with their jobs."""
     planned: int = 0
@@ -96,7 +98,7 @@ class Gate:
         self.ceiling, self.tokens = under_way, 0
         self.was_served = False
         unbegun = sum(not claim.started_at for claim in self.passed)
-        return Need(under_way, unbegun, self.claimed + more, tuple(sorted(jobs)), tuple(self.starts))
+        return Need(under_way, unbegun, self.claimed + more, tuple(sorted(jobs)), tuple(self.starts), self.life)
 
     def grant(self, need: Need, grant: Grant, now: int, renew_at: int) -> None:
         del self.starts[: len(need.starts)]
@@ -135,10 +137,13 @@ class Gates:
     def begin(self, claim: Claim) -> bool:
         """Count a start, unless its permit or its token has lapsed on the way."""
         gate, now = self.of(claim.definition), self._clock.ceiling()
-        if self._has_lapsed(gate) or (gate.cap.starts is not None and now >= gate.tokens_until):
+        if not self.may_start(gate):
             return False
         gate.starts += [now] * (gate.cap.starts is not None)
         return True
+
+    def may_start(self, gate: Gate) -> bool:
+        return not self._has_lapsed(gate) and (gate.cap.starts is None or self._clock.ceiling() < gate.tokens_until)
 
     def has_lost_its_permit(self, claim: Claim) -> bool:
         return claim.definition.limit is not None and self._has_lapsed(self.of(claim.definition))

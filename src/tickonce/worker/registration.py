@@ -20,7 +20,6 @@ from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL, Change, Record, RecordId
 from tickonce.stores.support import in_batches
 from tickonce.version import VERSION
-from tickonce.views import read_entry
 from tickonce.worker.health import Health
 from tickonce.worker.reporter import Reporter
 
@@ -208,7 +207,7 @@ def _write_declared(
     namespace: Namespace, job: Definition, is_rollback: bool, record: Record | None, now: int
 ) -> Change | None:
     def has_run(tick: Tick) -> bool:
-        if any(read_entry(row).attempt for row in reads.rows_of(namespace, tick)):
+        if reads.has_run(namespace, tick):
             return True
         return is_rollback and tick.at <= tallies.pruned_through(namespace, tick.job, tick.key, tick.at)
 

@@ -61,7 +61,7 @@ class Runs:
 
     def _misfit(self, claim: Claim, error: Exception) -> None:
         """Leave the tick for a worker whose handler takes its args."""
-        claim.is_misfit = True
+        claim.misfit = str(error)
         job, now = claim.definition.name, self.namespace.clock.monotonic()
         if now >= self._quiet_until.get(job, 0):
             self._quiet_until[job] = now + REPEAT_ERRORS_AFTER
@@ -94,7 +94,7 @@ class ClaimControl(Struct):
     def cancellation(self) -> Status | None:
         claim = self._claim
         # A process that was frozen past its lease must learn that here, as its watchdog may not have run yet.
-        if claim.phase == "running" and self._runs.namespace.clock.monotonic() >= claim.deadline:
+        if claim.phase == "running" and self._runs.table.has_lapsed(claim):
             self._runs.carry_out(self._runs.table.check_times())
         claim.noticed = claim.cancellation is not None
         return claim.cancellation
