@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from chaos.cluster import STORES
+from chaos.cluster import SHARDED, STORES
 from chaos.run import Options, run
 from chaos.workload import NEIGHBOURS
 
@@ -20,7 +20,7 @@ def main() -> int:
         "python -m chaos",
         description="Start a store and workers on loopback, put them through faults, and check every tick.",
     )
-    parser.add_argument("--store", choices=STORES, required=True)
+    parser.add_argument("--store", choices=(*STORES, SHARDED), required=True)
     parser.add_argument("--ticks", type=int, default=5000, help="the least number of ticks (default: 5000)")
     parser.add_argument("--faults", type=int, default=20, help="the number of faults (default: 20)")
     parser.add_argument(
@@ -36,7 +36,7 @@ def main() -> int:
     parser.add_argument("--untimed", action="store_true", help="leave out the checks that a busy machine would fail")
     given = parser.parse_args()
     if given.lease is None:
-        given.lease = 6 if given.store == "mongodb" else 1
+        given.lease = 6 if given.store.startswith("mongodb") else 1
     if given.pause is None:
         given.pause = 0.5 + given.lease / 4
     for name, least in (("ticks", 1), ("faults", 0), ("neighbours", 0), ("workers", 1), ("lease", 0.5), ("pause", 0)):

@@ -14,6 +14,7 @@ from tests.servers.proxy import Proxy
 from tests.support.waiting import wait_until
 
 STORES: Final = ("sqlite", "postgres", "mysql", "redis", "mongodb")
+SHARDED: Final = "mongodb-sharded"
 
 
 def durable_server(store: str) -> Server:
@@ -30,9 +31,9 @@ def durable_server(store: str) -> Server:
         from tests.servers.redis import RedisServer
 
         return RedisServer(persistent=True)
-    from tests.servers.mongodb import MongoServer
+    from tests.servers.mongodb import MongoServer, ShardedMongo
 
-    return MongoServer()
+    return ShardedMongo() if store == SHARDED else MongoServer()
 
 
 class Cluster:
@@ -40,6 +41,7 @@ class Cluster:
 
     def __init__(self, store: str, workers: int, lease: float, directory: Path, stack: ExitStack) -> None:
         self._stack = stack
+        self.store = store
         self.lease = lease
         self.database = directory / "chaos.db"
         self.server: Any = None if store == "sqlite" else stack.enter_context(durable_server(store))

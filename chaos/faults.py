@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from random import Random
 from typing import Final
 
-from chaos.cluster import Cluster
+from chaos.cluster import SHARDED, Cluster
 from chaos.replica import Replica
 
 Fault = Callable[[Cluster, Replica, Random], None]
@@ -72,9 +72,17 @@ def drop_replies(cluster: Cluster, victim: Replica, random: Random) -> None:
 
 def restart(cluster: Cluster, victim: Replica, random: Random) -> None:
     """The server crashes or shuts down, and starts again."""
+    server = random.choice((cluster.server, *cluster.server.members)) if cluster.store == SHARDED else cluster.server
     with cluster.striking(None):
-        random.choice((cluster.server.kill, cluster.server.stop))()
-        cluster.server.start()
+        random.choice((server.kill, server.stop))()
+        server.start()
+
+
+def move_data(cluster: Cluster, victim: Replica, random: Random) -> None:
+    """Some of the records, and then some of the history, move to the other shard."""
+    with cluster.striking(None):
+        for collection in ("tickonce_records", "tickonce_history"):
+            cluster.server.move_chunk(collection, random)
 
 
 def lock(cluster: Cluster, victim: Replica, random: Random) -> None:
@@ -106,11 +114,12 @@ def _replace(cluster: Cluster, victim: Replica, how: signal.Signals) -> None:
 _ON_WORKERS: Final[dict[Fault, int]] = {kill: 4, freeze: 4, terminate: 2, skew: 2}
 _ON_SERVERS: Final[dict[Fault, int]] = {cut: 2, black_hole: 2, drop_replies: 4, restart: 1}
 _ON_FILES: Final[dict[Fault, int]] = {lock: 1}
+_ON_SHARDS: Final[dict[Fault, int]] = {move_data: 4, restart: 2}
 
 
-def choose(count: int, has_server: bool, random: Random) -> list[Fault]:
+def choose(count: int, store: str, random: Random) -> list[Fault]:
     """Give each kind of fault once, as far as `count` allows, and then more by weight."""
-    weights = _ON_WORKERS | (_ON_SERVERS if has_server else _ON_FILES)
+    weights = _ON_WORKERS | (_ON_FILES if store == "sqlite" else _ON_SERVERS) | (_ON_SHARDS if store == SHARDED else {})
     faults = [*weights, *random.choices(list(weights), list(weights.values()), k=count)][:count]
     return random.sample(faults, count)
 

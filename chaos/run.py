@@ -64,7 +64,7 @@ def run(options: Options, directory: Path) -> Result:
         plan.schedule_intervals()
         cluster.start_workers()
 
-        chosen = faults.choose(fault_count, cluster.server is not None, random)
+        chosen = faults.choose(fault_count, store, random)
         visits = choose_visits(neighbours, random)
         stack.enter_context(supervising(cluster.replicas))
         with ThreadPoolExecutor() as pool:

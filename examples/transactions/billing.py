@@ -13,6 +13,7 @@ from tickonce import Run, Scheduler, every
 
 DATABASE_URL = os.environ.get("DATABASE_URL", "postgresql://localhost/app")
 
+# The store shares the app's database. With Alembic, pass tickonce.contrib.alembic.include_name in env.py.
 scheduler = Scheduler(DATABASE_URL)
 
 

@@ -1,5 +1,6 @@
 """No edit or deploy loses a tick, or runs one twice."""
 
+from contextlib import closing
 from datetime import date, timedelta
 
 import psycopg
@@ -120,12 +121,15 @@ def test_an_overdue_one_shot_that_is_replaced_leaves_a_row(app):
     assert app.skips() == [("replaced", 1)]
 
 
-@pytest.mark.parametrize("through", ["sqlite", "postgres", "pgbouncer"])
+@pytest.mark.parametrize("through", ["sqlite", "postgres", "pgbouncer", "mysql"])
 def test_no_tick_is_claimed_after_its_unschedule_has_committed(request, through, tmp_path, namespace):
     import sqlite3
 
     if through == "sqlite":
         url, connect = f"sqlite:///{tmp_path}/app.db", lambda: sqlite3.connect(tmp_path / "app.db")
+    elif through == "mysql":
+        server = request.getfixturevalue("mysql_server")
+        url, connect = server.url, server.connect
     else:
         server = request.getfixturevalue("postgres_server")
         if through == "pgbouncer":
@@ -139,11 +143,11 @@ def test_no_tick_is_claimed_after_its_unschedule_has_committed(request, through,
         ran.append((run.key, new))
 
     job.schedule_many(dict.fromkeys(map(str, range(3000)), at(scheduler.now())))
-    with connect() as connection:
+    with closing(connect()) as connection:
         for key in range(2998):
             job.unschedule(str(key), connection=connection)
         job.once(key="2998", args={"new": True}, connection=connection)
-    connection.close()
+        connection.commit()
     with scheduler:
         finished(scheduler, "job", "succeeded", 2)
         finished(scheduler, "job", "skipped", 2998, limit=3000)

@@ -175,7 +175,7 @@ def test_calls_are_cancelled_when_an_outage_outlasts_their_permits(outage, servi
     trial.end()
 
 
-@on("postgres", "redis", "mongodb")
+@on("postgres", "mysql", "redis", "mongodb")
 def test_lost_replies_leak_nothing(trial, fleet, proxy):
     workers = [trial.begin(url=proxy.reroute(fleet.url)), *trial.add_workers(url=proxy.reroute(fleet.url))]
     trial.let_calls_pass()

@@ -7,6 +7,7 @@ from psycopg.conninfo import conninfo_to_dict
 from tests.servers.base import free_port
 from tests.servers.postgres import PASSWORD as SUPERUSERS
 from tests.servers.postgres import PgBouncer
+from tests.support.drivers import mysqlclient
 from tickonce import ConfigurationError, Scheduler
 from tickonce.contrib.django.databases import mysql_url, postgres_url, sqlite_url
 from tickonce.stores.mysql.address import Address
@@ -216,6 +217,8 @@ def test_on_its_own_mysql_database(site, mysql_server, client_of, driver):
     site.append("mysite/settings.py", f"DATABASES = {{'default': {entry!r}}}")
     if driver == "pymysql":
         site.append("mysite/settings.py", "import pymysql\npymysql.install_as_MySQLdb()")
+    else:
+        mysqlclient()
     site.run("python manage.py migrate")
     worker = work_through_an_order(site, client_of(mysql_server.url_for(name), namespace="shop"))
     assert worker.stop() == 0

@@ -1,4 +1,4 @@
-"""MongoDB servers: standalone, with or without a login, and a replica set."""
+"""MongoDB servers: standalone, with or without a login, a replica set, and a sharded cluster."""
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
@@ -16,11 +16,12 @@ DATABASE = "app"
 class MongoServer(Server):
     """One mongod. With a `password`, `url` logs in as `app`, who has the readWrite role on one database."""
 
-    def __init__(self, *, password=None, replica_set=None):
+    def __init__(self, *, password=None, replica_set=None, options=()):
         self.binary = require("mongod", hint="Run .ci/install-mongod.")
         super().__init__()
         self.password = password
         self.replica_set = replica_set
+        self.options = options
         self.address = f"{HOST}:{self.port}"
 
     @property
@@ -36,6 +37,7 @@ class MongoServer(Server):
             *("--setParameter", "diagnosticDataCollectionEnabled=false"),
             *(["--auth"] if self.password else []),
             *(["--replSet", self.replica_set, "--oplogSize", "50"] if self.replica_set else []),
+            *self.options,
         ]
 
     def admin(self, *command, **options):
@@ -110,3 +112,65 @@ class MongoReplicaSet:
             return member.admin("hello")["isWritablePrimary"]
 
         wait_until(is_elected, "a primary", 120)
+
+
+class ShardedMongo(MongoServer):
+    """A mongos, whose `members` are a config server and two shards. The collections are sharded as the manual says."""
+
+    def __init__(self):
+        router = require("mongos", hint="Run .ci/install-mongod.")
+        super().__init__()
+        self.binary = router
+        # A chunk cannot move back until its copy is deleted, by default after a quarter of an hour.
+        shard = ("--shardsvr", "--setParameter", "orphanCleanupDelaySecs=10")
+        roles = {"config": ("--configsvr",), "first": shard, "second": shard}
+        self.members = [MongoServer(replica_set=name, options=options) for name, options in roles.items()]
+
+    def prepare(self):
+        def start_alone(member):
+            member.start().admin(
+                "replSetInitiate", {"_id": member.replica_set, "members": [{"_id": 0, "host": member.address}]}
+            )
+            wait_until(lambda: member.admin("hello")["isWritablePrimary"], "a primary", 120)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(start_alone, self.members))
+
+    def command(self):
+        return [
+            self.binary,
+            *("--bind_ip", HOST, "--port", self.port, "--nounixsocket", "--quiet"),
+            *("--configdb", f"config/{self.members[0].address}"),
+            *("--setParameter", "diagnosticDataCollectionEnabled=false"),
+            *("--setParameter", "mongosShutdownTimeoutMillisForSignaledShutdown=0"),
+        ]
+
+    def start(self):
+        is_new = not self._prepared
+        super().start()
+        if is_new:
+            for shard in self.members[1:]:
+                self.admin("addShard", f"{shard.replica_set}/{shard.address}")
+            for name in ("tickonce_records", "tickonce_history"):
+                self.admin("shardCollection", f"{DATABASE}.{name}", key={"_id": "hashed"})
+        return self
+
+    def move_chunk(self, name, random):
+        """Move one of a collection's chunks to the other shard, as the balancer would."""
+
+        def has_moved():
+            # It fails beside another move or a restart, and while the chunk's last copy is still there.
+            with contextlib.suppress(OperationFailure, ConnectionFailure), pymongo.MongoClient(self.address) as client:
+                uuid = client.config.collections.find_one(f"{DATABASE}.{name}")["uuid"]
+                chunk = random.choice(list(client.config.chunks.find({"uuid": uuid})))
+                other = "first" if chunk["shard"] == "second" else "second"
+                bounds = [chunk["min"], chunk["max"]]
+                return client.admin.command("moveChunk", f"{DATABASE}.{name}", bounds=bounds, to=other)
+            return False
+
+        wait_until(has_moved, "a chunk to move", 600)
+
+    def close(self):
+        for member in self.members:
+            member.close()
+        super().close()

@@ -13,15 +13,19 @@ ENVELOPE = {"lsid", "maxTimeMS", "writeConcern", "readConcern"}
 
 @pytest.fixture(scope="module")
 def tap(mongodb_server):
-    """A store with many waiting records, tombstones and rows, behind which lie the few that the tests ask for."""
     with Tap(mongodb_server.url, "cost") as tap:
-        rows = [Row("job", f"{n:05}", "succeeded", 1_000 + n, n, n, "") for n in range(SIZE)]
-        rare = [Row("job", "old", "failed", 1, 0, 0, ""), Row("quiet", "", "succeeded", 2, 0, 0, "")]
-        waiting = [insert(f"{n:05}", lane=LANES[n % 4], due_at=NEVER - n) for n in range(SIZE)]
-        gone = [insert(f"{n:05}", job="gone") for n in range(SIZE // 4)]
-        tap.store.commit(NAMESPACE, "fill", [*waiting, *gone, insert("due", lane=LANES[0], rows=rows + rare)])
-        tap.store.commit(NAMESPACE, new_op(), [Change("gone", change.key, "fill", None) for change in gone])
-        yield tap
+        yield fill(tap)
+
+
+def fill(tap):
+    """Store many waiting records, tombstones and rows, behind which lie the few that the tests ask for."""
+    rows = [Row("job", f"{n:05}", "succeeded", 1_000 + n, n, n, "") for n in range(SIZE)]
+    rare = [Row("job", "old", "failed", 1, 0, 0, ""), Row("quiet", "", "succeeded", 2, 0, 0, "")]
+    waiting = [insert(f"{n:05}", lane=LANES[n % 4], due_at=NEVER - n) for n in range(SIZE)]
+    gone = [insert(f"{n:05}", job="gone") for n in range(SIZE // 4)]
+    tap.store.commit(NAMESPACE, "fill", [*waiting, *gone, insert("due", lane=LANES[0], rows=rows + rare)])
+    tap.store.commit(NAMESPACE, new_op(), [Change("gone", change.key, "fill", None) for change in gone])
+    return tap
 
 
 def explain(tap, command):
@@ -65,16 +69,20 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_a_call_reads_little_of_a_large_store(tap, name):
+def most_read_by(tap, name):
+    """Give the most index entries or documents that one step of a call reads."""
     commands = [
         command
         for command in tap.sent_by(lambda: CALLS[name](tap.store))
         if next(iter(command)) not in ("hello", "insert")
     ]
     plans = [explain(tap, command) for command in commands]
-    assert max(values_of("totalKeysExamined", plans)) <= 30
-    assert max(values_of("totalDocsExamined", plans)) <= 30
+    return max(*values_of("totalKeysExamined", plans), *values_of("totalDocsExamined", plans))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_reads_little_of_a_large_store(tap, name):
+    assert most_read_by(tap, name) <= 30
 
 
 def test_the_history_of_a_key_is_filtered_in_the_index(tap):

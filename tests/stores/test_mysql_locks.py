@@ -125,7 +125,9 @@ def test_a_deadlock_is_tried_again(store, locking, waiting):
     version = create(store, "app", "a", "b", *map(str, range(50)))
     with ThreadPoolExecutor(1) as threads, locking("b") as app:
         heavy = "UPDATE tickonce_records SET body = '' WHERE namespace = 'app' AND job = 'job' AND `key` = %s"
-        app.cursor().executemany(heavy, list(map(str, range(50))))  # InnoDB undoes the lighter transaction
+        app.cursor().executemany(
+            heavy, [[str(number)] for number in range(50)]
+        )  # InnoDB undoes the lighter one
         commit = threads.submit(store.commit, "app", unique(), [Change("job", key, version, None) for key in "ab"])
         waiting(1)
         app.cursor().execute(heavy, ["a"])
@@ -165,8 +167,10 @@ def test_old_receipts_are_cleared_away(store, mysql_server, database):
     ]
 
 
-def test_no_call_reads_records_or_rows_that_it_does_not_touch(store, monkeypatch):
-    """The tables were empty a moment ago, so the planner's statistics are as wrong as they can be."""
+def test_no_call_reads_records_or_rows_that_it_does_not_touch(store, mysql_server, database, monkeypatch):
+    """The planner's statistics are those of empty tables, as they are for some seconds after a first burst."""
+    for table in ("tickonce_records", "tickonce_history"):
+        mysql_server.sql(f"ALTER TABLE {table} STATS_AUTO_RECALC = 0", database=database)
     monkeypatch.setattr(pool, "TIMEOUT", 120)
     for batch in range(10):
         numbers = range(batch * 1000, batch * 1000 + 1000)
@@ -177,7 +181,6 @@ def test_no_call_reads_records_or_rows_that_it_does_not_touch(store, monkeypatch
     [record] = store.claim("app", unique(), [Want("x", 1, "")], 60_000, ABSENT).records
     monkeypatch.setitem(queries(), "reads", "SHOW SESSION STATUS LIKE 'Handler_read%'")
     calls = {
-        "lanes": lambda: store.lanes("app"),
         "claim": lambda: store.claim("app", unique(), [Want("x", 2, ""), Want("y", 0, "")], 60_000, ABSENT),
         "replay": lambda: store.claim("app", record.version, [Want("x", 2, "")], 60_000, ABSENT, replay=True),
         "renew": lambda: store.renew("app", [("job", record.key, record.token)], 60_000),
@@ -187,21 +190,29 @@ def test_no_call_reads_records_or_rows_that_it_does_not_touch(store, monkeypatch
         "scan": lambda: store.scan("app", "job", prefix="500", after="5001", limit=100),
         "peek": lambda: store.peek("app", ["x", "y"], 3),
         "count": lambda: store.count("app", {"x": NEVER, "y": 3}, 5),
-        "history": lambda: store.history("app", HistoryQuery(before=(5000, 0), limit=3)),
-        "a job's history": lambda: store.history("app", HistoryQuery(job="job", before=(5000, 0), limit=3)),
-        "a recent tick": lambda: store.history("app", HistoryQuery(job="job", key="9995", tick=9995, since=9995)),
+        "history": lambda: history(before=(5000, 0), limit=3),
+        "a job's history": lambda: history(job="job", before=(5000, 0), limit=3),
+        "a recent tick": lambda: history(job="job", key="9995", tick=9995, since=9995),
         "latest": lambda: store.latest("app", ["job"], ["ok", "failed"], 3),
         "prune": lambda: store.prune("app", "job", "ok", keep=5, before=0, limit=3),
         "delete_rows": lambda: store.delete_rows("app", "job", "ok", [(5000, 5000)]),
         "purge": lambda: store.purge("app", "job", 3),
     }
 
+    def history(**query):
+        return store.history("app", HistoryQuery(statuses=["ok", "failed"], **query))
+
     def reads():
         return sum(int(count) for _, count in store._link.rows(Script().add("reads")))
 
-    costs = {}
-    for name, call in calls.items():
+    def cost_of(call):
         before = reads()
         call()
-        costs[name] = reads() - before
-    assert {name: cost for name, cost in costs.items() if cost > 200} == {}
+        return reads() - before
+
+    assert {name: cost for name, call in calls.items() if (cost := cost_of(call)) > 200} == {}
+
+    # No hint can force the server to skip from group to group, so these two need the statistics.
+    mysql_server.sql("ANALYZE TABLE tickonce_records, tickonce_history", database=database)
+    assert cost_of(lambda: store.lanes("app")) <= 200
+    assert cost_of(lambda: store.history("app", HistoryQuery(limit=3))) <= 200

@@ -2,14 +2,24 @@
 
 import sqlite3
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from urllib.parse import unquote, urlsplit
 
 import aiomysql
 import asyncpg
-import MySQLdb
 import psycopg
 import psycopg2
 import pymysql
+
+from tests.servers.base import unavailable
+
+
+def mysqlclient():
+    """Give its module, or skip the test."""
+    if find_spec("MySQLdb") is None:
+        unavailable("mysqlclient is not installed. It is in the dev-compiled extra.")
+    return import_module("MySQLdb")
 
 
 def _mysql_login(url):
@@ -21,7 +31,8 @@ def connect(url, *, other_driver=False):
     if url.startswith("sqlite"):
         return sqlite3.connect(url.removeprefix("sqlite:///"))
     if url.startswith("mysql"):
-        return (MySQLdb if other_driver else pymysql).connect(**_mysql_login(url), database=urlsplit(url).path[1:])
+        driver = mysqlclient() if other_driver else pymysql
+        return driver.connect(**_mysql_login(url), database=urlsplit(url).path[1:])
     return (psycopg2 if other_driver else psycopg).connect(url)
 
 
@@ -46,7 +57,7 @@ def with_driver(url, *, is_async=False):
     scheme, _, rest = url.partition("://")
     drivers = {
         "sqlite": ("pysqlite", "aiosqlite"),
-        "mysql": ("mysqldb", "aiomysql"),
+        "mysql": ("mysqldb" if find_spec("MySQLdb") else "pymysql", "aiomysql"),
         "postgresql": ("psycopg", "psycopg"),
     }
     return f"{scheme}+{drivers[scheme][is_async]}://{rest}"

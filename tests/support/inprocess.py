@@ -243,5 +243,5 @@ def store_cluster(store, namespace):
     made.close()
 
 
-on_quick_stores = pytest.mark.parametrize("store", ["sqlite", "postgres", "redis"], indirect=True)
+on_quick_stores = pytest.mark.parametrize("store", ["sqlite", "postgres", "mysql", "redis"], indirect=True)
 """Narrows `store_cluster`, since the emulated MongoDB is too slow for more than the core promises."""

@@ -17,6 +17,7 @@ def create_app() -> FastAPI:
         session.execute(text("CREATE TABLE IF NOT EXISTS users (email TEXT PRIMARY KEY, welcomed BOOLEAN)"))
         session.execute(text("CREATE TABLE IF NOT EXISTS stock_checks (run_id TEXT)"))
 
+    # The store shares the app's database. With Alembic, pass tickonce.contrib.alembic.include_name in env.py.
     scheduler = Scheduler(url)
     scheduler.include(mail.jobs)
     scheduler.include(stock.jobs)

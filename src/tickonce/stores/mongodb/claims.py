@@ -23,7 +23,7 @@ class _Survey(NamedTuple):
 
 def lanes(db: Collections, namespace: str) -> Lanes:
     """Return every lane's earliest wake time."""
-    now, control, groups = _survey(db, namespace, [_earliest(namespace, {"lane": {"$gte": ""}})], hint="wakes")
+    now, control, groups = _survey(db, namespace, _earliest(db, namespace, None, {}), hint="wakes")
     return Lanes(now, control, _wakes(groups))
 
 
@@ -86,8 +86,8 @@ def _find_woken(
     """Return the control version, one more woken record of each lane than is wanted, and the lanes' later wakes."""
     limits = {want.lane: want.limit + 1 for want in wants}
     due = {"wake": {"$lte": now}}
-    later = _earliest(namespace, {"lane": {"$in": list(limits)}, "wake": {"$gt": now}})
-    _, control, found = _survey(db, namespace, [later, _heads(namespace, limits, due)] if limits else [])
+    later = _earliest(db, namespace, list(limits), {"wake": {"$gt": now}})
+    _, control, found = _survey(db, namespace, [*later, _heads(namespace, limits, due)] if limits else [])
     woken, unread = _split([document for document in found if "job" in document], limits)
     if unread:
         _, control, rest = _survey(db, namespace, [_heads(namespace, {lane: limits[lane]}, due) for lane in unread])
@@ -95,13 +95,16 @@ def _find_woken(
     return control, woken, _wakes([group for group in found if "job" not in group])
 
 
-def _earliest(namespace: str, condition: Document) -> Pipeline:
-    """Return the pipeline for each lane's earliest wake time, which reads one index entry a lane."""
+def _earliest(db: Collections, namespace: str, lanes: list[str] | None, condition: Document) -> list[Pipeline]:
+    """Return the pipelines for the earliest wake time of these lanes, or of all. They read one index entry a lane."""
+    chosen = {"namespace": namespace, "lane": {"$gte": ""} if lanes is None else {"$in": lanes}}
+    first: Pipeline = [{"$group": {"_id": "$lane", "wake": {"$first": "$wake"}}}, {"$set": {"lane": "$_id"}}]
+    if not db.is_sharded:
+        return [[{"$match": chosen | condition}, {"$sort": {"namespace": 1, "lane": 1, "wake": 1}}, *first]]
+    # Shards cannot group what has been sorted, and would send every record to be merged. So each lane is asked alone.
     return [
-        {"$match": {"namespace": namespace, **condition}},
-        {"$sort": {"namespace": 1, "lane": 1, "wake": 1}},
-        {"$group": {"_id": "$lane", "wake": {"$first": "$wake"}}},
-        {"$set": {"lane": "$_id"}},
+        [{"$match": chosen | condition | {"lane": lane}}, {"$sort": {"wake": 1}}, {"$limit": 1}, *first]
+        for lane in (db.records.distinct("lane", chosen) if lanes is None else lanes)
     ]
 
 

@@ -68,6 +68,7 @@ class Collections:
         self.hints = self.database.tickonce_hints.with_options(read_concern=ReadConcern("majority"))
         self.format = self.database.tickonce_format
         self.has_change_streams = False
+        self.is_sharded = False
 
     def hello(self) -> Document:
         """Ask the server for its role and its time."""

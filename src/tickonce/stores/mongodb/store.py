@@ -29,7 +29,7 @@ from tickonce.stores.support import caller, hints_for
 
 
 class MongoStore(Store):
-    """Keeps schedules in MongoDB 4.4 or later, standalone or a replica set, in collections named `tickonce_*`.
+    """Keeps schedules in MongoDB 4.4 or later, alone, replicated or sharded, in collections named `tickonce_*`.
 
     Give it a URL, whose database is `tickonce` if it names none, or the app's own pymongo database, which it never
     closes. Either way it reads from the primary and waits for a majority to journal each write. A call takes at
