@@ -310,7 +310,7 @@ def test_a_retry_comes_after_an_unschedule_that_has_committed(app, connection):
 
 
 def test_no_overlapping_tick_is_claimed_after_its_unschedule_has_committed(app, connection):
-    job = app.deploy(overlap=True, retries=1, backoff="1h")
+    job = app.deploy(overlap=True, retries=1, backoff=["1h"])
     job.schedule(daily(), key="k")
     app.failing.add("k")
     app.advance("1d")

@@ -244,7 +244,7 @@ def test_a_hold_counts_from_its_first_failure(app):
     app.scheduler.retry(job.get().failed_run_id)
     app.advance("1h")
     app.scheduler.dismiss(job.get().failed_run_id)
-    assert app.skips() == [("dismissed", 1), ("held", 2)]
+    assert app.skips() == [("held", 1), ("dismissed", 1), ("held", 1)]
 
 
 @pytest.mark.parametrize("missed", ["latest", "skip"])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tests.simulation.journal import KEYS, LEASE, START, Claimed, Deployed, Edited, Recorded, Started
 from tickonce import LeaseLost, Scheduler, StoreUnavailable, at, cron, every
 from tickonce.cluster.namespace import Namespace
+from tickonce.policy.deploys import AUDIT
 from tickonce.stores.contract import CONTROL, NEVER
 from tickonce.testing.stepping import SteppedWorker
 from tickonce.testing.virtual import VirtualClock, VirtualStore
@@ -103,7 +104,7 @@ class Link:
     def note_commit(self, op, changes, conflicts):
         for change in changes:
             if change.job in (JOB, CONTROL[0]) and (change.job, change.key) not in conflicts:
-                entries = [recorded(row) for row in change.rows]
+                entries = [recorded(row) for row in change.rows if row.job != AUDIT]
                 if self.intent is not None and (change.job == JOB) == (self.intent.key is not None):
                     self.intent.next = json.loads(change.body or "{}").get("next")
                     entries.append(self.intent)

@@ -54,6 +54,12 @@ class Form(NamedTuple):
         slots = self.slots_from(self.wall(ms).date() - timedelta(1))
         return next(slot for slot in slots if self.instant(slot) > ms)
 
+    def ticks_in(self, after, through):
+        ticks = []
+        while (after := self.instant(self.slot_after(after)) if self.has_slots else self.hour_after(after)) <= through:
+            ticks.append(after)
+        return ticks
+
     def period_of(self, slot):
         """The first day of its day, week or month."""
         return slot.date() - timedelta({"weekly": slot.weekday(), "monthly": slot.day - 1}.get(self.kind, 0))

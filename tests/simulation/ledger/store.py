@@ -4,6 +4,7 @@ from collections import deque
 
 from tests.simulation.ledger.book import JOBS
 from tickonce import StoreError
+from tickonce.policy.deploys import AUDIT
 from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, tick_in_key
 from tickonce.testing.virtual import VirtualStore
 
@@ -32,7 +33,8 @@ class WatchedStore(VirtualStore):
         for change in changes:
             if (change.job, change.key) not in committed.conflicts:
                 # How a run ends is decided before the ticks that it has overtaken are skipped.
-                self.news += (("row", row) for row in sorted(change.rows, key=lambda row: row.status == "skipped"))
+                rows = (row for row in change.rows if row.job != AUDIT)
+                self.news += (("row", row) for row in sorted(rows, key=lambda row: row.status == "skipped"))
                 self.news += (("apart", tick_in_key(each.job, each.key)) for each in change.spawn if is_apart(each))
                 has_ended = change.release and any(row.status != "skipped" for row in change.rows)
                 self.refuses_a_read |= self.loses_reports and is_apart(change) and has_ended

@@ -1,5 +1,6 @@
 """Which ticks one schedule should have, through changes of its timetable. See "Changing a timetable" in the manual."""
 
+from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 
@@ -14,7 +15,7 @@ class Timeline:
 
     def __init__(self):
         self.form = self.next = self.slot = self.last = None
-        self.stored_at = 0
+        self.stored_at = self.on_calendar_since = 0
         self.has_ticked = False
         self.lineage = 0
         """Goes up when a new timetable does not carry on the work of the one before."""
@@ -55,8 +56,26 @@ class Timeline:
             self.change_period(now, from_last=is_rollback or not self.has_ticked)
         else:
             self.lineage += 1
-            self.go_on_after(now)
+            self.go_on_after(self.carries_on_from(old, now, keeps_all, is_rollback))
         self.stored_at, self.has_ticked = now, False
+
+    def carries_on_from(self, old, now, keeps_all, is_rollback):
+        new = self.form
+        if old is None or old.kind == "every":
+            self.on_calendar_since = now
+        if old is None or new.kind == "every":
+            return now
+        if keeps_all and old.has_slots and new.has_slots:
+            today = new.wall(now).date()
+            eve, night = (new.instant(datetime.combine(today + timedelta(days), time())) - 1 for days in (0, 1))
+            if len(old.ticks_in(eve, night)) == len(new.ticks_in(eve, night)) == 1:
+                if eve < self.next <= night:
+                    return eve if self.last else max(eve, self.on_calendar_since)
+                if (self.last or 0) > eve:
+                    return night
+        if is_rollback and (missed := new.ticks_in(self.last or self.on_calendar_since, now)):
+            return missed[-1] - 1
+        return now
 
     def change_period(self, now, *, from_last):
         period = self.form.ms
