@@ -152,7 +152,7 @@ class Schedules:
             if not rerun and draft.schedule.timetable:
                 # A tick that failed under another day or zone is still to be retried, so it gets no stand-in either.
                 taken |= self._succeeded(draft, first)
-                taken |= stand_ins(from_spec(draft.schedule.timetable), draft.schedule.anchor, failed)
+                taken |= stand_ins(from_spec(draft.schedule.timetable), draft.schedule.anchor, failed) - failed
             draft.job_pauses = job_pauses
             ticks[:] = backfills.backfill(draft, first, last, taken, rules, now)
             if not rerun:

@@ -42,6 +42,15 @@ def _apply_missed(account, tick, rules, now):
             each.wants, each.owed_row = None, "overtaken"
 
 
+def misfit(account, tick, rules, now, *, apart):
+    """It waits for a handler that fits, but for a retry whose args no edit of the schedule could mend."""
+    take(account, tick, rules, now, apart=apart)
+    if tick.wants == "retry" and account.timeline.form and tick.args not in (None, account.args) and not apart:
+        tick.wants, tick.rules, tick.run, tick.failures = None, rules, Stretch(now), rules.retries
+    else:
+        account.unserved.open(now)
+
+
 def start(account, tick, cause, args, rules, now, *, apart, has_pruned):
     assert cause == tick.wants, f"it started as a {cause}: {tick}"
     assert now >= max(tick.at, tick.not_before), f"it started early: {tick}"

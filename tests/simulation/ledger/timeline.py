@@ -57,6 +57,8 @@ class Timeline:
         else:
             self.lineage += 1
             self.go_on_after(self.carries_on_from(old, now, keeps_all, is_rollback))
+        if new is not None and self.last is None and self.next <= self.on_calendar_since:
+            self.go_on_after(self.on_calendar_since)
         self.stored_at, self.has_ticked = now, False
 
     def carries_on_from(self, old, now, keeps_all, is_rollback):
@@ -70,7 +72,7 @@ class Timeline:
             eve, night = (new.instant(datetime.combine(today + timedelta(days), time())) - 1 for days in (0, 1))
             if len(old.ticks_in(eve, night)) == len(new.ticks_in(eve, night)) == 1:
                 if eve < self.next <= night:
-                    return eve if self.last else max(eve, self.on_calendar_since)
+                    return eve
                 if (self.last or 0) > eve:
                     return night
         if is_rollback and (missed := new.ticks_in(self.last or self.on_calendar_since, now)):

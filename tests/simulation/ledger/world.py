@@ -187,8 +187,7 @@ class World:
             self.say("  start:" if run else "  unfit:", name.id, claim.attempt.cause, replica.id)
             tick = account.find(name.at, name.triggered)
             if run is None:
-                runs.take(account, tick, rules, self.now, apart=apart)
-                account.unserved.open(self.now)
+                runs.misfit(account, tick, rules, self.now, apart=apart)
                 continue
             assert run.args.keys() <= set(replica.release.parameters), f"its handler does not take {run.args}: {tick}"
             has_pruned = (name.job, "failed") in self.pruned
