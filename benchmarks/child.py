@@ -5,6 +5,8 @@ import gc
 import os
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from time import perf_counter, process_time, time
 
@@ -33,6 +35,25 @@ class Controls:
         began = perf_counter()
         for key, due in dues.items():
             await self.adapter.add(key, due)
+        return perf_counter() - began
+
+    async def timed_together(self, prefix: str, callers: int, each: int, due: float) -> float:
+        """Have several callers schedule one at a time, and give the seconds that took."""
+
+        async def call(caller: int) -> None:
+            for number in range(each):
+                await self.adapter.add(f"{prefix}{caller}-{number}", due)
+
+        def call_on_thread(caller: int) -> None:
+            with suppress(StopIteration):  # a blocking client never suspends
+                call(caller).send(None)
+
+        began = perf_counter()
+        if self.adapter.contender.options.get("aio"):
+            await asyncio.gather(*map(call, range(callers)))
+        else:
+            with ThreadPoolExecutor(callers) as threads:
+                list(threads.map(call_on_thread, range(callers)))
         return perf_counter() - began
 
     async def add_now(self, key: str) -> float:

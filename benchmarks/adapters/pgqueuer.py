@@ -5,7 +5,7 @@ from datetime import timedelta
 from time import time
 
 import asyncpg
-from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
+from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Job, Queries, QueueManager
 
 from benchmarks.adapters.base import Adapter
 
@@ -16,6 +16,8 @@ class Peer(Adapter):
         self.queries = Queries(AsyncpgDriver(self.connection))
         if not await self.queries.has_table("pgqueuer"):
             await self.queries.install()
+        if size := self.contender.options.get("pool"):
+            self.queries = Queries(AsyncpgPoolDriver(await asyncpg.create_pool(self.url, min_size=size, max_size=size)))
 
     async def work(self) -> None:
         manager = QueueManager(Queries(AsyncpgDriver(await asyncpg.connect(self.url))))

@@ -1,9 +1,10 @@
 """tickonce. History, leases and fencing are always on."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from time import time
+from time import perf_counter, time
 from typing import Any, Final
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -60,6 +61,7 @@ class Peer(Adapter):
     """
 
     store_calls = 0
+    store_seconds = 0.0
 
     async def open(self) -> None:
         contender, options = self.contender, self.contender.options
@@ -155,12 +157,24 @@ class Peer(Adapter):
         def counted(method: Callable[..., Any]) -> Callable[..., Any]:
             def call(*args: Any, **kwargs: Any) -> Any:
                 self.store_calls += 1
-                return method(*args, **kwargs)
+                if method.__name__ == "claim":
+                    self.claims.update(want.lane for want in args[2])
+                began = perf_counter()
+                answer = method(*args, **kwargs)
+                self.store_seconds += perf_counter() - began
+                return answer
 
             return call
 
+        self.claims: Counter[str] = Counter()
         for name in Store.__abstractmethods__:
             setattr(self.scheduler.store, name, counted(getattr(self.scheduler.store, name)))
 
     async def store_call_count(self) -> int:
         return self.store_calls
+
+    async def store_call_seconds(self) -> float:
+        return self.store_seconds
+
+    async def claim_count(self, lane: str) -> int:
+        return self.claims[lane]

@@ -16,7 +16,10 @@ _NAMES: Final = (
     "idle",
     "sleepers",
     "scheduling",
+    "callers",
     "jobs",
+    "polls",
+    "fleet",
     "tenants",
     "calendars",
     "running",
@@ -33,6 +36,7 @@ _NAMES: Final = (
     "commands",
     "dashboard",
     "steady",
+    "metered",
     "mysql",
     "mongodb",
 )

@@ -30,10 +30,10 @@ WORKLOAD = Workload(
     "from that instant to the last start. Slow peers get 1,500 to 5,000.",
     partial(measure_bursts, CONTENDERS),
     [
-        Target("postgres", RATE, 3, ["pgqueuer"]),
+        Target("postgres", RATE, 3.5, ["pgqueuer"]),
         Target("postgres", COMMITTED_RATE, 2, ["pgqueuer"]),
         Target("postgres", RATE, 2, ["pgqueuer"], DEFAULTS),
-        Target("redis", RATE, 7, ["josk"]),
+        Target("redis", RATE, 11, ["josk"]),
         Target("redis", RATE, 10, ["apscheduler3", "arq", "pydocket"]),
         Target("sqlite", RATE, 8, ["huey"]),
     ],

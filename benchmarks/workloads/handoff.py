@@ -22,5 +22,5 @@ def measure(bench: Bench) -> None:
 WORKLOAD = Workload(
     "From calling `once()` in one process to the start of the run in another, 40 times, at the defaults.",
     measure,
-    [Target("postgres", "p50 ms", 5), Target("redis", "p50 ms", 5)],
+    [Target("postgres", "p50 ms", 5), Target("redis", "p50 ms", 5), Target("sqlite", "p50 ms", 15)],
 )

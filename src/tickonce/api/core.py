@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 from tickonce.cluster import directory, transactions
 from tickonce.cluster.connections import OpenTransaction
 from tickonce.cluster.namespace import Namespace
+from tickonce.cluster.sharing import Write, batcher_for
 from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
 from tickonce.stores.support import after_fork, notice_fork
+from tickonce.values.batches import Batcher
 from tickonce.values.checks import suggest
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ class Core:
         self._worker: Worker | None = None
         self.lock, self.starting, self._opening = Lock(), Lock(), Lock()
         self._worker_id = worker_id
+        self._batcher: tuple[Namespace, Batcher[Write]] | None = None
 
     @property
     def worker(self) -> "Worker | None":
@@ -84,6 +87,12 @@ class Core:
         assert self.opened is not None
         return self.opened
 
+    def batcher_of(self, namespace: Namespace) -> Batcher[Write]:
+        notice_fork()
+        if (known := self._batcher) is None or known[0] is not namespace:
+            known = self._batcher = namespace, batcher_for(namespace)
+        return known[1]
+
     def caught_up(self) -> Namespace:
         """Return the namespace, once it shows the edits of every transaction that has committed."""
         transactions.drain(namespace := self.namespace)
@@ -104,12 +113,12 @@ class Core:
 
     def register(self, definition: Definition) -> None:
         self.registry.jobs[definition.name] = definition
-        self.tell_worker()
+        self.tell_worker(is_hinted=definition.is_timer and definition.timetable is None)
 
-    def tell_worker(self) -> None:
+    def tell_worker(self, *, is_hinted: bool = False) -> None:
         """Have a running worker act on a change in this process: a new job or a local pause."""
         if self.worker is not None:
-            self.worker.poll_again(register=True)
+            self.worker.poll_again(register=True, is_hinted=is_hinted)
 
     def require_job(self, name: str) -> None:
         namespace = self.namespace

@@ -26,7 +26,7 @@ from tickonce.registry.definitions import Definition, running_under
 from tickonce.registry.handlers import encode_args
 from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable
-from tickonce.values.aio import blocking
+from tickonce.values.aio import Ending, blocking, blocking_last, end_with
 from tickonce.values.checks import check_choice, check_text, shown
 from tickonce.values.times import Duration, duration_ms, iso, to_ms, zone_name
 from tickonce.views import ScheduleInfo
@@ -66,7 +66,7 @@ class StoredJob:
         key, plan = self._run_time_key(key), self._plan(timetable, args, _keeps(if_exists))
         return self._write(self._request(key, plan), connection, lambda: self._schedules().put({key: plan}))
 
-    @blocking
+    @blocking_last
     def once(
         self,
         *,
@@ -97,7 +97,12 @@ class StoredJob:
                 plan.at = namespace.after(wait)
             return self._schedules(namespace if is_new else None).put({key: plan}, from_once=True, are_new=is_new)
 
-        self._write(Request(self.name, key, plan, wait if at is None else None, FROM_ONCE), connection, put)
+        if connection is None and self._core.open_transaction() is None:
+            write = self._schedules(namespace).one_shot(key, plan, wait, is_new=is_new)
+            end_with(Ending(put, write.is_left, (self._core.batcher_of(namespace), write)))
+        else:
+            request = Request(self.name, key, plan, wait if at is None else None, FROM_ONCE)
+            end_with(Ending(partial(self._write, request, connection, put)))
         return key
 
     @blocking

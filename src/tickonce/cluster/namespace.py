@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from itertools import count
 from json import dumps
+from threading import RLock
 from typing import Concatenate, Final, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 from msgspec import json
 
@@ -17,8 +19,20 @@ from tickonce.policy import deploys, pauses
 from tickonce.policy.draft import Draft, unreadable
 from tickonce.policy.formats import Control, Schedule
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import ABSENT, CONTROL, NEVER, REPLAY_WINDOW, Change, Lanes, Record, RecordId, Row, Store
-from tickonce.stores.support import in_batches
+from tickonce.stores.contract import (
+    ABSENT,
+    CONTROL,
+    NEVER,
+    REPLAY_WINDOW,
+    Change,
+    Committed,
+    Lanes,
+    Record,
+    RecordId,
+    Row,
+    Store,
+)
+from tickonce.stores.support import caller, in_batches
 from tickonce.values.payloads import UNDECODABLE
 
 Answer = TypeVar("Answer")
@@ -39,6 +53,8 @@ MAX_RACES: Final = 200
 
 PASSING: Final = (StoreUnavailable, OSError)
 """Errors that say nothing about what was sent. Any other is a refusal, which the same call would meet again."""
+
+_contended: "WeakValueDictionary[tuple[object, ...], RLock]" = WeakValueDictionary()
 
 
 def new_op() -> str:
@@ -115,14 +131,18 @@ class Namespace:
         return conflicts
 
     def commit_as(
-        self, op: str, changes: Sequence[Change], patience: Patience | None = None
+        self,
+        op: str,
+        changes: Sequence[Change],
+        patience: Patience | None = None,
+        send: Callable[..., Committed] | None = None,
     ) -> dict[RecordId, Record | None]:
         """The same in one call to the store. `op` becomes the version of each record that is written."""
         number_rows(changes)
 
         def commit(replay: bool) -> dict[RecordId, Record | None]:
             sent = self.clock.monotonic()
-            committed = self.store.commit(self.name, op, changes, replay=replay)
+            committed = (send or self.store.commit)(self.name, op, changes, replay=replay)
             if not replay:
                 self.clock.observe(committed.now, sent)
             self.is_full = committed.is_full
@@ -155,13 +175,19 @@ class Namespace:
         records = self.read(list(rewrites)) if known is None else known
         changed: set[RecordId] = set()
         pending: Iterable[RecordId] = rewrites
-        for _ in range(MAX_RACES):
-            now = self.now()
-            changes = [change for id_ in pending if (change := rewrites[id_](records.get(id_), now)) is not None]
-            pending = records = self.commit(changes)
-            changed.update(id_ for change in changes if (id_ := (change.job, change.key)) not in records)
-            if not records:
-                return changed
+        with ExitStack() as turn:
+            for lost in range(MAX_RACES):
+                now = self.now()
+                changes = [change for id_ in pending if (change := rewrites[id_](records.get(id_), now)) is not None]
+                pending = records = self.commit(changes)
+                changed.update(id_ for change in changes if (id_ := (change.job, change.key)) not in records)
+                if not records:
+                    return changed
+                # Each race has one winner, so threads that all edit one record would lose quadratically many.
+                if not lost and len(rewrites) == 1 and caller.get() != "worker":
+                    lock = _contended.setdefault((os.getpid(), self.name, *records), RLock())
+                    if lock.acquire(timeout=CLIENT_PATIENCE * 5):
+                        turn.callback(lock.release)
         raise StoreError(f"Other writers changed {next(iter(records))} {MAX_RACES} times in a row. Try again.")
 
     def edit(self, job: str, key: str, edit: Edit) -> bool:

@@ -1,5 +1,7 @@
 """How much of a job's history has been pruned, so that a missing success is never taken for a tick that did not run."""
 
+from collections.abc import Mapping
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
@@ -35,7 +37,7 @@ def note_pruning(namespace: Namespace, job: str, tally: Tally, through: int, dro
         known = registration.pruned_through if registration else 0
         tally.dropped_through = max(tally.dropped_through, dropped, known if known > tally.pruned_through else 0)
         tally.pruned_through = max(tally.pruned_through, through, known)
-        save(namespace, job, tally)
+        save(namespace, {job: tally})
         if registration is None or known == tally.pruned_through:
             return None
         return note((REGISTRATIONS, job), record, replace(registration, pruned_through=tally.pruned_through))
@@ -43,11 +45,11 @@ def note_pruning(namespace: Namespace, job: str, tally: Tally, through: int, dro
     namespace.rewrite({(REGISTRATIONS, job): write})
 
 
-def save(namespace: Namespace, job: str, tally: Tally) -> None:
-    def write(record: Record | None, now: int) -> Change:
+def save(namespace: Namespace, tallies: Mapping[str, Tally]) -> None:
+    def write(job: str, tally: Tally, record: Record | None, now: int) -> Change:
         stored = directory.readable(record, Tally) or tally  # a pruner that has lost its lease may write late
         tally.pruned_through = max(tally.pruned_through, stored.pruned_through)
         tally.dropped_through = max(tally.dropped_through, stored.dropped_through)
         return note((TALLIES, job), record, tally)
 
-    namespace.rewrite({(TALLIES, job): write})
+    namespace.rewrite({(TALLIES, job): partial(write, job, tally) for job, tally in tallies.items()})

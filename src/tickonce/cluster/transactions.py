@@ -23,7 +23,7 @@ from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Request, Schedule
 from tickonce.policy.names import SEPARATOR, schedule_key
 from tickonce.policy.starts import unstarted
-from tickonce.stores.contract import ABSENT, Change, Record, RecordId
+from tickonce.stores.contract import ABSENT, Change, Committed, Record, RecordId
 from tickonce.stores.transactions import INBOX, CompletingStore, TransactionalStore
 from tickonce.timetables import from_spec
 
@@ -88,6 +88,18 @@ def drain(
         if not raced and len(waiting) < BATCH:
             break
     return applied_any
+
+
+def sending_after_requests(namespace: Namespace, store: TransactionalStore) -> Callable[..., Committed]:
+    """Return a `commit` that comes after the requests that have committed, in one round trip if there are none."""
+
+    def commit(name: str, op: str, changes: Sequence[Change], *, replay: bool) -> Committed:
+        if replay or (committed := store.commit_unless_posted(name, op, changes)) is None:
+            drain(namespace)
+            return store.commit(name, op, changes, replay=replay)
+        return committed
+
+    return commit
 
 
 def readable_request(record: Record) -> Request | None:

@@ -31,7 +31,10 @@ LIVE: Final = "tickonce:live"
 MOVES: Final = "tickonce:moves"
 """The records that let an import or a rename go on after it was cut short."""
 
-NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES))
+BELL: Final = ("tickonce:bell", "")
+"""It is written only for the hint that follows."""
+
+NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, BELL[0]))
 
 LEFTOVERS_KEPT: Final = 86_400_000
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
-from tickonce.stores.contract import Change, RecordId, Store
+from tickonce.stores.contract import Change, Committed, RecordId, Store
 
 INBOX: Final = "tickonce:inbox"
 """The job and lane of the records that `post` writes."""
@@ -26,6 +26,10 @@ class TransactionalStore(Store):
     @abstractmethod
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
         """As `commit`, but apply all of the changes or none, and return which."""
+
+    def commit_unless_posted(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
+        """As `commit`, but apply nothing and return None if there is an `INBOX` record. Its replay is a `commit`."""
+        return None if self.scan(namespace, INBOX, limit=1) else self.commit(namespace, op, changes)
 
 
 class CompletingStore(TransactionalStore):

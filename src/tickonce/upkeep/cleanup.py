@@ -14,6 +14,7 @@ from tickonce.policy import deploys
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, TALLIES
 from tickonce.policy.formats import Kept, Registration, Tally
 from tickonce.policy.names import is_built_in
+from tickonce.policy.polling import cleanup_interval
 from tickonce.policy.retention import bounds_of
 from tickonce.registry.definitions import Definition
 from tickonce.registry.handlers import Handler
@@ -31,7 +32,9 @@ _BUILT_IN: Final = Kept(100, 100)
 
 def cleanup_job(namespace: Namespace, settings: Settings) -> Definition:
     ages = (settings.retention.success_age, settings.retention.failure_age)
-    period = max(1000, min(60_000, *(ms for ms in (60_000, settings.auto_clear, *ages) if ms is not None)))
+    period = max(
+        1000, min(ms for ms in (cleanup_interval(settings.poll), settings.auto_clear, *ages) if ms is not None)
+    )
     return Definition(
         name=NAME,
         handler=Handler(partial(clean_up, namespace, settings), NAME),
@@ -87,6 +90,4 @@ def _prune_history(
             each.shed() for each in pruners if (each.status == "succeeded") == routine
         ):
             pass
-    for job, tally in tally_of.items():
-        if json.encode(tally) != before[job]:
-            tallies.save(namespace, job, tally)
+    tallies.save(namespace, {job: tally for job, tally in tally_of.items() if json.encode(tally) != before[job]})

@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from functools import cache, update_wrapper
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
+
+from tickonce.values.batches import Batcher
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -36,12 +38,59 @@ class Call(Generic[Params, Result]):
 
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         """Make the call on a thread, leaving the event loop free."""
-        from tickonce.values.awaiting import AwaitingTask
+        return await _on_thread(lambda: self.__wrapped__(*args, **kwargs))
 
-        task, context = AwaitingTask(), copy_context()
-        context.run(awaiting_task.set, task)
-        call = task.loop.run_in_executor(_threads(os.getpid()), lambda: context.run(self, *args, **kwargs))
-        return await task.serve(call)
+
+async def _on_thread(work: Callable[[], Result]) -> Result:
+    from tickonce.values.awaiting import AwaitingTask
+
+    task, context = AwaitingTask(), copy_context()
+    context.run(awaiting_task.set, task)
+    return await task.serve(task.loop.run_in_executor(_threads(os.getpid()), context.run, work))
+
+
+class Ending(NamedTuple):
+    """All of a call's waiting: for a batch, if it has a part in one, and then for the `rest`, if that is needed."""
+
+    rest: Callable[[], object]
+    is_rest_needed: Callable[[], bool] = lambda: True
+    part: tuple[Batcher[Any], object] | None = None
+
+
+_endings: ContextVar[list[Ending] | None] = ContextVar("endings", default=None)
+
+
+def end_with(ending: Ending) -> None:
+    """The last thing that a method under `blocking_last` does. Under `.aio`, it is done after the return."""
+    if (endings := _endings.get()) is not None:
+        endings.append(ending)
+        return
+    if ending.part is not None:
+        ending.part[0].wait(ending.part[1])
+    if ending.is_rest_needed():
+        ending.rest()
+
+
+class _CallThatBlocksLast(Call[Params, Result]):
+    async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
+        import asyncio
+
+        endings: list[Ending] = []
+        token = _endings.set(endings)
+        try:
+            result = self.__wrapped__(*args, **kwargs)
+        finally:
+            _endings.reset(token)
+        for rest, is_rest_needed, part in endings:
+            if part is not None:
+                await part[0].start(part[1], asyncio.get_running_loop(), _start_thread)
+            if is_rest_needed():
+                await _on_thread(rest)
+        return result
+
+
+def _start_thread(work: Callable[..., object], *args: object) -> None:
+    _threads(os.getpid()).submit(copy_context().run, work, *args)
 
 
 @cache
@@ -55,6 +104,8 @@ def _threads(pid: int) -> "Executor":
 class blocking(Generic[Owner, Params, Result]):
     """Decorates a method that waits for the store, to give it `.aio`."""
 
+    _call: type[Call[Any, Any]] = Call
+
     def __init__(self, method: Callable[Concatenate[Owner, Params], Result]) -> None:
         self._method = method
         update_wrapper(self, method)  # type: ignore[arg-type]
@@ -64,4 +115,10 @@ class blocking(Generic[Owner, Params, Result]):
     @overload
     def __get__(self, instance: Owner, owner: type[Any]) -> Call[Params, Result]: ...
     def __get__(self, instance: Owner | None, owner: type[Any]) -> Self | Call[Params, Result]:
-        return self if instance is None else Call(self._method.__get__(instance))
+        return self if instance is None else self._call(self._method.__get__(instance))
+
+
+class blocking_last(blocking[Owner, Params, Result]):
+    """The same for a method that waits only in `end_with`. Its coroutines then need no thread each."""
+
+    _call = _CallThatBlocksLast

@@ -9,7 +9,7 @@ from tickonce.cluster import transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import Lanes, Record
+from tickonce.stores.contract import ABSENT, CONTROL, Lanes, Record
 from tickonce.stores.transactions import INBOX
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import POLLING, Health
@@ -51,8 +51,16 @@ class Poller:
         if self._aborts_seen != self.controls.version:
             self._cancel_aborted()
             self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again
-        self.carry_out(self.table.note(lanes.wakes))
+        self.carry_out(self.table.note(lanes.wakes, lanes.now))
         return lanes
+
+    def has_news(self) -> bool:
+        """The part of a poll that costs the same with any number of jobs. Says whether a whole one is needed."""
+        control = self.namespace.read([CONTROL]).get(CONTROL)
+        transactions.drain(self.namespace, 10, self._refused)  # what that writes comes back as hints
+        self.health.answered(POLLING)
+        is_lapsing = self.controls.next_lapse <= self.namespace.now()
+        return is_lapsing or not self._aborts_seen == self.controls.version == (control.version if control else ABSENT)
 
     def _report_unreadable_requests(self) -> None:
         for record in islice(self.namespace.scan(INBOX, batch=100), 100):

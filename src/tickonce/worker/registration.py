@@ -10,7 +10,7 @@ from typing import Final
 from tickonce.cluster import directory, reads, steps, tallies
 from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, note
 from tickonce.errors import UnreadableRecord
-from tickonce.policy import deploys, edits
+from tickonce.policy import deploys, edits, polling
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Fault, Heartbeat, Manifest, Registration
@@ -22,6 +22,7 @@ from tickonce.stores.support import in_batches
 from tickonce.version import VERSION
 from tickonce.worker.health import Health
 from tickonce.worker.reporter import Reporter
+from tickonce.worker.standby import Standby
 
 JOBS_PER_BEAT: Final = 500
 """With nothing to suggest a change, each heartbeat checks this many declared jobs against the store, in turn."""
@@ -38,6 +39,7 @@ class Registrar:
     settings: Settings
     reporter: Reporter
     health: Health
+    standby: Standby
 
     def __post_init__(self) -> None:
         self._id = self.reporter.worker_id
@@ -57,7 +59,7 @@ class Registrar:
 
     @property
     def interval(self) -> float:
-        return min(self.settings.lease / 3000, 10)
+        return polling.beat_interval(self.settings.lease, self.settings.poll) / 1000
 
     def beat(self, *, stopping: bool = False, lingering: tuple[str, ...] = ()) -> None:
         if self.is_superseded:
@@ -77,19 +79,26 @@ class Registrar:
             directory.alert_workers(namespace)
         own_manifest = {self._digest: self._manifest}
         live = directory.manifests(namespace, beats, self._live | own_manifest) | own_manifest
-        versions_changed = live.keys() != self._live.keys()
+        self.standby.meet(self._id, beats | ({self._id: own} if own else {}), live)
+        came_or_went = [live.get(digest) or self._live[digest] for digest in live.keys() ^ self._live.keys()]
         jobs = list(self._declared)
         # If this worker's own heartbeat is missing, the store has lost data, so every job is checked.
-        if not (versions_changed or own is None or self._unannounced):
+        if own is not None and self._live:
             first = self._next_job if self._next_job < len(jobs) else 0
             jobs, self._next_job = jobs[first : first + JOBS_PER_BEAT], first + JOBS_PER_BEAT
+            mine = self._manifest.digests
+            differing = {job for each in came_or_went for job, _ in each.digests.items() ^ mine.items() if job in mine}
+            jobs = list(dict.fromkeys([*jobs, *self._unannounced, *differing]))
         for batch in in_batches(jobs):
             for part, answer in isolating(partial(self._declare, live=list(live.values())), batch):
                 if isinstance(answer, Exception):
                     fault = Fault(f"the store refuses its job {part[0]!r}", (part[0],))
                     self.health.flag(part[0], fault, str(answer), lasts=2 * self.interval, is_grave=False)
-        if versions_changed:
-            directory.mark_dormant(namespace, directory.registrations(namespace), live.values())
+        if came_or_went:
+            # Timers may have left any number of names, so only the first beat reads them all.
+            dropped = {job for each in came_or_went for job in each.digests.keys() - self._declared.keys()}
+            known = directory.registrations(namespace, dropped if self._live else None)
+            directory.mark_dormant(namespace, known, live.values())
         if own is None or not self._live or namespace.clock.monotonic() > self._inspected_at + INSPECT_EVERY:
             earlier, self._warnings = self._warnings, namespace.store.inspect()
             self._inspected_at = namespace.clock.monotonic()

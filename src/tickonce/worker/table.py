@@ -98,9 +98,11 @@ class ClaimTable:
 
     # Claiming
 
-    def note(self, wakes: dict[str, int]) -> Effects:
-        """Take in lanes' wake times."""
+    def note(self, wakes: dict[str, int], listed_at: int = 0) -> Effects:
+        """Take in lanes' wake times. With `listed_at`, they are all that the store had then."""
         with self._lock:
+            if listed_at:
+                self._slots.forget_taken(listed_at)
             return Effects(wake_claimer=self._slots.note(wakes))
 
     @property
@@ -116,6 +118,10 @@ class ClaimTable:
             slots.takes_suspects = self._clock.monotonic() >= self._suspects_from and self._has_room(SUSPECT_AFTER)
             self._planned = [] if self.stopping else slots.share_out(now, self._ahead)
             return self._planned, min(slots.next_wake(), NEVER if slots.takes_suspects else now + 100)
+
+    def lacks_room(self) -> bool:
+        with self._lock:
+            return self._slots.lacks_room
 
     def stop_jobs(self, jobs: frozenset[str]) -> Effects:
         """Claim nothing of these jobs, in place of those given before, and hand back what has not started."""

@@ -13,6 +13,7 @@ from typing import Final
 
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import IncompatibleStore
+from tickonce.policy import polling
 from tickonce.registry.definitions import Registry, running_under
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL, NEVER
@@ -28,6 +29,7 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
 from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown, wait_until
+from tickonce.worker.standby import BELL_LANE
 from tickonce.worker.table import Effects
 from tickonce.worker.traces import STORE_EVERY
 from tickonce.worker.worker import Worker
@@ -67,6 +69,7 @@ class ThreadedWorker(Worker):
         self._first_error: Exception | None = None
         self._beat_now, self._leaving = True, False
         self._renewed_at = monotonic()
+        self._must_list, self._lists_at = True, 0.0
         self._limit_now, self._limits_at = Event(), NEVER
         self._shutdown = Shutdown(self.table, self._loop, settings.lease, self.carry_out, self._close)
 
@@ -103,8 +106,10 @@ class ThreadedWorker(Worker):
             self._shutdown.drained.wait()
         return self._shutdown.drained.is_set() and self._shutdown.was_clean
 
-    def poll_again(self, *, register: bool = False) -> None:
+    def poll_again(self, *, register: bool = False, is_hinted: bool = False) -> None:
         self._beat_now |= register
+        if not is_hinted:
+            self._must_list = True
         self._poll_now.set()
 
     def carry_out(self, effects: Effects) -> None:
@@ -170,7 +175,7 @@ class ThreadedWorker(Worker):
                 next_beat = monotonic() + pause
             if asked or monotonic() >= next_poll:
                 began, pause = monotonic(), self.settings.poll / 1000 * _jitter(0.8, 1)
-                answered = self._attempt(POLLING, lambda: self.after_poll(self.poller.poll()))
+                answered = self._attempt(POLLING, self._poll_once)
                 pause = min(pause, 0.01 + max(0, self.namespace.clock.seconds_until(self.controls.next_lapse)))
                 next_poll = began + (pause if answered else retry_pause)
             self._first_try.set()
@@ -178,6 +183,14 @@ class ThreadedWorker(Worker):
         with suppress(Exception):  # the heartbeat expires anyway
             self.registrar.leave()
         self._left.set()
+
+    def _poll_once(self) -> None:
+        may_skip = self.slots.standby.hears_hints and not self._must_list and monotonic() < self._lists_at
+        if not may_skip or self.poller.has_news():
+            self._must_list, self._lists_at, began = False, 0.0, monotonic()
+            lanes, poll = self.poller.poll(), self.settings.poll
+            self._lists_at = began + (polling.listing_interval(poll, len(lanes.wakes)) - poll) / 1000
+            self.after_poll(lanes)
 
     def _beat(self) -> None:
         self._before_beat()
@@ -197,21 +210,27 @@ class ThreadedWorker(Worker):
 
     def _listen(self) -> None:
         self._first_try.wait()
+        standby = self.slots.standby
         while not self.stopping:
             try:
                 if (hints := self.namespace.store.subscribe(self.namespace.name)) is None:
                     return
                 with closing(hints):
                     self.health.recovered(LISTENING)
+                    standby.hears_hints = True
                     self.poll_again()  # for what was written while nobody was listening
                     while not self.stopping:
                         wakes = hints.wait(1)
-                        if wakes is None or CONTROL[0] in wakes or INBOX in wakes:
+                        is_called = wakes and BELL_LANE in wakes and standby.hear_bell(self.namespace.clock.now())
+                        if wakes is None or CONTROL[0] in wakes or is_called:
                             self.poll_again()
+                        elif INBOX in wakes:
+                            self.poll_again(is_hinted=True)
                         if wakes:
                             self.carry_out(self.table.note(wakes))
                         self._hear_of_limits(wakes)
             except Exception as error:
+                standby.hears_hints = False
                 if not self.stopping:
                     self.health.failed(LISTENING, error)
                     self.health.closed.wait(1)
@@ -225,6 +244,9 @@ class ThreadedWorker(Worker):
             shares, next_wake = self.table.plan()
             self._wake_limiter()
             if not shares:
+                if self.slots.standby.is_in_use and self.table.lacks_room():
+                    with suppress(Exception):  # the others' polls find the work anyway
+                        self.slots.standby.ring(self.namespace)
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
                 self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
                 continue

@@ -40,7 +40,7 @@ class Worker(ABC):
         board = self.make_board(2 * self.slots.most_claims + MOST_RUNAWAYS)  # more than it can ever have
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
-        self.registrar = Registrar(namespace, registry, settings, reporter, health)
+        self.registrar = Registrar(namespace, registry, settings, reporter, health, self.slots.standby)
         self.poller = Poller(namespace, table, controls, health, reporter, act, self.poll_again)
         self.claimer = Claimer(
             lease, namespace, table, self.slots.gates, controls, health, reporter, act, self.poller.on_control_change
@@ -70,8 +70,11 @@ class Worker(ABC):
         """Give claims, if there are any, back to the committer after a pause."""
 
     @abstractmethod
-    def poll_again(self, *, register: bool = False) -> None:
-        """Poll soon. With `register`, first store a change in this process, such as a new job or a local pause."""
+    def poll_again(self, *, register: bool = False, is_hinted: bool = False) -> None:
+        """Poll soon. With `register`, first store a change in this process, such as a new job or a local pause.
+
+        `is_hinted` says that hints will tell of any work that this leads to, so the lanes need not be listed for it.
+        """
 
     def ask_to_stop(self, timeout: float) -> None:  # noqa: B027 (with no threads, there is nothing to stop)
         """Begin a shutdown, or shorten one that has begun."""

@@ -79,15 +79,18 @@ class PostgresStore(CompletingStore):
         )
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
-        # The server cannot be told its own time, so it gets every lane's wake and keeps the near ones.
-        answer = self._call("commit", namespace=namespace, op=op, wakes=hints_for(changes, NEVER), **_flatten(changes))
-        now, refused, records = _COMMITTED.decode(answer)
-        current = {(record.job, record.key): record for record in records}
-        return Committed(now, {record_id: current.get(record_id) for record_id in refused})
+        return _committed(self._commit("commit", namespace, op, changes))
+
+    def commit_unless_posted(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
+        answer = self._commit("commit_unless_posted", namespace, op, changes)
+        return None if answer == b"null" else _committed(answer)
 
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
-        wakes = hints_for(changes, NEVER)
-        return self._call("commit_together", namespace=namespace, op=op, wakes=wakes, **_flatten(changes)) == b"true"
+        return self._commit("commit_together", namespace, op, changes) == b"true"
+
+    def _commit(self, operation: str, namespace: str, op: str, changes: Sequence[Change]) -> bytes:
+        # The server cannot be told its own time, so it gets every lane's wake and keeps the near ones.
+        return self._call(operation, namespace=namespace, op=op, wakes=hints_for(changes, NEVER), **_flatten(changes))
 
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         schema, database = self._home
@@ -168,6 +171,12 @@ class PostgresStore(CompletingStore):
     def close(self) -> None:
         self._announcer.close()
         self._link.close()
+
+
+def _committed(answer: bytes) -> Committed:
+    now, refused, records = _COMMITTED.decode(answer)
+    current = {(record.job, record.key): record for record in records}
+    return Committed(now, {record_id: current.get(record_id) for record_id in refused})
 
 
 def _flatten(changes: Sequence[Change]) -> dict[str, list[tuple[object, ...]]]:

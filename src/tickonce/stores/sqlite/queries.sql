@@ -113,13 +113,19 @@ CROSS JOIN tickonce_accepted AS a ON a.place = json_extract(item.value, '$[0]')
 -- name: refused
 json_each(:expected) AS item WHERE item.key NOT IN (SELECT place FROM tickonce_accepted)
 
+-- name: gives_way
+(:yields_to IS NOT NULL AND EXISTS (
+    SELECT 1 FROM tickonce_records INDEXED BY tickonce_records_by_key WHERE namespace = :namespace AND job = :yields_to
+))
+
 -- name: commit
 -- `expected` has [job, key, version, whether it deletes] for each change. The other lists start with a place in it.
 $begin;
 DELETE FROM tickonce_accepted;
 INSERT INTO tickonce_accepted
 SELECT item.key, r.id FROM json_each(:expected) AS item LEFT JOIN $named_record
-WHERE coalesce(r.version, '') = json_extract(item.value, '$[2]') AND (r.id OR NOT json_extract(item.value, '$[3]'));
+WHERE coalesce(r.version, '') = json_extract(item.value, '$[2]') AND (r.id OR NOT json_extract(item.value, '$[3]'))
+    AND NOT $gives_way;
 UPDATE tickonce_call SET answer = iif(
     (SELECT count(*) FROM tickonce_accepted) = :count,
     '[]',
@@ -161,7 +167,7 @@ DELETE FROM tickonce_commits WHERE id < (
 );
 UPDATE tickonce_call SET answer = json_array(now, json(answer), (
     SELECT $records FROM json_each(answer) AS item CROSS JOIN $named_record
-));
+), $gives_way);
 
 -- name: last_commit
 SELECT coalesce(max(id), 0) FROM tickonce_commits

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -31,14 +30,13 @@ from tickonce.stores.contract import (
 )
 from tickonce.stores.losses import report_loss
 from tickonce.stores.sqlite.connection import Connection, queries, schema_statements
-from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, merge_hints, notice_fork
+from tickonce.stores.sqlite.hints import Subscriber
+from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, notice_fork
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
 Shape = TypeVar("Shape")
 
-HINT_POLL: Final = 0.25
-"""How many seconds pass between looks at what other processes have committed."""
-
+_Answer = tuple[int, list[RecordId], list[Record], int]
 _CONTROL: Final = {"job": CONTROL[0], "key": CONTROL[1]}
 
 
@@ -79,10 +77,14 @@ class SQLiteStore(TransactionalStore):
         return Claimed(now, current, records, {lane: wake for lane, wake in wakes.items() if wake is not None})
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
-        return self._commit(namespace, op, changes, replay, together=False)
+        return self._commit(namespace, op, changes, replay)[0]
 
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
-        return not self._commit(namespace, op, changes, replay, together=True).conflicts
+        return not self._commit(namespace, op, changes, replay, together=True)[0].conflicts
+
+    def commit_unless_posted(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
+        committed, has_given_way = self._commit(namespace, op, changes, False, yields_to=INBOX)
+        return None if has_given_way else committed
 
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         # The app may hold the write lock, so all of this uses its connection, even setting up the tables.
@@ -97,18 +99,28 @@ class SQLiteStore(TransactionalStore):
         execute(sql["post"], values | {"body": body})
         execute(sql["hint_post"], values)
 
-    def _commit(self, namespace: str, op: str, changes: Sequence[Change], replay: bool, together: bool) -> Committed:
+    def _commit(
+        self,
+        namespace: str,
+        op: str,
+        changes: Sequence[Change],
+        replay: bool,
+        *,
+        together: bool = False,
+        yields_to: str | None = None,
+    ) -> tuple[Committed, int]:
         commit = {"namespace": namespace, "op": op}
         with self._writer.session() as session:
             if replay and (retry := session.fetch("refused_before", set[RecordId] | None, **commit)) is not None:
                 changes = [change for change in changes if (change.job, change.key) in retry]
             wakes, limits = hints_for(changes, NEVER), {"horizon": HINT_HORIZON, "window": REPLAY_WINDOW}
             values = {"count": len(changes), "together": together, "wakes": _json(wakes), **_lists(changes), **limits}
-            now, refused, records = session.call("commit", tuple[int, list[RecordId], list[Record]], **commit, **values)
+            now, refused, records, gave_way = session.call("commit", _Answer, yields_to=yields_to, **commit, **values)
         if min(wakes.values(), default=NEVER) <= now + HINT_HORIZON:
             for nudge in self._nudges.copy():
                 nudge.set()
-        return Committed(now, dict.fromkeys(refused) | {(record.job, record.key): record for record in records})
+        conflicts = dict.fromkeys(refused) | {(record.job, record.key): record for record in records}
+        return Committed(now, conflicts), gave_way
 
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
         with self._writer.session() as session:
@@ -167,7 +179,7 @@ class SQLiteStore(TransactionalStore):
 
     def subscribe(self, namespace: str) -> Hints:
         notice_fork()
-        return _Subscriber(self._fetch, self._nudges, namespace)
+        return Subscriber(self._fetch, self._nudges, namespace, self.path)
 
     def inspect(self) -> list[str]:
         return report_loss(self)
@@ -185,39 +197,6 @@ class SQLiteStore(TransactionalStore):
 
     def _reset_subscribers(self) -> None:
         self._nudges: set[threading.Event] = set()
-
-
-class _Subscriber:
-    """Reads hints from the log of commits: at once after this store's own, and every `HINT_POLL` for the others."""
-
-    def __init__(self, fetch: Callable[..., Any], nudges: set[threading.Event], namespace: str) -> None:
-        self._fetch = fetch
-        self._nudges = nudges
-        self._namespace = namespace
-        self._seen: int = fetch("last_commit", int)
-        self._closed = False
-        self._nudge = threading.Event()
-        nudges.add(self._nudge)
-
-    def wait(self, timeout: float) -> dict[str, int]:
-        deadline = time.monotonic() + timeout
-        hints: dict[str, int] = {}
-        while not hints:
-            self._nudge.wait(min(HINT_POLL, deadline - time.monotonic()))
-            self._nudge.clear()
-            if self._closed:
-                break
-            self._seen, commits = self._fetch("hints", Any, namespace=self._namespace, after=self._seen)
-            for written in commits:
-                merge_hints(hints, written)
-            if time.monotonic() >= deadline:
-                break
-        return hints
-
-    def close(self) -> None:
-        self._closed = True
-        self._nudges.discard(self._nudge)
-        self._nudge.set()
 
 
 def _lists(changes: Sequence[Change]) -> dict[str, str]:

@@ -36,7 +36,14 @@ BEGIN
         answer := tickonce_claim(
             _namespace, _op, _request -> 'wants', _lease, _request ->> 'control', (_request -> 'replay')::boolean
         );
-    WHEN 'commit' THEN
+    WHEN 'commit', 'commit_unless_posted' THEN
+        IF _operation <> 'commit' THEN
+            PERFORM FROM tickonce_records WHERE job_id = tickonce_job_id(_namespace, {inbox}) ORDER BY key LIMIT 1;
+            IF FOUND THEN
+                answer := 'null';
+                RETURN;
+            END IF;
+        END IF;
         answer := tickonce_commit(
             _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
         );
