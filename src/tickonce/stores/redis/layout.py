@@ -18,6 +18,7 @@ The other keys are indexes, which the scripts rebuild if they are lost:
 """
 
 from collections.abc import Sequence
+from functools import cache
 from hashlib import sha1
 from itertools import accumulate
 from typing import Any, Final
@@ -47,6 +48,7 @@ _unpack_lease: Final = msgpack.Decoder(_Lease).decode
 _unpack_row: Final = msgpack.Decoder(tuple[int, int, str, int, str]).decode
 
 
+@cache
 def key_prefix(namespace: str) -> str:
     """Return what a namespace's keys start with. Quoting keeps braces out of the hash tag, which may not be empty."""
     return f"tickonce:{{{quote(namespace, safe='') or '%'}}}:"

@@ -54,6 +54,9 @@ def queries() -> dict[str, str]:
     return read_queries(Path(__file__).with_name("queries.sql"))
 
 
+_decoder = cache(msgspec.json.Decoder)
+
+
 def schema_statements() -> list[str]:
     """What sets up an empty database. Each is safe to repeat, and the last marks the set-up as complete."""
     script = Template(Path(__file__).with_name("schema.sql").read_text("utf-8")).substitute(
@@ -82,7 +85,7 @@ class Session:
     def fetch(self, name: str, shape: Any, /, **parameters: object) -> Any:
         """Run a query that returns one JSON value, and decode it as `shape`."""
         [(value,)] = self.execute(queries()[name], parameters)
-        return msgspec.json.decode(str(value), type=shape)
+        return _decoder(shape).decode(str(value))
 
     def call(self, name: str, shape: Any, /, **parameters: object) -> Any:
         """Run a block of several steps as one statement, and decode its answer as `shape`."""
@@ -92,7 +95,7 @@ class Session:
             self.check_format(self.fetch("format", int))
             raise
         [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
-        return msgspec.json.decode(answer, type=shape)
+        return _decoder(shape).decode(answer)
 
     def define(self, name: str) -> str:
         """Make a block the trigger of a temporary view, and return the statement that fires it."""
