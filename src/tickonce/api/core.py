@@ -9,13 +9,16 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from tickonce.cluster import directory, transactions
+from tickonce.cluster.connections import OpenTransaction
 from tickonce.cluster.namespace import Namespace
+from tickonce.cluster.sharing import Write, batcher_for
 from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores import open_store
-from tickonce.stores.support import after_fork
+from tickonce.stores.support import after_fork, notice_fork
+from tickonce.values.batches import Batcher
 from tickonce.values.checks import suggest
 
 if TYPE_CHECKING:
@@ -30,6 +33,8 @@ class Core:
         self.registry = Registry()
         self.default_store: Callable[[], object] | None = cache(_url_from_environment)
         """Asked at each use until a store is given. When it returns another object, that becomes the store."""
+        self.open_transaction: Callable[[], OpenTransaction | None] = lambda: None
+        """Finds the transaction that a call without `connection=` is in."""
         self.opened: Namespace | None = None
         self.unset_timers: dict[str, int] = {}
         """The delays of timers that were set before the start."""
@@ -41,12 +46,23 @@ class Core:
 
     def _reset(self, worker_id: str | None = None) -> None:
         """A forked child is a client: the parent's threads are gone, and its locks may be held for good."""
-        self.worker: Worker | None = None
+        self._worker: Worker | None = None
         self.lock, self.starting, self._opening = Lock(), Lock(), Lock()
         self._worker_id = worker_id
+        self._batcher: tuple[Namespace, Batcher[Write]] | None = None
+
+    @property
+    def worker(self) -> "Worker | None":
+        notice_fork()
+        return self._worker
+
+    @worker.setter
+    def worker(self, worker: "Worker | None") -> None:
+        self._worker = worker
 
     @property
     def worker_id(self) -> str:
+        notice_fork()
         if self._worker_id is None:
             import socket
 
@@ -71,6 +87,12 @@ class Core:
         assert self.opened is not None
         return self.opened
 
+    def batcher_of(self, namespace: Namespace) -> Batcher[Write]:
+        notice_fork()
+        if (known := self._batcher) is None or known[0] is not namespace:
+            known = self._batcher = namespace, batcher_for(namespace)
+        return known[1]
+
     def caught_up(self) -> Namespace:
         """Return the namespace, once it shows the edits of every transaction that has committed."""
         transactions.drain(namespace := self.namespace)
@@ -91,12 +113,12 @@ class Core:
 
     def register(self, definition: Definition) -> None:
         self.registry.jobs[definition.name] = definition
-        self.tell_worker()
+        self.tell_worker(is_hinted=definition.is_timer and definition.timetable is None)
 
-    def tell_worker(self) -> None:
+    def tell_worker(self, *, is_hinted: bool = False) -> None:
         """Have a running worker act on a change in this process: a new job or a local pause."""
         if self.worker is not None:
-            self.worker.poll_again(register=True)
+            self.worker.poll_again(register=True, is_hinted=is_hinted)
 
     def require_job(self, name: str) -> None:
         namespace = self.namespace

@@ -33,7 +33,10 @@ MOVES: Final = "tickonce:moves"
 
 RECEIPTS: Final = "tickonce:receipts"
 
-NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS))
+BELL: Final = ("tickonce:bell", "")
+"""It is written only for the hint that follows."""
+
+NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS, BELL[0]))
 
 LEFTOVERS_KEPT: Final = 86_400_000
 

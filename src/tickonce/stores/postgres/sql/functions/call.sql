@@ -36,7 +36,14 @@ BEGIN
         answer := tickonce_claim(
             _namespace, _op, _request -> 'wants', _lease, _request ->> 'control', (_request -> 'replay')::boolean
         );
-    WHEN 'commit' THEN
+    WHEN 'commit', 'commit_unless_posted' THEN
+        IF _operation <> 'commit' THEN
+            PERFORM FROM tickonce_records WHERE job_id = tickonce_job_id(_namespace, {inbox}) ORDER BY key LIMIT 1;
+            IF FOUND THEN
+                answer := 'null';
+                RETURN;
+            END IF;
+        END IF;
         answer := tickonce_commit(
             _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
         );
@@ -44,10 +51,15 @@ BEGIN
         answer := tickonce_commit_together(
             _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
         );
+    WHEN 'announce' THEN
+        answer := tickonce_still_open(_request -> 'transactions');
+        IF json_array_length(answer) < jsonb_array_length(_request -> 'transactions') THEN
+            _request := _request || jsonb_build_object('wakes', jsonb_build_object({inbox}, 0));
+        END IF;
     WHEN 'locked' THEN answer := tickonce_locked(_namespace, _request -> 'ids');
     WHEN 'home' THEN answer := json_build_array(quote_ident(current_schema()), current_database());
     WHEN 'renew' THEN answer := tickonce_renew(_namespace, _request -> 'leases', _lease);
-    WHEN 'lanes' THEN answer := tickonce_lanes(_namespace);
+    WHEN 'lanes' THEN answer := tickonce_lanes(_namespace, (_request -> 'since')::bigint, _request -> 'earlier');
     WHEN 'now' THEN answer := to_json(tickonce_now());
     WHEN 'read' THEN answer := tickonce_read(_namespace, _request -> 'ids');
     WHEN 'scan' THEN answer := tickonce_scan(_namespace, _job, _request ->> 'prefix', _request ->> 'first', _limit);
@@ -83,15 +95,17 @@ END $$;
 EXECUTE $procedure$
 CREATE OR REPLACE PROCEDURE tickonce_call(_format integer, _operation text, INOUT _message bytea) LANGUAGE plpgsql AS $$
 DECLARE
+    _request constant jsonb := convert_from(_message, 'UTF8');
     _result record;
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     END IF;
-    _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_dispatch(
-        _format, _operation, convert_from(_message, 'UTF8')::jsonb
-    );
+    IF _request ? 'role' THEN  -- behind a pooler, a role lasts only for a transaction
+        PERFORM set_config('role', _request ->> 'role', true);
+    END IF;
+    _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_dispatch(_format, _operation, _request);
     _message := convert_to(_result.answer::text, 'UTF8');
     COMMIT;
     -- NOTIFY takes a lock on the whole server until its transaction ends, which must not include a wait for the disk.
