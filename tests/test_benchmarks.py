@@ -59,6 +59,15 @@ def test_limits_and_steps_are_measured(tmp_path):
     assert list(measured) == names and measured["running"]["most at once"] <= [5]
 
 
+def test_the_dashboard_moves_and_recovery_are_measured(tmp_path):
+    out, names = tmp_path / "results.json", ["dashboard", "moves", "recovery"]
+    options = ["--store", "sqlite", "--only", "tickonce", "--quick", "--out", out]
+    subprocess.run([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT, check=True)
+
+    measured = {name: table["sqlite"]["tickonce"].samples for name, table in Results.load(out).workloads.items()}
+    assert list(measured) == names and measured["moves"]["file MB"] > [1]
+
+
 def test_a_contenders_descendants_are_counted_and_end_with_it(tmp_path):
     with spawn(Contender("tickonce", "sqlite"), f"sqlite:///{tmp_path / 'bench.db'}") as (worker,):
         [helper] = worker.descendants

@@ -35,6 +35,8 @@ _NAMES: Final = (
     "calls",
     "commands",
     "dashboard",
+    "moves",
+    "recovery",
     "steady",
     "metered",
     "mysql",

@@ -21,12 +21,20 @@ from tests.servers.base import HOST, free_port
 
 REQUESTS = [
     "GET /",
+    "GET /?q=tenant-000007",
+    "GET /?q=nobody",
     "GET /timeline",
+    "GET /timeline?q=job-00003",
     "GET /jobs/bench",
+    "GET /jobs/bench?key=tenant-000007",
+    "GET /jobs/bench?status=paused",
     "GET /jobs/job-00003",
     "GET /runs",
+    "GET /runs?key=tenant-000007",
+    "GET /runs?job=bench&key=tenant-000007&show=failed",
     "GET /runs/{id}",
     "GET /workers",
+    "GET /audit",
     "GET /health",
     "GET /metrics",
     "GET /api/jobs",
@@ -38,10 +46,12 @@ REQUESTS = [
     "GET /api/runs/{id}",
     "GET /api/workers",
     "GET /api/problems",
+    "GET /api/audit",
     "POST /api/jobs/bench/pause",
     "POST /api/jobs/bench/resume",
     "POST /api/jobs/job-00002/trigger",
     "POST /api/jobs/job-00002/backfill",
+    "POST /api/jobs/bench/retry_failed",
     "POST /api/runs/{id}/abort",
     "POST /api/runs/{id}/retry",
 ]
@@ -59,7 +69,7 @@ def served(url: str) -> Iterator[Callable[[str], bytes]]:
         method, path = request.split()
         body = json.encode(BODIES.get(path.rpartition("/")[2], {})) if method == "POST" else None
         with closing(HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
-            connection.request(method, path, body, headers)
+            connection.request(method, path, body, headers | {"Idempotency-Key": secrets.token_hex()})
             response = connection.getresponse()
             answer = response.read()
         if response.status not in (200, 202):
