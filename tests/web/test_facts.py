@@ -119,6 +119,15 @@ def test_having_no_worker_comes_before_the_problems(site, http):
     assert rows(http.get("/"), "problem") == ["flaky failing"]
 
 
+def test_a_count_that_was_cut_short_is_not_shown_as_a_total(virtual, monkeypatch):
+    scheduler, harness, http = virtual
+    scheduler.job("sync")(fail).schedule_many(dict.fromkeys("abcdefg", hourly()))
+    harness.advance("1h", raise_errors=False)
+    assert "and 6 others" in text(http.get("/"))
+    monkeypatch.setattr("tickonce.cluster.status.COUNT_BUDGET", 4)
+    assert "and at least 3 others" in text(http.get("/"))
+
+
 def test_runs_are_filtered_by_job_key_and_time(virtual):
     scheduler, harness, http = virtual
     scheduler.job("sync")(nothing).schedule_many({"acme": hourly(), "both": hourly()})

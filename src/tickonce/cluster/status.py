@@ -40,6 +40,8 @@ class ClusterStatus:
 
     def __init__(self, namespace: Namespace, only: Sequence[str] | None = None) -> None:
         self._namespace = namespace
+        self.counted_up_to = COUNT_LIMIT
+        """Once `problems` has been called: a count this high may stand for more."""
         lanes = namespace.lanes()
         self._now = lanes.now
         self._control = namespace.control()[0]
@@ -282,6 +284,7 @@ class ClusterStatus:
 
     def _count(self, lanes: dict[str, int]) -> dict[str, int]:
         limit = max(1, min(COUNT_LIMIT, COUNT_BUDGET // max(len(lanes), 1)))
+        self.counted_up_to = min(self.counted_up_to, limit)
         return self._namespace.ask(self._namespace.store.count, lanes, limit) if lanes else {}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from functools import lru_cache
+from math import gcd
 from typing import Final
 
 from tickonce import JobInfo, ScheduleInfo, Timetable
@@ -70,6 +71,8 @@ class Window:
         if timetable.instant is not None or soonest >= self.size:
             return (soonest,)
         if timetable.period is None or timetable.counts_from_anchor:
+            if delay:
+                origin += -origin % _grain(timetable, self.first * SLOT, job.rules.spread, anchor)
             return (soonest, *_calendar_slots(timetable, origin, soonest + 1, anchor))
         return (soonest, *_interval_slots(timetable, origin, soonest + 1, tick, step))
 
@@ -89,6 +92,20 @@ def _interval_slots(timetable: Timetable, origin: int, first: int, tick: int, st
             break
         slots.append(first - 1)
     return slots
+
+
+@lru_cache(maxsize=1024)
+def _grain(timetable: Timetable, start: int, spread: int, anchor: int) -> int:
+    """A length that divides a slot and each tick in the window.
+
+    Delays within one grain give the same slots, so the keys of a job with `spread` share a few walks of its timetable.
+    """
+    grain, time = SLOT, start + Window.current * SLOT - spread - 1
+    for _ in range(2000):
+        if (tick := timetable.after(time, anchor)) is None or tick >= start + (Window.size + 1) * SLOT:
+            return grain
+        grain, time = gcd(grain, tick), tick
+    return 1
 
 
 @lru_cache(maxsize=8192)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from tickonce import JobInfo, Page, ScheduleInfo, Scheduler
 from tickonce.cluster import listing, steps
+from tickonce.cluster.status import COUNT_LIMIT
 from tickonce.diagnosis import find_job, why
 from tickonce.policy.deploys import STEPS
 from tickonce.policy.names import check_key
@@ -63,6 +64,7 @@ def job_page(
         pauses=schedule.pauses if schedule else job.pauses,
         under_way=under_way[-RUNS_FOLLOWED:],
         awaiting_takeover=[run.id for run in newest if run.status == "lost" and not run.finished_at],
+        counted_up_to=COUNT_LIMIT,
         standing=standing_of(scheduler, under_way, failed),
         followers=_followers(scheduler, job),
         schedules=schedules,
