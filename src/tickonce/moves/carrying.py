@@ -38,7 +38,8 @@ class Place:
         for row in rows:
             row.seq = self.bookmark.seq = self.bookmark.seq - 1
         change, op = note(self._id, None, self.bookmark), new_op()
-        change.expect, change.rows = self._version, list(rows)
+        # Stores index history by job. With many jobs' rows interleaved, SQLite would write each index page many times.
+        change.expect, change.rows = self._version, sorted(rows, key=lambda row: row.job)
         if self._namespace.commit_as(op, [change]):
             raise StoreError("Another process is making the same move. Let that one finish.")
         self._version = op
@@ -52,7 +53,7 @@ def batches(items: Iterable[Item], most: int = 1000) -> Iterator[list[Item]]:
     size = 0
     for item in items:
         batch.append(item)
-        size += len(item.body or "")
+        size += len(item.key) + len(item.body or "")
         if len(batch) == most or size > _BATCH_BYTES:
             yield batch
             batch, size = [], 0

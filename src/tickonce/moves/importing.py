@@ -71,7 +71,7 @@ class Import:
                     place.save()
                     advance(len(changes))
             else:
-                for rows in batches(_rows(lines), 2000):
+                for rows in batches(_rows(lines), 10_000):
                     place.bookmark.line += len(rows)
                     place.save(rows)
                     advance(len(rows))
