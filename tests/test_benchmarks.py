@@ -37,7 +37,8 @@ def test_a_quick_run_is_merged_into_the_results_and_written_into_the_page(tmp_pa
     report.main([str(out), "--page", str(page)])
     text = page.read_text()
     assert text.startswith("above\n") and text.endswith("below\n") and "stale" not in text
-    assert "met (across two runs)" in text
+    assert "x huey)" in text
+    assert "met (across two runs)" in out.with_suffix(".md").read_text()
     assert "tickonce, defaults" in ElementTree.parse(tmp_path / report.CHART).getroot().itertext()
 
 
