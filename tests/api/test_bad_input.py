@@ -34,7 +34,7 @@ def refused(call, words):
 @pytest.mark.parametrize(
     ("settings", "words"),
     cases(
-        ({"store": "mysql://localhost/app"}, "mysql"),
+        ({"store": "oracle://localhost/app"}, "oracle"),
         ({"store": 5}, "int"),
         ({"namespace": ""}, "namespace"),
         ({"namespace": "n" * 101}, "100 bytes"),
