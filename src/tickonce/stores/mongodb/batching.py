@@ -1,13 +1,13 @@
 """Ways to do in one command what would otherwise take one for each document or lane."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
-from pymongo import UpdateMany
+from pymongo import UpdateMany, UpdateOne
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError
 
-from tickonce.stores.mongodb.layout import Document
+from tickonce.stores.mongodb.layout import Collections, Document
 
 Pipeline = list[Document]
 
@@ -39,12 +39,13 @@ class Batch:
         return {"$expr": {"$eq": ["$version", self.own(versions)]}}
 
 
-def batches(items: Sequence[tuple[str, Any, int]]) -> Iterator[Batch]:
+def batches(db: Collections, items: Sequence[tuple[str, Any, int]]) -> Iterator[Batch]:
     """Split (id, value, length of the value's text) into batches that each fit a statement."""
     batch, length = Batch(), 0
+    most = 1 if db.is_sharded else _IDS_PER_STATEMENT  # see run_updates
     for id, value, value_length in items:
         length += value_length
-        if batch.ids and (len(batch.ids) == _IDS_PER_STATEMENT or length > _CHARACTERS_PER_STATEMENT):
+        if batch.ids and (len(batch.ids) == most or length > _CHARACTERS_PER_STATEMENT):
             yield batch
             batch, length = Batch(), value_length
         batch.ids.append(id)
@@ -53,14 +54,24 @@ def batches(items: Sequence[tuple[str, Any, int]]) -> Iterator[Batch]:
         yield batch
 
 
-def update_ids(ids: list[str], condition: Document, update: Pipeline | Document) -> UpdateMany:
-    """Return the statement that updates those of these documents that meet the condition, each atomically."""
-    return UpdateMany({"_id": {"$in": ids}, **condition}, update, hint="_id_")
+class Update(NamedTuple):
+    """A change to those of these records' documents that meet the condition, each atomically."""
+
+    ids: list[str]
+    condition: Document
+    change: Pipeline | Document
 
 
-def run_updates(collection: Collection[Document], statements: Sequence[UpdateMany]) -> int:
-    """Send the statements together, and return how many documents they matched."""
-    return collection.bulk_write(statements, ordered=False).matched_count if statements else 0
+def run_updates(db: Collections, updates: Sequence[Update]) -> int:
+    """Send the updates together, and return how many documents they matched."""
+    statements: list[UpdateOne | UpdateMany] = []
+    for ids, condition, change in updates:
+        # An update of many goes to every shard, and silently misses a document that moves between two meanwhile.
+        if db.is_sharded:
+            statements += [UpdateOne({"_id": id, **condition}, change, hint="_id_") for id in ids]
+        else:
+            statements.append(UpdateMany({"_id": {"$in": ids}, **condition}, change, hint="_id_"))
+    return db.records.bulk_write(statements, ordered=False).matched_count if statements else 0
 
 
 def insert_new(collection: Collection[Document], documents: Sequence[Document]) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from tickonce.stores.contract import ABSENT, CONTROL, Claimed, Lanes, Record, RecordId, Want
 from tickonce.stores.mongodb import outbox
-from tickonce.stores.mongodb.batching import NOW, ONE_REPLY, Pipeline, batches, gather, run_updates, union, update_ids
+from tickonce.stores.mongodb.batching import NOW, ONE_REPLY, Pipeline, Update, batches, gather, run_updates, union
 from tickonce.stores.mongodb.layout import HELD, PENDING, WITHOUT_BOOKKEEPING, Collections, Document, join, to_record
 
 _ROUNDS: Final = 3
@@ -55,7 +55,10 @@ def reclaim(db: Collections, namespace: str, op: str, wants: Sequence[Want], lea
     """Return the records that a claim still holds, with fresh leases, or None if it holds none."""
     now = db.now()
     held = {"namespace": namespace, "claim": op, **HELD}
-    db.records.update_many(held, {"$set": {"lease_until": now + lease, "wake": now + lease}}, hint="held")
+    ids = [document["_id"] for document in db.records.find(held, ["_id"], hint="held", batch_size=ONE_REPLY)]
+    if not ids:
+        return None
+    run_updates(db, [Update(ids, held, {"$set": {"lease_until": now + lease, "wake": now + lease}})])
     documents = list(db.records.find(held, WITHOUT_BOOKKEEPING, hint="held", batch_size=ONE_REPLY))
     if not documents:
         return None
@@ -71,8 +74,8 @@ def renew(db: Collections, namespace: str, leases: Sequence[tuple[str, str, int]
         by_token[token].append(join(namespace, job, key))
     until = {"$add": [NOW, lease]}
     extend: Pipeline = [{"$set": {"lease_until": until, "wake": until}}]
-    statements = [update_ids(ids, {"token": token, **HELD}, extend) for token, ids in by_token.items()]
-    if run_updates(db.records, statements) == len(leases):
+    statements = [Update(ids, {"token": token, **HELD}, extend) for token, ids in by_token.items()]
+    if run_updates(db, statements) == len(leases):
         return []
     named = {"_id": {"$in": [id for ids in by_token.values() for id in ids]}, **HELD}
     found = db.records.find(named, ["job", "key", "token"], hint="_id_", batch_size=ONE_REPLY)
@@ -176,11 +179,11 @@ def _lease(
         fields = {"version": op, "claim": op, "lease_until": until, "wake": until}
         fields |= {"token": token, "expired": expired, "claimed_at": claimed_at, "mark": mark}
         leased |= {id: document | fields for id, document, _ in documents}
-        for batch in batches(documents):
+        for batch in batches(db, documents):
             unchanged = batch.with_versions([document["version"] for document in batch.values])
             not_renewed = {"wake": {"$lte": now}}
-            statements.append(update_ids(batch.ids, unchanged | not_renewed, {"$set": fields}))
-    if run_updates(db.records, statements) == len(leased):
+            statements.append(Update(batch.ids, unchanged | not_renewed, {"$set": fields}))
+    if run_updates(db, statements) == len(leased):
         return leased
     ours = db.records.find({"_id": {"$in": list(leased)}, "claim": op}, ["_id"], hint="_id_", batch_size=ONE_REPLY)
     return {document["_id"]: leased[document["_id"]] for document in ours}

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from bson import DatetimeMS
-from pymongo import UpdateMany
 
 from tickonce.stores.contract import ABSENT, NEVER, Change, Committed, Record, RecordId
 from tickonce.stores.mongodb import outbox
-from tickonce.stores.mongodb.batching import ONE_REPLY, Batch, Pipeline, batches, insert_new, run_updates, update_ids
+from tickonce.stores.mongodb.batching import ONE_REPLY, Batch, Pipeline, Update, batches, insert_new, run_updates
 from tickonce.stores.mongodb.layout import Collections, Document, join, to_record, tombstone, written_fields
 
 _BURIED: Final = {
@@ -42,7 +41,7 @@ def commit(db: Collections, namespace: str, op: str, changes: Sequence[Change]) 
     taken = insert_new(db.records, inserts)
     # An id may be taken by a mere tombstone, which an update brings back to life.
     updates = [write for write in writes if write.change.expect != ABSENT or write.id in taken]
-    applied = len(inserts) - len(taken) + run_updates(db.records, _statements(op, updates, now))
+    applied = len(inserts) - len(taken) + run_updates(db, _statements(db, op, updates, now))
 
     conflicts = {} if applied == len(writes) else _conflicts(db, op, writes)
     loaded = [outbox.Entry(id, change.rows, change.spawn) for id, change, entries in writes if entries]
@@ -58,7 +57,7 @@ def purge(db: Collections, namespace: str, job: str | None, limit: int) -> int:
     condition = {"namespace": namespace, "job": {"$gte": ""} if job is None else job}
     found = db.records.find(condition, ["_id"], limit=limit, hint="keys", batch_size=ONE_REPLY)
     ids = [document["_id"] for document in found] if limit else []
-    run_updates(db.records, [update_ids(ids, {}, [{"$replaceWith": _BURIED}])] if ids else [])
+    run_updates(db, [Update(ids, {}, [{"$replaceWith": _BURIED}])] if ids else [])
     return len(ids)
 
 
@@ -73,7 +72,7 @@ def _new_document(namespace: str, op: str, write: _Write, now: int) -> Document:
     }
 
 
-def _statements(op: str, writes: Sequence[_Write], now: int) -> list[UpdateMany]:
+def _statements(db: Collections, op: str, writes: Sequence[_Write], now: int) -> list[Update]:
     # The server's time goes into evaluating expressions, so each kind of write gets only those that it needs.
     kinds = defaultdict(list)
     for write in writes:
@@ -82,10 +81,10 @@ def _statements(op: str, writes: Sequence[_Write], now: int) -> list[UpdateMany]
         )
     statements = []
     for kind in kinds.values():
-        for batch in batches(kind):
+        for batch in batches(db, kind):
             versions = batch.with_versions([write.change.expect for write in batch.values])
             update: Pipeline = [{"$replaceWith": _replacement(op, batch, now)}]
-            statements.append(update_ids(batch.ids, {**versions, "ops.op": {"$ne": op}}, update))
+            statements.append(Update(batch.ids, {**versions, "ops.op": {"$ne": op}}, update))
     return statements
 
 

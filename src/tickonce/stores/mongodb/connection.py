@@ -126,13 +126,12 @@ class Connection:
                 f"{self._name} is a read-only secondary. Leave out directConnection and give "
                 f"replicaSet={hello['setName']}, so that the primary is found."
             )
-        is_router = hello.get("msg") == "isdbgrid"
-        collections.has_change_streams = "setName" in hello or is_router
+        collections.is_sharded = hello.get("msg") == "isdbgrid"  # or it may be, at any time
+        collections.has_change_streams = "setName" in hello or collections.is_sharded
         stamp = collections.format.find_one()
         if stamp is None and not self._create:
             raise StoreError(f"{self._name} has no tickonce collections. Check the URL, or start a worker to add them.")
         collections.require_format(stamp)
-        collections.is_sharded = is_router and _is_sharded(collections)
         with self._lock:
             if self._database is database:
                 self._collections = collections
@@ -158,13 +157,6 @@ class Connection:
         if code == _UNAUTHORIZED:
             return StoreError(f"{self._name} refused access: {reason}. Log in as a user with the readWrite role.")
         return StoreError(f"{self._name} refused an operation: {reason}.")
-
-
-def _is_sharded(collections: Collections) -> bool:
-    try:
-        return bool(collections.database.command("collStats", collections.records.name).get("sharded"))
-    except errors.OperationFailure:  # the user may not ask, and the queries for shards are right anywhere
-        return True
 
 
 def _check_options(url: str) -> str:

@@ -23,7 +23,7 @@ from pymongo import UpdateOne
 
 from tickonce.stores.contract import ABSENT, REPLAY_WINDOW, Change, Row
 from tickonce.stores.mongodb import history
-from tickonce.stores.mongodb.batching import NOW, ONE_REPLY, Pipeline, batches, run_updates, update_ids
+from tickonce.stores.mongodb.batching import NOW, ONE_REPLY, Pipeline, Update, batches, run_updates
 from tickonce.stores.mongodb.layout import PENDING, Collections, Document, join, tombstone, written_fields
 
 GRACE: Final = 2_000
@@ -104,11 +104,11 @@ def deliver(db: Collections, namespace: str, entries: Mapping[str, Sequence[Entr
             _spawn(db, namespace, op, spawn, now)
             spawned[op] = list(spawn)
     removals = [
-        update_ids([entry.id for entry in of_op], {"outbox.op": op, **_in_time(now)}, [{"$set": _without(op)}])
+        Update([entry.id for entry in of_op], {"outbox.op": op, **_in_time(now)}, [{"$set": _without(op)}])
         for op, of_op in entries.items()
         if of_op
     ]
-    run_updates(db.records, removals)
+    run_updates(db, removals)
     return spawned
 
 
@@ -119,12 +119,12 @@ def _spawn(db: Collections, namespace: str, op: str, spawn: dict[str, Change], n
     receipt = _RECEIPT + op
     first_copy = {"outbox.op": {"$ne": receipt}, "ops.op": {"$ne": receipt}, **_in_time(now)}
     statements = []
-    for batch in batches([(id, written_fields(op, new), len(new.body or "")) for id, new in spawn.items()]):
+    for batch in batches(db, [(id, written_fields(op, new), len(new.body or "")) for id, new in spawn.items()]):
         unless_it_exists = {"$cond": [{"$eq": ["$version", ABSENT]}, batch.own(batch.values), {}]}
         fields = ["$$ROOT", unless_it_exists, append({"$literal": [{"op": receipt}]}, now)]
         update: Pipeline = [{"$replaceWith": {"$mergeObjects": fields}}]
-        statements.append(update_ids(batch.ids, first_copy, update))
-    run_updates(db.records, statements)
+        statements.append(Update(batch.ids, first_copy, update))
+    run_updates(db, statements)
 
 
 def _retire_receipts(db: Collections, namespace: str, receipts: dict[str, list[str]], now: int) -> None:
@@ -140,8 +140,8 @@ def _retire_receipts(db: Collections, namespace: str, receipts: dict[str, list[s
     for op in receipts.keys() - unfinished:
         receipt = _RECEIPT + op
         update: Pipeline = [{"$set": {**_without(receipt), "ops": remember(receipt, recent_ops(now))}}]
-        statements.append(update_ids(receipts[op], {"outbox.op": receipt}, update))
-    run_updates(db.records, statements)
+        statements.append(Update(receipts[op], {"outbox.op": receipt}, update))
+    run_updates(db, statements)
 
 
 def _in_time(read_at: int) -> Document:
