@@ -45,7 +45,7 @@ def random_parts(chance):
     if frequency in ("YEARLY", "MONTHLY", "DAILY"):
         choices += [{"BYMONTHDAY": month_days}]
     if frequency == "YEARLY":
-        weeks = some([1, 2, 20, 52, 53, -1])
+        weeks = some([1, 2, 20, 50, 51, -1])  # in some years, dateutil takes the end of week 52 for week 53
         choices += [{"BYYEARDAY": some([1, 60, 200, 366, -1, -366])}, {"BYWEEKNO": weeks, "BYDAY": some(CODES)}]
         choices += [{"BYWEEKNO": weeks}]
     parts = {

@@ -99,11 +99,18 @@ def _matching_days(pattern: Pattern, chosen: Selection, year: int) -> set[int]:
         interval=10_000,  # the second year is past the last that Python has, so the expansion ends
         wkst=pattern.week_start,
         bymonth=months,
-        byweekno=pattern.weeks or None,
         byyearday=pattern.year_days or None,
         bymonthday=chosen.month_days or None,
     )
-    return {day_of(found) for kind in kinds if kind for found in expand(byweekday=kind)}
+    days = {day_of(found) for kind in kinds if kind for found in expand(byweekday=kind)}
+    return {day for day in days if _is_in_weeks(day, pattern)} if pattern.weeks else days
+
+
+def _is_in_weeks(day: int, pattern: Pattern) -> bool:
+    """A week belongs to the year of its fourth day. dateutil can put early January in a week 53 that never was."""
+    fourth = day - (date_of(day).weekday() - pattern.week_start) % 7 + 3
+    year = days_in(date_of(fourth).year)
+    return (fourth - year.start) // 7 + 1 in pattern.weeks or (fourth - year.stop) // 7 in pattern.weeks
 
 
 @lru_cache(maxsize=1024)
