@@ -1,4 +1,5 @@
 import random
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,8 +8,9 @@ from celery.beat import BeatLazyFunc
 from celery.schedules import crontab, schedule
 
 from tests.servers.redis import RedisServer
-from tickonce import InvalidValue, Scheduler, cron, daily, every
-from tickonce.contrib.celery import dispatch, from_beat, to_timetable
+from tests.support.manual import ROOT
+from tickonce import ConfigurationError, InvalidValue, Scheduler, cron, daily, every
+from tickonce.contrib.celery import dispatch, from_beat, from_periodic_tasks, to_timetable
 from tickonce.testing import Harness
 
 
@@ -80,8 +82,7 @@ def test_a_crontab_fires_when_celery_says(fields, zone):
     assert_same_times(fields, zone, datetime(2027, 1, 1, tzinfo=UTC), 40 if "day_of_month" not in fields else 15)
 
 
-def test_random_crontabs_fire_when_celery_says():
-    chance = random.Random(0)
+def random_crontab(chance):
     ranges = {"minute": (0, 59), "hour": (0, 23), "day_of_week": (0, 6), "day_of_month": (1, 28)}
     ranges["month_of_year"] = (1, 12)
 
@@ -89,8 +90,13 @@ def test_random_crontabs_fire_when_celery_says():
         a, b, step = chance.randint(low, high), chance.randint(low, high), chance.randint(1, 9)
         return chance.choice(["*", a, [a, b], f"{a}-{b}", f"*/{step}", f"{a}-{b}/{step}", f"{a},*/{step}"])
 
+    return {name: field(*bounds) for name, bounds in ranges.items()}
+
+
+def test_random_crontabs_fire_when_celery_says():
+    chance = random.Random(0)
     for _ in range(150):
-        fields = {name: field(*bounds) for name, bounds in ranges.items()}
+        fields = random_crontab(chance)
         after = datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(10**8))
         assert_same_times(fields, chance.choice(["UTC", "Asia/Kolkata", "Pacific/Honolulu"]), after, 8)
 
@@ -189,3 +195,13 @@ def test_unnamed_entries_get_short_names_that_every_process_agrees_on():
     assert first == names()
     assert [name[:11] for name in first] == ["tasks.send-"] * 3 + ["tasks.send("]
     assert max(map(len, first)) < 30
+
+
+def test_the_rows_of_django_celery_beat(project):
+    """Django can be set up only once in a process, and then stays so."""
+    project.run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"{ROOT}/tests/frameworks/beat_rows.py"])
+
+
+def test_rows_cannot_be_read_before_django_is_set_up():
+    with pytest.raises(ConfigurationError, match=r"call django\.setup\(\) first"):
+        from_periodic_tasks(celery_app())

@@ -1,0 +1,198 @@
+"""django-celery-beat's rows, against its own scheduler's entries. `test_celery.py` runs these in a process apart."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import django
+import pytest
+import time_machine
+from django.conf import settings
+from django.core.management import call_command
+from django.db import transaction
+from django.test import override_settings
+
+from tests.frameworks.test_celery import celery_app, random_crontab
+from tickonce import InvalidValue, Scheduler, at, cron, every
+from tickonce.contrib.celery import from_periodic_tasks, to_timetable
+from tickonce.testing import Harness
+
+settings.configure(
+    INSTALLED_APPS=["django_celery_beat"],
+    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    TIME_ZONE="America/Chicago",
+    USE_TZ=True,
+)
+django.setup()
+call_command("migrate", verbosity=0)
+
+from django_celery_beat import models  # noqa: E402
+from django_celery_beat.schedulers import ModelEntry  # noqa: E402
+
+NOW = datetime(2027, 1, 1, 0, 0, 30, tzinfo=UTC)
+HOUR, SECOND = timedelta(hours=1), timedelta(seconds=1)
+
+
+@pytest.fixture(autouse=True)
+def clock():
+    with transaction.atomic(), time_machine.travel(NOW, tick=False) as traveller:
+        yield traveller
+        transaction.set_rollback(True)
+
+
+def task(name, schedule, **fields):
+    schedule.save()
+    kind = type(schedule).__name__.removesuffix("Schedule").lower()
+    row = models.PeriodicTask.objects.create(name=name, task="tasks.send", **{kind: schedule}, **fields)
+    return models.PeriodicTask.objects.get(pk=row.pk)
+
+
+def hours(count):
+    return models.IntervalSchedule(every=count, period="hours")
+
+
+def random_task(chance, name):
+    """A row as beat leaves it: not overdue, since beat would have sent that."""
+    fields, kind = {"enabled": chance.random() < 0.9}, chance.choice(["crontab", "interval", "clocked"])
+    fields["one_off"] = kind == "clocked" or chance.random() < 0.15
+    last_run = NOW - chance.randrange(30) * SECOND
+    if kind == "crontab":
+        zone = chance.choice(["UTC", "Asia/Kolkata", "Pacific/Honolulu", "Asia/Tokyo"])
+        written = {name: str(value).strip("[]").replace(" ", "") for name, value in random_crontab(chance).items()}
+        schedule = models.CrontabSchedule(**written, timezone=zone)
+    elif kind == "interval":
+        unit = chance.choice(["days", "hours", "minutes", "seconds"])
+        schedule = models.IntervalSchedule(every=chance.randint(2, 90), period=unit)
+        last_run = NOW - chance.randrange(int(schedule.schedule.seconds)) * SECOND
+    else:
+        schedule = models.ClockedSchedule(clocked_time=NOW + chance.randint(1, 10**6) * SECOND)
+    if chance.random() < 0.6:
+        fields |= {"last_run_at": last_run, "total_run_count": chance.randint(0, 2)}
+    if chance.random() < 0.3:
+        fields["start_time"] = NOW + chance.randint(1, 10**4) * 60 * SECOND
+    if chance.random() < 0.4:
+        fields["expires"] = NOW + chance.choice([-HOUR, HOUR, 100 * HOUR, 5000 * HOUR])
+    return task(name, schedule, **fields)
+
+
+def beats_times(row, app, clock, count):
+    """Sleep for as long as the entry asks, and send it when it says that it is due."""
+    now, times = NOW, []
+    clock.move_to(now)
+    entry = ModelEntry(row, app=app)
+    while len(times) < count and row.enabled:
+        is_due, wait = entry.is_due()
+        if is_due:
+            times.append(now)
+            entry = next(entry)
+        else:
+            clock.move_to(now := now + wait * SECOND)
+    clock.move_to(NOW)
+    return times
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_rows_fire_when_beat_would_send_them(clock, seed):
+    chance, app = random.Random(seed), celery_app(timezone="Europe/Paris")
+    rows = [random_task(chance, f"row-{number}") for number in range(200)]
+    jobs, counts = from_periodic_tasks(app).declared, set()
+    for row in rows:
+        described, timetable = vars(row).copy(), jobs[row.name].definition.timetable
+        found = [tick.astimezone(UTC) for tick in timetable.upcoming(8, NOW)] if timetable else []
+        assert timetable is None or to_timetable(row, app) == timetable
+        assert found == beats_times(row, app, clock, 8), (described, row.scheduler, timetable)
+        counts.add(len(found))
+    assert counts >= {0, 1, 8}
+
+
+def test_schedules_and_their_rows_are_read():
+    app = celery_app()
+    expected = [
+        (models.CrontabSchedule(minute="0", hour="9", timezone="Asia/Tokyo"), cron("0 9 * * *", tz="Asia/Tokyo")),
+        (hours(2), every("2h")),
+        (models.ClockedSchedule(clocked_time=NOW), at(NOW)),
+    ]
+    for row, timetable in expected:
+        assert to_timetable(row, app) == to_timetable(row.schedule, app) == timetable
+
+
+def test_a_project_without_time_zones_has_its_times_read_as_beat_reads_them(clock):
+    app = celery_app(timezone="Asia/Tokyo")
+    app.set_current()  # as in beat, where such a crontab takes the current app's zone
+    with override_settings(USE_TZ=False, DJANGO_CELERY_BEAT_TZ_AWARE=False):
+        nine = models.CrontabSchedule(minute="0", hour="9", timezone="Europe/Paris")
+        later = models.ClockedSchedule(clocked_time=(NOW + HOUR).replace(tzinfo=None))
+        last_run_at = NOW.replace(tzinfo=None)
+        for row in (task("nine", nine, last_run_at=last_run_at), task("later", later, one_off=True)):
+            assert to_timetable(row, app).upcoming(3, NOW) == beats_times(row, app, clock, 3)
+
+
+def test_tasks_are_sent_as_beat_sends_them_through_a_restart_and_the_rows_stay_as_they_are(namespace):
+    app = celery_app()
+    sent = {"args": '["acme"]', "kwargs": '{"full": true}', "headers": '{"team": "a"}', "queue": namespace}
+    task("sync", hours(5), last_run_at=NOW - 4 * HOUR, priority=3, expire_seconds=60, **sent)
+    task("overdue", models.ClockedSchedule(clocked_time=NOW - HOUR), one_off=True, queue=namespace)
+    task("off", hours(1), enabled=False, queue=namespace)
+    before = list(models.PeriodicTask.objects.values())
+    scheduler = Scheduler()
+    scheduler.include(jobs := from_periodic_tasks(app))
+    with Harness(scheduler, start=NOW) as harness:
+        harness.advance("2h")
+        harness.downtime("1h")
+        harness.advance("4h")
+    with app.connection() as connection, connection.SimpleQueue(namespace, no_ack=True) as queue:
+        messages = [queue.get_nowait() for _ in range(len(queue))]
+    assert [message.headers["id"] for message in messages] == [
+        "overdue@2026-12-31T23:00:30Z",
+        "sync@2027-01-01T01:00:30Z",
+        "sync@2027-01-01T06:00:30Z",
+    ]
+    last = messages[-1]
+    assert (last.decode()[:2], last.properties["priority"]) == ([["acme"], {"full": True}], 3)
+    assert (last.headers["team"], last.headers["periodic_task_name"]) == ("a", "sync")
+    assert datetime.fromisoformat(last.headers["expires"]) == NOW + 60 * SECOND
+    assert list(jobs.declared) == ["sync", "overdue", "off"]
+    assert list(models.PeriodicTask.objects.values()) == before
+
+
+def test_a_later_start_reads_the_same_timetables(clock):
+    task("never-run", hours(5))
+    task("once", models.CrontabSchedule(minute="0", hour="9"), one_off=True)
+
+    def read():
+        return [job.definition.timetable for job in from_periodic_tasks(celery_app()).declared.values()]
+
+    first = read()
+    clock.shift(100 * HOUR)
+    assert read() == first
+
+
+def test_beats_deadline_applies_to_crontab_rows():
+    task("cron", models.CrontabSchedule())
+    task("interval", hours(1))
+    jobs = from_periodic_tasks(celery_app(beat_cron_starting_deadline=600))
+    assert [job.definition.rules.lookback for job in jobs.declared.values()] == [600_000, None]
+
+
+def test_every_row_that_would_change_meaning_is_refused_by_name():
+    task("sun", models.SolarSchedule(event="sunrise", latitude=0, longitude=0))
+    task("too-fine", models.IntervalSchedule(every=1500, period="microseconds"))
+    task("bad-field", models.CrontabSchedule(minute="61"))
+    task("bad-json", hours(1), kwargs="{'password': 'hunter2'}")
+    task("not-a-list", hours(1), args='{"a": 1}')
+    fine = task("fine", hours(1))
+    with pytest.raises(InvalidValue) as refusal:
+        from_periodic_tasks(celery_app())
+    named = [line.split("'")[1] for line in str(refusal.value).splitlines()[1:]]
+    assert named == ["sun", "too-fine", "bad-field", "bad-json", "not-a-list"]
+    assert "hunter2" not in str(refusal.value)
+    assert list(from_periodic_tasks(celery_app(), [fine]).declared) == ["fine"]
+
+
+def test_bad_arguments_are_refused():
+    row = task("off", hours(1), enabled=False)
+    with pytest.raises(InvalidValue, match=r"off.* is disabled"):
+        to_timetable(row, celery_app())
+    with pytest.raises(InvalidValue, match="not a Celery app"):
+        from_periodic_tasks([row])
+    with pytest.raises(InvalidValue, match="not a list of PeriodicTask rows"):
+        from_periodic_tasks(celery_app(), row)
