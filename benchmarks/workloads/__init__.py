@@ -33,6 +33,7 @@ _NAMES: Final = (
     "commands",
     "dashboard",
     "steady",
+    "mysql",
     "mongodb",
 )
 
