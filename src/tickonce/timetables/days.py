@@ -71,7 +71,7 @@ class Dates:
 
     def __init__(self, list_year: Callable[[int], Iterable[int]]) -> None:
         self._list_year = list_year
-        self._by_layout: dict[tuple[int, bool, bool], tuple[int, ...]] = {}
+        self._by_layout: dict[tuple[int, ...], tuple[int, ...]] = {}
 
     def between(self, first: int, stop: int, backwards: bool) -> Iterator[int]:
         """The days from `first` up to `stop`."""
@@ -95,7 +95,7 @@ def dates_where(test: Callable[[date], bool]) -> Dates:
 
 
 @cache
-def _layout(year: int) -> tuple[int, tuple[int, bool, bool]]:
-    """A year's first day, and what sets its layout. The year before decides the week number of its first days."""
+def _layout(year: int) -> tuple[int, tuple[int, ...]]:
+    """A year's first day, and what sets its layout. Its neighbours decide the week numbers at its ends."""
     new_year = days_in(year).start
-    return new_year, (weekday_of(new_year), isleap(year), isleap(year - 1))
+    return new_year, (weekday_of(new_year), isleap(year), isleap(year - 1), isleap(year + 1))
