@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -122,7 +123,8 @@ def load(app: str) -> Scheduler | Jobs:
     """Import `module:name` or `path.py:name`. The name may be a factory's, or left out if the module has only one."""
     if "://" in app:
         raise ConfigurationError("That is a URL, where an app such as app:scheduler belongs. Pass it with --url.")
-    location, _, name = app.partition(":")
+    colon = app.find(":", 2 if re.match(r"[A-Za-z]:[\\/]", app) else 0)  # not that of a Windows drive
+    location, name = (app, "") if colon < 0 else (app[:colon], app[colon + 1 :])
     if not location:
         raise ConfigurationError(f"{app!r} is not an app. Write its module and its scheduler, as in app:scheduler.")
     module = _import(location, may_be_job=not app.endswith((".py", ":scheduler")))
