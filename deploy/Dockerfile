@@ -12,4 +12,4 @@ COPY deploy/app.py ./
 USER 10001:10001
 # No shell in between, so that SIGTERM reaches the worker.
 ENTRYPOINT ["tickonce"]
-CMD ["run", "app:scheduler", "--health", "0.0.0.0:8080"]
+CMD ["run", "app:scheduler", "--health", "0.0.0.0:8080", "--metrics"]

@@ -33,7 +33,8 @@ services:
 
   worker:
     <<: *app
-    command: [run, "app:scheduler", --health, "127.0.0.1:8080", --shutdown-timeout, 20s]
+    # The port is not published. A Prometheus on this network finds each replica under the name `worker`.
+    command: [run, "app:scheduler", --health, "0.0.0.0:8080", --metrics, --shutdown-timeout, 20s]
     stop_grace_period: 30s
     restart: unless-stopped
     deploy: {replicas: 2}

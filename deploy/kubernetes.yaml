@@ -12,6 +12,8 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: tickonce-worker}
+      # Only workers know how late their runs start, and what faults they meet.
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8080", prometheus.io/path: /metrics}
     spec:
       # Longer than --shutdown-timeout, so that unfinished ticks are handed back before the kill.
       terminationGracePeriodSeconds: 30
@@ -19,7 +21,7 @@ spec:
       containers:
         - name: worker
           image: tickonce-app:1
-          args: [run, "app:scheduler", --health, "0.0.0.0:8080", --shutdown-timeout, 20s]
+          args: [run, "app:scheduler", --health, "0.0.0.0:8080", --metrics, --shutdown-timeout, 20s]
           env:
             - name: TICKONCE_URL
               valueFrom:

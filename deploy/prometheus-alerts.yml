@@ -1,7 +1,8 @@
 # Alert rules for tickonce's metrics. List this file under `rule_files` in prometheus.yml.
 #
 # Every process reports the same cluster-wide gauges, so those are combined with max().
-# Counters belong to one process each, so those are combined with sum().
+# Counters belong to one process each, so those are combined with sum(). The last two rules need them,
+# so scrape every worker as well as the dashboard: see docs/deployment.md.
 groups:
   - name: tickonce
     rules:

@@ -129,6 +129,7 @@ def test_the_probe_follows_the_workers_health(scheduler):
         assert get(probe).status_code == 503
         start(scheduler)
         wait_until(lambda: get(probe).status_code == 200, "a healthy answer")
+        assert get(f"{probe}metrics").text == "healthy\n"  # jobs' names are served only when asked for
         scheduler.shutdown()
         assert get(probe).status_code == 503
 
@@ -139,6 +140,10 @@ def test_the_probe_follows_the_workers_health(scheduler):
         (["--only", "quik"], "Did you mean 'quick'?"),
         (["--shutdown-timeout", "soon"], "--shutdown-timeout: 'soon' is not a duration"),
         (["--health", "eighty"], "--health: cannot listen on 'eighty'"),
+        (["--metrics"], "Pass --health HOST:PORT too"),
+        (["--routing-key", "k"], "Pass --webhook URL too"),
+        (["--webhook", "http://127.0.0.1:1/", "--webhook-format", "team"], "Did you mean 'teams'?"),
+        (["--webhook", "http://127.0.0.1:1/", "--routing-key", "short"], "routing key is not 32 letters"),
         (["--system"], "--system reads a crontab"),
         (["--crontab", "missing"], "cannot be read"),
     ],

@@ -75,12 +75,28 @@ def test_the_kubernetes_containers_pass_their_probes(project, database_url):
         assert process.stop() == 0
 
 
-@pytest.mark.parametrize("words", [[*ENTRYPOINT, *CMD], [Path(EXEC_START[0]).name, *EXEC_START[1:]]], ids=" ".join)
-def test_the_commands_of_the_image_and_the_unit(project, client_of, database_url, words):
+@pytest.mark.parametrize(
+    "words",
+    [
+        [*ENTRYPOINT, *CMD],
+        [*ENTRYPOINT, *SERVICES["worker"]["command"]],
+        [*ENTRYPOINT, *WORKER_POD["containers"][0]["args"]],
+        [Path(EXEC_START[0]).name, *EXEC_START[1:]],
+    ],
+    ids=["image", "compose", "kubernetes", "systemd"],
+)
+def test_each_worker_serves_every_series_that_an_alert_reads(project, client_of, database_url, words):
     project.copy("deploy", TICKONCE_URL=database_url)
-    worker = project.start(here(words, free_port()))
+    project.append("app.py", 'scheduler.job("broken", every("100ms"))(lambda: 1 / 0)')
+    worker = project.start(here(words, port := free_port()))
     client = client_of(database_url)
     worker.until(lambda: any("hello" in each.jobs for each in client.workers()), "the worker")
+    read_by_alerts = set(re.findall(r"tickonce_\w+", (DEPLOY / "prometheus-alerts.yml").read_text()))
+
+    def served():
+        return set(re.findall(r"(?m)^(\w+)\{", worker.get(f"http://127.0.0.1:{port}/metrics").text))
+
+    worker.until(lambda: read_by_alerts <= served(), "every series")
     assert worker.stop() == 0
     assert client.workers() == []
 

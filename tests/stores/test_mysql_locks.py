@@ -125,9 +125,7 @@ def test_a_deadlock_is_tried_again(store, locking, waiting):
     version = create(store, "app", "a", "b", *map(str, range(50)))
     with ThreadPoolExecutor(1) as threads, locking("b") as app:
         heavy = "UPDATE tickonce_records SET body = '' WHERE namespace = 'app' AND job = 'job' AND `key` = %s"
-        app.cursor().executemany(
-            heavy, [[str(number)] for number in range(50)]
-        )  # InnoDB undoes the lighter one
+        app.cursor().executemany(heavy, [[str(number)] for number in range(50)])  # InnoDB undoes the lighter one
         commit = threads.submit(store.commit, "app", unique(), [Change("job", key, version, None) for key in "ab"])
         waiting(1)
         app.cursor().execute(heavy, ["a"])

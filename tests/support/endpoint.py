@@ -1,5 +1,6 @@
 """An HTTP server on loopback that stands in for Slack or a monitoring service."""
 
+import gzip
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,7 +19,10 @@ class Request(NamedTuple):
 
 
 class Endpoint:
-    """Answers with `status`, but only while `answering` is set. `requests` has each one from its arrival."""
+    """Answers with `status`, but only while `answering` is set. `requests` has each one from its arrival.
+
+    `status` may be a function of the request.
+    """
 
     def __init__(self):
         self.requests = []
@@ -29,12 +33,16 @@ class Endpoint:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
                 url, status = urlsplit(self.path), endpoint.status
-                endpoint.requests.append(Request(url.path, parse_qs(url.query), dict(self.headers), body, status))
+                request = Request(url.path, parse_qs(url.query), dict(self.headers), body.decode(), 0)
+                status = status(request) if callable(status) else status
+                endpoint.requests.append(request._replace(status=status))
                 endpoint.answering.wait()
                 self.send_response(status)
                 self.send_header("Location", "/moved")
+                self.send_header("Retry-After", "0.05")
                 self.end_headers()
 
             def log_message(self, *_):
@@ -53,7 +61,7 @@ class Endpoint:
     @property
     def messages(self):
         """The JSON bodies that it accepted."""
-        return [json.loads(request.body) for request in list(self.requests) if request.status == 200]
+        return [json.loads(request.body) for request in list(self.requests) if request.status < 300]
 
     @property
     def events(self):

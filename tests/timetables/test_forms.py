@@ -152,6 +152,11 @@ def test_a_tick_less_than_a_millisecond_away_is_the_next_one():
     assert hourly().next_after(SATURDAY - timedelta(microseconds=1)) == SATURDAY
 
 
+@pytest.mark.parametrize("name", ["Europe/Kyiv", "America/Ciudad_Juarez", "America/Coyhaique"])
+def test_the_oldest_allowed_tzdata_has_the_newer_zones(name):
+    assert daily(tz=name).tz == name
+
+
 def test_ticks_are_given_in_the_timetables_zone():
     assert daily("09:00", tz="Asia/Tokyo").next_after(SATURDAY).isoformat() == "2027-01-03T09:00:00+09:00"
 

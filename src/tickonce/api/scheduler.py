@@ -119,7 +119,7 @@ class Scheduler(Timers, Declarer, Hookable):
         """
 
         def add(generator: Generator) -> Generator:
-            self.core.registry.arounds.append(Around(generator, provides))
+            self.core.registry.add_around(Around(generator, provides))
             return generator
 
         return add if generator is None else add(generator)

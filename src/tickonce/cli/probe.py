@@ -1,4 +1,4 @@
-"""An HTTP answer for a container's health probe."""
+"""An HTTP answer for a container's health probe, and for Prometheus."""
 
 import socket
 from collections.abc import Iterator
@@ -11,11 +11,16 @@ from tickonce import ConfigurationError, Scheduler
 
 
 @contextmanager
-def answering_probes(scheduler: Scheduler, address: str) -> Iterator[str]:
+def answering_probes(scheduler: Scheduler, address: str, *, metrics: bool = False) -> Iterator[str]:
     """Answer 200 while the worker is healthy and 503 while it is not, with no call to the store. Returns the URL.
 
-    `/live` answers 200 whenever the process can answer at all, which a frozen one cannot.
+    `/live` answers 200 whenever the process can answer at all, which a frozen one cannot. With `metrics`, `/metrics`
+    answers Prometheus.
     """
+    if metrics:
+        from tickonce.contrib import prometheus
+
+        prometheus.instrument(scheduler)
     host, _, port = address.rpartition(":")
     host = host or "127.0.0.1"
 
@@ -23,11 +28,16 @@ def answering_probes(scheduler: Scheduler, address: str) -> Iterator[str]:
         timeout = 5
 
         def do_GET(self) -> None:
+            if metrics and self.path.partition("?")[0] == "/metrics":
+                return self.answer(200, *prometheus.render(scheduler))
             word = "alive" if self.path == "/live" else "healthy" if scheduler.worker.healthy else "unhealthy"
-            self.send_response_only(503 if word == "unhealthy" else 200)
-            self.send_header("Content-Type", "text/plain")
+            self.answer(503 if word == "unhealthy" else 200, f"{word}\n".encode(), "text/plain")
+
+        def answer(self, status: int, body: bytes, content_type: str) -> None:
+            self.send_response_only(status)
+            self.send_header("Content-Type", content_type)
             self.end_headers()
-            self.wfile.write(f"{word}\n".encode())
+            self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
             """Probes would drown the log."""

@@ -49,7 +49,12 @@ def run(
     ] = "10s",
     log_level: Annotated[Level | None, _setting("log-level", "LEVEL", "debug, info, warning or error.")] = None,
     health: Annotated[str | None, _setting("health", "HOST:PORT", "Answer HTTP health probes here.", "Watch")] = None,
-    webhook: Annotated[str | None, _setting("webhook", "URL", "Post problems here, as JSON.", "Watch")] = None,
+    metrics: Annotated[bool, _setting("metrics", "", "Serve /metrics at the --health address.", "Watch")] = False,
+    webhook: Annotated[str | None, _setting("webhook", "URL", "Post problems here.", "Watch")] = None,
+    webhook_format: Annotated[
+        str | None, _setting("webhook-format", "NAME", "slack, discord, teams, pagerduty or json.", "Watch")
+    ] = None,
+    routing_key: Annotated[str | None, _setting("routing-key", "KEY", "PagerDuty's integration key.", "Watch")] = None,
     heartbeat: Annotated[str | None, _setting("heartbeat", "URL", "Ping this dead-man's switch.", "Watch")] = None,
     web: serve.Web = False,
     host: serve.Host = serve.HOST,
@@ -68,6 +73,10 @@ def run(
         return
     if not target.has_code and not crontabs:
         raise ConfigurationError("What should it run? Write `tickonce run app:scheduler`, or pass --crontab FILE.")
+    if metrics and not health:
+        raise ConfigurationError("--metrics is served beside the health probes. Pass --health HOST:PORT too.")
+    if (webhook_format or routing_key) and not webhook:
+        raise ConfigurationError("--webhook-format and --routing-key describe a webhook. Pass --webhook URL too.")
     timeout = read_duration(shutdown_timeout, "--shutdown-timeout")
     if reload:
         return _run_reloading(crontabs or [], timeout)
@@ -76,11 +85,12 @@ def run(
         for crontab in crontabs or ():
             _declare_crontab(scheduler, crontab, system)
         if webhook or heartbeat:
-            _add_alerts(scheduler, webhook, heartbeat)
+            _add_alerts(scheduler, webhook, heartbeat, format=webhook_format or None, routing_key=routing_key or None)
         if health:
             from tickonce.cli.probe import answering_probes
 
-            logger.info("Answering health probes at %s", services.enter_context(answering_probes(scheduler, health)))
+            address = services.enter_context(answering_probes(scheduler, health, metrics=metrics))
+            logger.info("Answering health probes at %s", address)
         if web:
             _add_metrics(scheduler)
             services.enter_context(serve.dashboard(scheduler, host, port, read_only))
@@ -127,11 +137,11 @@ def _declare_crontab(scheduler: Scheduler, path: Path, system: bool | None) -> N
     crontab.declare(scheduler)
 
 
-def _add_alerts(scheduler: Scheduler, webhook: str | None, heartbeat: str | None) -> None:
+def _add_alerts(scheduler: Scheduler, webhook: str | None, heartbeat: str | None, **options: Any) -> None:
     from tickonce.contrib import alerts
 
     if webhook:
-        alerts.webhook(scheduler, webhook)
+        alerts.webhook(scheduler, webhook, **options)
     if heartbeat:
         alerts.heartbeat(scheduler, heartbeat)
 

@@ -5,6 +5,7 @@ from weakref import WeakSet
 
 from tickonce.api.scheduler import Scheduler
 from tickonce.errors import ConfigurationError
+from tickonce.registry.definitions import Around
 from tickonce.run import Run
 from tickonce.verdicts import Retry
 from tickonce.version import VERSION
@@ -28,7 +29,6 @@ def instrument(scheduler: Scheduler, tracer_provider: trace.TracerProvider | Non
     tracer = trace.get_tracer("tickonce", VERSION, tracer_provider)
     namespace = scheduler.namespace
 
-    @scheduler.around(provides=())
     def span_of(run: Run) -> Iterator[None]:
         attributes: dict[str, str | int] = {
             "tickonce.namespace": namespace,
@@ -51,4 +51,6 @@ def instrument(scheduler: Scheduler, tracer_provider: trace.TracerProvider | Non
                 span.set_status(trace.StatusCode.ERROR, type(error).__qualname__)
                 raise
 
-    scheduler.core.registry.arounds[-1].may_stay = True
+    around = Around(span_of, ())
+    around.may_stay = True
+    scheduler.core.registry.add_around(around)

@@ -1,6 +1,7 @@
 """What code has declared: jobs, wrappers and hooks. The worker reads it, and it does no I/O."""
 
 import inspect
+from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
@@ -85,8 +86,15 @@ class Around:
     """A generator that wraps each run."""
 
     def __init__(
-        self, generator: Callable[..., Any], provides: Iterable[str] | None, *, coroutines_only: bool = False
+        self,
+        generator: Callable[..., Any],
+        provides: Iterable[str] | None,
+        *,
+        coroutines_only: bool = False,
+        depth: int = 0,
     ) -> None:
+        self.depth = depth
+        """Below 0 it goes outside the app's own, and above 0 inside them, whenever those are added."""
         self.coroutines_only = coroutines_only
         self.portable = Portable(generator, f"The `around` {getattr(generator, '__qualname__', generator)}")
         self.may_stay = False
@@ -127,6 +135,9 @@ class Registry:
         """The jobs that are paused in this process alone. None stands for all of them."""
         self._only: frozenset[str] | None = None
         self._exclude: frozenset[str] = frozenset()
+
+    def add_around(self, around: Around) -> None:
+        insort(self.arounds, around, key=lambda each: each.depth)
 
     @property
     def paused_jobs(self) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
 from tickonce.contrib.alerts.endpoint import Endpoint
 from tickonce.contrib.alerts.pinger import Ping, Pinger
+from tickonce.contrib.endings import goes_on
 from tickonce.errors import InvalidValue
-from tickonce.events import RunFailed, RunFinished, RunSkipped, RunStarted
+from tickonce.events import RunFinished, RunSkipped, RunStarted
 from tickonce.policy.rules import Rules
 from tickonce.registry.definitions import Definition
 from tickonce.registry.handlers import Handler
@@ -58,9 +59,8 @@ def pings(job: Job[..., Any], url: str, *, timeout: Duration = 10) -> None:
     @job.on(RunFinished)
     def ping_end(event: RunFinished) -> None:
         status = event.run.status
-        taken_over = status in ("interrupted", "lost") and job.definition.rules.delivery == "at_least_once"
-        goes_on = event.will_retry if isinstance(event, RunFailed) else taken_over or status == "deferred"
-        ping(event.run, "" if status == "succeeded" else "log" if goes_on else "fail", status)
+        suffix = "" if status == "succeeded" else "log" if goes_on(event, job.definition.rules) else "fail"
+        ping(event.run, suffix, status)
 
     @job.on(RunSkipped)
     def ping_nothing_to_do(event: RunSkipped) -> None:

@@ -17,6 +17,10 @@ from tickonce.version import VERSION
 class EndpointError(TickonceError):
     """A webhook or a monitoring service could not be reached, or refused a request."""
 
+    status: int | None = None
+    retry_after: float | None = None
+    """The seconds to wait, if it was refused for coming too often."""
+
 
 class Endpoint:
     """Takes POST requests."""
@@ -38,15 +42,19 @@ class Endpoint:
         path = f"{parts.path.rstrip('/')}/{suffix}" if suffix else parts.path
         url = parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()
         request = Request(url, body, self._headers | {"Content-Type": f"{content_type}; charset=utf-8"})
+        status = wait = None
         try:
             with build_opener(_NoRedirects).open(request, timeout=self.timeout / 1000):
                 return
         except HTTPError as error:
             error.close()
-            fault = f"answered with status {error.code}"
+            fault, status = f"answered with status {error.code}", error.code
+            wait = _seconds(error.headers.get("Retry-After")) if status == 429 else None
         except (OSError, HTTPException, ValueError) as error:
             fault = self._describe(error.reason if isinstance(error, URLError) else error)
-        raise EndpointError(f"The {self._what} {fault}.")  # out here, so that no chained error carries the URL
+        failure = EndpointError(f"The {self._what} {fault}.")
+        failure.status, failure.retry_after = status, wait
+        raise failure  # out here, so that no chained error carries the URL
 
     def _describe(self, cause: object) -> str:
         if isinstance(cause, TimeoutError):
@@ -61,6 +69,10 @@ class _NoRedirects(HTTPRedirectHandler):
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
+
+
+def _seconds(header: str | None) -> float | None:
+    return float(header) if header and re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", header) else None
 
 
 def _split(url: str, what: str) -> SplitResult:

@@ -1,14 +1,17 @@
-"""A webhook for problems. Its messages wait in the store, in order, until the endpoint has taken them."""
+"""A webhook for problems. Its alerts wait in the store, in order, until the endpoint has taken them."""
 
+import logging
 from collections import deque
 from functools import partial
-from html import escape
 from typing import Any, Final
 
-from msgspec import json, to_builtins
+from msgspec import convert, json, to_builtins
 
 from tickonce.api.scheduler import Scheduler
-from tickonce.contrib.alerts.endpoint import Endpoint
+from tickonce.contrib.alerts.alert import Alert
+from tickonce.contrib.alerts.delivery import Undeliverable, send_some
+from tickonce.contrib.alerts.endpoint import Endpoint, EndpointError
+from tickonce.contrib.alerts.formats import MOST_ALERTS, Format, Formatter, Service, choose_format
 from tickonce.errors import InvalidValue
 from tickonce.events import ProblemRaised
 from tickonce.policy.rules import Rules
@@ -17,9 +20,9 @@ from tickonce.upkeep.announced import Announced, News
 from tickonce.upkeep.problems import watching_job
 from tickonce.values.checks import check_text
 from tickonce.values.times import Duration
+from tickonce.verdicts import Fail, Retry
 
 NAME: Final = "tickonce:webhook"
-EVENTS_PER_MESSAGE: Final = 20
 MAX_OUTBOX_BYTES: Final = 64_000
 """Changes that find the outbox full are taken up once it has room."""
 
@@ -27,24 +30,43 @@ _RULES: Final = Rules(retries=3, backoff=(1000, 3000, 10_000), timeout=300_000)
 
 _Event = dict[str, Any]
 
+logger = logging.getLogger("tickonce")
 
-def webhook(scheduler: Scheduler, url: str, *, name: str = "", timeout: Duration = 10) -> None:
-    """POST problems to a URL as they are raised and cleared, once per cluster, as JSON that Slack also accepts.
 
-    A message is tried until the endpoint takes it. Give each further webhook of a scheduler a `name`.
+def webhook(
+    scheduler: Scheduler,
+    url: str,
+    *,
+    format: Service | Formatter | None = None,
+    routing_key: str | None = None,
+    name: str = "",
+    timeout: Duration = 10,
+) -> None:
+    """POST problems to a URL as they are raised and cleared, once per cluster.
+
+    Args:
+        scheduler: Whose problems.
+        url: Where to. It never reaches the store, a log or an error.
+        format: "slack", "discord", "teams", "pagerduty" or "json"; by default, as the URL suggests. Or a function
+            from an `Alert` to its body: text, a value to send as JSON, or None to send nothing.
+        routing_key: PagerDuty's integration key.
+        name: Tells each further webhook of a scheduler from the first.
+        timeout: For each request.
     """
     job = f"{NAME}:{check_text(name, 'The webhook name', 100)}" if name else NAME
     if job in scheduler.core.registry.jobs:
         raise InvalidValue(f'The scheduler already has the webhook {job!r}. Give this one its own name="...".')
-    handler = partial(_notify, scheduler, Endpoint(url, "webhook", timeout))
+    handler = partial(_notify, scheduler, Endpoint(url, "webhook", timeout), choose_format(url, format, routing_key))
     scheduler.core.register(watching_job(job, handler, scheduler.core.settings, "Posts problems to a webhook.", _RULES))
 
 
-def _notify(scheduler: Scheduler, endpoint: Endpoint, run: Run) -> None:
+def _notify(scheduler: Scheduler, endpoint: Endpoint, format: Format, run: Run) -> None:
     state = run.state or {}
     raised = Announced(state.get("raised"))
     outbox: list[_Event] = state.get("outbox", [])
     changes = deque(raised.news(scheduler.core.namespace, lambda job: job != run.job))
+    has_sent = False
+    dropped: list[str] = []
     while changes or outbox:
         size = len(json.encode(outbox))
         while changes and size < MAX_OUTBOX_BYTES:
@@ -54,26 +76,24 @@ def _notify(scheduler: Scheduler, endpoint: Endpoint, run: Run) -> None:
         packed = raised.pack()
         run.save({"raised": packed, "outbox": outbox})
         if run.stopping:
-            return
+            break
         run.check()
-        endpoint.post(_message(scheduler.namespace, outbox[:EVENTS_PER_MESSAGE]), "application/json")
-        del outbox[:EVENTS_PER_MESSAGE]
+        alerts = [convert({"namespace": scheduler.namespace} | event, Alert) for event in outbox[:MOST_ALERTS]]
+        try:
+            del outbox[: send_some(endpoint, format, alerts)]
+            has_sent = True
+        except Undeliverable as refusal:
+            del outbox[0]
+            dropped.append(f"{refusal} This alert was dropped: {alerts[0].text}")
+            logger.error("%s", dropped[-1], extra={"job": run.job})
+        except EndpointError as error:
+            if has_sent and error.retry_after:  # a flood has met the service's rate limit, which is no failure
+                raise Retry(error.retry_after) from None
+            raise
         run.save({"raised": packed, "outbox": outbox})
+    if dropped:
+        raise Fail(dropped[0])
 
 
 def _as_json(news: News) -> _Event:
     return {"event": "raised" if isinstance(news, ProblemRaised) else "cleared", **to_builtins(news.problem)}
-
-
-def _message(namespace: str, events: list[_Event]) -> bytes:
-    text = "\n".join(f"[{namespace}] {_sentence(event)}" for event in events)
-    # Slack reads <...> as a mention or a link, and with mrkdwn, * and _ as emphasis.
-    return json.encode({"text": escape(text, quote=False), "mrkdwn": False, "namespace": namespace, "events": events})
-
-
-def _sentence(event: _Event) -> str:
-    if event["event"] == "cleared":
-        return f"Cleared: {event['job']} is no longer {event['kind']}."
-    scope = f" ({event['count']} schedules)" if event["count"] > 1 else ""
-    run = f" Run: {event['run_id']}" if event["run_id"] else ""
-    return f"Problem: {event['job']} is {event['kind']}{scope}. {' '.join(event['message'].split())}{run}"

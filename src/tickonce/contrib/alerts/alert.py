@@ -1,0 +1,29 @@
+"""The news of one problem, as a webhook's formatter gets it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Alert(Struct, frozen=True, kw_only=True):
+    """A `Problem` that was raised or cleared in a namespace."""
+
+    namespace: str
+    event: Literal["raised", "cleared"]
+    job: str
+    kind: str
+    message: str
+    since: datetime
+    count: int
+    key: str
+    run_id: str | None
+
+    @property
+    def text(self) -> str:
+        """All of it in one line. It is not escaped for any markup."""
+        if self.event == "cleared":
+            return f"[{self.namespace}] Cleared: {self.job} is no longer {self.kind}."
+        scope = f" ({self.count} schedules)" if self.count > 1 else ""
+        run = f" Run: {self.run_id}" if self.run_id else ""
+        return f"[{self.namespace}] Problem: {self.job} is {self.kind}{scope}. {' '.join(self.message.split())}{run}"

@@ -1,0 +1,103 @@
+"""Check-ins for a Sentry cron monitor: one for each tick, however many attempts it takes."""
+
+import re
+from hashlib import blake2b
+from typing import Any, Final
+from uuid import NAMESPACE_URL, uuid5
+
+from sentry_sdk.crons import capture_checkin
+
+from tickonce.api.jobs import Job
+from tickonce.contrib.endings import goes_on
+from tickonce.contrib.sentry.schedules import schedule_of, zone_for_sentry
+from tickonce.errors import InvalidValue
+from tickonce.events import RunFinished, RunSkipped, RunStarted
+from tickonce.policy.rules import Rules
+from tickonce.run import Run
+from tickonce.values.checks import check_choice, shown
+from tickonce.values.times import MINUTE
+from tickonce.views import RunRecord
+
+_SETTINGS: Final = (
+    "schedule",
+    "timezone",
+    "checkin_margin",
+    "max_runtime",
+    "failure_issue_threshold",
+    "recovery_threshold",
+    "owner",
+)
+_SLUG: Final = r"(?![0-9]+$)[a-z0-9_-]{1,50}"
+_USUAL_RUNTIME: Final = 30 * MINUTE  # Sentry's default
+_MOST_RUNTIME: Final = 7 * 24 * 60
+_MOST_MARGIN: Final = 28 * 24 * 60
+
+
+def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **settings: Any) -> None:
+    """Check in with a Sentry cron monitor as each tick begins and ends. The first check-in creates the monitor.
+
+    Args:
+        job: The decorated function.
+        slug: The monitor's name. By default it is made from the job's, and the key.
+        key: Which of the job's schedules. Any but the one declared in code needs `schedule`.
+        settings: Those of Sentry's `monitor_config`, in place of what the job's timetable and options suggest.
+    """
+    if not isinstance(job, Job):
+        raise InvalidValue(f"{shown(job)} is not a job declared in this process. Pass the decorated function.")
+    if slug is not None and not (isinstance(slug, str) and re.fullmatch(_SLUG, slug)):
+        raise InvalidValue(f"slug={shown(slug)} is not a slug. Use up to 50 of a-z, 0-9, - and _, not all digits.")
+    for setting in settings:
+        check_choice(setting, "A monitor's setting", _SETTINGS)
+    rules, timetable = job.definition.rules, None if key else job.definition.timetable
+    config: Any = _limits(rules) | settings
+    if "schedule" not in config:
+        config["schedule"] = schedule_of(timetable, job.name)
+    if timetable is not None and timetable.tz and _needs_zone(config):
+        config["timezone"] = zone_for_sentry(timetable.tz)
+    name = slug or _slug(f"{job.name} {key}".strip())
+
+    def check_in(run: Run | RunRecord, status: str, **more: Any) -> None:
+        capture_checkin(name, uuid5(NAMESPACE_URL, f"{name} {run.id}").hex, status, **more)
+
+    @job.on(RunStarted)
+    def check_in_start(event: RunStarted) -> None:
+        run = event.run
+        if run.key == key and run.attempt == 1:
+            # Only a run knows the zone of a timetable that takes its scheduler's.
+            zone = {"timezone": zone_for_sentry(run.scheduled_at.tzinfo or "UTC")} if _needs_zone(config) else {}
+            check_in(run, "in_progress", monitor_config=config | zone)
+
+    @job.on(RunFinished)
+    def check_in_end(event: RunFinished) -> None:
+        run = event.run
+        if run.key == key and not goes_on(event, rules):
+            seconds = None if run.duration is None else run.duration.total_seconds()
+            check_in(run, "ok" if run.status == "succeeded" else "error", duration=seconds)
+
+    @job.on(RunSkipped)
+    def check_in_nothing_to_do(event: RunSkipped) -> None:
+        if event.run.key == key and event.run.reason == "when":  # it has begun, so silence would look like a hang
+            check_in(event.run, "ok")
+
+
+def _needs_zone(config: dict[str, Any]) -> bool:
+    schedule = config["schedule"]
+    return "timezone" not in config and not (isinstance(schedule, dict) and schedule.get("type") == "interval")
+
+
+def _limits(rules: Rules) -> dict[str, int]:
+    """How late a tick may begin, and how long all its attempts may take, in minutes."""
+    retries = range(1, min(rules.retries, 1000) + 1)
+    runtime = (rules.retries + 1) * (rules.timeout or _USUAL_RUNTIME) + sum(rules.retry_delay(n, "") for n in retries)
+    return {
+        "checkin_margin": min(max(1, -(-(rules.grace + rules.spread) // MINUTE)), _MOST_MARGIN),
+        "max_runtime": min(runtime // MINUTE + 1, _MOST_RUNTIME),
+    }
+
+
+def _slug(name: str) -> str:
+    """Sentry would cut a long name and drop other alphabets, so that two jobs could meet in one monitor."""
+    slug = re.sub("[^a-z0-9_]+", "-", name.lower()).strip("-_")
+    if name.isascii() and re.fullmatch(_SLUG, slug):
+        return slug
+    return f"{slug[:41].rstrip('-_') or 'job'}-{blake2b(name.encode(), digest_size=4).hexdigest()}"
