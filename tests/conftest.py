@@ -2,6 +2,7 @@
 
 import signal
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +84,13 @@ def namespace():
 
 
 QUICK = ("policy", "worker/test_table", "timetables", "harness", "simulation", "promises", "api", "stores/test_conf")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m quick` imports no other tests, and so needs none of their packages."""
+    if config.option.markexpr == "quick" and collection_path.name.startswith("test_"):
+        return not collection_path.relative_to(Path(__file__).parent).as_posix().startswith(QUICK) or None
+    return None
 
 
 def pytest_collection_modifyitems(items):
