@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import re
 import threading
+from contextlib import closing
 from datetime import UTC, date, datetime
 from itertools import islice
 
@@ -11,8 +13,9 @@ import sentry_sdk
 from cronsim import CronSim
 from sentry_sdk.integrations.logging import LoggingIntegration
 
+from tests.support.endpoint import SECRET, Endpoint
 from tests.support.operations import run_now
-from tests.support.services import Sentry
+from tests.support.services import ROUTING_KEY, Sentry
 from tests.support.waiting import wait_until
 from tickonce import (
     InvalidValue,
@@ -29,6 +32,7 @@ from tickonce import (
     weekly,
     yearly,
 )
+from tickonce.contrib.alerts import heartbeat, pings, webhook
 from tickonce.contrib.sentry import instrument, monitor, scopes
 from tickonce.contrib.sentry.schedules import schedule_of
 from tickonce.testing import Harness
@@ -61,7 +65,7 @@ if __name__ == "__main__":
 @pytest.fixture
 def dsn(endpoint):
     endpoint.status = Sentry()
-    return endpoint.url.replace("//", "//public@") + "/1"
+    return endpoint.url.replace("//", "//public@").replace(SECRET, "1")
 
 
 @pytest.fixture
@@ -159,8 +163,9 @@ def test_a_thread_that_times_out_is_reported_with_its_tags_while_it_still_hangs(
     instrument(scheduler)
     scheduler.job("report", timeout="500ms")(lambda: (sentry_sdk.set_tag("step", "fetch"), over.wait(60))).once()
     scheduler.start()
-    [event] = wait_until(lambda: sentry().events, "the event")
+    [event] = wait_until(lambda: [each for each in sentry().events if "logger" not in each], "the event")
     over.set()
+    assert [each["extra"] for each in sentry().events if "status" in each.get("extra", {})] == []
     assert (event["tags"]["step"], event["fingerprint"]) == ("fetch", ["timed_out", "report"])
 
 
@@ -197,6 +202,25 @@ def test_tags_set_in_a_child_process_reach_the_event(endpoint, dsn, spawn, tmp_p
     [event] = endpoint.status.events
     assert (event["tags"]["tenant"], event["contexts"]["tickonce"]["attempt"]) == ("acme", 2)
     assert "in report" in event["exception"]["values"][0]["value"]
+
+
+def test_an_alerts_secrets_are_in_no_frame_that_sentry_sees(make, sentry):
+    with closing(Endpoint()) as revoked:
+        revoked.status = 404
+        scheduler = make()
+        instrument(scheduler)
+        webhook(scheduler, revoked.url, routing_key=ROUTING_KEY)
+        heartbeat(scheduler, revoked.url)
+        pings(scheduler.job("report")(lambda: 1 / 0), revoked.url)
+        scheduler.start()
+        run_now(scheduler, "report")
+        wait_until(lambda: "/fail" in revoked.suffixes, "the ping")
+        for job in ("report", "tickonce:webhook", "tickonce:heartbeat"):
+            assert run_now(scheduler, job).status == "failed"
+        assert scheduler.shutdown()
+    events = str(sentry().events)
+    assert "The webhook answered" in events and "The heartbeat endpoint answered" in events
+    assert re.findall(f".{{0,80}}(?:{SECRET}|{ROUTING_KEY})", events) == []
 
 
 def test_a_tick_is_one_check_in_whatever_its_attempts(sentry):

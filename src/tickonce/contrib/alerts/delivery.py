@@ -48,6 +48,7 @@ def _send(endpoint: Endpoint, format: Format, batch: Sequence[Alert]) -> int:
         if request is not None:
             endpoint.post(*request, query=format.query)
     except EndpointError as error:
+        del request  # as `post` does with its body
         if error.status in _ABOUT_THE_BODY:
             raise Undeliverable(str(error)) from None
         raise

@@ -38,6 +38,13 @@ class Endpoint:
 
     def post(self, body: bytes, content_type: str = "text/plain", *, suffix: str = "", query: str = "") -> None:
         """Send one request, with a suffix on the URL's path and more in its query. Raises `EndpointError`."""
+        failure = self._request(body, content_type, suffix, query)
+        del body  # an error tracker records the variables of each frame, and a body may hold a key
+        if failure is not None:
+            raise failure
+
+    def _request(self, body: bytes, content_type: str, suffix: str, query: str) -> EndpointError | None:
+        """The error is returned, so that it has no chained error and no frame that holds the URL."""
         parts = self._parts
         path = f"{parts.path.rstrip('/')}/{suffix}" if suffix else parts.path
         url = parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()
@@ -45,7 +52,7 @@ class Endpoint:
         status = wait = None
         try:
             with build_opener(_NoRedirects).open(request, timeout=self.timeout / 1000):
-                return
+                return None
         except HTTPError as error:
             error.close()
             fault, status = f"answered with status {error.code}", error.code
@@ -54,7 +61,7 @@ class Endpoint:
             fault = self._describe(error.reason if isinstance(error, URLError) else error)
         failure = EndpointError(f"The {self._what} {fault}.")
         failure.status, failure.retry_after = status, wait
-        raise failure  # out here, so that no chained error carries the URL
+        return failure
 
     def _describe(self, cause: object) -> str:
         if isinstance(cause, TimeoutError):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from hashlib import blake2b
 from html import escape
 from typing import Any, Final, Literal, NamedTuple, get_args
@@ -57,7 +56,8 @@ def choose_format(url: str, format: Service | Formatter | None, routing_key: str
     if format is None:
         format = "pagerduty" if routing_key is not None else _service_at(url)
     if format == "pagerduty":
-        return Format(partial(_pagerduty, _checked_key(routing_key)))
+        key = _checked_key(routing_key)
+        return Format(lambda alerts: _pagerduty(key, alerts))  # the repr of a `partial` would show the key
     if routing_key is not None:
         raise InvalidValue('A routing key is for PagerDuty. Leave it out, or use the format "pagerduty".')
     if callable(format):

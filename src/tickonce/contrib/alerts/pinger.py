@@ -3,6 +3,7 @@
 import atexit
 import logging
 from collections import deque
+from contextvars import Context
 from threading import Condition, Thread
 from time import monotonic, sleep
 from typing import Final, NamedTuple
@@ -51,7 +52,8 @@ class Pinger:
             self._waiting.append(ping)
             self._changed.notify_all()
             if not self._has_thread:
-                Thread(target=self._send_forever, name="tickonce-pings", daemon=True).start()
+                # In a context of its own, or Sentry would add each ping's URL to the app's breadcrumbs.
+                Thread(target=Context().run, args=(self._send_forever,), name="tickonce-pings", daemon=True).start()
                 self._has_thread = True
 
     def flush(self, timeout: float) -> None:
