@@ -65,7 +65,7 @@ def test_a_caller_may_give_the_scheduler(cli, monkeypatch):
         (["list", "json"], "It has no Scheduler"),
         (["list", "broken"], "broken.py:2: ModuleNotFoundError: No module named 'not_installed'"),
         (["list", "postgresql://app:hunter2@db/app"], "Pass it with --url"),
-        (["list", "--url", "mysql://app:hunter2@db/app"], "is not the URL of a store"),
+        (["list", "--url", "oracle://app:hunter2@db/app"], "is not the URL of a store"),
         (["migrate", "shop", "--sql"], "--sql is for PostgreSQL"),
         (["demo", "--url", "memory://"], "cannot share a memory store"),
     ],

@@ -56,7 +56,7 @@ def random_task(chance, name):
     fields["one_off"] = kind == "clocked" or chance.random() < 0.15
     last_run = NOW - chance.randrange(30) * SECOND
     if kind == "crontab":
-        zone = chance.choice(["UTC", "Asia/Kolkata", "Pacific/Honolulu", "Asia/Tokyo"])
+        zone = chance.choice(["UTC", "Asia/Kolkata", "Pacific/Honolulu", "Europe/Paris", "America/New_York"])
         written = {name: str(value).strip("[]").replace(" ", "") for name, value in random_crontab(chance).items()}
         schedule = models.CrontabSchedule(**written, timezone=zone)
     elif kind == "interval":

@@ -129,7 +129,8 @@ def test_schedulers_share_a_registry(make):
 
 
 def test_multiprocess_mode_adds_up_the_processes(make, spawn, sqlite_url, tmp_path, monkeypatch):
-    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
+    (tmp_path / "metrics").mkdir()  # apart from jobs.db, which older clients would read as metrics
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path / "metrics"))
     for _ in range(2):
         assert spawn("-c", COUNTS_ITS_OWN_RUN).wait(60) == 0
     found = scrape(make(sqlite_url))
