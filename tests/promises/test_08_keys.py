@@ -36,8 +36,10 @@ def test_the_same_key_queues_one_follow_up_behind_a_run_and_is_then_free(store_c
     job = cluster.client["job"]
     job.once(key="k", args={"n": 1})
     spy.started()
-    for number in (2, 3):
-        job.once(key="k", args={"n": number})
+    job.once(key="k", args={"n": 2})
+    due = job.get("k").next_tick_at
+    wait_until(lambda: cluster.client.now() > due, "a later millisecond")  # in the same one, it is the same tick
+    job.once(key="k", args={"n": 3})
     spy.unblock()
     assert sorted(run.reason or run.status for run in cluster.ended(3)) == ["replaced", "succeeded", "succeeded"]
     assert job.get("k") is None
