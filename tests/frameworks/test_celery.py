@@ -1,4 +1,5 @@
 import random
+import re
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -8,7 +9,7 @@ from celery.beat import BeatLazyFunc
 from celery.schedules import crontab, schedule
 
 from tests.servers.redis import RedisServer
-from tests.support.manual import ROOT
+from tests.support.manual import ROOT, blocks
 from tickonce import ConfigurationError, InvalidValue, Scheduler, cron, daily, every
 from tickonce.contrib.celery import dispatch, from_beat, from_periodic_tasks, to_timetable
 from tickonce.testing import Harness
@@ -205,3 +206,30 @@ def test_the_rows_of_django_celery_beat(project):
 def test_rows_cannot_be_read_before_django_is_set_up():
     with pytest.raises(ConfigurationError, match=r"call django\.setup\(\) first"):
         from_periodic_tasks(celery_app())
+
+
+SETTINGS = """
+INSTALLED_APPS = ["django_celery_beat", "tickonce.contrib.django"]
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}}
+USE_TZ = True
+"""
+
+ADDS_A_ROW = """
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
+second = IntervalSchedule.objects.create(every=1, period="seconds")
+PeriodicTask.objects.create(name="Poll feeds", task="poll", interval=second)
+"""
+
+
+def test_the_manuals_clock_sends_a_django_projects_rows(project):
+    [clock] = [code for _, code in blocks(ROOT / "docs/frameworks.md", "py") if "from_periodic_tasks" in code]
+    (project.folder / "shop").mkdir()
+    project.append("clock.py", clock)
+    project.append("shop/settings.py", SETTINGS)
+    project.append("shop/celery.py", 'from celery import Celery\napp = Celery(broker="memory://")')
+    project.env["DJANGO_SETTINGS_MODULE"] = "shop.settings"
+    project.run([sys.executable, "-m", "django", "migrate"])
+    project.run([sys.executable, "-m", "django", "shell", "-c", ADDS_A_ROW])
+    worker = project.start("tickonce run clock")
+    worker.until(lambda: re.search(r"Poll feeds@\S+ succeeded", worker.log), "a task to be sent")
+    assert worker.stop() == 0

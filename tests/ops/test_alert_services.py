@@ -70,6 +70,14 @@ def test_pagerduty_resolves_the_incident_of_the_problem_that_ended(make, endpoin
     assert ROUTING_KEY not in f"{caplog.text} {scheduler.history(WEBHOOK)} {scheduler[WEBHOOK].get()}"
 
 
+def test_the_command_takes_the_routing_key_from_its_environment(endpoint, spawn, tmp_path):
+    endpoint.status = service = PagerDuty()
+    (tmp_path / "app.py").write_text("import tickonce\ns = tickonce.Scheduler()\ns.job('a')(lambda: 1 / 0).once()")
+    words = ("-m", "tickonce", "run", tmp_path / "app.py", "--webhook", endpoint.url)
+    spawn(*words, TICKONCE_ROUTING_KEY=ROUTING_KEY, TICKONCE_NAMESPACE="default")
+    assert "a is failing" in wait_until(lambda: service.shown, "the incident")[0]
+
+
 def test_the_plain_body_mentions_nobody_in_chats_that_imitate_slack(make, endpoint):
     scheduler = make()
     start_with_failures(scheduler, {"report": "@channel x@everyone"}, key="ann@example.com")
