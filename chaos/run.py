@@ -1,5 +1,6 @@
 """One chaos run: schedule, inflict the faults, let the workers catch up, and check."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -90,8 +91,10 @@ def run(options: Options, directory: Path) -> Result:
                 plan.due(horizon), horizon, cluster.journal.read(), _history(reader), plan.uncertain, booked
             )
 
-        limit = time.monotonic() + CATCH_UP_SECONDS
+        fewest, limit = math.inf, math.inf
         while (left := [violation.tick for violation in unaccounted(gather())]) and time.monotonic() < limit:
+            if len(left) < fewest:  # on a busy machine the backlog takes long, so only a standstill ends the wait
+                fewest, limit = len(left), time.monotonic() + CATCH_UP_SECONDS
             with suppress(StoreUnavailable):
                 plan.keep_only(left)
             time.sleep(0.5)

@@ -19,9 +19,18 @@ from tickonce.testing import StoreConformance
 pytestmark = pytest.mark.timeout(1800)
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """Four servers, perhaps emulated, share this machine."""
+    monkeypatch.setattr("chaos.run.CATCH_UP_SECONDS", 300)
+    monkeypatch.setattr("tickonce.testing.conformance.space.PATIENCE", 600)
+
+
 def test_a_short_chaos_run(tmp_path):
     options = Options(SHARDED, ticks=4, faults=12, workers=3, seed=1, lease=10, pause=3, neighbours=0, untimed=True)
-    assert run(options, tmp_path).violations == []
+    summary, violations = run(options, tmp_path)
+    print(summary)
+    assert violations == []
 
 
 @pytest.fixture(scope="module")

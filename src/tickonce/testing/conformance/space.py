@@ -13,6 +13,7 @@ LANE: Final = "lane"
 PAST: Final = 1_600_000_000_000
 FUTURE: Final = 4_000_000_000_000
 LEASE: Final = 3_600_000
+PATIENCE: Final = 60
 
 _sequence = itertools.count(1)
 
@@ -45,9 +46,9 @@ def keys(records: Iterable[Record]) -> list[str]:
 
 def eventually(condition: Callable[[], object], what: str) -> None:
     """Wait until the condition holds."""
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + PATIENCE
     while not condition():
-        assert time.monotonic() < deadline, f"Waited a minute for {what}."
+        assert time.monotonic() < deadline, f"Waited {PATIENCE} seconds for {what}."
         time.sleep(0.005)
 
 
