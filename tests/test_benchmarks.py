@@ -37,7 +37,8 @@ def test_a_quick_run_is_merged_into_the_results_and_written_into_the_page(tmp_pa
     report.main([str(out), "--page", str(page)])
     text = page.read_text()
     assert text.startswith("above\n") and text.endswith("below\n") and "stale" not in text
-    assert "met (across two runs)" in text
+    assert "x huey)" in text
+    assert "met (across two runs)" in out.with_suffix(".md").read_text()
     assert "tickonce, defaults" in ElementTree.parse(tmp_path / report.CHART).getroot().itertext()
 
 
@@ -57,6 +58,15 @@ def test_limits_and_steps_are_measured(tmp_path):
 
     measured = {name: table["sqlite"]["tickonce"].samples for name, table in Results.load(out).workloads.items()}
     assert list(measured) == names and measured["running"]["most at once"] <= [5]
+
+
+def test_the_dashboard_moves_and_recovery_are_measured(tmp_path):
+    out, names = tmp_path / "results.json", ["dashboard", "moves", "recovery"]
+    options = ["--store", "sqlite", "--only", "tickonce", "--quick", "--out", out]
+    subprocess.run([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT, check=True)
+
+    measured = {name: table["sqlite"]["tickonce"].samples for name, table in Results.load(out).workloads.items()}
+    assert list(measured) == names and measured["moves"]["file MB"] > [1]
 
 
 def test_a_contenders_descendants_are_counted_and_end_with_it(tmp_path):

@@ -1,4 +1,6 @@
 import random
+import re
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,8 +9,9 @@ from celery.beat import BeatLazyFunc
 from celery.schedules import crontab, schedule
 
 from tests.servers.redis import RedisServer
-from tickonce import InvalidValue, Scheduler, cron, daily, every
-from tickonce.contrib.celery import dispatch, from_beat, to_timetable
+from tests.support.manual import ROOT, blocks
+from tickonce import ConfigurationError, InvalidValue, Scheduler, cron, daily, every
+from tickonce.contrib.celery import dispatch, from_beat, from_periodic_tasks, to_timetable
 from tickonce.testing import Harness
 
 
@@ -80,8 +83,7 @@ def test_a_crontab_fires_when_celery_says(fields, zone):
     assert_same_times(fields, zone, datetime(2027, 1, 1, tzinfo=UTC), 40 if "day_of_month" not in fields else 15)
 
 
-def test_random_crontabs_fire_when_celery_says():
-    chance = random.Random(0)
+def random_crontab(chance):
     ranges = {"minute": (0, 59), "hour": (0, 23), "day_of_week": (0, 6), "day_of_month": (1, 28)}
     ranges["month_of_year"] = (1, 12)
 
@@ -89,8 +91,13 @@ def test_random_crontabs_fire_when_celery_says():
         a, b, step = chance.randint(low, high), chance.randint(low, high), chance.randint(1, 9)
         return chance.choice(["*", a, [a, b], f"{a}-{b}", f"*/{step}", f"{a}-{b}/{step}", f"{a},*/{step}"])
 
+    return {name: field(*bounds) for name, bounds in ranges.items()}
+
+
+def test_random_crontabs_fire_when_celery_says():
+    chance = random.Random(0)
     for _ in range(150):
-        fields = {name: field(*bounds) for name, bounds in ranges.items()}
+        fields = random_crontab(chance)
         after = datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(10**8))
         assert_same_times(fields, chance.choice(["UTC", "Asia/Kolkata", "Pacific/Honolulu"]), after, 8)
 
@@ -189,3 +196,40 @@ def test_unnamed_entries_get_short_names_that_every_process_agrees_on():
     assert first == names()
     assert [name[:11] for name in first] == ["tasks.send-"] * 3 + ["tasks.send("]
     assert max(map(len, first)) < 30
+
+
+def test_the_rows_of_django_celery_beat(project):
+    """Django can be set up only once in a process, and then stays so."""
+    project.run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"{ROOT}/tests/frameworks/beat_rows.py"])
+
+
+def test_rows_cannot_be_read_before_django_is_set_up():
+    with pytest.raises(ConfigurationError, match=r"call django\.setup\(\) first"):
+        from_periodic_tasks(celery_app())
+
+
+SETTINGS = """
+INSTALLED_APPS = ["django_celery_beat", "tickonce.contrib.django"]
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}}
+USE_TZ = True
+"""
+
+ADDS_A_ROW = """
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
+second = IntervalSchedule.objects.create(every=1, period="seconds")
+PeriodicTask.objects.create(name="Poll feeds", task="poll", interval=second)
+"""
+
+
+def test_the_manuals_clock_sends_a_django_projects_rows(project):
+    [clock] = [code for _, code in blocks(ROOT / "docs/frameworks.md", "py") if "from_periodic_tasks" in code]
+    (project.folder / "shop").mkdir()
+    project.append("clock.py", clock)
+    project.append("shop/settings.py", SETTINGS)
+    project.append("shop/celery.py", 'from celery import Celery\napp = Celery(broker="memory://")')
+    project.env["DJANGO_SETTINGS_MODULE"] = "shop.settings"
+    project.run([sys.executable, "-m", "django", "migrate"])
+    project.run([sys.executable, "-m", "django", "shell", "-c", ADDS_A_ROW])
+    worker = project.start("tickonce run clock")
+    worker.until(lambda: re.search(r"Poll feeds@\S+ succeeded", worker.log), "a task to be sent")
+    assert worker.stop() == 0
