@@ -5,7 +5,7 @@ from itertools import islice
 from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
 from tickonce.cluster import listing
-from tickonce.cluster.status import COUNT_LIMIT, paused_ticks
+from tickonce.cluster.status import COUNT_LIMIT, how_many, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy.names import parse_run_id
 from tickonce.policy.shares import fair_share
@@ -28,13 +28,14 @@ def why(scheduler: Scheduler, job: str, key: str = "") -> str:
     subject = "It"
     if not key and info.problems and info.status != "dormant" and (problem := info.problems[0]).key:
         key = problem.key
-        subject = f"Key {key!r}" + (f", one of {problem.count:,} with this problem," if problem.count > 1 else "")
+        among = f", among {how_many(problem.kind, problem.count)} with this problem,"
+        subject = f"Key {key!r}{among * (problem.count > 1)}"
     return f"{subject} {_Diagnosis(scheduler, info, key).finding()}."
 
 
-def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None) -> str:
+def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None, *, catch_up: bool = False) -> str:
     """Say what a `resume` now would skip, or nothing if that is nothing."""
-    ticks, schedules = paused_ticks(scheduler.core.caught_up(), job, key)
+    ticks, schedules = paused_ticks(scheduler.core.caught_up(), job, key, catch_up=catch_up)
     if not ticks:
         return ""
     whose = f" of {'at least ' * (schedules >= COUNT_LIMIT)}{schedules:,} schedules" if schedules > 1 else ""

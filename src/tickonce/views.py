@@ -18,8 +18,7 @@ from tickonce.values.times import END, from_ms
 Item = TypeVar("Item")
 
 ProblemKind = Literal["overdue", "stuck", "failing", "lost", "dormant", "unreadable"]
-ScheduleStatus = Literal["scheduled", "running", "retrying", "paused", "held", "unreadable"]
-ScheduleFilter = Literal[ScheduleStatus, "failing"]
+ScheduleStatus = Literal["scheduled", "running", "retrying", "paused", "held", "failing", "unreadable"]
 
 _decode_entry = json.Decoder(Entry).decode
 

@@ -144,6 +144,22 @@ def test_cancelling_the_first_call_of_a_batch_holds_up_no_other(job):
     assert asyncio.run(main()) in keys(job)
 
 
+@pytest.mark.parametrize("call", ["once", "schedule"])
+def test_a_cancelled_call_does_not_undo_a_later_one(job, call):
+    async def main():
+        job.watch.gate.clear()
+        task = asyncio.ensure_future(job.once.aio(key="k") if call == "once" else job.schedule.aio(daily(), key="k"))
+        await asyncio.to_thread(wait_until, lambda: job.watch.writes, "its commit to be under way")
+        task.cancel()
+        await asyncio.wait([task])
+        undone = asyncio.ensure_future(job.unschedule.aio("k"))
+        await asyncio.wait([undone], timeout=0.1)  # long enough for it to overtake, if it could
+        job.watch.gate.set()
+        return await undone
+
+    assert asyncio.run(main()) and not keys(job)
+
+
 def test_calls_for_one_key_cost_a_few_commits_each(job):
     results = asyncio.run(behind_a_slow_commit(job, [{"key": "hot", "args": {"n": n}} for n in range(40)]))
     assert results == ["hot"] * 40

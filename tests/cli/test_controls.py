@@ -62,7 +62,7 @@ def test_pause_and_resume(cli, scheduler):
     cli("pause", "--all", "--reason", "moving")
     assert "still covers it. To end that: tickonce resume --all" in cli("resume", "job").err
     assert reasons() == ["moving", "moving"]
-    assert cli("resume", "--all").out == "Resumed namespace 'default'.\n"
+    assert cli("resume", "--all").out.startswith("Resumed namespace 'default'. Any ticks that fell in the pause")
     assert reasons() == [None, None]
 
 

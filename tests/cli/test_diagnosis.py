@@ -126,7 +126,7 @@ def test_with_no_key_it_speaks_of_the_keys_in_trouble(scheduler):
     job.once(key="acme")
     says(scheduler, r"Key 'acme' has nothing more scheduled; its last run failed .*: ValueError: out of paper\.")
     job.once(key="zenith")
-    says(scheduler, r"Key '\w+', one of 2 with this problem, .*: ValueError: out of paper\.")
+    says(scheduler, r"Key '\w+', among 2 ticks with this problem, .*: ValueError: out of paper\.")
 
 
 def test_an_unreadable_record(scheduler):

@@ -67,7 +67,7 @@ def random_task(chance, name):
         schedule = models.ClockedSchedule(clocked_time=NOW + chance.randint(1, 10**6) * SECOND)
     if chance.random() < 0.6:
         fields |= {"last_run_at": last_run, "total_run_count": chance.randint(0, 2)}
-    if chance.random() < 0.3:
+    if chance.random() < 0.3 or (fields["one_off"] and kind != "clocked" and "last_run_at" not in fields):
         fields["start_time"] = NOW + chance.randint(1, 10**4) * 60 * SECOND
     if chance.random() < 0.4:
         fields["expires"] = NOW + chance.choice([-HOUR, HOUR, 100 * HOUR, 5000 * HOUR])
@@ -102,6 +102,11 @@ def test_random_rows_fire_when_beat_would_send_them(clock, seed):
         assert found == beats_times(row, app, clock, 8), (described, row.scheduler, timetable)
         counts.add(len(found))
     assert counts >= {0, 1, 8}
+
+
+def test_a_one_off_that_saving_its_row_would_move_is_refused():
+    with pytest.raises(InvalidValue, match="saving the row would send it again"):
+        to_timetable(task("later", hours(1), one_off=True), celery_app())
 
 
 def test_schedules_and_their_rows_are_read():
@@ -156,7 +161,7 @@ def test_tasks_are_sent_as_beat_sends_them_through_a_restart_and_the_rows_stay_a
 
 def test_a_later_start_reads_the_same_timetables(clock):
     task("never-run", hours(5))
-    task("once", models.CrontabSchedule(minute="0", hour="9"), one_off=True)
+    task("once", models.CrontabSchedule(minute="0", hour="9"), one_off=True, start_time=NOW)
 
     def read():
         return [job.definition.timetable for job in from_periodic_tasks(celery_app()).declared.values()]

@@ -275,6 +275,11 @@ with transaction.atomic():
     assert stored() == ["old"]
     print("Waiting for the commit:", len(transaction.get_connection().run_on_commit))
 assert stored() == ["kept many", "kept once", "kept one"]
+with transaction.atomic():
+    expire.schedule_many(dict.fromkeys(("kept one", "leaver"), (every("1h"), {"order": 1})), prune=True)
+    expire.once(delay="1h", key="joiner", args={"order": 1})
+    expire.unschedule("leaver")
+assert stored() == ["joiner", "kept one"]
 """
 
 

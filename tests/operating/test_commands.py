@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.started import finished
 from tests.support.waiting import wait_until
-from tickonce import daily, every
+from tickonce import Limit, daily, every
 from tickonce.cli import check
 
 APP = """
@@ -121,3 +121,27 @@ def test_reload_restarts_the_worker_with_the_new_code(scheduler, spawn, tmp_path
     finally:
         status = worker.end(signal.SIGTERM)
     assert status == 0 and scheduler.workers() == []
+
+
+def test_waiting_for_a_pause_and_an_export_count_what_a_pause_does_not_stop(cli, scheduler):
+    job = scheduler.job("bill", limit=Limit(rate="1/1h"))(lambda: None)
+    job.schedule(daily(), key="k")
+    with scheduler:
+        assert len(job.backfill(scheduler.now() - timedelta(days=3), scheduler.now(), "k")) == 3
+        finished(scheduler, "bill", "succeeded")
+        waited = cli("pause", "--all", "--timeout", "1ms")
+        assert waited.status and "backfills of job 'bill'" in waited.err
+        assert "will repeat what they do" in cli("export").err
+        job.cancel_backfill("k")
+        assert "No run is under way" in cli("pause", "--all", "--wait").out
+
+
+def test_a_failed_one_shot_is_listed_as_failing(cli, scheduler):
+    job = scheduler.job("bill")(lambda: 1 / 0)
+    job.once(key="order-1")
+    with scheduler:
+        [failed] = finished(scheduler, "bill", "failed")
+    [found] = scheduler.schedules("bill", status="failing")
+    assert (found.key, found.status, found.failed_run_id) == ("order-1", "failing", failed.id)
+    assert job.get("order-1") is None and not scheduler.schedules("bill")
+    assert "order-1" in cli("schedules", "bill", "--status", "failing").out

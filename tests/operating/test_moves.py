@@ -220,3 +220,38 @@ def test_a_rename_refuses_a_live_worker_and_a_clash(cluster):
     with pytest.raises(InvalidValue, match="both have a schedule with key 'k'"):
         Rename(client.core.namespace, "job", "billing").carry_out(nothing)
     assert [each.args["amount"] for each in client.schedules()] == [7, 3]
+
+
+def test_a_rename_does_not_merge_into_a_job_that_is_in_use(cluster):
+    worker, client = cluster.worker(bill, name="billing"), cluster.client
+    client["job"].once(key="reminder", delay="1d")
+    client["billing"].once()
+    cluster.ended(job="billing")
+    with pytest.raises(InvalidValue, match="has a history of its own"):
+        Rename(client.core.namespace, "job", "billing").carry_out(nothing)
+    worker["billing"].pause()
+    Rename(client.core.namespace, "job", "billing").carry_out(nothing)
+    assert client["billing"].get("reminder")
+
+
+def test_a_renamed_step_runs_once_for_each_success_of_its_parent(cluster):
+    client, spy = cluster.client, cluster.spy()
+
+    def deploy(step):
+        scheduler = cluster.scheduler()
+        scheduler.job(step, after=scheduler.job("job")(bill))(spy)
+        scheduler[step].pause()
+        return cluster.start(scheduler)
+
+    for count_so_far, step in enumerate(("old", "new"), 1):
+        worker = deploy(step)
+        client["job"].once(key="k", delay="1ms")
+        cluster.ended(count_so_far)
+        if step == "old":
+            worker.shutdown()
+    with pytest.raises(InvalidValue, match="tickonce pause job --wait"):
+        Rename(client.core.namespace, "old", "new").carry_out(nothing)
+    client["job"].pause()
+    Rename(client.core.namespace, "old", "new").carry_out(nothing)
+    client["new"].resume(catch_up=True)
+    assert [run.scheduled_at for run in cluster.ended(2, "new")] == [run.scheduled_at for run in cluster.ended(2)]

@@ -1,5 +1,8 @@
 """The API's controls for recovering, the audit trail, and `Idempotency-Key`."""
 
+import html
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Event
@@ -198,3 +201,19 @@ def test_keys_are_bounded_in_number_and_in_age(virtual, monkeypatch):
     assert (send(7), triggers(scheduler)) == (5, 8)
     harness.advance("2h")
     assert (send(7), triggers(scheduler)) == (1, 9)
+
+
+def test_a_bulk_control_leaves_what_failed_after_its_preview(virtual):
+    scheduler, harness, http = virtual
+    job = scheduler.job("bill")(lambda: 1 / 0)
+    job.once(key="shown")
+    harness.advance("1s", raise_errors=False)
+    preview = html.unescape(http.get("/preview/failures?job=bill&action=dismiss").text)
+    order = json.loads(re.search(r'data-body="(\{.*?\})"', preview)[1])
+    job.once(key="later", delay="1s")
+    harness.advance("1s", raise_errors=False)
+    assert http.post("/api/jobs/bill/dismiss_failed", json=order).json()["count"] == 1
+    assert [each.key for each in scheduler.schedules("bill", status="failing")] == ["later"]
+    page = http.get("/jobs/bill?key=later").text
+    assert "Failing" in page and "Dismiss" in page and "/trigger" not in page + http.get("/jobs/bill").text
+    assert "No job or key matches" not in http.get("/?q=later").text

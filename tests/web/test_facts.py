@@ -82,9 +82,10 @@ def test_an_attempt_offers_no_retry_once_its_run_has_succeeded(virtual):
 
 
 def test_an_aborted_handler_that_goes_on_is_said_to_be_running(site, http):
-    over = Event()
-    site.add("deaf", handler=lambda: over.wait(120))
+    began, over = Event(), Event()
+    site.add("deaf", handler=lambda: began.set() or over.wait(120))
     path = f"/runs/{encoded(run_id := site.run('deaf', 'running'))}"
+    wait_until(began.is_set, "the handler to begin")
     site.client.abort(run_id)
     wait_until(lambda: statuses(http.get(path)) == ["Aborted", "Still running"], "the page to say so")
     assert "Its handler is still running on worker worker-1" in text(http.get(path))

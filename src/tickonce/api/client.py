@@ -20,7 +20,7 @@ from tickonce.stores.contract import HistoryQuery
 from tickonce.values.aio import blocking
 from tickonce.values.checks import as_names, check_choice, check_count
 from tickonce.values.times import Duration, from_ms, to_ms
-from tickonce.views import AuditEntry, JobInfo, Page, Problem, RunRecord, ScheduleFilter, ScheduleInfo, WorkerInfo
+from tickonce.views import AuditEntry, JobInfo, Page, Problem, RunRecord, ScheduleInfo, ScheduleStatus, WorkerInfo
 
 MAX_PAGE: Final = 100_000
 
@@ -103,7 +103,7 @@ class Client:
         job: str | StoredJob | None = None,
         *,
         prefix: str = "",
-        status: ScheduleFilter | None = None,
+        status: ScheduleStatus | None = None,
         limit: int = 1000,
         cursor: str | None = None,
     ) -> Page[ScheduleInfo]:
@@ -112,7 +112,7 @@ class Client:
         `status` asks for a fact, so "paused" also finds one that still runs, and "failing" any unresolved failure.
         """
         size = check_count(limit, "limit", maximum=MAX_PAGE)
-        wanted = None if status is None else check_choice(status, "status", get_args(ScheduleFilter))
+        wanted = None if status is None else check_choice(status, "status", get_args(ScheduleStatus))
         return listing.schedules(self.core.caught_up(), name_of(job), check_key(prefix), wanted, size, cursor)
 
     @blocking

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial, update_wrapper
+from itertools import starmap
 from time import time_ns
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
@@ -42,7 +43,7 @@ class StoredJob:
     """The controls of a job, whether or not this process has its code. `scheduler[name]` returns one."""
 
     def __init__(self, name: str, core: Core | None) -> None:
-        self.name = name
+        self.name = self._subject = name
         self.cores = [core] if core else []
         """A group's job may belong to several schedulers, the latest last."""
 
@@ -132,16 +133,18 @@ class StoredJob:
 
         def put() -> int:
             stored = self._schedules()
-            return stored.put(plans) + (stored.unschedule_all_but(plans) if prune else 0)
+            return stored.put(plans) + (stored.unschedule(stored.keys_but(plans)) if prune else 0)
 
         if (transaction := self._core.open_transaction()) is None:
             return put()
-        if transaction.connection is None or prune:  # a request cannot say "all other keys"
+        if transaction.connection is None:
             transaction.on_commit(put)
-        else:
-            for key, plan in plans.items():
-                transactions.post(self._core.namespace, transaction.connection, self._request(key, plan))
-        return len(plans)
+            return len(plans)
+        namespace = self._core.namespace
+        others = self._schedules(namespace).keys_but(plans) if prune else []
+        for request in (*starmap(self._request, plans.items()), *(Request(self.name, key) for key in others)):
+            transactions.post(namespace, transaction.connection, request)
+        return len(plans) + len(others)
 
     @blocking
     def unschedule(self, key: str, *, connection: object = None) -> bool:
@@ -203,21 +206,25 @@ class StoredJob:
         return dropped
 
     @blocking
-    def retry_failed(self, prefix: str = "", since: datetime | None = None, dry_run: bool = False) -> list[str]:
-        """Retry every unresolved failure, or those of keys with this prefix or from `since` on. Returns the run ids.
+    def retry_failed(
+        self, prefix: str = "", since: datetime | None = None, dry_run: bool = False, *, until: datetime | None = None
+    ) -> list[str]:
+        """Retry every unresolved failure, or those of keys with this prefix, from `since` to `until`. Returns run ids.
 
         Those that are already on their way are left out.
         """
-        audited, found = self._failures("retry", prefix, since)
+        audited, found = self._failures("retry", prefix, since, until)
         queued = failures.retry_all(audited, self.name, found, self._core.settings.tz, dry_run=dry_run)
         if queued and not dry_run:
             audited.write_now()
         return queued
 
     @blocking
-    def dismiss_failed(self, prefix: str = "", since: datetime | None = None, dry_run: bool = False) -> list[str]:
+    def dismiss_failed(
+        self, prefix: str = "", since: datetime | None = None, dry_run: bool = False, *, until: datetime | None = None
+    ) -> list[str]:
         """Give up on every unresolved failure, chosen as for `retry_failed`. Returns the run ids."""
-        audited, found = self._failures("dismiss", prefix, since)
+        audited, found = self._failures("dismiss", prefix, since, until)
         if dry_run:
             return [each.tick.id for each in found]
         if dismissed := failures.dismiss_all(audited, self.name, found):
@@ -301,9 +308,13 @@ class StoredJob:
         self._core.require_job(self.name)
         return Audited(self._core.caught_up(), action, self.name, None if key is None else check_key(key), detail)
 
-    def _failures(self, action: Action, prefix: str, since: datetime | None) -> tuple[Audited, list[Unresolved]]:
+    def _failures(
+        self, action: Action, prefix: str, since: datetime | None, until: datetime | None
+    ) -> tuple[Audited, list[Unresolved]]:
         audited, first = self._audited(action, None), 0 if since is None else to_ms(since, "since")
-        found = failures.matching(audited, self.name, check_key(prefix), first)
+        found = failures.matching(
+            audited, self.name, check_key(prefix), first, to_ms(until, "until") if until else NEVER
+        )
         narrowed = f", of keys that start with {prefix!r}" * bool(prefix) + f", since {iso(first)}" * bool(since)
         audited.deed.detail = f"all failures{narrowed}: {len(found):,}"
         return audited, found

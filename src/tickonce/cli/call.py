@@ -39,7 +39,7 @@ def call(
         str | None, typer.Option(metavar="TIME", help="Its tick, in the job's zone. By default, now.")
     ] = None,
     args: Annotated[
-        str | None, typer.Option(metavar="JSON", help="Its args. By default, those stored for --key, with its state.")
+        str | None, typer.Option(metavar="JSON", help="Its args. By default, those stored for --key.")
     ] = None,
     pdb: Annotated[bool, typer.Option("--pdb", help="Open the debugger where it raises.")] = False,
 ) -> None:
@@ -49,10 +49,13 @@ def call(
     with target.open(create=True) as scheduler, closing(SyncCaller()) as caller:
         registry, now = scheduler.core.registry, datetime.now(UTC)
         definition = registry.jobs[registry.known(job) or ""]
-        stored = scheduler[job].get(key) if key is not None and args is None else None
+        stored = scheduler[job].get(key) if key is not None else None
+        if key and stored is None:
+            complain(f"Job {job!r} has no schedule with key {key!r}, so there are no stored args or state.", "yellow")
         timetable = stored.timetable if stored else definition.timetable
         tz = (timetable and timetable.tz) or scheduler.core.settings.tz
-        encoded = definition.handler.encode_args(stored.args if stored else _read_args(args), registry.provided())
+        given = stored.args if stored and args is None else _read_args(args)
+        encoded = definition.handler.encode_args(given, registry.provided())
         tick = to_ms(read_time(at, "--at", now, zone(tz)) if at else now, "--at")
         schedule = Schedule(timetable=timetable.spec if timetable and timetable.instant is None else "", tz=tz)
         _remember(schedule, stored)

@@ -11,6 +11,7 @@ from tickonce import JobInfo, Problem, ScheduleInfo, Scheduler, WorkerInfo
 from tickonce.cli.options import Json, Limit, MaybeJobName, Prefix
 from tickonce.cli.output import Cell, badge, complain, heading, plain, print_json, say, table
 from tickonce.cli.target import targeted
+from tickonce.cluster.status import how_many
 from tickonce.diagnosis import find_job
 from tickonce.wording import relative, statuses
 
@@ -102,8 +103,7 @@ def print_problems(problems: list[Problem]) -> None:
 def describe_problem(problem: Problem) -> str:
     keys = f" (key {problem.key!r})" if problem.key else ""
     if problem.count > 1:
-        counted = "ticks" if problem.kind in ("failing", "lost") else "schedules"
-        keys = f" ({problem.count:,} {counted}{f', such as of key {problem.key!r}' if problem.key else ''})"
+        keys = f" ({how_many(problem.kind, problem.count)}{f', such as of key {problem.key!r}' if problem.key else ''})"
     return f"{problem.job}{keys}: {problem.message}" + (f" [run {problem.run_id}]" if problem.run_id else "")
 
 

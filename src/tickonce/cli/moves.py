@@ -12,6 +12,7 @@ import typer
 from tickonce import InvalidValue, Scheduler
 from tickonce.cli.output import complain, progress_bar, say
 from tickonce.cli.target import Target, targeted
+from tickonce.cluster.status import running_despite_pauses
 from tickonce.diagnosis import find_job
 from tickonce.moves import exporting
 from tickonce.moves.files import Reader, Trailer
@@ -29,7 +30,8 @@ def export(scheduler: Scheduler) -> None:
         raise InvalidValue(f"Namespace {scheduler.namespace!r} has no jobs. Check the store and --namespace.")
     if sys.stdout.isatty():
         raise InvalidValue("An export is no reading for a terminal. Write `tickonce export > FILE`.")
-    if any(job.workers and (job.running or not job.pauses) for job in jobs):
+    is_live = any(job.workers and (job.running or not job.pauses) for job in jobs)
+    if is_live or running_despite_pauses(scheduler.core.namespace):
         complain(
             "Workers are running jobs, so this copy will repeat what they do from now on. "
             "For a move, stop them first, or run `tickonce pause --all --wait`.",

@@ -12,6 +12,7 @@ from tickonce.cli.feed import POLL
 from tickonce.cli.options import Key, MaybeJobName, Timeout, read_duration
 from tickonce.cli.output import complain, moment, say
 from tickonce.cli.target import targeted
+from tickonce.cluster.status import running_despite_pauses
 from tickonce.diagnosis import pauses_over, skipped_by_resuming, why
 from tickonce.wording import counted, length
 
@@ -47,14 +48,22 @@ def pause(
 
 def _drain(scheduler: Scheduler, job: str | None, key: str | None, timeout: timedelta | None) -> None:
     began, told = monotonic(), None
-    while runs := scheduler.history(job, key=key, status="running", limit=1000):
-        state = f"{counted(len(runs), 'run')}{' or more' * bool(runs.cursor)}, such as {runs[-1].id}"
+    while state := _under_way(scheduler, job, key):
         if timeout is not None and monotonic() - began > timeout.total_seconds():
             raise TickonceError(f"Stopped waiting after {length(timeout)} for {state}. The pause stays.")
-        if told != (told := len(runs)):
+        if told != (told := state.partition(",")[0]):
             complain(f"Waiting for {state}", "dim")
         sleep(POLL)
     say("No run is under way.")
+
+
+def _under_way(scheduler: Scheduler, job: str | None, key: str | None) -> str:
+    # The queue is read first, since its last tick may start between the two reads.
+    if asked := running_despite_pauses(scheduler.core.namespace, job, key):
+        return f"the triggers, retries or backfills of job {asked[0]!r}, which a pause does not stop"
+    if runs := scheduler.history(job, key=key, status="running", limit=1000):
+        return f"{counted(len(runs), 'run')}{' or more' * bool(runs.cursor)}, such as {runs[-1].id}"
+    return ""
 
 
 @targeted
@@ -72,8 +81,10 @@ def resume(
     what = subject(scheduler, job, key, everything)
     if job is None:
         changed = scheduler.resume_all(catch_up=catch_up is not False)
-        return say(f"Resumed {what}." if changed else f"Nothing changed: {what} has no pause of its own.")
-    skips = "" if catch_up else skipped_by_resuming(scheduler, job, key)
+        fate = 'are skipped, except under missed="all"' if catch_up is False else "follow each job's `missed`"
+        told = f"Resumed {what}. Any ticks that fell in the pause {fate}."
+        return say(told if changed else f"Nothing changed: {what} has no pause of its own.")
+    skips = skipped_by_resuming(scheduler, job, key, catch_up=bool(catch_up))
     changed = scheduler[job].resume(key, catch_up=bool(catch_up))
     say(f"Resumed {what}. {skips}".rstrip() if changed else f"Nothing changed: {what} has no pause of its own.")
     schedule, wider = scheduler[job].get(key or ""), pauses_over(scheduler, job, key or "")

@@ -153,10 +153,10 @@ def _dismisser(namespace: Namespace, job: str) -> Callable[[Tick, Draft, int], b
     return dismiss
 
 
-def matching(namespace: Namespace, job: str, prefix: str, since: int) -> list[Unresolved]:
+def matching(namespace: Namespace, job: str, prefix: str, since: int, until: int) -> list[Unresolved]:
     """By key, and then oldest first."""
     found = unresolved(namespace, job)
-    wanted = (each for each in found if each.tick.key.startswith(prefix) and each.failure.at >= since)
+    wanted = (each for each in found if each.tick.key.startswith(prefix) and since <= each.failure.at <= until)
     return sorted((each for each in wanted if not each.draft.is_overlapping_tick), key=lambda each: each.tick)
 
 

@@ -23,7 +23,7 @@ from tickonce.stores.contract import NEVER, Record
 from tickonce.timetables import at, from_spec
 from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import END, from_ms, zone
-from tickonce.views import Page, ScheduleFilter, ScheduleInfo, ScheduleStatus
+from tickonce.views import Page, ScheduleInfo, ScheduleStatus
 
 FEW_FAILURES: Final = 10_000
 """Up to this many are found through their lanes. Among more, a scan by key soon fills a page."""
@@ -36,7 +36,7 @@ def schedules(
     namespace: Namespace,
     job: str | None,
     prefix: str,
-    status: ScheduleFilter | None,
+    status: ScheduleStatus | None,
     limit: int,
     cursor: str | None,
     most_scanned: int | None = None,
@@ -58,10 +58,11 @@ def schedules(
         sign = "" if is_paused_whole else _SIGNS.get(status or "", "")
         for scanned, (key, group) in enumerate(groupby(records, lambda record: schedule_key(record.key)), 1):
             own, *others = group
-            if own.key != key or not key.startswith(prefix) or (after is not None and key <= after):
+            is_found = own.key == key or (status == "failing" and EARLIER_FAILURE in own.key)
+            if not is_found or not key.startswith(prefix) or (after is not None and key <= after):
                 continue
             if sign in own.body and (status != "failing" or others or parse_lane(own.lane).health):
-                info = describe(own, others, control, now)
+                info = describe(own, others, control, now, with_failed=status == "failing")
                 if info is not None and (status is None or _has(info, status)):
                     yield info
             if few is None and most_scanned is not None and scanned >= most_scanned:
@@ -113,11 +114,11 @@ def waking_by(namespace: Namespace, jobs: Container[str], time: int, most: int) 
 def _described(namespace: Namespace, records: Iterable[Record]) -> list[ScheduleInfo]:
     """For a glance: without the failures and the progress that have records of their own."""
     control, now = namespace.control()[0], namespace.now()
-    return [info for record in records if (info := describe(record, (), control, now))]
+    return [info for record in records if (info := describe(record, (), control, now, with_failed=True))]
 
 
 def _few_candidates(
-    namespace: Namespace, job: str, status: ScheduleFilter | None, lanes: Iterable[str]
+    namespace: Namespace, job: str, status: ScheduleStatus | None, lanes: Iterable[str]
 ) -> Iterator[Record] | None:
     """The records that may have a status, in key order, or None if only a scan can find them."""
     if status == "running":
@@ -138,28 +139,34 @@ def _few_candidates(
     return (by_key[key] for key in sorted(by_key))
 
 
-def _has(info: ScheduleInfo, status: ScheduleFilter) -> bool:
+def _has(info: ScheduleInfo, status: ScheduleStatus) -> bool:
     facts = {"paused": info.pauses, "held": info.held, "retrying": info.retrying, "failing": info.failed_run_id}
     return bool(facts.get(status, info.status == status))
 
 
-def get(namespace: Namespace, job: str, key: str) -> ScheduleInfo | None:
+def get(namespace: Namespace, job: str, key: str, *, with_failed: bool = False) -> ScheduleInfo | None:
     if (record := namespace.read([(job, key)]).get((job, key))) is None:
         return None
     others = list(namespace.scan(job, prefix=key + EARLIER_FAILURE)) if '"overlaps"' in record.body else []
-    info = describe(record, others, namespace.control()[0], namespace.now())
+    info = describe(record, others, namespace.control()[0], namespace.now(), with_failed=with_failed)
     return info and live.with_schedules(namespace, [info])[0]
 
 
-def describe(record: Record, others: Sequence[Record], control: Control, now: int) -> ScheduleInfo | None:
-    """`others` are the records of its ticks. Returns None for a record that only remembers something."""
+def describe(
+    record: Record, others: Sequence[Record], control: Control, now: int, *, with_failed: bool = False
+) -> ScheduleInfo | None:
+    """`others` are the records of its ticks. Returns None for a record that only remembers something.
+
+    `with_failed` describes one that remembers a failure.
+    """
     try:
         draft = open_record(record)
         state = json.decode(draft.schedule.state)
     except (UnreadableRecord, *UNDECODABLE) as error:
         return ScheduleInfo(job=record.job, key=record.key, status="unreadable", error=str(error))
     schedule = draft.schedule
-    if not edits.is_scheduled(schedule) and not (has_work(schedule) and schedule.running is None):
+    is_over = not edits.is_scheduled(schedule) and not (has_work(schedule) and schedule.running is None)
+    if is_over and not (with_failed and (schedule.failure or _latest(others))):
         return None
     if schedule.timed_pause:
         pauses.lapse(schedule, now)
@@ -170,6 +177,7 @@ def describe(record: Record, others: Sequence[Record], control: Control, now: in
     retrying = any(attempt.cause == "retry" for attempt in schedule.queue)
     states: Sequence[tuple[object, ScheduleStatus]] = (
         (schedule.running, "running"),
+        (is_over, "failing"),
         (held, "held"),
         (in_force, "paused"),
         (retrying, "retrying"),

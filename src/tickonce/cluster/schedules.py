@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Final
 
-from tickonce.cluster import directory, failures, reads, tallies
+from tickonce.cluster import directory, failures, reads, tallies, transactions
 from tickonce.cluster.namespace import Edit, Namespace, editing, erase, in_parallel
 from tickonce.cluster.sharing import NotShared, Write
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
@@ -126,9 +126,11 @@ class Schedules:
         in_parallel(remove, overlapping)
         return removed
 
-    def unschedule_all_but(self, kept: Container[str]) -> int:
-        stored = (record.key for record in self.namespace.scan(self.job))
-        return self.unschedule([key for key in stored if key and key not in kept and SEPARATOR not in key])
+    def keys_but(self, kept: Container[str]) -> list[str]:
+        """The job's other run-time keys, with those of requests that have committed."""
+        keys = transactions.requested_keys(self.namespace, self.job)  # first, as applying one moves it to the records
+        keys += (record.key for record in self.namespace.scan(self.job))
+        return [key for key in dict.fromkeys(keys) if key and key not in kept and SEPARATOR not in key]
 
     def edit(self, key: str, edit: Edit) -> bool:
         """Edit a schedule. The one declared in code counts as stored even before any worker has started."""

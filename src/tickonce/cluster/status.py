@@ -288,7 +288,7 @@ class ClusterStatus:
         return self._namespace.ask(self._namespace.store.count, lanes, limit) if lanes else {}
 
 
-def paused_ticks(namespace: Namespace, job: str, key: str | None) -> tuple[int, int]:
+def paused_ticks(namespace: Namespace, job: str, key: str | None, *, catch_up: bool = False) -> tuple[int, int]:
     """Count the ticks that ending a job's or a key's pause would skip, and their schedules, up to `COUNT_LIMIT`."""
     lanes, rules = namespace.lanes(), directory.rules_of(namespace, [job]).get(job)
     due = [lane for lane, wake in lanes.wakes.items() if parse_lane(lane).job == job and wake <= lanes.now]
@@ -300,8 +300,27 @@ def paused_ticks(namespace: Namespace, job: str, key: str | None) -> tuple[int, 
         with suppress(UnreadableRecord):
             schedule = open_record(record).schedule
             if pause := pauses.current(of_job if key is None else schedule.pauses):
-                counts.append(ticks_between(schedule, pause.since, lanes.now))
+                spared = catch_up and (rules is None or rules.missed == "latest")
+                counts.append(max(0, ticks_between(schedule, pause.since, lanes.now) - spared))
     return sum(counts), sum(map(bool, counts))
+
+
+def running_despite_pauses(namespace: Namespace, job: str | None = None, key: str | None = None) -> list[str]:
+    """The jobs with triggers, retries or backfills that a live worker is yet to run. No pause holds those back."""
+    if job is not None and key is not None:
+        names = [record.lane for record in namespace.read([(job, key)]).values()]
+    else:
+        names = list(namespace.lanes().wakes)
+    lanes = (lane for lane in map(parse_lane, names) if lane.manual and not (lane.spent or lane.unfit))
+    if not (jobs := {lane.job for lane in lanes if job in (None, lane.job) and not is_built_in(lane.job)}):
+        return []
+    live = directory.manifests(namespace, directory.live_heartbeats(namespace)).values()
+    return sorted(job for job in jobs if any(job in each.digests and job not in each.excluded for each in live))
+
+
+def how_many(kind: str, count: int) -> str:
+    """What a problem's count stands for."""
+    return f"{count:,}{' or more' * (count >= COUNT_LIMIT)} {'ticks' if kind in ('failing', 'lost') else 'schedules'}"
 
 
 def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:

@@ -102,6 +102,11 @@ def sending_after_requests(namespace: Namespace, store: TransactionalStore) -> C
     return commit
 
 
+def requested_keys(namespace: Namespace, job: str) -> list[str]:
+    targets = (directory.readable(record, _Target) for record in namespace.scan(INBOX))
+    return [target.key for target in targets if target is not None and target.job == job]
+
+
 def readable_request(record: Record) -> Request | None:
     """None if it needs a newer release, or an extra that is not installed here."""
     request = directory.readable(record, Request)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps
 from tickonce.cluster.audit import Audited
-from tickonce.cluster.namespace import Namespace, in_parallel, note
+from tickonce.cluster.namespace import Namespace, erase, in_parallel, note
+from tickonce.cluster.status import ClusterStatus, running_despite_pauses
 from tickonce.errors import InvalidValue
 from tickonce.moves.carrying import (
     Advance,
@@ -19,8 +20,10 @@ from tickonce.moves.carrying import (
     refuse_live_workers,
     without_lease,
 )
+from tickonce.policy import pauses
 from tickonce.policy.deploys import REGISTRATIONS, STEPS, TALLIES, TRACEBACKS
-from tickonce.policy.formats import Control, Registration
+from tickonce.policy.draft import decode
+from tickonce.policy.formats import Control, Registration, is_paused
 from tickonce.policy.names import SEPARATOR, is_built_in, schedule_key
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
 
@@ -36,6 +39,9 @@ class Rename:
     def carry_out(self, advance: Advance) -> None:
         namespace, old, new, place = self._namespace, self._old, self._new, self._place
         self._check()
+        if not self.is_resumed:
+            self._make_room()
+        self._check_keys()
         place.save()
         self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
         for rows in batches(reads.rows(namespace, HistoryQuery(job=old, before=place.bookmark.before, limit=200))):
@@ -45,7 +51,7 @@ class Rename:
         while any(namespace.scan(old, batch=1)):  # again for those that were edited meanwhile
             for records in batches(namespace.scan(old), 6000):
                 advance(sum(in_parallel(self._move, records)))
-        parents = steps.parents(namespace.read([STEPS]).get(STEPS))
+        parents = self._parents
         moved = {new if job == old else job: new if parent == old else parent for job, parent in parents.items()}
         steps.set_parents(namespace, {**moved, old: None})
         directory.purge(namespace, old)
@@ -59,6 +65,36 @@ class Rename:
         for leased in reads.leased_runs(namespace, old):
             if leased.run.status == "running":
                 raise InvalidValue(f"Run {leased.run.id} still has its lease. Wait for it. Nothing was changed.")
+        if (parent := self._parents.get(old)) is not None and self._may_run(parent):
+            raise InvalidValue(
+                f"Job {old!r} runs after {parent!r}, whose next success could be lost in the move. "
+                f"Run `tickonce pause {parent} --wait` first. Nothing was changed."
+            )
+
+    @property
+    def _parents(self) -> dict[str, str]:
+        return steps.parents(self._namespace.read([STEPS]).get(STEPS))
+
+    def _may_run(self, job: str) -> bool:
+        status = ClusterStatus(self._namespace, [job])
+        is_free = any(info.workers and (info.running or not info.pauses) for info in status.jobs(status.names, 0))
+        return is_free or bool(running_despite_pauses(self._namespace, job))
+
+    def _make_room(self) -> None:
+        namespace, old, new = self._namespace, self._old, self._new
+        if next(reads.rows(namespace, HistoryQuery(job=new, limit=1)), None) is not None:
+            if not is_paused(pauses.of_job(namespace.control()[0], new)):
+                raise InvalidValue(
+                    f"Job {new!r} has a history of its own, so it may be another job. To merge {old!r} into it, "
+                    f"run `tickonce pause {new}` first. Nothing was changed."
+                )
+        elif (parent := self._parents.get(old)) is not None and parent == self._parents.get(new):
+            # Since the deploy, each of the parent's successes has been queued under both names.
+            for records in batches(namespace.scan(new)):
+                namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
+
+    def _check_keys(self) -> None:
+        namespace, old = self._namespace, self._old
         for records in batches(namespace.scan(self._new)):
             stored = namespace.read([(old, record.key) for record in records])
             self._refuse_clashes(stored.values(), {(record.job, record.key): record for record in records})
@@ -69,7 +105,7 @@ class Rename:
             if other is not None and other.body != record.body and not is_only_declared(other):
                 raise InvalidValue(
                     f"Jobs {self._old!r} and {self._new!r} both have a schedule with key {schedule_key(record.key)!r}. "
-                    f"Remove one of them. If {self._new!r} is declared in code, pause it before it is deployed."
+                    f"Unschedule one of the two. If {self._new!r} is declared in code, pause it before it is deployed."
                 )
 
     def _copy_bookkeeping(self) -> None:
@@ -109,3 +145,8 @@ class Rename:
         return Change(
             self._new, change.key, ABSENT, change.body, self._new + change.lane.removeprefix(self._old), change.due_at
         )
+
+
+def _only_follows(record: Record) -> bool:
+    schedule = decode(record).schedule
+    return schedule.steps is not None and schedule.next is None and not (schedule.queue or record.lease_until)

@@ -3,17 +3,19 @@
 import os
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from functools import cache, update_wrapper
+from functools import cache, partial, update_wrapper
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from tickonce.values.batches import Batcher
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
     from tickonce.values.awaiting import AwaitingTask
 
+Item = TypeVar("Item")
 Owner = TypeVar("Owner")
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -21,32 +23,72 @@ Result = TypeVar("Result")
 awaiting_task: "ContextVar[AwaitingTask | None]" = ContextVar("awaiting_task", default=None)
 """The task that awaits the `.aio` call that this thread is making."""
 
+_abandoned: "dict[Lock, tuple[int, str]]" = {}
+"""The calls that go on although their tasks were cancelled: a lock that each holds, its process and its subject."""
+
 
 def calling_loop() -> "AbstractEventLoop | None":
     return task.loop if (task := awaiting_task.get()) else None
 
 
 class Call(Generic[Params, Result]):
-    """A method that blocks when it is called, and does not through `await method.aio(...)`."""
+    """A method that blocks when it is called, and does not through `await method.aio(...)`.
 
-    def __init__(self, method: Callable[Params, Result]) -> None:
+    A thread cannot be cancelled. So a call with a `subject` first waits for those on it that were, or one of them
+    could undo it.
+    """
+
+    def __init__(self, method: Callable[Params, Result], subject: str | None) -> None:
         self.__wrapped__ = method
         self.__doc__ = method.__doc__
+        self._subject = subject
 
     def __call__(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
+        _wait_for(self._earlier())
         return self.__wrapped__(*args, **kwargs)
 
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         """Make the call on a thread, leaving the event loop free."""
-        return await _on_thread(lambda: self.__wrapped__(*args, **kwargs))
+        return await self._on_thread(partial(self.__wrapped__, *args, **kwargs))
+
+    async def _on_thread(self, work: Callable[[], Item]) -> Item:
+        import asyncio
+
+        from tickonce.values.awaiting import AwaitingTask
+
+        def in_turn() -> Item:
+            awaiting_task.set(task)
+            _wait_for(earlier)
+            return work()
+
+        task, earlier = AwaitingTask(), self._earlier()
+        call = _start_thread(in_turn)
+        try:
+            return await task.serve(asyncio.wrap_future(call))
+        except asyncio.CancelledError:
+            (under_way := Lock()).acquire()
+            call.add_done_callback(lambda _: under_way.release())
+            self._abandon(under_way)
+            raise
+
+    def _abandon(self, under_way: "Lock") -> None:
+        if self._subject is not None:
+            _abandoned[under_way] = os.getpid(), self._subject
+
+    def _earlier(self) -> "list[Lock]":
+        found = []
+        for under_way, owner in _abandoned.copy().items():
+            if not under_way.locked():
+                _abandoned.pop(under_way, None)
+            elif owner == (os.getpid(), self._subject):
+                found.append(under_way)
+        return found
 
 
-async def _on_thread(work: Callable[[], Result]) -> Result:
-    from tickonce.values.awaiting import AwaitingTask
-
-    task, context = AwaitingTask(), copy_context()
-    context.run(awaiting_task.set, task)
-    return await task.serve(task.loop.run_in_executor(_threads(os.getpid()), context.run, work))
+def _wait_for(calls: "list[Lock]") -> None:
+    for under_way in calls:
+        with under_way:
+            pass
 
 
 class Ending(NamedTuple):
@@ -75,6 +117,8 @@ class _CallThatBlocksLast(Call[Params, Result]):
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         import asyncio
 
+        if self._earlier():
+            return await super().aio(*args, **kwargs)
         endings: list[Ending] = []
         token = _endings.set(endings)
         try:
@@ -83,14 +127,19 @@ class _CallThatBlocksLast(Call[Params, Result]):
             _endings.reset(token)
         for rest, is_rest_needed, part in endings:
             if part is not None:
-                await part[0].start(part[1], asyncio.get_running_loop(), _start_thread)
+                done, under_way = part[0].start(part[1], asyncio.get_running_loop(), _start_thread)
+                try:
+                    await done
+                except asyncio.CancelledError:
+                    self._abandon(under_way)
+                    raise
             if is_rest_needed():
-                await _on_thread(rest)
+                await self._on_thread(rest)
         return result
 
 
-def _start_thread(work: Callable[..., object], *args: object) -> None:
-    _threads(os.getpid()).submit(copy_context().run, work, *args)
+def _start_thread(work: Callable[..., Item], *args: object) -> "Future[Item]":
+    return _threads(os.getpid()).submit(copy_context().run, work, *args)
 
 
 @cache
@@ -102,7 +151,7 @@ def _threads(pid: int) -> "Executor":
 
 
 class blocking(Generic[Owner, Params, Result]):
-    """Decorates a method that waits for the store, to give it `.aio`."""
+    """Decorates a method that waits for the store, to give it `.aio`. Its owner may name a `_subject`."""
 
     _call: type[Call[Any, Any]] = Call
 
@@ -115,7 +164,9 @@ class blocking(Generic[Owner, Params, Result]):
     @overload
     def __get__(self, instance: Owner, owner: type[Any]) -> Call[Params, Result]: ...
     def __get__(self, instance: Owner | None, owner: type[Any]) -> Self | Call[Params, Result]:
-        return self if instance is None else self._call(self._method.__get__(instance))
+        if instance is None:
+            return self
+        return self._call(self._method.__get__(instance), getattr(instance, "_subject", None))
 
 
 class blocking_last(blocking[Owner, Params, Result]):

@@ -41,8 +41,10 @@ class Batcher(Generic[Item]):
             with batch.under_way:
                 pass
 
-    def start(self, item: Item, loop: "AbstractEventLoop", on_thread: Callable[..., object]) -> "Future[None]":
-        """Return a future in place of waiting. Cancelling it leaves the item in its batch."""
+    def start(
+        self, item: Item, loop: "AbstractEventLoop", on_thread: Callable[..., object]
+    ) -> "tuple[Future[None], Lock]":
+        """Return a future, whose cancelling leaves the item in its batch, and a lock that is held until that ends."""
         future: Future[None] = loop.create_future()
         batch, is_first = self._join(item, future)
         if is_first:
@@ -50,7 +52,7 @@ class Batcher(Generic[Item]):
                 on_thread(self._lead, batch)
             except RuntimeError:  # there are no more threads, and the others must not wait for ever
                 self._lead(batch)
-        return future
+        return future, batch.under_way
 
     def _join(self, item: Item, future: "Future[None] | None" = None) -> tuple[_Batch[Item], bool]:
         with self._lock:

@@ -9,7 +9,7 @@ from tickonce import TickonceError
 from tickonce.contrib.prometheus import render
 from tickonce.diagnosis import find_job
 from tickonce.policy.formats import Action, Status
-from tickonce.views import ScheduleFilter
+from tickonce.views import ScheduleStatus
 from tickonce.web import controls, models
 from tickonce.web.dependencies import Client, JobName, RunId, find_attempts, matching
 from tickonce.web.models import Page
@@ -94,7 +94,7 @@ def list_schedules(
     scheduler: Client,
     name: JobName,
     prefix: str = "",
-    status: ScheduleFilter | None = None,
+    status: ScheduleStatus | None = None,
     limit: Limit = 100,
     cursor: str | None = None,
 ) -> object:

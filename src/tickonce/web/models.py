@@ -195,6 +195,7 @@ class Failures(Order):
 
     prefix: str = Field(default="", description="Those of keys that start with this.")
     since: Instant | None = None
+    until: Instant | None = None
     dry_run: StrictBool = False
 
 

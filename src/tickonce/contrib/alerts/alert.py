@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tickonce.cluster.status import how_many
+
 
 class Alert(Struct, frozen=True, kw_only=True):
     """A `Problem` that was raised or cleared in a namespace."""
@@ -24,6 +26,6 @@ class Alert(Struct, frozen=True, kw_only=True):
         """All of it in one line. It is not escaped for any markup."""
         if self.event == "cleared":
             return f"[{self.namespace}] Cleared: {self.job} is no longer {self.kind}."
-        scope = f" ({self.count} schedules)" if self.count > 1 else ""
+        scope = f" ({how_many(self.kind, self.count)})" if self.count > 1 else ""
         run = f" Run: {self.run_id}" if self.run_id else ""
         return f"[{self.namespace}] Problem: {self.job} is {self.kind}{scope}. {' '.join(self.message.split())}{run}"

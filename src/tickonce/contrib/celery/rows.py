@@ -57,6 +57,11 @@ def timetable_of(row: Any, app: Celery) -> Timetable | str:
     expires = row.expires and _aware(row.expires)
     if first is None or (expires and expires <= max(first, datetime.now(UTC))):
         return "expires before it is next due"
+    if row.one_off and timetable.instant is None and not (row.start_time or row.last_run_at):
+        raise InvalidValue(
+            "It is a one-off that counts from the row's last change, so saving the row would send it again. "
+            "Give it a start time, or a clocked time."
+        )
     if row.one_off or timetable.instant is not None:
         return at(first)
     if timetable.period is not None:

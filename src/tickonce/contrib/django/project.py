@@ -65,9 +65,7 @@ def _real_store(store: object, database: str | None) -> tuple[object, str | None
 def _open_transaction(
     scheduler: Scheduler, real_store: Callable[[], tuple[object, str | None]]
 ) -> OpenTransaction | None:
-    if _has_tested():  # where each test is a transaction that never commits
-        return None
-    return open_transaction(real_store()[1] if scheduler.core.default_store else None)
+    return open_transaction(real_store()[1] if scheduler.core.default_store and not _has_tested() else None)
 
 
 def _has_tested() -> bool:

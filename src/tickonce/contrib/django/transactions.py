@@ -14,6 +14,8 @@ from tickonce.cluster.connections import OpenTransaction
 def open_transaction(stores_own: str | None) -> OpenTransaction | None:
     """Return this thread's `atomic()` block, if it is in one. `stores_own` names the database that is the store."""
     atomic = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
+    if any(getattr(block, "_from_testcase", False) for each in atomic for block in each.atomic_blocks):
+        return None  # a TestCase never commits
     for connection in sorted(atomic, key=lambda each: each.alias != stores_own):
         is_own = connection.alias == stores_own
         if is_own or connection.commit_on_exit:  # with autocommit off, nothing would tell of the commit

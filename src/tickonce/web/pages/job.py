@@ -10,7 +10,7 @@ from tickonce.cluster.status import COUNT_LIMIT
 from tickonce.diagnosis import find_job, why
 from tickonce.policy.deploys import STEPS
 from tickonce.policy.names import check_key
-from tickonce.views import ScheduleFilter
+from tickonce.views import ScheduleStatus
 from tickonce.web.charts import chart
 from tickonce.web.dependencies import Client, JobName
 from tickonce.web.pages.history import OUTCOMES, Outcome, history_of
@@ -37,11 +37,12 @@ def job_page(
     show: Outcome = "",
     cursor: str | None = None,
     prefix: str = "",
-    status: Literal["", ScheduleFilter] = "",
+    status: Literal["", ScheduleStatus] = "",
     after: str | None = None,
 ) -> Response:
     """`key` narrows the page to one schedule. `cursor` pages the history, and `after` the schedules."""
-    job, schedule = find_job(scheduler, name), scheduler[name].get(key)
+    job = find_job(scheduler, name)
+    schedule = listing.get(scheduler.core.caught_up(), name, check_key(key), with_failed=bool(key))
     schedules: Page[ScheduleInfo] = Page()
     if not key:
         most = MOST_SCANNED if status in ("paused", "retrying") else None
@@ -70,6 +71,7 @@ def job_page(
         schedules=schedules,
         scanned=MOST_SCANNED if schedules.cursor and len(schedules) < ROWS_PER_PAGE else 0,
         has_keys=not key and bool(prefix or status or after or any(each.key for each in schedules)),
+        runs_by_key=any(run.key for run in newest),
         durations=chart([(run, run.duration) for run in charted], RUNS_CHARTED),
         lateness=chart([(run, run.lateness) for run in charted], RUNS_CHARTED),
         history=history_of(request, scheduler, runs),

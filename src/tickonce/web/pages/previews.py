@@ -48,6 +48,6 @@ def failures_preview(
     """`since` is by the viewer's clock."""
     control = scheduler[job].retry_failed if action == "retry" else scheduler[job].dismiss_failed
     first = read_time(since, "Since", zone_of(request))
-    run_ids = control(prefix, first, True)
-    order = {"prefix": prefix, "since": first and first.isoformat()}
+    run_ids = control(prefix, first, True, until=(now := scheduler.now()))  # what fails later was not shown
+    order = {"prefix": prefix, "since": first and first.isoformat(), "until": now.isoformat()}
     return render(request, "preview_failures.html", job=job, action=action, order=order, run_ids=run_ids, listed=LISTED)
