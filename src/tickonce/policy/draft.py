@@ -86,7 +86,9 @@ class Draft(Struct, gc=False):
 
     def log(self, status: Status, tick: int, at: int, entry: Entry) -> None:
         """Add a history row. Whoever commits it gives it its `seq`."""
-        self.rows += (Row(self.job, schedule_key(self.record_key), status, at, 0, tick, _encode(entry).decode()),)
+        usual = entry.attempt, entry.cause, entry.worker, entry.started_at
+        body = _encode(usual if entry == Entry(*usual) else entry).decode()  # a third as long, with the same meaning
+        self.rows += (Row(self.job, schedule_key(self.record_key), status, at, 0, tick, body),)
 
     def log_skip(self, reason: SkipReason, tick: int, at: int, entry: Entry) -> None:
         if reason in get_args(FirstReason):

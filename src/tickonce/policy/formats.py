@@ -159,7 +159,7 @@ class Mark(Stored):
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
-    """The body of a history row. Rare fields come last, where defaults take no room."""
+    """The body of a history row. Rare fields come last, so that a usual row can leave them out."""
 
     attempt: int
     cause: Cause

@@ -12,7 +12,6 @@ An older reader then at worst takes over a tick that had not started.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Final
 
@@ -58,17 +57,20 @@ def read_mark(text: str) -> Mark:
 def open_record(record: Record) -> Draft:
     """Decode a record, with whatever its claim started as `running`."""
     draft = decode(record)
-    if draft.leased:
-        with suppress(*UNDECODABLE):
-            draft.job_pauses = read_mark(record.mark).pauses
-    if draft.leased and not draft.schedule.pinned:
-        try:
-            _replay_claim(draft, read_mark(record.mark), record.claimed_at)
-        except (*UNDECODABLE, InvalidValue) as error:
-            raise unreadable(record, error) from error
-        running = draft.schedule.running
-        if running is not None and running.crashes >= SUSPECT_AFTER:
-            outcomes.withdraw(draft)  # a suspect may have been left waiting, so only a commit marks its start
+    if not draft.leased:
+        return draft
+    try:
+        draft.job_pauses = (mark := read_mark(record.mark)).pauses
+        if draft.schedule.pinned:
+            return draft
+        _replay_claim(draft, mark, record.claimed_at)
+    except (*UNDECODABLE, InvalidValue) as error:
+        if draft.schedule.pinned:  # it says itself what was started
+            return draft
+        raise unreadable(record, error) from error
+    running = draft.schedule.running
+    if running is not None and running.crashes >= SUSPECT_AFTER:
+        outcomes.withdraw(draft)  # a suspect may have been left waiting, so only a commit marks its start
     return draft
 
 

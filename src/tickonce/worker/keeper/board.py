@@ -82,8 +82,8 @@ class Board:
         else:
             claim.cell, self._unused = self._unused, self._unused + _CELL.size
         draft, thread = claim.draft, current_thread().native_id or 0
-        record = fingerprint(draft.job, draft.record_key)
-        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, at, record, thread, _of_job(draft.job), RUNNING)
+        record = crc32(draft.record_key.encode(), job := _of_job(draft.job))  # its `fingerprint`
+        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, at, record, thread, job, RUNNING)
 
     def runs_in(self, claim: Claim, group: int) -> None:
         if (cell := claim.cell) >= 0:

@@ -47,6 +47,8 @@ class TaskRunner:
         create, left = _task_maker(loop), iter(claims)
         try:
             for claim in islice(left, TASKS_PER_TURN):
+                if running_job.get() != claim.draft.job:
+                    running_job.set(claim.draft.job)
                 tasks[claim] = create(self._run(claim))
         finally:  # a signal may interrupt a task that starts at once
             if rest := list(left):
@@ -57,7 +59,6 @@ class TaskRunner:
         if claim not in self._loop.tasks and (task := asyncio.current_task()):  # it has started at once
             self._loop.tasks[claim] = task
         if (run := runs.begin(claim)) is not None:
-            running_job.set(claim.draft.job)
             try:
                 ran = await call_handler(claim.definition, claim.take_values(), run, self._arounds, resolve)
                 runs.conclude(claim, ran, None)
