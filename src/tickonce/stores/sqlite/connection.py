@@ -87,21 +87,26 @@ class Session:
         [(value,)] = self.execute(queries()[name], parameters)
         return _decoder(shape).decode(str(value))
 
-    def call(self, name: str, shape: Any, /, **parameters: object) -> Any:
-        """Run a block of several steps as one statement, and decode its answer as `shape`."""
+    def call(self, name: str, shape: Any, without: tuple[str, ...] = (), /, **parameters: object) -> Any:
+        """Run a block of several steps as one statement, and decode its answer as `shape`.
+
+        The steps that use the parameters in `without` are left out.
+        """
         try:
-            self.execute(self._calls.get(name) or self.define(name), parameters | {"format": FORMAT})
+            self.execute(self.define(name, without), parameters | {"format": FORMAT})
         except sqlite3.IntegrityError:
             self.check_format(self.fetch("format", int))
             raise
         [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
         return _decoder(shape).decode(answer)
 
-    def define(self, name: str) -> str:
+    def define(self, block: str, without: tuple[str, ...] = ()) -> str:
         """Make a block the trigger of a temporary view, and return the statement that fires it."""
-        if name not in self._calls:
-            columns = sorted(set(re.findall(PARAMETER, queries()[name])))
-            body = re.sub(PARAMETER, r'NEW."\1"', queries()[name])
+        if (name := "_".join((block, *without))) not in self._calls:
+            steps = queries()[block].split(";\n")
+            sql = ";\n".join(step for step in steps if set(re.findall(PARAMETER, step)).isdisjoint(without))
+            columns = sorted(set(re.findall(PARAMETER, sql)))
+            body = re.sub(PARAMETER, r'NEW."\1"', sql)
             nulls = ", ".join(f'NULL AS "{column}"' for column in columns)
             self._sqlite.executescript(
                 f"{_SCRATCH} CREATE TEMP VIEW tickonce_{name}_call AS SELECT {nulls};"

@@ -114,8 +114,12 @@ class SQLiteStore(TransactionalStore):
             if replay and (retry := session.fetch("refused_before", set[RecordId] | None, **commit)) is not None:
                 changes = [change for change in changes if (change.job, change.key) in retry]
             wakes, limits = hints_for(changes, NEVER), {"horizon": HINT_HORIZON, "window": REPLAY_WINDOW}
-            values = {"count": len(changes), "together": together, "wakes": _json(wakes), **_lists(changes), **limits}
-            now, refused, records, gave_way = session.call("commit", _Answer, yields_to=yields_to, **commit, **values)
+            lists = _lists(changes)
+            values = {"count": len(changes), "together": together, "wakes": _json(wakes), **lists, **limits}
+            idle = tuple(name for name in ("deletes", "updates", "creates", "rows") if lists[name] == "[]")
+            now, refused, records, gave_way = session.call(
+                "commit", _Answer, idle, yields_to=yields_to, **commit, **values
+            )
         if min(wakes.values(), default=NEVER) <= now + HINT_HORIZON:
             for nudge in self._nudges.copy():
                 nudge.set()
