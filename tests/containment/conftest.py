@@ -21,6 +21,7 @@ class Hostile:
         known = {worker.id for worker in self.client.workers()}
         process = self.project.start(command, **{name: str(value) for name, value in env.items()})
         process.until(lambda: {worker.id for worker in self.client.workers()} - known, "its heartbeat")
+        process.until(self.client.jobs, "its jobs, which it stores next")
         return process
 
     def notes(self, name):

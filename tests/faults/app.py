@@ -13,7 +13,7 @@ from pathlib import Path
 from chaos.journal import Journal
 from chaos.process import serve, settings, skew_clock
 from tests.support.waiting import wait_until
-from tickonce import LeaseLost, Limit, Scheduler, SchedulerError, every
+from tickonce import LeaseLost, Scheduler, SchedulerError, every
 
 given = settings()
 journal = Journal(Path(given["journal"]))
@@ -136,6 +136,8 @@ def fork():
 for name, options in given["jobs"].items():
     timetable = every(options.pop("every")) if "every" in options else None
     if "limit" in options:
+        from tickonce import Limit  # release 0.1.0 runs this app too, and has none
+
         options["limit"] = Limit(**options["limit"])
     if "argv" in options:
         scheduler.command(name, options.pop("argv"), timetable, **options)
