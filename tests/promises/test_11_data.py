@@ -5,6 +5,7 @@ import json
 import sys
 import uuid
 from datetime import timedelta
+from functools import lru_cache
 
 import pytest
 
@@ -12,6 +13,8 @@ from tests.support.inprocess import HOURLY, heard, hour, on_quick_stores
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Retention, SchedulerError, at, every
 from tickonce.stores.contract import Change, HistoryQuery
+
+LRU_CACHE = type(lru_cache(int))
 
 
 def everything_stored(cluster):
@@ -185,6 +188,9 @@ def test_the_store_and_the_process_stay_the_same_size_as_a_per_second_job_goes_o
         job.pause()
         cluster.jump(minutes=5)  # until then, the store remembers its commits in case one is replayed
         cluster.clean_up()
+        for each in gc.get_objects():
+            if type(each) is LRU_CACHE and each.cache_info().maxsize:  # bounded, but perhaps not full yet
+                each.cache_clear()
         gc.collect()
         return len(everything_stored(cluster)), len(gc.get_objects())
 
