@@ -7,15 +7,19 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Final
 
+from tickonce.stores.sqlite.watch import Watch
 from tickonce.stores.support import merge_hints
 
 GLANCE: Final = 0.02
 """Seconds between looks at when the write-ahead log was last written, which costs far less than a query."""
 
+FIRST_GLANCE: Final = 0.001
+"""After a write that ends a quiet spell, the pauses double from this."""
+
 SETTLING: Final = 0.25
 """A commit shows only once its log is synced, so the table is read at each glance for this long after a write."""
 
-QUIET_READ: Final = 0.5
+QUIET_READ: Final = 1.0
 """Seconds between reads while the log seems unchanged. Not every system keeps an open file's time up to date."""
 
 
@@ -30,6 +34,8 @@ class Subscriber:
         self._log = f"{path.resolve()}-wal"
         self._written = 0
         self._read_at = self._settled_at = 0.0
+        self._watch, self._pause = Watch(self._log), GLANCE
+        self._in_use = threading.Lock()
         self._closed = False
         self._nudge = threading.Event()
         nudges.add(self._nudge)
@@ -37,20 +43,27 @@ class Subscriber:
     def wait(self, timeout: float) -> dict[str, int]:
         deadline = monotonic() + timeout
         hints: dict[str, int] = {}
-        while not hints:
-            if is_nudged := self._nudge.wait(min(GLANCE, deadline - monotonic())):
-                self._nudge.clear()
-            if self._closed:
-                break
-            now = monotonic()
-            if is_nudged or self._may_have_news(now):
-                self._read_at = now
-                self._seen, commits = self._fetch("hints", Any, namespace=self._namespace, after=self._seen)
-                for written in commits:
-                    merge_hints(hints, written)
-            if now >= deadline:
-                break
+        with self._in_use:
+            while not (hints or self._closed):
+                is_nudged, now = self._sleep(deadline), monotonic()
+                if not self._closed and (self._may_have_news(now) or is_nudged):
+                    self._read_at = now
+                    self._seen, commits = self._fetch("hints", Any, namespace=self._namespace, after=self._seen)
+                    for written in commits:
+                        merge_hints(hints, written)
+                if now >= deadline:
+                    break
         return hints
+
+    def _sleep(self, deadline: float) -> bool:
+        """Wait for the next glance, or while the log is quiet, for a write. Say whether a nudge came."""
+        if monotonic() >= self._settled_at and self._watch.start() and not self._may_have_news(monotonic()):
+            self._watch.wait(min(deadline, self._read_at + QUIET_READ) - monotonic())
+            self._pause = FIRST_GLANCE
+        if is_nudged := self._nudge.wait(min(self._pause, deadline - monotonic())):
+            self._nudge.clear()
+        self._pause = min(2 * self._pause, GLANCE)
+        return is_nudged
 
     def _may_have_news(self, now: float) -> bool:
         try:
@@ -65,3 +78,5 @@ class Subscriber:
         self._closed = True
         self._nudges.discard(self._nudge)
         self._nudge.set()
+        with self._in_use:
+            self._watch.close()
