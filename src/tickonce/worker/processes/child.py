@@ -24,7 +24,7 @@ from tickonce.registry.handlers import Handler
 from tickonce.registry.pickling import unpack
 from tickonce.run import Run, RunControl
 from tickonce.stores.transactions import Execute
-from tickonce.worker.processes import logs
+from tickonce.worker.processes import logs, messages
 from tickonce.worker.processes.leftovers import MemoryWatch, Surroundings
 from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Reported, Setup, Start, Thrown
 from tickonce.worker.runners.calls import drive
@@ -70,7 +70,7 @@ class Child:
     def serve(self) -> None:
         with suppress(EOFError, ConnectionError):
             while True:
-                message = self._connection.recv()
+                message = messages.receive(self._connection)
                 ended = self._load(message) if isinstance(message, Load) else self._run(message)
                 if os.getpid() != self._pid:  # a handler has forked, and this copy has returned too
                     os._exit(0)
@@ -82,10 +82,10 @@ class Child:
     def send(self, message: object) -> None:
         if os.getpid() == self._pid:
             with self._sending:
-                self._connection.send(message)
+                messages.send(self._connection, message)
 
     def receive(self) -> Any:
-        return self._connection.recv()
+        return messages.receive(self._connection)
 
     def _load(self, load: Load) -> Ended:
         self._surroundings.restore()

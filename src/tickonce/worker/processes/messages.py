@@ -1,11 +1,12 @@
-"""What a worker and its child say to each other, pickled. The worker speaks first, and the child ends with `Ended`."""
+"""What a worker and its child say to each other. The worker speaks first, and the child ends with `Ended`."""
 
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, Final
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from tickonce.errors import ConfigurationError, ProcessFailed
 from tickonce.policy.draft import Draft
@@ -101,6 +102,24 @@ class Ended(Struct):
     thrown: Thrown | None = None
     has_leftovers: bool = False
     """The run has left threads or processes, which another job must not be blamed for."""
+
+
+_PLAIN_END: Final = Ended()
+_decode_start: Final = json.Decoder(Start).decode
+
+
+def send(connection: Connection, message: object) -> None:
+    """Pickling would be a third of a short run's cost, so a start goes as JSON, and a plain end as nothing."""
+    if isinstance(message, Start):
+        connection.send_bytes(json.encode(message))
+    else:
+        connection.send_bytes(b"" if message == _PLAIN_END else pickle.dumps(message))
+
+
+def receive(connection: Connection) -> Any:
+    if not (data := connection.recv_bytes()):
+        return _PLAIN_END
+    return _decode_start(data) if data.startswith(b"{") else pickle.loads(data)
 
 
 def refuse_memory_store() -> Store:

@@ -15,6 +15,7 @@ from time import monotonic
 from typing import Any, Final
 
 import psutil
+from msgspec.structs import replace
 
 from tickonce.errors import ProcessFailed
 from tickonce.registry.children import own_script
@@ -24,7 +25,7 @@ from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
 from tickonce.values.sizes import format_size
 from tickonce.worker.claim import Claim
-from tickonce.worker.processes import logs
+from tickonce.worker.processes import logs, messages
 from tickonce.worker.processes.leftovers import OVER_MAX_MEMORY
 from tickonce.worker.processes.messages import (
     Answer,
@@ -168,7 +169,9 @@ class ChildProcess:
         self._most, self._control = most, control
         control.adopt(self._group)
         try:
-            self._send(Start(claim.draft, claim.attempt, most, claim.definition.capture_logs))
+            self._send(
+                Start(replace(claim.draft, rows=(), spawn=()), claim.attempt, most, claim.definition.capture_logs)
+            )
             while not isinstance(message := self._receive(), Ended):
                 if message is not None:
                     self._send(self._answer(control, message))
@@ -202,7 +205,7 @@ class ChildProcess:
 
     def _send(self, message: object) -> None:
         with suppress(OSError):  # the next read says why it has died
-            self._connection.send(message)
+            messages.send(self._connection, message)
 
     def _receive(self) -> Any:
         """Return the child's next message, or None after a short wait. Raises `ProcessFailed` once it is gone."""
@@ -213,7 +216,7 @@ class ChildProcess:
                 return None
             raise self._death()
         try:
-            message = self._connection.recv()
+            message = messages.receive(self._connection)
         except (EOFError, OSError):
             raise self._death() from None
         if isinstance(message, Reported) and self._control is not None:
