@@ -95,6 +95,10 @@ def parents(record: Record | None) -> dict[str, str]:
     return directory.readable(record, dict[str, str]) or {}
 
 
+def stored_parents(namespace: Namespace) -> dict[str, str]:
+    return parents(namespace.read([STEPS]).get(STEPS))
+
+
 def set_parents(namespace: Namespace, wanted: Mapping[str, str | None]) -> list[list[str]]:
     """Store which job each of these runs after, if any. Returns the cycles that it has refused."""
     cycles: list[list[str]] = []

@@ -21,7 +21,7 @@ from tickonce.moves.carrying import (
     without_lease,
 )
 from tickonce.policy import pauses
-from tickonce.policy.deploys import REGISTRATIONS, STEPS, TALLIES, TRACEBACKS
+from tickonce.policy.deploys import REGISTRATIONS, TALLIES, TRACEBACKS
 from tickonce.policy.draft import decode
 from tickonce.policy.formats import Control, Registration, is_paused
 from tickonce.policy.names import SEPARATOR, is_built_in, schedule_key
@@ -73,7 +73,7 @@ class Rename:
 
     @property
     def _parents(self) -> dict[str, str]:
-        return steps.parents(self._namespace.read([STEPS]).get(STEPS))
+        return steps.stored_parents(self._namespace)
 
     def _may_run(self, job: str) -> bool:
         status = ClusterStatus(self._namespace, [job])

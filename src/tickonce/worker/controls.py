@@ -8,7 +8,6 @@ from tickonce.cluster import steps
 from tickonce.cluster.namespace import Namespace, read_control
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import misfits, pauses
-from tickonce.policy.deploys import STEPS
 from tickonce.policy.formats import Control, Route, is_paused
 from tickonce.policy.names import parse_lane
 from tickonce.policy.steps import routes
@@ -63,7 +62,7 @@ class Controls:
     def reload(self) -> None:
         with self._lock:
             record = self.namespace.read([CONTROL]).get(CONTROL)
-            self.routes = routes(steps.parents(self.namespace.read([STEPS]).get(STEPS)))
+            self.routes = routes(steps.stored_parents(self.namespace))
             try:
                 control, version = read_control(record)
             except UnreadableRecord as error:  # any job may be paused, so none is claimed

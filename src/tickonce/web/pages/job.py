@@ -8,7 +8,6 @@ from tickonce import JobInfo, Page, ScheduleInfo, Scheduler
 from tickonce.cluster import listing, steps
 from tickonce.cluster.status import COUNT_LIMIT
 from tickonce.diagnosis import find_job, why
-from tickonce.policy.deploys import STEPS
 from tickonce.policy.names import check_key
 from tickonce.views import ScheduleStatus
 from tickonce.web.charts import chart
@@ -81,5 +80,5 @@ def job_page(
 
 
 def _followers(scheduler: Scheduler, job: JobInfo) -> list[str]:
-    parents = steps.parents(scheduler.core.namespace.read([STEPS]).get(STEPS))
+    parents = steps.stored_parents(scheduler.core.namespace)
     return sorted(step for step, parent in parents.items() if parent == job.name)
