@@ -13,6 +13,7 @@ from tests.support.started import finished
 from tests.support.table import Bench
 from tests.support.waiting import wait_until
 from tickonce import RunFailed, at, every
+from tickonce.cluster import steps
 from tickonce.diagnosis import why
 from tickonce.policy.shares import fair_share
 from tickonce.policy.suspects import Death, has_alibi
@@ -51,6 +52,30 @@ def test_each_hung_job_leaves_room_for_the_next():
     assert shares == [12, 2, 1, 1]
     assert Bench().declare("alone").plan() == {"alone": (16, 0)}
     assert Bench().declare("a", max_per_worker=16).declare("b").plan("a") == {"a": (16, 0)}
+
+
+def test_a_slot_that_comes_free_goes_to_the_job_that_has_fewest():
+    bench = Bench(threads=4).declare("slow", max_per_worker=4).declare("quick")
+    first, *_ = bench.start(4, "slow")
+    assert bench.plan("slow", "quick") == {}
+    bench.end(first)
+    for _ in range(3):
+        assert bench.plan("slow", "quick") == {"quick": (1, 0)}
+
+
+def test_steps_that_are_slow_to_deliver_hold_up_no_other_commit(make, gate, monkeypatch):
+    deliver, reached = steps.deliver, threading.Event()
+    monkeypatch.setattr(steps, "deliver", lambda *args: (reached.set(), gate.wait(), deliver(*args))[-1])
+    scheduler = make()
+    first, other = (scheduler.job(name)(lambda: None) for name in ("first", "other"))
+    scheduler.job("second", after=first)(lambda: None)
+    scheduler.start()
+    first.once()
+    wait_until(reached.is_set, "the delivery")
+    other.once()
+    finished(scheduler, "other", "succeeded")
+    gate.set()
+    finished(scheduler, "second", "succeeded")
 
 
 def test_handlers_that_outlast_their_timeouts_stop_their_job_and_at_last_the_worker(make, gate, monkeypatch):

@@ -30,6 +30,6 @@ def _take_in(children: list[tuple[Draft, Rules]], parent: Draft, now: int) -> bo
     return bool(news)
 
 
-def forget(namespace: Namespace, children: Sequence[Draft], version: str) -> None:
+def forget(namespace: Namespace, children: Sequence[Draft]) -> None:
     """Delete the records of those that are over and reported, unless somebody has written them since."""
-    namespace.commit([Change(*child.record_id, version, None) for child in children if child.has_to_report])
+    namespace.commit([Change(*child.record_id, child.version, None) for child in children if child.has_to_report])

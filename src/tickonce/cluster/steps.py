@@ -76,19 +76,20 @@ def _received(draft: Draft) -> tuple[str, ...]:
     return draft.schedule.steps.received if draft.schedule.steps else ()
 
 
-def tend(namespace: Namespace, draft: Draft) -> None:
-    """For a claimed record with nothing to start: deliver a letter, or have a schedule fetch those that waited."""
-    own = draft.schedule.steps
-    assert own is not None
-    if draft.is_letter:
-        received, _ = deliver(namespace, [draft.record_id])
-        return steps.settle_letter(draft, was_received=any(each.key == draft.record_key for each in received))
-    namespace.rewrite({(draft.job, key): erase for key in own.received})
-    own.received = ()
-    if own.has_letters and not own.waiting:
-        letters = namespace.scan(draft.job, prefix=draft.key + LETTER, batch=steps.MOST_WAITING)
-        steps.refill(draft, [decode(record) for record in islice(letters, steps.MOST_WAITING)])
-    return None
+def tend(namespace: Namespace, drafts: Sequence[Draft]) -> None:
+    """For claimed records with nothing to start: deliver letters, and have schedules fetch those that waited."""
+    with_steps = [(draft, draft.schedule.steps) for draft in drafts if draft.schedule.steps is not None]
+    if letters := [draft for draft, _ in with_steps if draft.is_letter]:
+        received = {(each.job, each.key) for each in deliver(namespace, [draft.record_id for draft in letters])[0]}
+        for letter in letters:
+            steps.settle_letter(letter, was_received=letter.record_id in received)
+    schedules = [(draft, own) for draft, own in with_steps if not draft.is_letter]
+    namespace.rewrite({(draft.job, key): erase for draft, own in schedules for key in own.received})
+    for draft, own in schedules:
+        own.received = ()
+        if own.has_letters and not own.waiting:
+            waited = namespace.scan(draft.job, prefix=draft.key + LETTER, batch=steps.MOST_WAITING)
+            steps.refill(draft, [decode(record) for record in islice(waited, steps.MOST_WAITING)])
 
 
 def parents(record: Record | None) -> dict[str, str]:

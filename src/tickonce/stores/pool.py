@@ -14,7 +14,7 @@ TIMEOUT: Final = 10.0
 """The seconds that a call may take, including its wait for a turn. Opening a connection has a limit of its own."""
 
 MAX_CONNECTIONS: Final = 5
-"""How many calls a store runs at once, besides those of a worker's four threads. Others wait their turn."""
+"""How many calls a store runs at once, besides those of a worker's own threads. Others wait their turn."""
 
 _IDLE_SECONDS: Final = 60.0
 _Selector: Final = getattr(selectors, "PollSelector", selectors.SelectSelector)

@@ -1,6 +1,6 @@
 """Writing the ends of runs, and the starts that a claim alone does not mark, many records to a commit."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,11 +15,10 @@ from tickonce.policy.draft import park, same_tick
 from tickonce.policy.formats import Fault
 from tickonce.policy.names import LETTER, SEPARATOR, parse_lane
 from tickonce.policy.suspects import MAX_CRASHES
-from tickonce.stores.contract import Change, HistoryQuery, Record, RecordId
-from tickonce.stores.transactions import CompletingStore
+from tickonce.stores.contract import Change, Record, RecordId
 from tickonce.values.tracebacks import headline
 from tickonce.views import read_entry
-from tickonce.worker import replicas
+from tickonce.worker import completions, replicas
 from tickonce.worker.claim import Claim
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import COMMITTING, Health
@@ -54,9 +53,9 @@ class Committer:
         locked: set[Claim] = set()
         try:
             if any(claim.completion is not None for claim in claims):
-                locked = self.namespace.call(lambda _: locked_by_handlers(self.namespace, claims), patience)
+                locked = self.namespace.call(lambda _: completions.still_open(self.namespace, claims), patience)
                 self.commit_later(list(locked), self.health.retry_pause)
-                claims = [claim for claim in claims if claim not in locked and not self._was_completed(claim, patience)]
+                claims = self._not_completed([claim for claim in claims if claim not in locked], patience)
             self.write(claims, patience)
         except Exception as error:
             left = [claim for claim in claims if claim.phase in ("preparing", "ending") and claim not in locked]
@@ -69,7 +68,7 @@ class Committer:
         while claims:
             now = self.namespace.clock.now()
             first, claims = _one_per_record(claims)
-            writes = list(self._writes(first, now))
+            writes = list(self._writes(self._tended(first), now))
             for part in split([change for _, change in writes]):
                 for sent, answer in isolating(partial(self._send, patience), writes[part]):
                     if isinstance(answer, Exception):
@@ -108,38 +107,55 @@ class Committer:
         self.health.flag(COMMITTING, fault, f"It keeps the lease, and keeps trying. {error}")
         return claim
 
-    def _was_completed(self, claim: Claim, patience: Patience) -> bool:
-        """Find out whether the handler ended its tick in a transaction of its own that has committed."""
-        if claim.completion is None:
-            return False
-        assert claim.outcome is not None
-        draft, change = claim.completion
-        namespace, row = self.namespace, change.rows[-1]
-        query = HistoryQuery(job=row.job, statuses=[row.status], since=row.at, before=(row.at, row.seq + 1), limit=1)
-        found = namespace.call(lambda _: namespace.store.history(namespace.name, query), patience)
-        if not found or found[0].seq != row.seq:
-            if claim.outcome.status == "succeeded":
+    def _not_completed(self, claims: list[Claim], patience: Patience) -> list[Claim]:
+        """Confirm the ticks that handlers have ended in transactions of their own, and return the other claims."""
+        completed = self.namespace.call(lambda _: completions.committed(self.namespace, claims), patience)
+        writes = []
+        for claim in claims:
+            if claim.completion is None or claim.outcome is None:
+                continue
+            if claim in completed:
+                claim.draft, change = claim.completion
+                writes.append((claim, change))
+                if claim.raised is not None:
+                    error, job = headline(claim.outcome.error or ""), change.job
+                    message = f"A run of {job!r} raised {error} after it had completed its tick."
+                    self.reporter.error(message, claim.raised.error, job)
+            elif claim.outcome.status == "succeeded":
                 claim.outcome.status = "failed"
                 claim.outcome.error = "The handler called complete_in, but that transaction did not commit."
-            return False
-        if claim.raised is not None:
-            message = (
-                f"A run of {row.job!r} raised {headline(claim.outcome.error or '')} after it had completed its tick."
-            )
-            self.reporter.error(message, claim.raised.error, row.job)
-        claim.draft = draft
-        self._confirm([(claim, change)], claim.draft.version)
-        return True
+        self._confirm(writes)
+        return [claim for claim in claims if claim not in completed]
+
+    def _tended(self, claims: list[Claim]) -> list[Claim]:
+        """See to the records that have nothing to start, and return the claims less those for which that failed."""
+        if not (idle := [claim for claim in claims if claim.outcome is None and claim.draft.schedule.running is None]):
+            return claims
+        try:
+            failed = {part[0]: error for part, error in isolating(self._tend, idle) if error is not None}
+        except PASSING as outage:
+            failed = dict.fromkeys(idle, outage)
+        for claim, error in failed.items():
+            self._give_up(claim, error)
+        return [claim for claim in claims if claim not in failed]
+
+    def _tend(self, claims: Sequence[Claim]) -> None:
+        unreported = [claim for claim in claims if claim.draft.has_to_report]  # their own workers did not get to that
+        overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in unreported])
+        steps.tend(self.namespace, [claim.draft for claim in claims])
+        for claim in unreported:
+            claim.draft.schedule.previous = None
+
+    def _give_up(self, claim: Claim, error: Exception) -> None:
+        self.reporter.error(f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job)
+        self._drop([claim])
 
     def _writes(self, claims: list[Claim], now: int) -> Iterator[Write]:
         for claim in claims:
             try:
                 change = self._change(claim, now)
             except Exception as error:
-                self.reporter.error(
-                    f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job
-                )
-                self._drop([claim])
+                self._give_up(claim, error)
             else:
                 yield claim, change
 
@@ -158,11 +174,6 @@ class Committer:
                 draft.releases = True
             elif attempt.crashes >= MAX_CRASHES and not deaths.has_alibi(self.namespace, draft):
                 outcomes.convict(draft, claim.mark.rules, now)
-        elif claim.outcome is None and draft.has_to_report:  # its own worker did not get to that
-            overlaps.report(self.namespace, [(draft, claim.mark.rules)])
-            draft.schedule.previous = None
-        elif claim.outcome is None and draft.schedule.steps is not None:
-            steps.tend(self.namespace, draft)
         change = draft.change(now)
         if claim.misfit:
             signature = claim.definition.handler.signature
@@ -205,8 +216,8 @@ class Committer:
                     return True
         return False
 
-    def _confirm(self, writes: Sequence[Write], op: str) -> None:
-        """Act on changes that the store has accepted."""
+    def _confirm(self, writes: Sequence[Write], op: str = "") -> None:
+        """Act on changes that the store has accepted. With no `op`, each draft has its new version already."""
         wakes: dict[str, int] = {}
         started, done, children = [], [], []
         heard = set(filter(self.reporter.is_heard, {claim.definition for claim, _ in writes}))
@@ -223,10 +234,11 @@ class Committer:
                 continue
             done.append(claim)
             if SEPARATOR in change.key and change.rows and claim.draft.is_overlapping_tick:
+                claim.draft.version = op or claim.draft.version
                 children.append(claim)
         replicas.secure(self.namespace, self.health, started, self.lease)
         if children:
-            self._report_to_parents(children, op)
+            self._report_to_parents(children)
         self._settle(started, done, wakes)
         if letters := [(each.job, each.key) for _, change in writes for each in change.spawn if LETTER in each.key]:
             self._deliver(letters)
@@ -249,11 +261,11 @@ class Committer:
             will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
             self.reporter.recorded(change.rows[-1], claim.raised, will_retry=will_retry)
 
-    def _report_to_parents(self, children: list[Claim], op: str) -> None:
+    def _report_to_parents(self, children: list[Claim]) -> None:
         """If this fails, their records wake by themselves."""
         with suppress(StoreError, UnreadableRecord):
             overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in children])
-            overlaps.forget(self.namespace, [claim.draft for claim in children], op)
+            overlaps.forget(self.namespace, [claim.draft for claim in children])
 
     def _drop(self, claims: list[Claim]) -> None:
         self._settle([], claims, {})
@@ -266,12 +278,12 @@ class Committer:
         self.carry_out(self.table.committed(started, done, wakes))
 
 
-def locked_by_handlers(namespace: Namespace, claims: Iterable[Claim]) -> set[Claim]:
-    """Those whose `complete_in` transaction is still open. Writing to one would hold up all the others in a batch."""
-    completing = {each.draft.record_id: each for each in claims if each.completion is not None}
-    if not completing or not isinstance(namespace.store, CompletingStore):
-        return set()
-    return {completing[id_] for id_ in namespace.store.locked(namespace.name, list(completing))}
+def takes_more_calls(claim: Claim) -> bool:
+    """Whether recording it may take other calls to the store, besides the commit that its batch shares."""
+    schedule = claim.draft.schedule
+    if claim.completion is not None or schedule.steps is not None or claim.mark.rules.route:
+        return True
+    return SEPARATOR in claim.draft.record_key or (schedule.running is not None and schedule.running.crashes > 0)
 
 
 def _one_per_record(claims: list[Claim]) -> tuple[list[Claim], list[Claim]]:

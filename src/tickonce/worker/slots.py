@@ -1,10 +1,10 @@
 """When each lane next wakes, and how much this worker has room to claim from it."""
 
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from heapq import heapify, heappop, heappush
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Final, NamedTuple, get_args
 
 from tickonce.cluster.clock import Clock
@@ -114,7 +114,7 @@ class Slots:
         return self._heap[0][0] if self._heap else NEVER
 
     def share_out(self, now: int, waiting: Mapping[Definition, Sized]) -> list[Share]:
-        """Take the free slots for the due lanes. Lanes take turns, so that a backlog starves no other job."""
+        """Take the free slots for the due lanes. The jobs that have fewest come first, and equals take turns."""
         while self._heap and self._heap[0][0] <= now:
             wake, lane = heappop(self._heap)
             if self._wakes.get(lane) == wake:
@@ -148,7 +148,7 @@ class Slots:
         due = self._due[pool]
         shares: list[Share] = []
         served = []
-        for index, lane in enumerate(due):
+        for index, lane in enumerate(self._neediest_first(due)):
             if free <= 0:
                 break
             if (job := self._job_of(lane)) is not None:
@@ -163,6 +163,16 @@ class Slots:
         for lane in served:
             del due[lane]
         return shares
+
+    def _neediest_first(self, lanes: Iterable[str]) -> Iterator[str]:
+        """If lanes only took turns, slow jobs would end up with every slot, and a quick one would run at their pace."""
+        served = []
+        for lane in lanes:
+            if (job := self._job_of(lane)) is not None and (taken := self._busy_jobs.get(job.name)):
+                served.append((taken, lane))
+            else:
+                yield lane
+        yield from (lane for _, lane in sorted(served, key=itemgetter(0)))
 
     def _allowed(self, lane_name: str, job: Definition, slots: int) -> int:
         """Cut down a lane's share to what leaves room for other jobs."""

@@ -4,6 +4,7 @@ import logging
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import closing, suppress
+from itertools import filterfalse
 from math import inf
 from queue import SimpleQueue
 from random import SystemRandom
@@ -22,6 +23,7 @@ from tickonce.stores.transactions import INBOX
 from tickonce.values.tracebacks import summary
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
+from tickonce.worker.committer import takes_more_calls
 from tickonce.worker.health import CLAIMING, DECLARING, LIMITING, LISTENING, POLLING, RENEWING
 from tickonce.worker.keeper.board import Board
 from tickonce.worker.keeper.keeper import Keeper, silence_for
@@ -64,6 +66,7 @@ class ThreadedWorker(Worker):
         self._tasks = TaskRunner(self.runs, self._loop, registry)
         self._threads = ThreadRunner(self.runs, self._loop, registry)
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
+        self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
         self._first_try, self._left, self._unwatched = Event(), Event(), Event()
         self._first_error: Exception | None = None
@@ -79,9 +82,10 @@ class ThreadedWorker(Worker):
 
     def start(self) -> None:
         self._keeper.start()
-        loops = (self._poll, self._listen, self._claim, self._commit, self._renew, self._watch, self._limit)
+        loops = (self._poll, self._listen, self._claim, self._commit, self._follow_up, self._renew, self._watch)
         self._loop.on_closing(self._on_loop_closing)
-        for loop in (*loops, self._trace, self._hooks, self._logs, self._stop):  # no thread can be started at exit
+        # They all start now, since no thread can be started at exit.
+        for loop in (*loops, self._limit, self._trace, self._hooks, self._logs, self._stop):
             Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
 
     def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
@@ -114,7 +118,7 @@ class ThreadedWorker(Worker):
 
     def carry_out(self, effects: Effects) -> None:
         if effects.commit:
-            self._to_commit.put(effects.commit)
+            self._queue_commits(effects.commit)
         if effects.launch:
             self._launch(effects.launch)
         if effects.wake_claimer and not self._claim_now.is_set():
@@ -135,9 +139,17 @@ class ThreadedWorker(Worker):
 
     def commit_later(self, claims: list[Claim], seconds: float) -> None:
         if claims:
-            later = Timer(seconds, self._to_commit.put, [claims])
+            later = Timer(seconds, self._queue_commits, [claims])
             later.daemon = True
             later.start()
+
+    def _queue_commits(self, claims: list[Claim]) -> None:
+        """Those that take several calls have a thread of their own, so that other jobs do not wait for them."""
+        if slow := list(filter(takes_more_calls, claims)):
+            self._to_follow_up.put(slow)
+            claims = list(filterfalse(set(slow).__contains__, claims))
+        if claims:
+            self._to_commit.put(claims)
 
     def _launch(self, claims: list[Claim]) -> None:
         on_threads = [claim for claim in claims if claim.definition.pool != "async"]
@@ -257,10 +269,16 @@ class ThreadedWorker(Worker):
                 self.health.delay_claims(1)
 
     def _commit(self) -> None:
+        self._commit_from(self._to_commit)
+
+    def _follow_up(self) -> None:
+        self._commit_from(self._to_follow_up)
+
+    def _commit_from(self, queue: SimpleQueue[list[Claim]]) -> None:
         while not self.health.closed.is_set():
-            batch = self._to_commit.get()
-            while not self._to_commit.empty():
-                batch += self._to_commit.get()
+            batch = queue.get()
+            while not queue.empty():
+                batch += queue.get()
             self.committer.commit(batch)
 
     def _renew(self) -> None:
@@ -364,6 +382,7 @@ class ThreadedWorker(Worker):
         self._limit_now.set()
         self.runs.traces.any_open.set()
         self._to_commit.put([])
+        self._to_follow_up.put([])
         self._check_now.set()
         for part in (self._threads, self.reporter.for_hooks, self._loop):
             part.close()
