@@ -11,6 +11,7 @@ from tests.support.waiting import wait_until
 from tickonce import Scheduler, daily
 from tickonce.policy import polling
 from tickonce.policy.formats import Heartbeat, Manifest
+from tickonce.stores.contract import Lanes
 from tickonce.stores.memory import MemoryStore
 from tickonce.worker import standby
 
@@ -39,7 +40,7 @@ def standing_by(**others):
     bench = Bench().declare()
     own = next(worker for worker in FLEET if not polling.is_first_in_line(worker, "job", FLEET))
     beats = {worker: Heartbeat("", 0, "", 0, 0, 0, "m", 1, 1, **{} if worker == own else others) for worker in FLEET}
-    bench.slots.standby.hears_hints = True
+    bench.slots.standby.hears_bell = True
     bench.slots.standby.meet(own, beats, {"m": Manifest({"job": ""})})
     bench.table.note({"job": bench.clock.now() + 10})
     bench.clock.time += 10
@@ -130,7 +131,7 @@ def test_with_many_jobs_most_polls_list_no_lanes_and_still_see_a_pause(monkeypat
     worker.job("job", daily())(lambda: None)
     with worker:
         poller = worker.core.worker.poller
-        wait_until(lambda: worker.core.worker.slots.standby.hears_hints, "the subscription")
+        wait_until(lambda: worker.core.worker.listener.hears_everyone, "the subscription")
         for name in ("poll", "has_news"):
             method = getattr(poller, name)
             monkeypatch.setattr(poller, name, lambda name=name, method=method: calls.update([name]) or method())
@@ -154,3 +155,18 @@ def test_a_new_timer_does_not_read_the_spent_ones(make):
         wait_until(lambda: scheduler.core.tell_worker() or not scheduler.core.timeouts, "the new one to be spent")
     assert ("tickonce:workers", "tickonce-poll") in read
     assert ("tickonce:jobs", "tickonce-poll") not in read
+
+
+def test_on_a_store_without_hints_a_worker_hears_what_its_own_process_writes(monkeypatch):
+    monkeypatch.setattr(MemoryStore, "subscribe", lambda *_: None)
+    scheduler, causes = Scheduler("memory://", poll="1h"), []
+    job = scheduler.job("job", daily())(lambda run: causes.append(run.cause))
+    with scheduler:
+        wait_until(lambda: scheduler.core.namespace.on_write, "it to listen")
+        monkeypatch.setattr(scheduler.core.worker.poller, "poll", lambda: Lanes(0, "", {}))
+        for count, call in enumerate((job.once, job.trigger, job.once), 1):
+            call()
+            wait_until(lambda count=count: len(causes) == count, "the run")
+        assert not scheduler.core.worker.listener.hears_everyone
+    assert causes == ["schedule", "trigger", "schedule"]
+    wait_until(lambda: scheduler.core.namespace.on_write is None, "it to stop listening")

@@ -38,6 +38,7 @@ class Audited(Namespace):
         self, namespace: Namespace, action: Action, job: str | None, key: str | None, detail: str = ""
     ) -> None:
         super().__init__(namespace.store, namespace.name, namespace.clock)
+        self.on_write = namespace.on_write
         self._action, self._job = action, job or ""
         self.deed = Deed(_actor.get() or _user_at_host(), key, detail)
         self._is_written = False

@@ -70,6 +70,8 @@ class Namespace:
         self.clock = clock or Clock()
         self.is_full = False
         """What the store said in its answer to the last commit."""
+        self.on_write: Callable[[Sequence[Change]], None] | None = None
+        """Told of the app's commits, for a worker in this process."""
 
     def call(self, operation: Callable[[bool], Answer], patience: Patience | None = None) -> Answer:
         """Call `operation(replay)` until the store answers or patience runs out."""
@@ -154,6 +156,8 @@ class Namespace:
             if isinstance(error, PASSING) or not _escape_to_ascii(changes):
                 raise
             conflicts = self.call(lambda _: commit(True), patience)
+        if caller.get() == "app" and (tell := self.on_write) is not None:
+            tell(changes)
         # After a long outage the store has forgotten the op, but a record that bears it is still our own write.
         return {id_: record for id_, record in conflicts.items() if record is None or record.version != op}
 

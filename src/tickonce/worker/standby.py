@@ -29,7 +29,7 @@ class Standby:
         self._worker = ""
         self.delay = min(poll, 1000) + 4 * HEAD_START
         """How long a worker that stands by would wait. By then a poll has usually shown if the tick was taken."""
-        self.hears_hints = False
+        self.hears_bell = False
         self._fleet: dict[str, tuple[Manifest, tuple[str, ...]]] = {}
         self._is_first: dict[str, bool] = {}
         self._rung_at = 0
@@ -37,7 +37,7 @@ class Standby:
 
     @property
     def is_in_use(self) -> bool:
-        return self.hears_hints and len(self._fleet) > polling.SMALL_FLEET
+        return self.hears_bell and len(self._fleet) > polling.SMALL_FLEET
 
     def meet(self, own_id: str, beats: Mapping[str, Heartbeat], manifests: Mapping[str, Manifest]) -> None:
         """Take in the live workers."""

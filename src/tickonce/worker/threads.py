@@ -3,7 +3,7 @@
 import logging
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import filterfalse
 from math import inf
 from queue import SimpleQueue
@@ -17,21 +17,20 @@ from tickonce.errors import IncompatibleStore
 from tickonce.policy import polling
 from tickonce.registry.definitions import Registry, running_under
 from tickonce.registry.settings import Settings
-from tickonce.stores.contract import CONTROL, NEVER
+from tickonce.stores.contract import NEVER
 from tickonce.stores.support import caller
-from tickonce.stores.transactions import INBOX
 from tickonce.values.tracebacks import summary
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
 from tickonce.worker.committer import takes_more_calls
-from tickonce.worker.health import CLAIMING, DECLARING, LIMITING, LISTENING, POLLING, RENEWING
+from tickonce.worker.health import CLAIMING, DECLARING, LIMITING, POLLING, RENEWING
 from tickonce.worker.keeper.board import Board
 from tickonce.worker.keeper.keeper import Keeper, silence_for
+from tickonce.worker.listener import Listener
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
 from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown, wait_until
-from tickonce.worker.standby import BELL_LANE
 from tickonce.worker.table import Effects
 from tickonce.worker.traces import STORE_EVERY
 from tickonce.worker.worker import Worker
@@ -61,6 +60,15 @@ class ThreadedWorker(Worker):
     ) -> None:
         self._loop = Loop(app_loop, lambda: self.ask_to_stop(HAND_BACK_WAIT))
         super().__init__(namespace, registry, settings, Reporter(registry, worker_id, self._loop.wait_for))
+        self.listener = Listener(
+            namespace,
+            self.table,
+            self.slots.standby,
+            self.health,
+            self.carry_out,
+            self.poll_again,
+            self._hear_limits,
+        )
         self._before_beat = before_beat
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry)
@@ -197,7 +205,7 @@ class ThreadedWorker(Worker):
         self._left.set()
 
     def _poll_once(self) -> None:
-        may_skip = self.slots.standby.hears_hints and not self._must_list and monotonic() < self._lists_at
+        may_skip = self.listener.hears_everyone and not self._must_list and monotonic() < self._lists_at
         if not may_skip or self.poller.has_news():
             self._must_list, self._lists_at, began = False, 0.0, monotonic()
             lanes, poll = self.poller.poll(), self.settings.poll
@@ -222,30 +230,7 @@ class ThreadedWorker(Worker):
 
     def _listen(self) -> None:
         self._first_try.wait()
-        standby = self.slots.standby
-        while not self.stopping:
-            try:
-                if (hints := self.namespace.store.subscribe(self.namespace.name)) is None:
-                    return
-                with closing(hints):
-                    self.health.recovered(LISTENING)
-                    standby.hears_hints = True
-                    self.poll_again()  # for what was written while nobody was listening
-                    while not self.stopping:
-                        wakes = hints.wait(1)
-                        is_called = wakes and BELL_LANE in wakes and standby.hear_bell(self.namespace.clock.now())
-                        if wakes is None or CONTROL[0] in wakes or is_called:
-                            self.poll_again()
-                        elif INBOX in wakes:
-                            self.poll_again(is_hinted=True)
-                        if wakes:
-                            self.carry_out(self.table.note(wakes))
-                        self._hear_of_limits(wakes)
-            except Exception as error:
-                standby.hears_hints = False
-                if not self.stopping:
-                    self.health.failed(LISTENING, error)
-                    self.health.closed.wait(1)
+        self.listener.serve()
 
     def _claim(self) -> None:
         while not self.stopping:
@@ -323,7 +308,7 @@ class ThreadedWorker(Worker):
         if self.slots.gates.next_settling < self._limits_at:
             self._limit_now.set()
 
-    def _hear_of_limits(self, wakes: dict[str, int] | None) -> None:
+    def _hear_limits(self, wakes: dict[str, int] | None) -> None:
         self.limiter.hear(wakes)
         self._wake_limiter()
 
@@ -362,7 +347,7 @@ class ThreadedWorker(Worker):
         self._shutdown.asked.wait()
         self._claim_now.set()
         self.poll_again(register=True)
-        self._hear_of_limits(None)
+        self._hear_limits(None)
         self._shutdown.drain()
 
     def _on_loop_closing(self) -> None:

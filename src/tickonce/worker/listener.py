@@ -1,0 +1,81 @@
+"""Hearing of new work as it is written, so that it need not wait for a poll."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+
+from tickonce.cluster.namespace import Namespace
+from tickonce.stores.contract import CONTROL, Change
+from tickonce.stores.support import hints_for, merge_hints
+from tickonce.stores.transactions import INBOX
+from tickonce.worker.health import LISTENING, Health
+from tickonce.worker.standby import BELL_LANE, Standby
+from tickonce.worker.table import ClaimTable, Effects
+
+
+@dataclass
+class Listener:
+    namespace: Namespace
+    table: ClaimTable
+    standby: Standby
+    health: Health
+    carry_out: Callable[[Effects], None]
+    poll_again: Callable[..., None]
+    tell_limiter: Callable[[dict[str, int] | None], None]
+    hears_everyone: bool = False
+    """Whether hints tell of what other processes write."""
+
+    def serve(self) -> None:
+        """Listen until the worker stops."""
+        while not self.table.stopping:
+            try:
+                subscription = self.namespace.store.subscribe(self.namespace.name)
+                with closing(subscription or OwnWrites(self.namespace)) as hints:
+                    self.health.recovered(LISTENING)
+                    self.hears_everyone = self.standby.hears_bell = subscription is not None
+                    self.poll_again()  # for what was written while nobody was listening
+                    while not self.table.stopping:
+                        self._hear(hints.wait(1))
+            except Exception as error:
+                self.hears_everyone = self.standby.hears_bell = False
+                if not self.table.stopping:
+                    self.health.failed(LISTENING, error)
+                    self.health.closed.wait(1)
+
+    def _hear(self, wakes: dict[str, int] | None) -> None:
+        is_called = wakes and BELL_LANE in wakes and self.standby.hear_bell(self.namespace.clock.now())
+        if wakes is None or CONTROL[0] in wakes or is_called:
+            self.poll_again()
+        elif INBOX in wakes:
+            self.poll_again(is_hinted=True)
+        if wakes:
+            self.carry_out(self.table.note(wakes))
+        self.tell_limiter(wakes)
+
+
+class OwnWrites:
+    """Hints of what the app writes in this very process, for a store that gives none."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._process = os.getpid()
+        self._written: SimpleQueue[dict[str, int]] = SimpleQueue()
+        namespace.on_write = self._note
+
+    def _note(self, changes: Sequence[Change]) -> None:
+        # In a forked child, no thread would empty the queue.
+        if os.getpid() == self._process and (wakes := hints_for(changes, self._namespace.clock.now())):
+            self._written.put(wakes)
+
+    def wait(self, timeout: float) -> dict[str, int]:
+        wakes: dict[str, int] = {}
+        with suppress(Empty):
+            while True:
+                merge_hints(wakes, self._written.get(block=not wakes, timeout=timeout))
+        return wakes
+
+    def close(self) -> None:
+        if self._namespace.on_write == self._note:  # a restarted worker may have taken its place
+            self._namespace.on_write = None
