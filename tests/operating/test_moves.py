@@ -252,6 +252,13 @@ def test_a_renamed_step_runs_once_for_each_success_of_its_parent(cluster):
     with pytest.raises(InvalidValue, match="tickonce pause job --wait"):
         Rename(client.core.namespace, "old", "new").carry_out(nothing)
     client["job"].pause()
+    for name, delay in (("old", "1h"), ("new", "2h")):
+        client[name].once(key="z", delay=delay)
+    before = list(client.core.namespace.scan("new"))
+    with pytest.raises(InvalidValue, match="both have a schedule with key 'z'"):
+        Rename(client.core.namespace, "old", "new").carry_out(nothing)
+    assert list(client.core.namespace.scan("new")) == before
+    client["new"].unschedule("z")
     Rename(client.core.namespace, "old", "new").carry_out(nothing)
     client["new"].resume(catch_up=True)
     assert [run.scheduled_at for run in cluster.ended(2, "new")] == [run.scheduled_at for run in cluster.ended(2)]

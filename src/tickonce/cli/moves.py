@@ -12,7 +12,7 @@ import typer
 from tickonce import InvalidValue, Scheduler
 from tickonce.cli.output import complain, progress_bar, say
 from tickonce.cli.target import Target, targeted
-from tickonce.cluster.status import running_despite_pauses
+from tickonce.cluster.status import may_still_run
 from tickonce.diagnosis import find_job
 from tickonce.moves import exporting
 from tickonce.moves.files import Reader, Trailer
@@ -25,13 +25,11 @@ from tickonce.wording import counted
 @targeted
 def export(scheduler: Scheduler) -> None:
     """Print the whole namespace as JSON lines, for `import`: schedules, pauses, state and history."""
-    jobs = scheduler.jobs(recent=0)
-    if not jobs:
+    if not scheduler.jobs(recent=0):
         raise InvalidValue(f"Namespace {scheduler.namespace!r} has no jobs. Check the store and --namespace.")
     if sys.stdout.isatty():
         raise InvalidValue("An export is no reading for a terminal. Write `tickonce export > FILE`.")
-    is_live = any(job.workers and (job.running or not job.pauses) for job in jobs)
-    if is_live or running_despite_pauses(scheduler.core.namespace):
+    if may_still_run(scheduler.core.namespace):
         complain(
             "Workers are running jobs, so this copy will repeat what they do from now on. "
             "For a move, stop them first, or run `tickonce pause --all --wait`.",

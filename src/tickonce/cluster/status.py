@@ -305,6 +305,14 @@ def paused_ticks(namespace: Namespace, job: str, key: str | None, *, catch_up: b
     return sum(counts), sum(map(bool, counts))
 
 
+def may_still_run(namespace: Namespace, job: str | None = None) -> bool:
+    """Whether a live worker runs this job, or any, or is free to start it."""
+    status = ClusterStatus(namespace, None if job is None else [job])
+    own = status.jobs([name for name in status.names if not is_built_in(name)], 0)
+    is_free = any(info.workers and (info.running or not info.pauses) for info in own)
+    return is_free or bool(running_despite_pauses(namespace, job))
+
+
 def running_despite_pauses(namespace: Namespace, job: str | None = None, key: str | None = None) -> list[str]:
     """The jobs with triggers, retries or backfills that a live worker is yet to run. No pause holds those back."""
     if job is not None and key is not None:

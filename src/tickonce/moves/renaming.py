@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tickonce.cluster import directory, reads, steps
 from tickonce.cluster.audit import Audited
 from tickonce.cluster.namespace import Namespace, erase, in_parallel, note
-from tickonce.cluster.status import ClusterStatus, running_despite_pauses
+from tickonce.cluster.status import may_still_run
 from tickonce.errors import InvalidValue
 from tickonce.moves.carrying import (
     Advance,
@@ -39,9 +39,10 @@ class Rename:
     def carry_out(self, advance: Advance) -> None:
         namespace, old, new, place = self._namespace, self._old, self._new, self._place
         self._check()
-        if not self.is_resumed:
-            self._make_room()
-        self._check_keys()
+        is_queued_twice = not self.is_resumed and self._is_queued_twice()
+        self._check_keys(is_queued_twice)
+        for records in batches(namespace.scan(new)) if is_queued_twice else ():
+            namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
         place.save()
         self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
         for rows in batches(reads.rows(namespace, HistoryQuery(job=old, before=place.bookmark.before, limit=200))):
@@ -65,7 +66,7 @@ class Rename:
         for leased in reads.leased_runs(namespace, old):
             if leased.run.status == "running":
                 raise InvalidValue(f"Run {leased.run.id} still has its lease. Wait for it. Nothing was changed.")
-        if (parent := self._parents.get(old)) is not None and self._may_run(parent):
+        if (parent := self._parents.get(old)) is not None and may_still_run(namespace, parent):
             raise InvalidValue(
                 f"Job {old!r} runs after {parent!r}, whose next success could be lost in the move. "
                 f"Run `tickonce pause {parent} --wait` first. Nothing was changed."
@@ -75,12 +76,8 @@ class Rename:
     def _parents(self) -> dict[str, str]:
         return steps.stored_parents(self._namespace)
 
-    def _may_run(self, job: str) -> bool:
-        status = ClusterStatus(self._namespace, [job])
-        is_free = any(info.workers and (info.running or not info.pauses) for info in status.jobs(status.names, 0))
-        return is_free or bool(running_despite_pauses(self._namespace, job))
-
-    def _make_room(self) -> None:
+    def _is_queued_twice(self) -> bool:
+        """Whether a parent's successes since the deploy wait under both names. Refuses what may be another job."""
         namespace, old, new = self._namespace, self._old, self._new
         if next(reads.rows(namespace, HistoryQuery(job=new, limit=1)), None) is not None:
             if not is_paused(pauses.of_job(namespace.control()[0], new)):
@@ -88,16 +85,14 @@ class Rename:
                     f"Job {new!r} has a history of its own, so it may be another job. To merge {old!r} into it, "
                     f"run `tickonce pause {new}` first. Nothing was changed."
                 )
-        elif (parent := self._parents.get(old)) is not None and parent == self._parents.get(new):
-            # Since the deploy, each of the parent's successes has been queued under both names.
-            for records in batches(namespace.scan(new)):
-                namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
+            return False
+        return (parent := self._parents.get(old)) is not None and parent == self._parents.get(new)
 
-    def _check_keys(self) -> None:
+    def _check_keys(self, is_queued_twice: bool) -> None:
         namespace, old = self._namespace, self._old
         for records in batches(namespace.scan(self._new)):
-            stored = namespace.read([(old, record.key) for record in records])
-            self._refuse_clashes(stored.values(), {(record.job, record.key): record for record in records})
+            kept = {(each.job, each.key): each for each in records if not (is_queued_twice and _only_follows(each))}
+            self._refuse_clashes(namespace.read([(old, key) for _, key in kept]).values(), kept)
 
     def _refuse_clashes(self, records: Iterable[Record], taken: Mapping[RecordId, Record]) -> None:
         for record in records:
