@@ -1,11 +1,11 @@
 """Lend a SQL store's connections to calls, a few at a time."""
 
-import selectors
+import select
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from typing import Final, Generic, Protocol, TypeVar
 
 from tickonce.stores.support import after_fork, caller, notice_fork
@@ -17,7 +17,6 @@ MAX_CONNECTIONS: Final = 5
 """How many calls a store runs at once, besides those of a worker's own threads. Others wait their turn."""
 
 _IDLE_SECONDS: Final = 60.0
-_Selector: Final = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Pooled(Protocol):
@@ -32,6 +31,7 @@ class Pooled(Protocol):
     def close(self) -> None: ...
 
 
+Answer = TypeVar("Answer")
 Connection = TypeVar("Connection", bound=Pooled)
 
 
@@ -51,27 +51,28 @@ class Turns:
         self._lock = threading.Lock()
         self._waiting: deque[threading.Event] = deque()
 
-    @contextmanager
-    def take(self, deadline: float) -> Iterator[None]:
-        """Hold a turn for the length of the block."""
-        turn = None
+    def take(self, deadline: float) -> None:
         with self._lock:
             if self._free:
                 self._free -= 1
-            else:
-                self._waiting.append(turn := threading.Event())
+                return
+            self._waiting.append(turn := threading.Event())
         try:
-            if turn and not turn.wait(deadline - time.monotonic()):
+            if not turn.wait(deadline - time.monotonic()):
                 raise TimeoutError(f"no connection came free within {TIMEOUT:g} seconds")
-            yield
-        finally:
-            with self._lock:
-                if turn and not turn.is_set():
-                    self._waiting.remove(turn)
-                elif self._waiting:
-                    self._waiting.popleft().set()
-                else:
-                    self._free += 1
+        except BaseException:
+            self.give_back(turn)
+            raise
+
+    def give_back(self, awaited: threading.Event | None = None) -> None:
+        """Pass on a turn, or stop waiting for one."""
+        with self._lock:
+            if awaited and not awaited.is_set():
+                self._waiting.remove(awaited)
+            elif self._waiting:
+                self._waiting.popleft().set()
+            else:
+                self._free += 1
 
 
 class Pool(Generic[Connection]):
@@ -89,29 +90,38 @@ class Pool(Generic[Connection]):
         self._idle: deque[tuple[Connection, float]] = deque()
         self._generation = 0
 
-    @contextmanager
-    def borrow(self) -> Iterator[tuple[Connection, float]]:
-        """Lend an idle connection for the length of the block, with the call's deadline."""
+    def lend(self, work: Callable[[Connection, float], Answer]) -> Answer:
+        """Call `work` with an idle connection and the call's deadline."""
         notice_fork()
-        deadline = time.monotonic() + TIMEOUT
-        lender = self._lender if caller.get() == "app" else None
+        deadline, who, turns = time.monotonic() + TIMEOUT, caller.get(), self._turns
+        lender = self._lender if who == "app" else None
         # A call that waits for the app's pool takes no turn, or it would keep the runs' calls waiting too.
-        with nullcontext() if lender or caller.get() == "worker" else self._turns.take(deadline):
-            generation = self._generation
-            if (connection := self._take_open(lender, deadline)) is None:
-                began = time.monotonic()
-                connection = self._connect()
-                deadline += time.monotonic() - began  # or hosts that are silent would use up the time for the next
-            try:
-                yield connection, deadline
-            finally:
-                if not connection.is_idle():
-                    _discard(lender, connection)
-                    self.close()  # whatever broke this one has probably broken the others
-                elif lender:
-                    lender.give_back(connection)
-                else:
-                    self._give_back(connection, generation)
+        if lender or who == "worker":
+            return self._lend(work, lender, deadline)
+        turns.take(deadline)
+        try:
+            return self._lend(work, lender, deadline)
+        finally:
+            turns.give_back()
+
+    def _lend(
+        self, work: Callable[[Connection, float], Answer], lender: Lender[Connection] | None, deadline: float
+    ) -> Answer:
+        generation = self._generation
+        if (connection := self._take_open(lender, deadline)) is None:
+            began = time.monotonic()
+            connection = self._connect()
+            deadline += time.monotonic() - began  # or hosts that are silent would use up the time for the next
+        try:
+            return work(connection, deadline)
+        finally:
+            if not connection.is_idle():
+                _discard(lender, connection)
+                self.close()  # whatever broke this one has probably broken the others
+            elif lender:
+                lender.give_back(connection)
+            else:
+                self._give_back(connection, generation)
 
     def close(self) -> None:
         """Close the store's own connections: the idle ones now, and the others as they come back."""
@@ -159,11 +169,13 @@ def _discard(lender: Lender[Connection] | None, connection: Connection) -> None:
         lender.give_back(connection)
 
 
-def is_ready(descriptor: int, timeout: float, events: int = selectors.EVENT_READ) -> bool:
+def is_ready(descriptor: int, timeout: float, *, read: bool = True, write: bool = False) -> bool:
     """Wait for a socket, and return False if the time ran out first."""
-    with _Selector() as selector:
-        selector.register(descriptor, events)
-        return bool(selector.select(timeout))
+    if sys.platform == "win32":
+        return any(select.select([descriptor] * read, [descriptor] * write, [descriptor], max(timeout, 0)))
+    poll = select.poll()  # `selectors` would add a tenth to the CPU time of a call
+    poll.register(descriptor, select.POLLIN * read | select.POLLOUT * write)
+    return bool(poll.poll(max(timeout, 0) * 1000))
 
 
 def no_answer() -> TimeoutError:

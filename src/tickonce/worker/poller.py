@@ -56,8 +56,10 @@ class Poller:
 
     def has_news(self) -> bool:
         """The part of a poll that costs the same with any number of jobs. Says whether a whole one is needed."""
-        control = self.namespace.read([CONTROL]).get(CONTROL)
-        transactions.drain(self.namespace, 10, self._refused)  # what that writes comes back as hints
+        heads = {each.job: each for each in self.namespace.ask(self.namespace.store.peek, [CONTROL[0], INBOX], 1)}
+        control = heads.get(CONTROL[0])
+        if INBOX in heads:
+            transactions.drain(self.namespace, 10, self._refused)  # what that writes comes back as hints
         self.health.answered(POLLING)
         is_lapsing = self.controls.next_lapse <= self.namespace.now()
         return is_lapsing or not self._aborts_seen == self.controls.version == (control.version if control else ABSENT)

@@ -28,8 +28,7 @@ class Link:
     def run(self, script: Script) -> list[Rows]:
         """Return the rows of each statement that has a result."""
         try:
-            with self._pool.borrow() as (session, deadline):
-                return self._run(session, deadline, script)
+            return self._pool.lend(partial(self._run, script=script))
         except (pymysql.MySQLError, OSError) as error:
             code = failures.code_of(error)
             said = str(error.args[-1] if code else error) or "the connection is closed"

@@ -101,8 +101,7 @@ class Link:
 
     def _on_connection(self, work: Callable[[Wire, float], Answer]) -> Answer:
         try:
-            with self._pool.borrow() as (wire, deadline):
-                return work(wire, deadline)
+            return self._pool.lend(work)
         except self.source.errors as error:
             failure, sqlstate = self._explain(error), getattr(error, "sqlstate", None)
         if sqlstate == failures.READ_ONLY or not isinstance(failure, StoreUnavailable):

@@ -1,7 +1,6 @@
 """The wire on psycopg 3. It uses libpq itself, so the app's autocommit, row and prepare settings do not apply."""
 
 from collections.abc import Mapping
-from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any, Self
 
 import psycopg
@@ -33,7 +32,7 @@ class PsycopgWire(Wire):
         else:
             libpq.send_query_params(statement.encode(), [message], None, [pq.Format.BINARY], pq.Format.BINARY)
         while libpq.flush():
-            self._await(deadline, EVENT_READ | EVENT_WRITE)
+            self._await(deadline, write=True)
             self._consume()
 
         value, refusal = b"", None

@@ -3,7 +3,6 @@
 import socket
 import time
 from collections.abc import Mapping
-from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any, Self
 
 import psycopg2
@@ -84,7 +83,7 @@ class Psycopg2Wire(Wire):
 
     def _finish(self, deadline: float) -> None:
         while (state := self._connection.poll()) != extensions.POLL_OK:
-            self._await(deadline, EVENT_READ if state == extensions.POLL_READ else EVENT_WRITE)
+            self._await(deadline, read=state == extensions.POLL_READ, write=state == extensions.POLL_WRITE)
 
 
 def _addresses(parameters: Mapping[str, Any]) -> list[dict[str, str]]:

@@ -4,7 +4,6 @@ A driver's own cursors would wait without limit for a silent server. Nothing her
 which suits PgBouncer.
 """
 
-import selectors
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -77,6 +76,6 @@ class Wire(ABC):
             return False
         return True
 
-    def _await(self, deadline: float, events: int = selectors.EVENT_READ) -> None:
-        if not is_ready(self.fileno(), deadline - time.monotonic(), events):
+    def _await(self, deadline: float, *, read: bool = True, write: bool = False) -> None:
+        if not is_ready(self.fileno(), deadline - time.monotonic(), read=read, write=write):
             raise no_answer()
