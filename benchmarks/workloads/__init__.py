@@ -37,6 +37,8 @@ _NAMES: Final = (
     "dashboard",
     "moves",
     "recovery",
+    "controls",
+    "features",
     "steady",
     "metered",
     "mysql",

@@ -59,15 +59,15 @@ BODIES = {"backfill": {"start": "2025-01-01T00:00:00Z", "end": "2026-01-01T00:00
 
 
 @contextmanager
-def served(url: str) -> Iterator[Callable[[str], bytes]]:
+def served(url: str) -> Iterator[Callable[..., bytes]]:
     """Run `tickonce web`, and give a function that makes a request of it."""
     port, token = free_port(), secrets.token_urlsafe()
     argv = [str(TICKONCE), "web", "--url", url, "--port", str(port)]
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
-    def ask(request: str) -> bytes:
+    def ask(request: str, values: object = None) -> bytes:
         method, path = request.split()
-        body = json.encode(BODIES.get(path.rpartition("/")[2], {})) if method == "POST" else None
+        body = json.encode(values or BODIES.get(path.rpartition("/")[2], {})) if method == "POST" else None
         with closing(HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
             connection.request(method, path, body, headers | {"Idempotency-Key": secrets.token_hex()})
             response = connection.getresponse()
