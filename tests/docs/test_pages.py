@@ -33,4 +33,5 @@ def test_the_files_that_contributors_are_sent_to_exist(page):
 
 
 def test_the_changelog_has_this_release():
-    assert f"\n## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    heading = "Unreleased" if ".dev" in __version__ else __version__
+    assert f"\n## {heading}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
