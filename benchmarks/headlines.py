@@ -26,7 +26,7 @@ HEADLINES: Final = (
     Headline("The same, tuned, to the last commit", _BURSTS, COMMITTED_RATE),
     Headline("A burst of `def` handlers", ("threads",), RATE),
     Headline("A burst in two child processes", ("processes",), RATE),
-    Headline("Five 20 ms runs at once, of 250 a second", ("running",), RATE),
+    Headline("Under `Limit(running=5)`, of 250 possible", ("running",), RATE),
     Headline("Lateness when idle, median ms", ("lateness",), "p50 ms"),
     Headline("From `once()` to its start, median ms", ("handoff",), "p50 ms"),
     Headline("`once(key=)` a second, one caller", ("scheduling",), scheduling.SINGLY),

@@ -5,10 +5,14 @@ from threading import Event
 import psycopg
 import pytest
 
+from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, SchedulerError
+from tickonce.cluster import steps
 from tickonce.stores.contract import ABSENT, Change
-from tickonce.stores.transactions import INBOX
+from tickonce.stores.postgres import PostgresStore
+from tickonce.stores.transactions import INBOX, CompletingStore
+from tickonce.worker import committer
 
 
 @pytest.fixture
@@ -61,6 +65,45 @@ def test_a_lease_is_still_renewed_after_a_completion_is_rolled_back(postgres_ser
         renewed.set()
         wait_until(lambda: scheduler.history("bill", status="succeeded"), "the success")
         assert [run.attempt for run in scheduler.history("bill")] == [1]
+
+
+@pytest.fixture
+def locking(postgres_server, namespace, connection):
+    """A started scheduler whose step "bill" has left the record of key "k" locked."""
+    scheduler, completed = Scheduler(postgres_server.url, namespace=namespace, lease="10m"), Event()
+    order = scheduler.job("order")(lambda: None)
+    scheduler.job("bill", after=order)(lambda run: completed.is_set() or (run.complete_in(connection), completed.set()))
+    scheduler.job("its step", after=scheduler.job("other")(lambda: None))(lambda: None)
+    with scheduler:
+        order.once(key="k")
+        wait_until(completed.is_set, "the completion")
+        yield scheduler
+        connection.rollback()
+
+
+@pytest.mark.parametrize("store", [PostgresStore, CompletingStore])
+def test_a_step_that_is_left_open_delays_only_its_own_next_step(locking, connection, monkeypatch, store):
+    monkeypatch.setattr(PostgresStore, "commit_unless_locked", store.commit_unless_locked)
+    monkeypatch.setattr(committer, "LOCKED_WAIT", 0)
+    deliveries, deliver = [], steps.deliver
+    monkeypatch.setattr(steps, "deliver", lambda *args: deliveries.append(own := deliver(*args)) or own)
+    locking["order"].once(key="k")
+    wait_until(lambda: sum(len(each.held_up) for each in deliveries) > 1, "two tries at the letter")
+    locking["other"].once()
+    finished(locking, "its step", "succeeded")
+    connection.commit()
+    finished(locking, "bill", "succeeded", 2)
+
+
+def test_a_request_for_a_locked_schedule_delays_no_call_on_another(locking, postgres_server, monkeypatch):
+    with psycopg.connect(postgres_server.url) as own:
+        locking["bill"].unschedule("k", connection=own)
+    client = Scheduler(locking.store, namespace=locking.namespace)
+    monkeypatch.setattr(client.core.namespace.clock, "sleep", lambda _: pytest.fail("It waited."))
+    for job in (client["other"], client["bill"]):
+        job.once(key="z", delay="1h")
+        assert job.pause("z") and job.get("z").paused_at and job.unschedule("z")
+    assert client.jobs()
 
 
 def test_an_unreadable_request_is_reported_and_kept(tmp_path):

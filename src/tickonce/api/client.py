@@ -113,7 +113,8 @@ class Client:
         """
         size = check_count(limit, "limit", maximum=MAX_PAGE)
         wanted = None if status is None else check_choice(status, "status", get_args(ScheduleStatus))
-        return listing.schedules(self.core.caught_up(), name_of(job), check_key(prefix), wanted, size, cursor)
+        name = name_of(job)
+        return listing.schedules(self.core.caught_up(name), name, check_key(prefix), wanted, size, cursor)
 
     @blocking
     def audit(

@@ -93,9 +93,12 @@ class Core:
             known = self._batcher = namespace, batcher_for(namespace)
         return known[1]
 
-    def caught_up(self) -> Namespace:
-        """Return the namespace, once it shows the edits of every transaction that has committed."""
-        transactions.drain(namespace := self.namespace)
+    def caught_up(self, job: str | None = None, key: str | None = None) -> Namespace:
+        """Return the namespace, once it shows the edits of every transaction that has committed.
+
+        An edit of a locked schedule is waited for only if it concerns this job, and this key if one is given.
+        """
+        transactions.drain(namespace := self.namespace, awaits=lambda id_: id_[0] == job and key in (None, id_[1]))
         return namespace
 
     def use_store(self, store: object) -> None:

@@ -65,7 +65,7 @@ class StoredJob:
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
         key, plan = self._run_time_key(key), self._plan(timetable, args, _keeps(if_exists))
-        return self._write(self._request(key, plan), connection, lambda: self._schedules().put({key: plan}))
+        return self._write(self._request(key, plan), connection, lambda: self._schedules(key=key).put({key: plan}))
 
     @blocking_last
     def once(
@@ -96,7 +96,8 @@ class StoredJob:
         def put() -> int:
             if at is None:
                 plan.at = namespace.after(wait)
-            return self._schedules(namespace if is_new else None).put({key: plan}, from_once=True, are_new=is_new)
+            stored = self._schedules(namespace if is_new else None, key=key)
+            return stored.put({key: plan}, from_once=True, are_new=is_new)
 
         if connection is None and self._core.open_transaction() is None:
             write = self._schedules(namespace).one_shot(key, plan, wait, is_new=is_new)
@@ -153,12 +154,12 @@ class StoredJob:
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
         request = Request(self.name, self._run_time_key(key))
-        return self._write(request, connection, lambda: self._schedules().unschedule([request.key]))
+        return self._write(request, connection, lambda: self._schedules(key=key).unschedule([request.key]))
 
     @blocking
     def get(self, key: str = "") -> ScheduleInfo | None:
         """Return the schedule with this key, or None."""
-        return listing.get(self._core.caught_up(), self.name, check_key(key))
+        return listing.get(self._core.caught_up(self.name, key), self.name, check_key(key))
 
     @blocking
     def trigger(self, key: str = "") -> str:
@@ -262,7 +263,7 @@ class StoredJob:
         """Delete the job's schedules and history. A live worker that declares the job creates it again."""
         self._audited("remove", None).write_now()
         steps.set_parents(self._core.namespace, {self.name: None})
-        directory.purge(self._core.caught_up(), self.name)
+        directory.purge(self._core.caught_up(self.name), self.name)
 
     @property
     def _core(self) -> Core:
@@ -301,12 +302,14 @@ class StoredJob:
             connection = transaction.connection
         return bool(directly()) if connection is None else transactions.post(self._core.namespace, connection, request)
 
-    def _schedules(self, namespace: Namespace | None = None) -> Schedules:
-        return Schedules(namespace or self._core.caught_up(), self.name, self._declared, self._core.settings.tz)
+    def _schedules(self, namespace: Namespace | None = None, *, key: str | None = None) -> Schedules:
+        namespace = namespace or self._core.caught_up(self.name, key)
+        return Schedules(namespace, self.name, self._declared, self._core.settings.tz)
 
     def _audited(self, action: Action, key: str | None, detail: str = "") -> Audited:
         self._core.require_job(self.name)
-        return Audited(self._core.caught_up(), action, self.name, None if key is None else check_key(key), detail)
+        namespace = self._core.caught_up(self.name, key)
+        return Audited(namespace, action, self.name, None if key is None else check_key(key), detail)
 
     def _failures(
         self, action: Action, prefix: str, since: datetime | None, until: datetime | None

@@ -77,7 +77,7 @@ def record_key_of(namespace: Namespace, tick: Tick) -> str:
 
 
 def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
-    transactions.drain(namespace)
+    transactions.drain(namespace, awaits=lambda id_: id_ == (tick.job, tick.key))
     queued = namespace.edit(tick.job, record_key_of(namespace, tick), _retrier(namespace, tick, tz))
     forget_earlier(namespace, [tick])
     return queued

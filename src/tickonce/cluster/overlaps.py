@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+from tickonce.cluster.locks import AroundLocks
 from tickonce.cluster.namespace import Namespace, editing
 from tickonce.policy import failures
 from tickonce.policy.draft import Draft, has_work
@@ -12,14 +13,17 @@ from tickonce.policy.rules import Rules
 from tickonce.stores.contract import Change, RecordId
 
 
-def report(namespace: Namespace, children: Sequence[tuple[Draft, Rules]]) -> None:
+def report(namespace: Namespace, children: Sequence[tuple[Draft, Rules]]) -> list[Draft]:
+    """Return the children that are reported: all but those whose schedules are locked."""
     by_parent: defaultdict[RecordId, list[tuple[Draft, Rules]]] = defaultdict(list)
     failed = {(c.job, c.tick_of(c.schedule.failure).failure_key): c for c, _ in children if c.schedule.failure}
     known = {failed[id_].record_id for id_ in namespace.read(list(failed))}  # reported before, and since kept apart
     for child, rules in children:
         if child.record_id not in known:
             by_parent[child.job, child.key].append((child, rules))
-    namespace.rewrite({id_: editing(*id_, partial(_take_in, own)) for id_, own in by_parent.items()})
+    writer = AroundLocks(namespace)
+    writer.rewrite({id_: editing(*id_, partial(_take_in, own)) for id_, own in by_parent.items()})
+    return [child for child, _ in children if (child.job, child.key) not in writer.locked]
 
 
 def _take_in(children: list[tuple[Draft, Rules]], parent: Draft, now: int) -> bool:

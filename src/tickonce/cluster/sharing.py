@@ -66,7 +66,7 @@ def _write(namespace: Namespace, pending: dict[RecordId, Write]) -> None:
     avoids_locks = len(pending) > 1 and isinstance(namespace.store, CompletingStore)
     if not all(write.is_new for write in pending.values()):
         if avoids_locks:
-            transactions.drain(namespace)
+            transactions.drain(namespace, awaits=pending.__contains__)
             records |= namespace.read(list(pending))
         elif isinstance(namespace.store, TransactionalStore):
             send = transactions.sending_after_requests(namespace, namespace.store)

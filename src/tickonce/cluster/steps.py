@@ -4,9 +4,10 @@ from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Final
+from typing import Final, NamedTuple
 
 from tickonce.cluster import directory
+from tickonce.cluster.locks import AroundLocks
 from tickonce.cluster.namespace import MAX_RACES, Namespace, erase, note
 from tickonce.errors import StoreError
 from tickonce.policy import steps
@@ -21,12 +22,20 @@ FEW_SCHEDULES: Final = 3
 """The letters of more schedules than this are looked for in their lanes, with one call in place of one for each."""
 
 
-def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> tuple[list[Record], list[Change]]:
-    """Return the letters that are received and may be deleted, and what was written to their schedules."""
+class Delivery(NamedTuple):
+    received: list[Record]
+    """Letters that may now be deleted."""
+    held_up: list[Record]
+    """Letters whose schedules are locked."""
+    written: list[Change]
+    """To their schedules."""
+
+
+def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> Delivery:
     pending: defaultdict[RecordId, list[RecordId]] = defaultdict(list)
     for job, key in sorted(letters):
         pending[job, schedule_key(key)].append((job, key))
-    received, written = [], []
+    writer, delivery = AroundLocks(namespace), Delivery([], [], [])
     for _ in range(MAX_RACES):
         # The schedules are read first, so a letter that is delivered and deleted meanwhile makes their writes fail.
         records, now = namespace.read(list(pending)), namespace.now()
@@ -39,12 +48,15 @@ def deliver(namespace: Namespace, letters: Sequence[RecordId]) -> tuple[list[Rec
             existing = {key for key in _received(draft) if (draft.job, key) in stored}
             steps.deliver(draft, [decode(stored[letter]) for letter in pending[id_] if letter in stored], existing)
         changes = [change for draft in drafts.values() if (change := draft.change(now)).body is not None]
-        raced = namespace.commit(changes)
-        written += [change for change in changes if (change.job, change.key) not in raced]
-        done = (draft for id_, draft in drafts.items() if id_ not in raced)
-        received += [stored[draft.job, key] for draft in done for key in _received(draft)]
+        raced = writer.commit(changes)
+        undone = raced.keys() | writer.locked
+        delivery.written.extend(change for change in changes if (change.job, change.key) not in undone)
+        done = (draft for id_, draft in drafts.items() if id_ not in undone)
+        delivery.received.extend(stored[draft.job, key] for draft in done for key in _received(draft))
+        held_up = (letter for id_ in pending.keys() & writer.locked for letter in pending[id_])
+        delivery.held_up.extend(stored[letter] for letter in held_up if letter in stored)
         if not (pending := defaultdict(list, {id_: pending[id_] for id_ in raced})):
-            return received, written
+            return delivery
     raise StoreError(f"Other writers changed {next(iter(pending))} {MAX_RACES} times in a row.")
 
 
@@ -80,9 +92,11 @@ def tend(namespace: Namespace, drafts: Sequence[Draft]) -> None:
     """For claimed records with nothing to start: deliver letters, and have schedules fetch those that waited."""
     with_steps = [(draft, draft.schedule.steps) for draft in drafts if draft.schedule.steps is not None]
     if letters := [draft for draft, _ in with_steps if draft.is_letter]:
-        received = {(each.job, each.key) for each in deliver(namespace, [draft.record_id for draft in letters])[0]}
+        delivery = deliver(namespace, [draft.record_id for draft in letters])
+        received, held_up = ({(each.job, each.key) for each in own} for own in (delivery.received, delivery.held_up))
         for letter in letters:
-            steps.settle_letter(letter, was_received=letter.record_id in received)
+            if letter.record_id not in held_up:  # or else it wakes again
+                steps.settle_letter(letter, was_received=letter.record_id in received)
     schedules = [(draft, own) for draft, own in with_steps if not draft.is_letter]
     namespace.rewrite({(draft.job, key): erase for draft, own in schedules for key in own.received})
     for draft, own in schedules:

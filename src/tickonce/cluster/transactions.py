@@ -53,11 +53,13 @@ def drain(
     batches: int = 1000,
     on_refusal: Callable[[Record, Exception], None] | None = None,
     claimed: Mapping[RecordId, str] | None = None,
+    awaits: Callable[[RecordId], bool] = lambda id_: False,
 ) -> bool:
     """Apply the requests whose transactions have committed, oldest first. Returns whether any could be.
 
     One that cannot be read or is refused, or whose schedule a `complete_in` has locked, waits with the later ones for
     that schedule. With `claimed`, the op that has just claimed each record, it applies only the requests for those.
+    `awaits` says which schedules the caller is about to read or edit, so that it first waits a while for their locks.
     """
     store = namespace.store
     if not isinstance(store, TransactionalStore):
@@ -75,7 +77,7 @@ def drain(
             break
         targets = {(request.job, request.key) for _, request in waiting}
         if isinstance(store, CompletingStore) and claimed is None:
-            held_up.update(_locked(namespace, store, list(targets), LOCK_PATIENCE if on_refusal is None else 0))
+            held_up.update(_locked(namespace, store, list(targets), awaits))
         raced = False
         for [(record, request), *_], answer in isolating(apply, waiting):
             if isinstance(answer, Exception):
@@ -95,7 +97,7 @@ def sending_after_requests(namespace: Namespace, store: TransactionalStore) -> C
 
     def commit(name: str, op: str, changes: Sequence[Change], *, replay: bool) -> Committed:
         if replay or (committed := store.commit_unless_posted(name, op, changes)) is None:
-            drain(namespace)
+            drain(namespace, awaits={(change.job, change.key) for change in changes}.__contains__)
             return store.commit(name, op, changes, replay=replay)
         return committed
 
@@ -130,9 +132,11 @@ def _waiting(namespace: Namespace, held_up: set[RecordId], only: Container[Recor
                 yield record, request
 
 
-def _locked(namespace: Namespace, store: CompletingStore, ids: list[RecordId], patience: float) -> list[RecordId]:
-    limit = namespace.clock.monotonic() + patience
-    while (ids := namespace.ask(store.locked, ids)) and namespace.clock.monotonic() < limit:
+def _locked(
+    namespace: Namespace, store: CompletingStore, ids: list[RecordId], awaits: Callable[[RecordId], bool]
+) -> list[RecordId]:
+    limit = namespace.clock.monotonic() + LOCK_PATIENCE
+    while any(map(awaits, ids := namespace.ask(store.locked, ids))) and namespace.clock.monotonic() < limit:
         namespace.clock.sleep(0.01)
     return ids
 

@@ -105,7 +105,7 @@ class Draft(Struct, gc=False):
         schedule = self.schedule
         schedule.pinned = self.leased and not self.releases
         failure = schedule.failure
-        manual = spent = suspect = behind = False
+        manual = spent = suspect = behind = takeover = False
         steps = schedule.steps
         if steps is not None and self.is_letter:
             due_at, manual, spent = NEVER if steps.has_letters else now + REPORT_WITHIN, True, True
@@ -113,6 +113,7 @@ class Draft(Struct, gc=False):
             due_at, manual = due_at_of(schedule, now), _has_manual_work(schedule)
             if schedule.queue:
                 suspect, behind = schedule.queue[0].crashes >= SUSPECT_AFTER, next_tick_due(schedule) < due_at < NEVER
+                takeover = schedule.queue[0].cause == "takeover" and not suspect
         elif SEPARATOR in self.record_key and self.has_to_report:
             due_at, manual, spent, failure = now + REPORT_WITHIN, True, True, None
         elif failure is not None and not self.is_overlapping_tick and now < self._forgets_at(failure):
@@ -131,7 +132,7 @@ class Draft(Struct, gc=False):
             return Change(self.job, self.record_key, self.version, None, "", NEVER, True, self.rows, self.spawn)
         body = _encode(schedule).decode()
         health = failure.kind if failure else ""
-        lane = lane_name(self.job, health, manual, spent, len(body) > LARGE_RECORD, suspect, behind)
+        lane = lane_name(self.job, health, manual, spent, len(body) > LARGE_RECORD, suspect, behind, takeover)
         return Change(self.job, self.record_key, self.version, body, lane, due_at, self.releases, self.rows, self.spawn)
 
     def _forgets_at(self, failure: Failure) -> int:

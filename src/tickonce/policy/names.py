@@ -103,6 +103,8 @@ class Lane(NamedTuple):
     """Its records wait to take over a tick whose workers keep dying."""
     behind: bool = False
     """Its records wait for a retry, past the time of their next tick."""
+    takeover: bool = False
+    """Its records wait to take over a tick, which must not wait for the job's backlog."""
     unfit: tuple[str, ...] = ()
     """Its records' args did not fit these handlers. See `policy.misfits`."""
 
@@ -115,6 +117,12 @@ UNFIT: Final = "unfit:"
 def lane_name(job: str, health: Health = "", *flags: bool) -> str:
     """`flags` are in the order of `Lane`'s."""
     return SEPARATOR.join(filter(None, (job, health, *compress(_FLAGS, flags))))
+
+
+def takeover_lane(name: str) -> str:
+    """Where a record of this lane goes when its lease has run out. A suspect's lane is apart already."""
+    lane = parse_lane(name)
+    return name if lane.takeover or lane.suspect else f"{name}{SEPARATOR}takeover"
 
 
 @lru_cache(maxsize=65_536)

@@ -46,3 +46,8 @@ class CompletingStore(TransactionalStore):
     @abstractmethod
     def locked(self, namespace: str, ids: Sequence[RecordId]) -> list[RecordId]:
         """Return those of these records that an open transaction has locked, without waiting for it."""
+
+    def commit_unless_locked(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
+        """As `commit`, but apply nothing and return None rather than wait long for a lock. Its replay is a `commit`."""
+        is_locked = self.locked(namespace, [(change.job, change.key) for change in changes])
+        return None if is_locked else self.commit(namespace, op, changes)

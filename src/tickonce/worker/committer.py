@@ -30,6 +30,8 @@ _Answer = tuple[str, Sequence[Write], list[tuple[Claim, Record | None]]]
 """A commit's op, what it wrote, and the claims whose records had changed."""
 
 REFUSED_WAIT: Final = 1.0
+LOCKED_WAIT: Final = 250
+"""Milliseconds after which a letter is tried again, if its schedule was locked."""
 
 
 @dataclass
@@ -141,10 +143,10 @@ class Committer:
 
     def _tend(self, claims: Sequence[Claim]) -> None:
         unreported = [claim for claim in claims if claim.draft.has_to_report]  # their own workers did not get to that
-        overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in unreported])
+        reported = overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in unreported])
         steps.tend(self.namespace, [claim.draft for claim in claims])
-        for claim in unreported:
-            claim.draft.schedule.previous = None
+        for draft in reported:
+            draft.schedule.previous = None
 
     def _give_up(self, claim: Claim, error: Exception) -> None:
         self.reporter.error(f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job)
@@ -246,10 +248,13 @@ class Committer:
     def _deliver(self, letters: list[RecordId]) -> None:
         """If this fails, they wake by themselves."""
         with suppress(StoreError, UnreadableRecord):
-            received, written = steps.deliver(self.namespace, letters)
+            received, held_up, written = steps.deliver(self.namespace, letters)
             wakes = {change.lane: change.due_at for change in sorted(written, key=lambda change: -change.due_at)}
             self.carry_out(self.table.note(wakes))
-            self.namespace.commit([Change(each.job, each.key, each.version, None) for each in received])
+            soon = self.namespace.clock.now() + LOCKED_WAIT
+            changes = [Change(each.job, each.key, each.version, each.body, each.lane, soon) for each in held_up]
+            self.namespace.commit([*changes, *(Change(each.job, each.key, each.version, None) for each in received)])
+            self.carry_out(self.table.note({change.lane: soon for change in changes}))
 
     def _report(self, claim: Claim, change: Change) -> None:
         if claim.attempt is None:
@@ -264,8 +269,8 @@ class Committer:
     def _report_to_parents(self, children: list[Claim]) -> None:
         """If this fails, their records wake by themselves."""
         with suppress(StoreError, UnreadableRecord):
-            overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in children])
-            overlaps.forget(self.namespace, [claim.draft for claim in children])
+            reported = overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in children])
+            overlaps.forget(self.namespace, reported)
 
     def _drop(self, claims: list[Claim]) -> None:
         self._settle([], claims, {})

@@ -15,6 +15,7 @@ from tickonce.worker.controls import Controls
 from tickonce.worker.health import POLLING, Health
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.takeovers import Takeovers
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Poller:
     namespace: Namespace
     table: ClaimTable
     controls: Controls
+    takeovers: Takeovers
     health: Health
     reporter: Reporter
     carry_out: Callable[[Effects], None]
@@ -31,6 +33,11 @@ class Poller:
     _aborts_seen: str | None = ""
     """The version of the control record at which aborted runs were last looked for."""
     _reported: set[str] = field(default_factory=set)
+
+    @property
+    def needed_at(self) -> int:
+        """When a whole poll is needed, whatever anyone writes."""
+        return min(self.controls.next_lapse, self.takeovers.next_look)
 
     def on_control_change(self) -> None:
         self._aborts_seen = None
@@ -52,6 +59,8 @@ class Poller:
             self._cancel_aborted()
             self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again
         self.carry_out(self.table.note(lanes.wakes, lanes.now))
+        if moved := self.takeovers.bring_forward(lanes):
+            self.carry_out(self.table.note(moved))
         return lanes
 
     def has_news(self) -> bool:
@@ -61,8 +70,8 @@ class Poller:
         if INBOX in heads:
             transactions.drain(self.namespace, 10, self._refused)  # what that writes comes back as hints
         self.health.answered(POLLING)
-        is_lapsing = self.controls.next_lapse <= self.namespace.now()
-        return is_lapsing or not self._aborts_seen == self.controls.version == (control.version if control else ABSENT)
+        is_needed = self.needed_at <= self.namespace.now()
+        return is_needed or not self._aborts_seen == self.controls.version == (control.version if control else ABSENT)
 
     def _report_unreadable_requests(self) -> None:
         for record in islice(self.namespace.scan(INBOX, batch=100), 100):

@@ -196,7 +196,7 @@ class ThreadedWorker(Worker):
             if asked or monotonic() >= next_poll:
                 began, pause = monotonic(), self.settings.poll / 1000 * _jitter(0.8, 1)
                 answered = self._attempt(POLLING, self._poll_once)
-                pause = min(pause, 0.01 + max(0, self.namespace.clock.seconds_until(self.controls.next_lapse)))
+                pause = min(pause, 0.01 + max(0, self.namespace.clock.seconds_until(self.poller.needed_at)))
                 next_poll = began + (pause if answered else retry_pause)
             self._first_try.set()
             self._poll_now.wait(min(next_beat, next_poll) - monotonic())

@@ -20,6 +20,7 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.run_control import Runs
 from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.takeovers import Takeovers
 from tickonce.worker.traces import Traces
 from tickonce.worker.vitals import MOST_RUNAWAYS, Vitals
 
@@ -41,7 +42,8 @@ class Worker(ABC):
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
         self.registrar = Registrar(namespace, registry, settings, reporter, health, self.slots.standby)
-        self.poller = Poller(namespace, table, controls, health, reporter, act, self.poll_again)
+        takeovers = Takeovers(lease, namespace, controls.job_of)
+        self.poller = Poller(namespace, table, controls, takeovers, health, reporter, act, self.poll_again)
         self.claimer = Claimer(
             lease, namespace, table, self.slots.gates, controls, health, reporter, act, self.poller.on_control_change
         )

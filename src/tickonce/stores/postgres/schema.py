@@ -15,7 +15,7 @@ FORMAT: Final = 1
 MIGRATIONS: Final = 1
 """How many files sql/migrations has. Each is safe to repeat and only adds, so that older releases go on working."""
 
-SUFFIX: Final = "_v2"
+SUFFIX: Final = "_v3"
 """Ends the name of every function. Change it with any change to released functions, so that both sets can exist."""
 
 MANY_DEAD_ROWS: Final = 10_000

@@ -85,6 +85,10 @@ class PostgresStore(CompletingStore):
         answer = self._commit("commit_unless_posted", namespace, op, changes)
         return None if answer == b"null" else _committed(answer)
 
+    def commit_unless_locked(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
+        answer = self._commit("commit_unless_locked", namespace, op, changes)
+        return None if answer == b"null" else _committed(answer)
+
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
         return self._commit("commit_together", namespace, op, changes) == b"true"
 

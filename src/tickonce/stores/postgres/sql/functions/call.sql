@@ -47,6 +47,16 @@ BEGIN
         answer := tickonce_commit(
             _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
         );
+    WHEN 'commit_unless_locked' THEN
+        BEGIN
+            SET LOCAL lock_timeout = '25ms';
+            answer := tickonce_commit(
+                _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
+            );
+        EXCEPTION WHEN lock_not_available THEN
+            answer := 'null';
+            RETURN;
+        END;
     WHEN 'commit_together' THEN
         answer := tickonce_commit_together(
             _namespace, _op, _request -> 'edits', _request -> 'creates', _request -> 'spawn', _request -> 'rows'
