@@ -12,7 +12,7 @@ from tickonce.cluster import steps
 from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.postgres import PostgresStore
 from tickonce.stores.transactions import INBOX, CompletingStore
-from tickonce.worker import committer
+from tickonce.worker import follow_ups
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def locking(postgres_server, namespace, connection):
 @pytest.mark.parametrize("store", [PostgresStore, CompletingStore])
 def test_a_step_that_is_left_open_delays_only_its_own_next_step(locking, connection, monkeypatch, store):
     monkeypatch.setattr(PostgresStore, "commit_unless_locked", store.commit_unless_locked)
-    monkeypatch.setattr(committer, "LOCKED_WAIT", 0)
+    monkeypatch.setattr(follow_ups, "LOCKED_WAIT", 0)
     deliveries, deliver = [], steps.deliver
     monkeypatch.setattr(steps, "deliver", lambda *args: deliveries.append(own := deliver(*args)) or own)
     locking["order"].once(key="k")

@@ -1,7 +1,6 @@
 """Lend a SQL store's connections to calls, a few at a time."""
 
 import select
-import sys
 import threading
 import time
 from collections import deque
@@ -171,7 +170,7 @@ def _discard(lender: Lender[Connection] | None, connection: Connection) -> None:
 
 def is_ready(descriptor: int, timeout: float, *, read: bool = True, write: bool = False) -> bool:
     """Wait for a socket, and return False if the time ran out first."""
-    if sys.platform == "win32":
+    if not hasattr(select, "poll"):  # on Windows, and under eventlet
         return any(select.select([descriptor] * read, [descriptor] * write, [descriptor], max(timeout, 0)))
     poll = select.poll()  # `selectors` would add a tenth to the CPU time of a call
     poll.register(descriptor, select.POLLIN * read | select.POLLOUT * write)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import deaths, overlaps, reads, steps
+from tickonce.cluster import deaths, reads
 from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
 from tickonce.cluster.tracebacks import sharing
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
@@ -15,10 +15,10 @@ from tickonce.policy.draft import park, same_tick
 from tickonce.policy.formats import Fault
 from tickonce.policy.names import LETTER, SEPARATOR, parse_lane
 from tickonce.policy.suspects import MAX_CRASHES
-from tickonce.stores.contract import Change, Record, RecordId
+from tickonce.stores.contract import Change, Record
 from tickonce.values.tracebacks import headline
 from tickonce.views import read_entry
-from tickonce.worker import completions, replicas
+from tickonce.worker import completions, follow_ups, replicas
 from tickonce.worker.claim import Claim
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import COMMITTING, Health
@@ -30,8 +30,6 @@ _Answer = tuple[str, Sequence[Write], list[tuple[Claim, Record | None]]]
 """A commit's op, what it wrote, and the claims whose records had changed."""
 
 REFUSED_WAIT: Final = 1.0
-LOCKED_WAIT: Final = 250
-"""Milliseconds after which a letter is tried again, if its schedule was locked."""
 
 
 @dataclass
@@ -133,20 +131,14 @@ class Committer:
         """See to the records that have nothing to start, and return the claims less those for which that failed."""
         if not (idle := [claim for claim in claims if claim.outcome is None and claim.draft.schedule.running is None]):
             return claims
+        tend = partial(follow_ups.tend, self.namespace)
         try:
-            failed = {part[0]: error for part, error in isolating(self._tend, idle) if error is not None}
+            failed = {part[0]: error for part, error in isolating(tend, idle) if error is not None}
         except PASSING as outage:
             failed = dict.fromkeys(idle, outage)
         for claim, error in failed.items():
             self._give_up(claim, error)
         return [claim for claim in claims if claim not in failed]
-
-    def _tend(self, claims: Sequence[Claim]) -> None:
-        unreported = [claim for claim in claims if claim.draft.has_to_report]  # their own workers did not get to that
-        reported = overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in unreported])
-        steps.tend(self.namespace, [claim.draft for claim in claims])
-        for draft in reported:
-            draft.schedule.previous = None
 
     def _give_up(self, claim: Claim, error: Exception) -> None:
         self.reporter.error(f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job)
@@ -240,21 +232,10 @@ class Committer:
                 children.append(claim)
         replicas.secure(self.namespace, self.health, started, self.lease)
         if children:
-            self._report_to_parents(children)
+            follow_ups.report_to_parents(self.namespace, children)
         self._settle(started, done, wakes)
         if letters := [(each.job, each.key) for _, change in writes for each in change.spawn if LETTER in each.key]:
-            self._deliver(letters)
-
-    def _deliver(self, letters: list[RecordId]) -> None:
-        """If this fails, they wake by themselves."""
-        with suppress(StoreError, UnreadableRecord):
-            received, held_up, written = steps.deliver(self.namespace, letters)
-            wakes = {change.lane: change.due_at for change in sorted(written, key=lambda change: -change.due_at)}
-            self.carry_out(self.table.note(wakes))
-            soon = self.namespace.clock.now() + LOCKED_WAIT
-            changes = [Change(each.job, each.key, each.version, each.body, each.lane, soon) for each in held_up]
-            self.namespace.commit([*changes, *(Change(each.job, each.key, each.version, None) for each in received)])
-            self.carry_out(self.table.note({change.lane: soon for change in changes}))
+            follow_ups.deliver(self.namespace, letters, lambda wakes: self.carry_out(self.table.note(wakes)))
 
     def _report(self, claim: Claim, change: Change) -> None:
         if claim.attempt is None:
@@ -266,12 +247,6 @@ class Committer:
             will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
             self.reporter.recorded(change.rows[-1], claim.raised, will_retry=will_retry)
 
-    def _report_to_parents(self, children: list[Claim]) -> None:
-        """If this fails, their records wake by themselves."""
-        with suppress(StoreError, UnreadableRecord):
-            reported = overlaps.report(self.namespace, [(claim.draft, claim.mark.rules) for claim in children])
-            overlaps.forget(self.namespace, reported)
-
     def _drop(self, claims: list[Claim]) -> None:
         self._settle([], claims, {})
 
@@ -281,14 +256,6 @@ class Committer:
             if not self.refused:
                 self.health.clear(COMMITTING)
         self.carry_out(self.table.committed(started, done, wakes))
-
-
-def takes_more_calls(claim: Claim) -> bool:
-    """Whether recording it may take other calls to the store, besides the commit that its batch shares."""
-    schedule = claim.draft.schedule
-    if claim.completion is not None or schedule.steps is not None or claim.mark.rules.route:
-        return True
-    return SEPARATOR in claim.draft.record_key or (schedule.running is not None and schedule.running.crashes > 0)
 
 
 def _one_per_record(claims: list[Claim]) -> tuple[list[Claim], list[Claim]]:

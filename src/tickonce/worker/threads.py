@@ -22,7 +22,7 @@ from tickonce.stores.support import caller
 from tickonce.values.tracebacks import summary
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
-from tickonce.worker.committer import takes_more_calls
+from tickonce.worker.follow_ups import takes_more_calls
 from tickonce.worker.health import CLAIMING, DECLARING, LIMITING, POLLING, RENEWING
 from tickonce.worker.keeper.board import Board
 from tickonce.worker.keeper.keeper import Keeper, silence_for

@@ -82,12 +82,10 @@ class PostgresStore(CompletingStore):
         return _committed(self._commit("commit", namespace, op, changes))
 
     def commit_unless_posted(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
-        answer = self._commit("commit_unless_posted", namespace, op, changes)
-        return None if answer == b"null" else _committed(answer)
+        return _committed_if_any(self._commit("commit_unless_posted", namespace, op, changes))
 
     def commit_unless_locked(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
-        answer = self._commit("commit_unless_locked", namespace, op, changes)
-        return None if answer == b"null" else _committed(answer)
+        return _committed_if_any(self._commit("commit_unless_locked", namespace, op, changes))
 
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
         return self._commit("commit_together", namespace, op, changes) == b"true"
@@ -181,6 +179,10 @@ def _committed(answer: bytes) -> Committed:
     now, refused, records = _COMMITTED.decode(answer)
     current = {(record.job, record.key): record for record in records}
     return Committed(now, {record_id: current.get(record_id) for record_id in refused})
+
+
+def _committed_if_any(answer: bytes) -> Committed | None:
+    return None if answer == b"null" else _committed(answer)
 
 
 def _flatten(changes: Sequence[Change]) -> dict[str, list[tuple[object, ...]]]:
