@@ -1,5 +1,6 @@
 """Fixtures for every test: one server of each kind per session, and a namespace per test."""
 
+import logging
 import signal
 import uuid
 from pathlib import Path
@@ -22,6 +23,15 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 def no_server_is_left_running():
     yield
     assert end_leftovers() == []
+
+
+@pytest.fixture(autouse=True)
+def log_level_is_restored():
+    """A command that runs in this process sets the level, and pytest would then keep each later run's log records."""
+    logger = logging.getLogger("tickonce")
+    level = logger.level
+    yield
+    logger.setLevel(level)
 
 
 @pytest.fixture(scope="session")
