@@ -73,10 +73,10 @@ def keys(job):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_new_key_takes_one_call(job, store, is_async):
+def test_a_new_key_takes_one_call(job, is_async):
     asyncio.run(job.once.aio(key="k", at=LATER)) if is_async else job.once(key="k", at=LATER)
     assert job.watch.writes == 1
-    assert job.watch.calls.total() == 1 or "MySQL" in repr(store)  # which looks for requests in a call of its own
+    assert job.watch.calls.total() == 1
     assert keys(job) == {"k"}
 
 

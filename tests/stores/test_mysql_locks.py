@@ -11,7 +11,7 @@ from tests.support.postgres import claim, create, run_one, unique
 from tests.support.waiting import wait_until
 from tickonce import StoreUnavailable
 from tickonce.stores import ABSENT, NEVER, Change, HistoryQuery, Row, Want, open_store, pool
-from tickonce.stores.mysql import writes
+from tickonce.stores.mysql import claims, writes
 from tickonce.stores.mysql.address import Address
 from tickonce.stores.mysql.script import Script, queries
 from tickonce.stores.mysql.session import Session
@@ -53,7 +53,8 @@ def waiting(mysql_server, database):
 def sent_and_never_read(store, script):
     """As by a worker that is frozen from then on."""
     with closing(Session(Address(store._link.address.url))) as session:
-        session._mysql._execute_command(pymysql.constants.COMMAND.COM_QUERY, session.render(script))
+        request = f"{queries()['guard']};\n{session.render(script)}"
+        session._mysql._execute_command(pymysql.constants.COMMAND.COM_QUERY, request)
         yield
 
 
@@ -69,7 +70,7 @@ def test_a_client_that_reads_nothing_holds_no_locks(store, mysql_server, databas
     for key in "abcdefgh":
         create(store, "app", key, body="x" * 2_000_000)  # more than the sockets will take
     wants = [Want("lane", 9, ""), *(Want(f"lane {number}", 1, "") for number in range(1000))]
-    with sent_and_never_read(store, writes.claim("app", "frozen", wants, 60_000, ABSENT, False)):
+    with sent_and_never_read(store, claims.usual_claim("app", "frozen", wants, 60_000, ABSENT)):
         held = wait_until(lambda: store.held("app", limit=9), "the claim to commit")
         assert is_free(mysql_server, database)
         assert store.renew("app", [(record.job, record.key, record.token) for record in held], 60_000) == []
@@ -78,7 +79,7 @@ def test_a_client_that_reads_nothing_holds_no_locks(store, mysql_server, databas
 def test_a_transaction_that_fails_behind_a_frozen_client_is_ended_by_the_server(store, mysql_server, database, locking):
     version = create(store, "app", "a", "b")
     changes = [Change("job", key, version, "edited", rows=[Row("job", key, "ok", 1, 1, 1, None)]) for key in "ab"]
-    with locking("b") as app, sent_and_never_read(store, writes.commit("app", "frozen", changes, False)):
+    with locking("b") as app, sent_and_never_read(store, writes.commit("app", "frozen", changes)):
         probe = "SELECT `key` FROM tickonce_records FORCE INDEX (PRIMARY) FOR UPDATE SKIP LOCKED"
         wait_until(lambda: mysql_server.sql(probe, database=database) == [], "it to lock the first record")
         app.rollback()  # it goes on, and fails at the row that has no body
@@ -214,3 +215,35 @@ def test_no_call_reads_records_or_rows_that_it_does_not_touch(store, mysql_serve
     mysql_server.sql("ANALYZE TABLE tickonce_records, tickonce_history", database=database)
     assert cost_of(lambda: store.lanes("app")) <= 200
     assert cost_of(lambda: store.history("app", HistoryQuery(limit=3))) <= 200
+
+
+def test_a_claim_is_whole_where_the_server_cuts_its_text_short(store):
+    keys = [f"{number:02}" for number in range(20)]
+    for key in keys:
+        create(store, "app", key, body=key * 450_000)
+    claimed = store.claim("app", unique(), [Want("lane", 99, "mark")], 60_000, ABSENT).records
+    assert sorted((each.key, each.body, each.mark) for each in claimed) == [
+        (key, key * 450_000, "mark") for key in keys
+    ]
+
+
+@pytest.mark.parametrize("mark", ["", "ends in a space ", "\u2603" * 500])
+def test_a_mark_comes_back_without_its_padding_and_goes_with_its_lease(store, mark):
+    create(store, "app", "a")
+    [record] = store.claim("app", unique(), [Want("lane", 9, mark)], 60_000, ABSENT).records
+    assert (record.mark, store.held("app", limit=9)) == (mark, [record])
+    store.commit("app", unique(), [Change("job", "a", record.version, "", "lane", 1, release=True)])
+    assert [each.mark for each in store.read("app", [("job", "a")])] == [""]
+
+
+def test_a_lanes_leased_and_waiting_records_are_one_queue(store):
+    create(store, "app", "lapsed")
+    lapsed = store.claim("app", unique(), [Want("lane", 9, "first")], 1, ABSENT).records[0].lease_until
+    dues = {"early": lapsed - 1, "late": lapsed + 1, "last": lapsed + 2}
+    store.commit("app", unique(), [Change("job", key, ABSENT, "", "lane", due) for key, due in dues.items()])
+    wait_until(lambda: store.now() > lapsed + 2, "the lease to run out")
+    assert [each.key for each in store.peek("app", ["lane"], 3)] == ["early", "lapsed", "late"]
+    assert [store.count("app", {"lane": lapsed + 1}, limit) for limit in (2, 9)] == [{"lane": 2}, {"lane": 3}]
+    claimed = store.claim("app", unique(), [Want("lane", 2, "second")], 60_000, ABSENT)
+    assert [(each.key, each.mark) for each in claimed.records] == [("early", "second"), ("lapsed", "first")]
+    assert claimed.wakes == store.lanes("app").wakes == {"lane": lapsed + 1}

@@ -24,7 +24,8 @@ SELECT VERSION(), DATABASE(), @@max_allowed_packet, $is_read_only
 
 -- name: guard
 -- It starts every request. Only stored programs can raise an error on a condition, so it fails by finding a second row.
-SELECT 1 INTO @guard FROM (
+-- It also clears what the session's last request has left.
+SELECT '', '', FALSE INTO @wakes, @claimed, @gives_way FROM (
     SELECT 1 AS one
     UNION ALL SELECT 1 FROM tickonce_format WHERE version > $format
     UNION ALL SELECT 1 FROM DUAL WHERE $is_read_only
@@ -43,15 +44,19 @@ SELECT DATABASE(), COUNT(*) FROM tickonce_records, tickonce_history, tickonce_re
 CREATE SQL SECURITY INVOKER VIEW tickonce_installed AS SELECT 1 AS installed
 
 -- name: insert
-INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, mark, body)
+INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, holder, mark, body)
+
+-- name: mark_room
+-- Enough bytes for a worker's name and a few options. A longer mark only makes its record's first claim slower.
+160
 
 -- name: note_loss
-$insert VALUES ('', 'lost', :loss, '', :loss, $now, $now, '', '') ON DUPLICATE KEY UPDATE due_at = due_at
+$insert VALUES ('', 'lost', :loss, '', :loss, $now, $now, '', '', '') ON DUPLICATE KEY UPDATE due_at = due_at
 
 -- name: post
 -- The app's connection may have any character set and escaping, so text comes in hexadecimal.
 $insert VALUES (
-    UNHEX(:namespace), :op, :inbox, CONCAT(LPAD($now, 15, '0'), :op), :inbox, $now, $now, '',
+    UNHEX(:namespace), :op, :inbox, CONCAT(LPAD($now, 15, '0'), :op), :inbox, $now, $now, '', '',
     CONVERT(UNHEX(:body) USING utf8mb4)
 )
 
@@ -65,11 +70,13 @@ SELECT $now
 -- name: begin
 -- An error ends the request and leaves its transaction open. If the client is in no state to roll back, the server
 -- drops the session a second later. The receipt makes a replay wait for an original that is still running.
+-- A request that gives way leaves no receipt and does nothing, so that another may use its op.
 SET wait_timeout = 1;
 START TRANSACTION;
-INSERT INTO tickonce_receipts (namespace, op, expires_at) VALUES (:namespace, :op, $now + $replay_window)
+INSERT INTO tickonce_receipts (namespace, op, expires_at)
+SELECT :namespace, :op, $now + $replay_window FROM DUAL WHERE NOT @gives_way
 ON DUPLICATE KEY UPDATE tries = tries + 1;
-SET @is_first = ROW_COUNT() = 1, @token = $microseconds, @now = $now
+SET @is_first = ROW_COUNT() = 1, @gave_way = @gives_way, @token = $microseconds, @now = $now
 
 -- name: end
 COMMIT;
@@ -87,7 +94,8 @@ DELETE FROM tickonce_receipts WHERE expires_at < @expired ORDER BY expires_at LI
 -- PyMySQL decodes each column in Python, so one JSON value saves a quarter of the client's time for a claim.
 JSON_ARRAY(
     CONVERT(r.job USING utf8mb4), CONVERT(r.`key` USING utf8mb4), CONVERT(r.version USING utf8mb4),
-    CONVERT(r.lane USING utf8mb4), r.due_at, r.body, r.token, r.lease_until, r.claimed_at, r.mark
+    CONVERT(r.lane USING utf8mb4), r.due_at, r.body, r.token, r.lease_until, r.claimed_at,
+    CONVERT(IF(r.is_leased, TRIM(TRAILING X'00' FROM r.mark), '') USING utf8mb4)
 )
 
 -- name: id
@@ -96,8 +104,11 @@ job VARBINARY(255) PATH '$[0]', `key` VARBINARY(1200) PATH '$[1]'
 -- name: named_record
 tickonce_records AS r FORCE INDEX (PRIMARY) ON r.namespace = :namespace AND r.job = item.job AND r.`key` = item.`key`
 
+-- name: queues
+tickonce_records AS r FORCE INDEX (by_wake) WHERE namespace = :namespace
+
 -- name: queue
-tickonce_records AS r FORCE INDEX (by_wake) WHERE namespace = :namespace AND lane = :lane
+$queues AND is_leased = :is_leased AND lane = :lane
 
 -- name: control
 COALESCE((SELECT version FROM tickonce_records WHERE namespace = :namespace AND job = '$control_job' AND `key` = '$control_key'), '')
@@ -105,47 +116,78 @@ COALESCE((SELECT version FROM tickonce_records WHERE namespace = :namespace AND 
 -- name: begin_claim
 -- An original that arrives after its replay finds that one's receipt, and claims nothing.
 $begin;
-SELECT $control, '' INTO @control, @wakes;
+SELECT $control INTO @control;
 SET @may_claim = @control = :control AND (@is_first OR :replay)
 
--- name: reclaim
-UPDATE tickonce_records FORCE INDEX (by_holder) SET lease_until = @now + :lease, wake = @now + :lease
-WHERE namespace = :namespace AND holder = :op;
-SELECT @may_claim AND COUNT(*) = 0 INTO @may_claim
-FROM tickonce_records FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
+-- name: is_woken
+lane = :lane AND wake <= @now AND @may_claim ORDER BY wake LIMIT :limit FOR UPDATE SKIP LOCKED
 
 -- name: woken
-SELECT job AS its_job, `key` AS its_key, :mark AS new_mark
-FROM $queue AND wake <= @now AND @may_claim ORDER BY wake LIMIT :limit FOR UPDATE SKIP LOCKED
+SELECT job AS its_job, `key` AS its_key, :mark AS new_mark FROM $queues AND is_leased = 0 AND $is_woken
+
+-- name: woken_with_leased
+SELECT job AS its_job, `key` AS its_key, :mark AS new_mark FROM (
+    (SELECT job, `key`, wake FROM $queues AND is_leased = 0 AND $is_woken)
+    UNION ALL (SELECT job, `key`, wake FROM $queues AND is_leased = 1 AND $is_woken)
+) AS woken ORDER BY wake LIMIT :limit
 
 -- name: take
--- Each record exists and is locked, so this only updates. It takes a fifth less time than an UPDATE with a join, and
+-- Each record exists and is locked, so this only updates. It takes a third less time than an UPDATE with a join, and
 -- its assignments run in order.
-$insert SELECT :namespace, '', its_job, its_key, '', 0, 0, '', '' FROM (:union) AS item
+$insert SELECT :namespace, '', its_job, its_key, '', 0, 0, '', '', '' FROM (:union) AS item
 ON DUPLICATE KEY UPDATE
-    claimed_at = IF(holder IS NULL, @now, claimed_at), mark = IF(holder IS NULL, item.new_mark, mark), woke = wake,
-    version = :op, holder = :op, token = GREATEST(token + 1, @token), lease_until = @now + :lease, wake = @now + :lease
+    mark = IF(is_leased, mark, RPAD(CAST(item.new_mark AS BINARY), GREATEST(LENGTH(item.new_mark), $mark_room), X'00')),
+    claimed_at = IF(is_leased, claimed_at, @now), woke = wake, is_leased = 1, version = :op, holder = :op,
+    token = GREATEST(token + 1, @token), lease_until = @now + :lease, wake = @now + :lease
 
 -- name: next_wake
-SELECT :place AS place, wake FROM $queue AND NOT holder <=> :op ORDER BY wake LIMIT 1
+SELECT :place AS place, wake FROM $queue AND NOT (:is_leased AND holder = :op) ORDER BY wake LIMIT 1
 
 -- name: note_wakes
-SELECT CONCAT_WS(' ', @wakes, GROUP_CONCAT(place, ' ', wake SEPARATOR ' ')) INTO @wakes FROM (:union) AS heads
+-- The usual claim notes the leases before it begins, and so gives way if one has run out.
+SELECT CONCAT_WS(' ', @wakes, GROUP_CONCAT(place, ' ', wake SEPARATOR ' ')), @gives_way OR (MIN(wake) <= $now) IS TRUE
+INTO @wakes, @gives_way FROM (:union) AS heads
+
+-- name: gather
+-- It comes before the COMMIT, after which an edit could move a record to another lane. The server may cut the text short.
+SELECT COUNT(*), COALESCE(GROUP_CONCAT(CONCAT_WS(X'00', r.job, r.`key`, r.lane, r.due_at, r.body, r.token, '') SEPARATOR ''), '')
+INTO @count, @claimed
+FROM JSON_TABLE(:lanes, '$[*]' COLUMNS (lane VARBINARY(255) PATH '$')) AS item
+STRAIGHT_JOIN $queues AND r.is_leased = 1 AND r.lane = item.lane AND r.wake = @now + :lease AND r.holder = :op;
+$end;
+SELECT @now, @control, @wakes, @gave_way, @count, @claimed
+
+-- name: own
+$queues AND is_leased = 1 AND holder = :op
+
+-- name: own_leases
+SELECT job, `key`, token FROM $own
+
+-- name: own_records
+SELECT $record, woke FROM $own
 
 -- name: end_claim
 $end;
 SELECT @now, @control, @wakes;
-SELECT $record, woke FROM tickonce_records AS r FORCE INDEX (by_holder) WHERE namespace = :namespace AND holder = :op
+$own_records
 
 -- name: leases
 JSON_TABLE(:leases, '$[*]' COLUMNS ($id, token BIGINT PATH '$[2]')) AS item
 
 -- name: still_leased
-$named_record AND r.token = item.token AND r.holder IS NOT NULL
+$named_record AND r.token = item.token AND r.is_leased
+
+-- name: reclaim
+UPDATE $leases STRAIGHT_JOIN $still_leased SET r.lease_until = @now + :lease, r.wake = @now + :lease
 
 -- name: renew
 UPDATE $leases STRAIGHT_JOIN $still_leased SET r.lease_until = $now + :lease, r.wake = $now + :lease;
 SELECT item.job, item.`key` FROM $leases LEFT JOIN $still_leased WHERE r.job IS NULL
+
+-- name: unless_posted
+SELECT COUNT(*) INTO @gives_way FROM (
+    SELECT 1 FROM tickonce_records FORCE INDEX (PRIMARY) WHERE namespace = :namespace AND job = :inbox LIMIT 1
+) AS requests
 
 -- name: writes
 -- `place` numbers a commit's changes from 1, and ties spawn and rows to theirs.
@@ -161,7 +203,9 @@ JSON_TABLE(:items, '$[*]' COLUMNS ($id, place INT PATH '$[2]')) AS item
 SUBSTRING(@applied, item.place, 1) = '1'
 
 -- name: insert_writes
-$insert SELECT :namespace, :op, item.job, item.`key`, item.lane, item.due_at, item.due_at, '', item.body FROM $writes
+$insert
+SELECT :namespace, :op, item.job, item.`key`, item.lane, item.due_at, item.due_at, :op, REPEAT(X'00', $mark_room), item.body
+FROM $writes
 
 -- name: unless_it_exists
 ON DUPLICATE KEY UPDATE token = token
@@ -185,11 +229,10 @@ SET @applied = IF(LOCATE('0', @applied), REPLACE(@applied, '1', '0'), @applied)
 -- The assignments may run in any order, so none reads a column that another changes for the same row.
 UPDATE $writes STRAIGHT_JOIN $named_record
 SET r.version = :op, r.lane = item.lane, r.due_at = item.due_at, r.body = item.body,
-    r.wake = IF(item.releases OR r.holder IS NULL, item.due_at, r.lease_until),
-    r.holder = IF(item.releases, NULL, r.holder),
+    r.wake = IF(item.releases OR NOT r.is_leased, item.due_at, r.lease_until),
+    r.is_leased = IF(item.releases, 0, r.is_leased),
     r.lease_until = IF(item.releases, 0, r.lease_until),
-    r.claimed_at = IF(item.releases, 0, r.claimed_at),
-    r.mark = IF(item.releases, '', r.mark)
+    r.claimed_at = IF(item.releases, 0, r.claimed_at)
 WHERE $is_applied
 
 -- name: delete
@@ -212,12 +255,12 @@ UPDATE tickonce_receipts SET applied = @applied
 WHERE namespace = :namespace AND op = :op AND @is_first AND LOCATE('0', @applied);
 SELECT applied INTO @applied FROM tickonce_receipts WHERE namespace = :namespace AND op = :op;
 $end;
-SELECT $now, @applied
+SELECT $now, @applied, @gave_way
 
 -- name: lanes
--- The server reads one index entry for each lane: a loose index scan.
+-- The server reads one index entry for each stretch of a lane: a loose index scan.
 SELECT $now, $control;
-SELECT lane, MIN(wake) FROM tickonce_records FORCE INDEX (by_wake) WHERE namespace = :namespace GROUP BY namespace, lane
+SELECT lane, MIN(wake) FROM $queues GROUP BY namespace, is_leased, lane
 
 -- name: read
 SELECT $record FROM $ids STRAIGHT_JOIN $named_record
@@ -232,8 +275,7 @@ ORDER BY `key` LIMIT :limit
 (:job IS NULL OR job = :job)
 
 -- name: held
-SELECT $record FROM tickonce_records AS r FORCE INDEX (by_holder)
-WHERE namespace = :namespace AND holder IS NOT NULL AND $of_job LIMIT :limit
+SELECT $record FROM $queues AND is_leased = 1 AND $of_job LIMIT :limit
 
 -- name: head
 SELECT $record, wake FROM $queue ORDER BY wake LIMIT :limit

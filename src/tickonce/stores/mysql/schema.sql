@@ -1,6 +1,8 @@
 -- Times are milliseconds since the Unix epoch. Names are UTF-8 in binary columns, since text collations ignore case or
 -- trailing spaces, and an index on text would not fit the longest keys.
 
+-- A claim changes no column's length, so that it writes in place and splits no page. To that end `holder` and `mark`
+-- start with filler and outlast their lease, and count only while `is_leased`.
 CREATE TABLE IF NOT EXISTS tickonce_records (
     namespace   VARBINARY(400) NOT NULL,
     job         VARBINARY(255) NOT NULL,
@@ -9,16 +11,16 @@ CREATE TABLE IF NOT EXISTS tickonce_records (
     lane        VARBINARY(255) NOT NULL,
     due_at      BIGINT NOT NULL,
     wake        BIGINT NOT NULL,           -- lease_until while it is leased, and otherwise due_at
+    is_leased   TINYINT NOT NULL DEFAULT 0,
     token       BIGINT NOT NULL DEFAULT 0,
     lease_until BIGINT NOT NULL DEFAULT 0,
     claimed_at  BIGINT NOT NULL DEFAULT 0,
-    holder      VARBINARY(64),             -- the op of the claim that leases it
-    woke        BIGINT,                    -- its wake time before that claim
-    mark        MEDIUMTEXT NOT NULL,
+    woke        BIGINT NOT NULL DEFAULT 0, -- its wake time before its latest claim
+    holder      VARBINARY(64) NOT NULL,    -- the op of that claim
+    mark        MEDIUMBLOB NOT NULL,       -- padded with NULs
     body        MEDIUMTEXT NOT NULL,
     PRIMARY KEY (namespace, job, `key`),
-    KEY by_wake (namespace, lane, wake),
-    KEY by_holder (namespace, holder)
+    KEY by_wake (namespace, is_leased, lane, wake)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
 
 CREATE TABLE IF NOT EXISTS tickonce_history (

@@ -1,11 +1,9 @@
 """The store contract, on MySQL and MariaDB."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from operator import itemgetter
 from typing import Final
-
-from msgspec import json
 
 from tickonce.errors import InvalidValue
 from tickonce.stores.contract import (
@@ -22,13 +20,11 @@ from tickonce.stores.contract import (
     Want,
 )
 from tickonce.stores.losses import report_loss
-from tickonce.stores.mysql import history, writes
+from tickonce.stores.mysql import claims, history, writes
 from tickonce.stores.mysql.link import Link
 from tickonce.stores.mysql.script import Script, queries, schema_sql
-from tickonce.stores.mysql.session import Rows
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
-_decode: Final = json.Decoder(Record).decode
 _DURABILITY: Final = ("innodb_flush_log_at_trx_commit", "sync_binlog")
 
 
@@ -59,25 +55,31 @@ class MySQLStore(TransactionalStore):
     def claim(
         self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
     ) -> Claimed:
-        [(now, current, heads)], records = self._link.run(writes.claim(namespace, op, wants, lease, control, replay))
-        numbers = list(map(int, heads.split()))
-        wakes = {wants[place].lane: wake for place, wake in zip(numbers[::2], numbers[1::2], strict=True)}
-        return Claimed(now, current, _in_order(records), wakes)
+        return (claims.replay if replay else claims.claim)(self._link, namespace, op, wants, lease, control)
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
-        now, refused = self._commit(namespace, op, changes, together=False)
-        current = {(record.job, record.key): record for record in self.read(namespace, refused)}
-        return Committed(now, {id_: current.get(id_) for id_ in refused})
+        now, refused, _ = self._commit(namespace, op, changes)
+        return self._committed(namespace, now, refused)
+
+    def commit_unless_posted(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
+        now, refused, gave_way = self._commit(namespace, op, changes, unless_posted=True)
+        return None if gave_way else self._committed(namespace, now, refused)
 
     def commit_together(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> bool:
         return not self._commit(namespace, op, changes, together=True)[1]
 
-    def _commit(self, namespace: str, op: str, changes: Sequence[Change], together: bool) -> tuple[int, list[RecordId]]:
+    def _commit(
+        self, namespace: str, op: str, changes: Sequence[Change], **terms: bool
+    ) -> tuple[int, list[RecordId], int]:
         # The receipt is checked on a first attempt too, since the network may deliver that behind its replay.
         ordered = writes.in_lock_order(changes)
-        [(now, applied)] = self._link.rows(writes.commit(namespace, op, ordered, together))
+        [(now, applied, gave_way)] = self._link.rows(writes.commit(namespace, op, ordered, **terms))
         refused = (change for change, bit in zip(ordered, applied or "", strict=False) if bit == "0")
-        return now, [(change.job, change.key) for change in refused]
+        return now, [(change.job, change.key) for change in refused], gave_way
+
+    def _committed(self, namespace: str, now: int, refused: list[RecordId]) -> Committed:
+        current = {(record.job, record.key): record for record in self.read(namespace, refused)} if refused else {}
+        return Committed(now, {id_: current.get(id_) for id_ in refused})
 
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         if (database := execute("SELECT DATABASE()", {})) != self._database:
@@ -95,7 +97,7 @@ class MySQLStore(TransactionalStore):
 
     def lanes(self, namespace: str) -> Lanes:
         [(now, control)], wakes = self._link.run(Script(namespace=namespace).add("lanes"))
-        return Lanes(now, control, dict(wakes))
+        return Lanes(now, control, claims.earliest(wakes))
 
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
         return self._records("read", namespace=namespace, items=list(set(ids))) if ids else []
@@ -108,14 +110,23 @@ class MySQLStore(TransactionalStore):
         return self._records("held", namespace=namespace, job=job, limit=limit)
 
     def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
-        script = Script(namespace=namespace, limit=limit).add_union("head", [{"lane": lane} for lane in set(lanes)])
-        return _in_order(self._link.rows(script))
+        each = [{"lane": lane, "is_leased": flag} for lane in set(lanes) for flag in (False, True)]
+        script = Script(namespace=namespace, limit=limit).add_union("head", each)
+        heads: dict[str, list[Record]] = defaultdict(list)
+        for record in claims.in_order(self._link.rows(script)):
+            heads[record.lane].append(record)
+        return [record for of_lane in heads.values() for record in of_lane[:limit]]
 
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
-        each = [{"place": place, "lane": lane, "until": until} for place, (lane, until) in enumerate(lanes.items())]
-        script = Script(namespace=namespace, limit=limit).add_union("count", each)
-        counts: dict[int, int] = dict(self._link.rows(script))
-        return {lane: counts[place] for place, lane in enumerate(lanes)}
+        each = [
+            {"place": place, "lane": lane, "until": until, "is_leased": flag}
+            for place, (lane, until) in enumerate(lanes.items())
+            for flag in (False, True)
+        ]
+        counts = [0] * len(lanes)
+        for place, count in self._link.rows(Script(namespace=namespace, limit=limit).add_union("count", each)):
+            counts[place] = min(counts[place] + count, limit)
+        return dict(zip(lanes, counts, strict=True))
 
     def history(self, namespace: str, query: HistoryQuery) -> list[Row]:
         return history.search(self._link, namespace, query)
@@ -154,9 +165,4 @@ class MySQLStore(TransactionalStore):
         self._link.close()
 
     def _records(self, name: str, **values: object) -> list[Record]:
-        return [_decode(record) for (record,) in self._link.rows(Script().add(name, **values))]
-
-
-def _in_order(rows: Rows) -> list[Record]:
-    """Take records that each come with a wake time. The server would sort their bodies too."""
-    return [_decode(record) for record, _ in sorted(rows, key=itemgetter(1))]
+        return [claims.decode_record(record) for (record,) in self._link.rows(Script().add(name, **values))]

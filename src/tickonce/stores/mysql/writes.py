@@ -1,20 +1,11 @@
-"""The scripts of a claim and of a commit."""
+"""The script of a commit."""
 
 from collections.abc import Sequence
 from zlib import crc32
 
-from tickonce.stores.contract import ABSENT, Change, Want
+from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.mysql.script import Script
-
-
-def claim(namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, replay: bool) -> Script:
-    script = Script(namespace=namespace, op=op, lease=lease).add("begin_claim", control=control, replay=replay)
-    if replay:
-        script.add("reclaim")
-    wanted = [{"lane": want.lane, "limit": want.limit, "mark": want.mark} for want in wants if want.limit]
-    lanes = [{"lane": want.lane, "place": place} for place, want in enumerate(wants)]
-    script.add_union("woken", wanted, within="take").add_union("next_wake", lanes, within="note_wakes")
-    return _tidying(op, script.add("end_claim"))
+from tickonce.stores.transactions import INBOX
 
 
 def in_lock_order(changes: Sequence[Change]) -> list[Change]:
@@ -22,7 +13,9 @@ def in_lock_order(changes: Sequence[Change]) -> list[Change]:
     return sorted(changes, key=lambda change: (change.job, change.key))
 
 
-def commit(namespace: str, op: str, changes: Sequence[Change], together: bool) -> Script:
+def commit(
+    namespace: str, op: str, changes: Sequence[Change], *, together: bool = False, unless_posted: bool = False
+) -> Script:
     steps: dict[str, list[tuple[object, ...]]] = {
         name: [] for name in ("create", "decide", "update", "delete", "spawn", "log")
     }
@@ -37,19 +30,22 @@ def commit(namespace: str, op: str, changes: Sequence[Change], together: bool) -
             steps["spawn"].append(_write(child, place))
         for row in change.rows:
             steps["log"].append((row.job, row.key, place, row.status, row.at, row.seq, row.tick, row.body))
-    script = Script(namespace=namespace, op=op).add("begin")
+    script = Script(namespace=namespace, op=op)
+    if unless_posted:
+        script.add("unless_posted", inbox=INBOX)
+    script.add("begin")
     for name, items in steps.items():
         if items or name == "decide":
             script.add(name, items=items)
         if together and name == "decide":
             script.add("all_or_nothing", items=[write[:3] for write in steps["create"]])
-    return _tidying(op, script.add("end_commit"))
+    return tidying(op, script.add("end_commit"))
 
 
 def _write(change: Change, place: int) -> tuple[object, ...]:
     return change.job, change.key, place, change.lane, change.due_at, int(change.release), change.body
 
 
-def _tidying(op: str, script: Script) -> Script:
+def tidying(op: str, script: Script) -> Script:
     """One op in 32 clears up after the others."""
     return script if crc32(op.encode()) % 32 else script.add("expire_receipts")
