@@ -1,9 +1,11 @@
 """Claiming what is due, as far as there is room to start it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Final
+from operator import attrgetter
+from typing import Final, NamedTuple
 
 from msgspec import json
 
@@ -32,6 +34,15 @@ CONTENDED_WAIT: Final = 5
 
 REFUSED_WAIT: Final = 1000
 
+LONG_ANSWER: Final = 200
+"""Opening this many records takes about a millisecond, which is more than handing them to another thread does."""
+
+
+class _Answer(NamedTuple):
+    claimed: Claimed
+    marks: _Marks
+    sent: float
+
 
 @dataclass
 class Claimer:
@@ -47,32 +58,48 @@ class Claimer:
     carry_out: Callable[[Effects], None]
     on_control_change: Callable[[], None]
 
-    def claim(self, shares: list[Share]) -> None:
+    def claim(self, shares: list[Share], hand_over: Callable[[Callable[[], None]], None] | None = None) -> None:
+        """`hand_over` has another thread take in a long answer, so that the store can work on the next claim."""
         control, version = self.controls.current
-        claims: dict[str, list[Claim]] = {share.lane: [] for share in shares}
+        answers: list[_Answer] = []
         wakes: dict[str, int] = {}
-        parked: list[Change] = []
-        stored_version, clock = version, self.namespace.clock
         try:
             for part, answer in isolating(partial(self._send, control, version), shares):
                 if isinstance(answer, Exception):
                     wakes[part[0].lane] = self._refused(part[0].job, answer)
-                    continue
-                claimed, marks, sent = answer
-                if claimed.wakes.pop(INBOX, None) is not None and claimed.records:
+                else:
+                    answers.append(answer)
+                    wakes |= self._wakes(part, answer)
+        finally:
+            if hand_over is not None and len(answers) == 1 and _can_overlap(shares, answers[0].claimed):
+                self.carry_out(self.table.note(wakes))
+                hand_over(partial(self._take_in, shares, version, answers, {}))
+            else:
+                self._take_in(shares, version, answers, wakes)
+
+    def _wakes(self, shares: Sequence[Share], answer: _Answer) -> dict[str, int]:
+        claimed, clock = answer.claimed, self.namespace.clock
+        later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - answer.sent) * 1000))
+        got = Counter(map(attrgetter("lane"), claimed.records))
+        short = {lane for lane, _, slots, ahead in shares if got[lane] < slots + ahead}
+        wakes = ((lane, at) for lane, at in claimed.wakes.items() if lane != INBOX)
+        return {lane: later if at <= claimed.now and lane in short else at for lane, at in wakes}
+
+    def _take_in(self, shares: list[Share], version: str, answers: list[_Answer], wakes: dict[str, int]) -> None:
+        claims: dict[str, list[Claim]] = {share.lane: [] for share in shares}
+        parked: list[Change] = []
+        stored_version = version
+        try:
+            for claimed, marks, sent in answers:
+                if INBOX in claimed.wakes and claimed.records:
                     claimed.records = self._after_requests(claimed.records, next(iter(marks.values()))[1].op)
                 parked += self._open(claimed, marks, claims, self.table.deadline_from(sent))
-                later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - sent) * 1000))
-                short = {lane for lane, _, slots, ahead in part if len(claims[lane]) < slots + ahead}
-                wakes |= {
-                    lane: later if at <= claimed.now and lane in short else at for lane, at in claimed.wakes.items()
-                }
                 stored_version = claimed.control
-                strict = (lane for lane, job, _, _ in part if job.rules.delivery == "at_most_once")
+                strict = (lane for lane, (job, _) in marks.items() if job.rules.delivery == "at_most_once")
                 ready = (claim for lane in strict for claim in claims[lane] if claim.phase == "waiting")
                 replicas.secure(self.namespace, self.health, ready, self.lease)
         finally:
-            self.carry_out(self.table.admit(claims, wakes))
+            self.carry_out(self.table.admit(shares, claims, wakes))
         for _ in isolating(self.namespace.commit, parked):
             pass  # one that the store refuses has been reported, and is met again when its lease ends
         if stored_version != version:
@@ -103,7 +130,7 @@ class Claimer:
         rules = starts.marked(job.rules, self.controls.routes.get(job.name, ()), limited_since)
         return Mark(op, self.reporter.worker_id, rules, pauses.of_job(control, job.name))
 
-    def _send(self, control: Control, version: str, shares: Sequence[Share]) -> tuple[Claimed, _Marks, float]:
+    def _send(self, control: Control, version: str, shares: Sequence[Share]) -> _Answer:
         namespace, op = self.namespace, new_op()
         marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
         wants = [Want(lane, slots + ahead, json.encode(marks[lane][1]).decode()) for lane, _, slots, ahead in shares]
@@ -126,7 +153,7 @@ class Claimer:
             raise errors[0]  # the replay has only shown that the refused claim got nothing
         namespace.clock.observe(claimed.now, sent)
         self.health.answered(CLAIMING)
-        return claimed, marks, sent
+        return _Answer(claimed, marks, sent)
 
     def _open(self, claimed: Claimed, marks: _Marks, claims: dict[str, list[Claim]], deadline: float) -> list[Change]:
         """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
@@ -157,3 +184,10 @@ class Claimer:
         self.reporter.error(message, error, record.job)
         # After a takeover, the earlier claim's mark is the only trace of what it started. Releasing would clear it.
         return park(record, now, release=mark.op in record.mark)
+
+
+def _can_overlap(shares: Sequence[Share], claimed: Claimed) -> bool:
+    """Whether an answer is long, and taking it in neither waits for the store nor decides what a limit has left."""
+    if len(claimed.records) < LONG_ANSWER or INBOX in claimed.wakes:
+        return False
+    return all(job.limit is None and job.rules.delivery != "at_most_once" for _, job, _, _ in shares)

@@ -85,7 +85,7 @@ class ClaimTable:
         self._suspects_from = 0.0
         self._lease = lease / 1000
         self._ahead: defaultdict[Definition, deque[Claim]] = defaultdict(deque)
-        self._planned: list[Share] = []
+        self._planned = 0  # ticks that are being claimed
         self._renewed_until = self.deadline_from(clock.monotonic())
         self.next_check = 0.0
         """The monotonic time at which `check_times` next has something to do."""
@@ -108,7 +108,7 @@ class ClaimTable:
     @property
     def may_claim(self) -> bool:
         """False while commits or renewals lag, when a claim could take over this worker's own runs."""
-        count = len(self._claims)
+        count = len(self._claims) + self._planned
         return not count or (count <= self._slots.most_claims and self._clock.monotonic() < self._renewed_until)
 
     def plan(self) -> tuple[list[Share], int]:
@@ -116,8 +116,9 @@ class ClaimTable:
         with self._lock:
             slots, now = self._slots, self._clock.now()
             slots.takes_suspects = self._clock.monotonic() >= self._suspects_from and self._has_room(SUSPECT_AFTER)
-            self._planned = [] if self.stopping else slots.share_out(now, self._ahead)
-            return self._planned, min(slots.next_wake(), NEVER if slots.takes_suspects else now + 100)
+            shares = [] if self.stopping else slots.share_out(now, self._ahead)
+            self._planned += sum(share.slots + share.ahead for share in shares)
+            return shares, min(slots.next_wake(), NEVER if slots.takes_suspects else now + 100)
 
     def lacks_room(self) -> bool:
         with self._lock:
@@ -131,19 +132,21 @@ class ClaimTable:
             self._withdraw([claim for claim in self._claims if claim.definition.name in jobs] if jobs else (), effects)
         return effects
 
-    def admit(self, claimed: dict[str, list[Claim]], wakes: dict[str, int]) -> Effects:
-        """Take in what the planned claim got from each lane, as waiting or preparing."""
+    def admit(self, planned: list[Share], claimed: dict[str, list[Claim]], wakes: dict[str, int]) -> Effects:
+        """Take in what a planned claim got from each lane, as waiting or preparing."""
         arrivals = [claim for claims in claimed.values() for claim in claims]
         effects = Effects(commit=[claim for claim in arrivals if claim.phase == "preparing"])
         patience = self._clock.monotonic() + AHEAD_PATIENCE
         with self._lock:
             self._slots.note(wakes)
-            if taken := {claim.draft.record_id for claim in effects.commit}:
+            if taken := {claim.draft.record_id: claim.draft.token for claim in effects.commit}:
                 # A takeover of this worker's own expired lease means that the earlier claim has lost it.
-                self._cancel([each for each in self._claims if each.draft.record_id in taken], "lost", effects)
+                earlier = [each for each in self._claims if each.draft.token < taken.get(each.draft.record_id, 0)]
+                self._cancel(earlier, "lost", effects)
             self._claims.update(arrivals)
             self._slots.weigh(arrivals, 1)
-            for lane, job, slots, _ in self._planned:
+            for lane, job, slots, ahead in planned:
+                self._planned -= slots + ahead
                 claims = claimed.get(lane, [])
                 for claim in claims[:slots]:
                     self._seat(claim, effects)
@@ -156,7 +159,6 @@ class ClaimTable:
                     is_drained = len(claims) < slots or wakes.get(lane, NEVER) > self._clock.now()
                     self._gates.of(job).claim_answered(lane, slots, is_drained=is_drained)
                 self._vacate(job, slots - len(claims), effects)
-            self._planned = []
             if arrivals:  # seldom sooner than the regular check, which spares a burst a scan for each claim
                 self._check_by(arrivals[0].deadline, effects)
             if self.stopping:

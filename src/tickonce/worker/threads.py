@@ -4,6 +4,7 @@ import logging
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import filterfalse
 from math import inf
 from queue import SimpleQueue
@@ -73,6 +74,7 @@ class ThreadedWorker(Worker):
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry)
         self._threads = ThreadRunner(self.runs, self._loop, registry)
+        self._to_take_in: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
@@ -93,7 +95,7 @@ class ThreadedWorker(Worker):
         loops = (self._poll, self._listen, self._claim, self._commit, self._follow_up, self._renew, self._watch)
         self._loop.on_closing(self._on_loop_closing)
         # They all start now, since no thread can be started at exit.
-        for loop in (*loops, self._limit, self._trace, self._hooks, self._logs, self._stop):
+        for loop in (*loops, self._take_in, self._limit, self._trace, self._hooks, self._logs, self._stop):
             Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
 
     def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
@@ -247,11 +249,18 @@ class ThreadedWorker(Worker):
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
                 self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
                 continue
-            try:
-                self.claimer.claim(shares)
-            except Exception as error:
-                self.health.failed(CLAIMING, error)
-                self.health.delay_claims(1)
+            self._claiming(partial(self.claimer.claim, shares, self._to_take_in.put))
+
+    def _take_in(self) -> None:
+        while not self.health.closed.is_set():
+            self._claiming(self._to_take_in.get())
+
+    def _claiming(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            self.health.failed(CLAIMING, error)
+            self.health.delay_claims(1)
 
     def _commit(self) -> None:
         self._commit_from(self._to_commit)
@@ -366,6 +375,7 @@ class ThreadedWorker(Worker):
         self.health.closed.set()
         self._limit_now.set()
         self.runs.traces.any_open.set()
+        self._to_take_in.put(lambda: None)
         self._to_commit.put([])
         self._to_follow_up.put([])
         self._check_now.set()
