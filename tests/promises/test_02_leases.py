@@ -1,13 +1,14 @@
 """Leases renew themselves, and a run that has lost its lease is cancelled and fenced off."""
 
 import asyncio
+import threading
 from datetime import timedelta
 
 import pytest
 
 from tests.support.inprocess import heard
 from tests.support.waiting import wait_until
-from tickonce import LeaseLost, SchedulerError
+from tickonce import LeaseLost, RunSucceeded, SchedulerError, StoreUnavailable, at
 
 
 def test_a_lease_is_renewed_while_its_handler_blocks_the_apps_event_loop(cluster):
@@ -113,3 +114,43 @@ def test_takeover_and_fencing_on_each_store(store_cluster):
     frozen.store.restore()
     with pytest.raises(LeaseLost):
         stale.save("stale")
+
+
+def test_a_worker_that_has_lost_many_leases_does_not_search_the_history_for_each(cluster):
+    keys, may_end, searches = [str(number) for number in range(80)], threading.Event(), []
+    frozen = cluster.scheduler(lease="1h", threads=200, concurrency=200)
+    job = frozen.job("job", max_per_worker=100)(spy := cluster.spy(then=lambda run: may_end.wait()))
+    errors = heard(job, SchedulerError)
+    job.schedule_many(dict.fromkeys(keys, at(cluster.now())))
+    cluster.start(frozen)
+    spy.started(len(keys))
+    frozen.store.freeze()
+    may_end.set()
+    wait_until(lambda: not frozen.core.worker.table.handlers(), "the handlers to end")
+    cluster.worker(cluster.spy())
+    cluster.jump(hours=2)
+    cluster.ended(2 * len(keys))
+    frozen.store.history = lambda *args: searches.append(args[1]) or cluster.store.history(*args)
+    frozen.store.restore()
+    wait_until(lambda: len(errors) == len(keys), "each loss to be reported")
+    own = [query for query in searches if query.job == "job"]
+    assert 0 < len(own) < len(keys) / 2
+    assert not [row for query in own for row in cluster.store.history(cluster.namespace, query)]
+
+
+def test_an_end_whose_answer_never_came_is_reported_as_it_was_stored(cluster):
+    worker = cluster.worker(cluster.spy())
+    errors, successes = heard(worker["job"], SchedulerError), heard(worker["job"], RunSucceeded)
+
+    def commit(namespace, op, changes, replay):
+        if not any(change.job == "job" for change in changes):
+            return cluster.store.commit(namespace, op, changes, replay=replay)
+        committed = cluster.store.commit(namespace, op + "'" * replay, changes)  # by then it has forgotten the op
+        if not replay:
+            raise StoreUnavailable("The reply was lost.")
+        return committed
+
+    worker.store.commit = commit
+    cluster.client["job"].once(key="k")
+    wait_until(lambda: successes, "the report")
+    assert (cluster.statuses(1), len(successes), errors) == (["succeeded"], 1, [])

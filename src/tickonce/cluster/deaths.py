@@ -35,7 +35,7 @@ def has_alibi(namespace: Namespace, draft: Draft) -> bool:
     """Asked of an attempt that has sat out, and is about to start."""
     assert draft.schedule.running is not None
     try:
-        lost = [row for row in reads.rows_of(namespace, draft.tick_of(draft.schedule.running)) if row.status == "lost"]
+        lost = reads.rows_of(namespace, draft.tick_of(draft.schedule.running), ["lost"])
         if not lost:
             return True
         [own] = _deaths([stored_run(lost[0])], built_in=True)

@@ -1,7 +1,7 @@
 """Reading runs, the audit trail and workers."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Final, NamedTuple
@@ -73,10 +73,10 @@ def _page_after(found: list[Row]) -> int:
     return min(2000, max(200, 2_000_000 * len(found) // sum(len(row.body) + 1 for row in found)), 8 * len(found) + 200)
 
 
-def rows_of(namespace: Namespace, tick: Tick) -> list[Row]:
+def rows_of(namespace: Namespace, tick: Tick, statuses: Sequence[str] | None = None) -> list[Row]:
     """The rows of one run id, newest first."""
-    found = rows(namespace, HistoryQuery(job=tick.job, key=tick.key, tick=tick.at, since=tick.at - 60_000))
-    own = [row for row in found if stored_run(row).id == tick.id]
+    query = HistoryQuery(job=tick.job, key=tick.key, tick=tick.at, statuses=statuses, since=tick.at - 60_000)
+    own = [row for row in rows(namespace, query) if stored_run(row).id == tick.id]
     return sorted(
         own, key=lambda row: (row.at, views.read_entry(row).attempt), reverse=True
     )  # two may share a millisecond

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import deaths, reads
+from tickonce.cluster import deaths
 from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
 from tickonce.cluster.tracebacks import sharing
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
@@ -15,10 +15,9 @@ from tickonce.policy.draft import park, same_tick
 from tickonce.policy.formats import Fault
 from tickonce.policy.names import LETTER, SEPARATOR, parse_lane
 from tickonce.policy.suspects import MAX_CRASHES
-from tickonce.stores.contract import Change, Record
+from tickonce.stores.contract import Change, Record, Row
 from tickonce.values.tracebacks import headline
-from tickonce.views import read_entry
-from tickonce.worker import completions, follow_ups, replicas
+from tickonce.worker import completions, follow_ups, replicas, stored_ends
 from tickonce.worker.claim import Claim
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import COMMITTING, Health
@@ -75,7 +74,8 @@ class Committer:
                         refused.append(self._set_aside(sent[0][0], answer))
                         continue
                     op, written, raced = answer
-                    reopened = [claim for claim, record in raced if self._reopen(claim, record, now)]
+                    ends = stored_ends.find(self.namespace, self.table.board, raced)
+                    reopened = [claim for claim, record in raced if self._reopen(claim, record, ends.get(claim), now)]
                     claims += reopened
                     none_lost &= len(reopened) == len(raced)
                     self._confirm(written, op)
@@ -174,18 +174,19 @@ class Committer:
             change.lane = misfits.lane_for(change.lane, parse_lane(claim.lane), signature, self.controls.born_at)
         return change
 
-    def _reopen(self, claim: Claim, record: Record | None, now: int) -> bool:
+    def _reopen(self, claim: Claim, record: Record | None, stored_end: Row | None, now: int) -> bool:
         """After a conflict, start again from the current record, so that an edit made during the run is kept."""
         try:
+            if stored_end is not None:
+                self.reporter.recorded(stored_end, claim.raised)
             if record is None or not claim.still_leases(record):
-                if claim.outcome is not None and not self._report_stored_end(claim):
+                if claim.outcome is not None and stored_end is None:
                     status = claim.outcome.status
                     raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({status}) was not recorded.")
             elif claim.phase == "ending":
                 claim.draft = starts.open_record(record)
                 if claim.draft.schedule.running is None:  # the stand-in has recorded it, and kept the lease
                     claim.draft.releases = True
-                    self._report_stored_end(claim)
                 return True
             else:
                 claim.draft = starts.take(record, claim.mark, now, partial(deaths.died_alone, self.namespace))[0]
@@ -196,18 +197,6 @@ class Committer:
                 with suppress(StoreError):  # whoever takes it over parks it too
                     self.namespace.commit([park(record, now, release=False)])
         self._drop([claim])
-        return False
-
-    def _report_stored_end(self, claim: Claim) -> bool:
-        """Look for an end that was stored by a call whose answer never came, or by the stand-in."""
-        if claim.outcome is None or claim.attempt is None:
-            return False
-        statuses = {claim.outcome.status, "timed_out"} - {"lost"}
-        with suppress(StoreError):
-            for row in reads.rows_of(self.namespace, claim.draft.tick_of(claim.attempt)):
-                if row.status in statuses and read_entry(row).attempt == claim.attempt.number:
-                    self.reporter.recorded(row, claim.raised)
-                    return True
         return False
 
     def _confirm(self, writes: Sequence[Write], op: str = "") -> None:
