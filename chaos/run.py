@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -82,7 +83,6 @@ def run(options: Options, directory: Path) -> Result:
             finally:
                 calm.set()
             adding.result()
-        plan.fill_limit(horizon)
 
         def gather() -> Evidence:
             rows = cluster.server.sql("SELECT key, tick FROM ledger") if LEDGER in jobs else []
@@ -91,13 +91,9 @@ def run(options: Options, directory: Path) -> Result:
                 plan.due(horizon), horizon, cluster.journal.read(), _history(reader), plan.uncertain, booked
             )
 
-        fewest, limit = math.inf, math.inf
-        while (left := [violation.tick for violation in unaccounted(gather())]) and time.monotonic() < limit:
-            if len(left) < fewest:  # on a busy machine the backlog takes long, so only a standstill ends the wait
-                fewest, limit = len(left), time.monotonic() + CATCH_UP_SECONDS
-            with suppress(StoreUnavailable):
-                plan.keep_only(left)
-            time.sleep(0.5)
+        _catch_up(plan, gather)
+        plan.fill_limit(horizon)  # only now, since a backlog would have its turns at the permits
+        _catch_up(plan, gather)
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(Replica.retire, cluster.replicas))
         evidence = gather()
@@ -117,6 +113,16 @@ def run(options: Options, directory: Path) -> Result:
     took = time.monotonic() - began
     setting = f"{fault_count} faults, {neighbours} visits, {workers} workers, seed {seed}, {took:.0f} s"
     return Result(f"{store}: {verdict}: {_tally(evidence)}; {limits}; {_timing(containment)}{setting}", violations)
+
+
+def _catch_up(plan: Plan, gather: Callable[[], Evidence]) -> None:
+    fewest, limit = math.inf, math.inf
+    while (left := [violation.tick for violation in unaccounted(gather())]) and time.monotonic() < limit:
+        if len(left) < fewest:  # on a busy machine the backlog takes long, so only a standstill ends the wait
+            fewest, limit = len(left), time.monotonic() + CATCH_UP_SECONDS
+        with suppress(StoreUnavailable):
+            plan.keep_only(left)
+        time.sleep(0.5)
 
 
 def _wait_for_neighbours(reader: Scheduler) -> None:

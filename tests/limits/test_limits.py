@@ -72,6 +72,28 @@ def test_jobs_that_share_a_limit_take_turns_across_workers(make):
     assert max(most) == 1
 
 
+@pytest.mark.parametrize("options", [{}, {"delivery": "at_most_once"}])
+def test_a_job_that_is_not_claimed_ahead_has_its_turns_beside_one_that_is(make, options):
+    scheduler, crm, brief_runs, turns = make(), Limit(running=1, name="crm"), [], []
+
+    @scheduler.job("brief", limit=crm)
+    def brief(run):
+        brief_runs.append(run.key)
+        threading.Event().wait(0.03)
+
+    @scheduler.job("slow", limit=crm, **options)
+    def slow():
+        threading.Event().wait(0.15)
+        turns.append(len(brief_runs))
+
+    burst(brief, 10_000, scheduler.now())
+    scheduler.start()
+    wait_until(lambda: len(brief_runs) > 5, "the brief job to be claimed ahead")
+    burst(slow, 4, scheduler.now())
+    wait_until(lambda: len(turns) == 4, "the slow job's turns")
+    assert turns[-1] - turns[0] < 30
+
+
 def test_a_handler_that_outlasts_its_timeout_keeps_its_permit(make):
     scheduler, gate = make(), threading.Event()
     job = scheduler.job("job", limit=Limit(running=1), timeout="10ms")(lambda run: run.key != "0000" or gate.wait())

@@ -25,6 +25,8 @@ class Gate:
     life: str = field(default_factory=new_op)
     due: dict[str, str] = field(default_factory=dict)
     """The lanes that have work for it, with their jobs."""
+    not_brief: set[str] = field(default_factory=set)
+    """The lanes whose ticks may be claimed only for a permit that is free."""
     planned: int = 0
     queue: dict[Claim, None] = field(default_factory=dict)
     passed: set[Claim] = field(default_factory=set)
@@ -48,11 +50,13 @@ class Gate:
         """How many of the worker's slots are taken for ticks that have not passed it."""
         return self.planned + len(self.queue)
 
-    def room(self, now: int, *, ahead: bool) -> int:
-        """How many more ticks to claim. With `ahead`, one waits behind each run, so that no permit idles."""
+    def room(self, now: int) -> int:
+        """How many more ticks to claim. If all that is due is brief, one waits behind each run, so no permit idles."""
         room = NEVER
         if self.cap.running is not None:
-            room = self.permits * (1 + (ahead and not self.is_contested)) - len(self.passed)
+            # No permit ever comes free that way, so any other job or worker would wait for the whole backlog.
+            ahead = not self.is_contested and self.due.keys().isdisjoint(self.not_brief)
+            room = self.permits * (1 + ahead) - len(self.passed)
         if self.cap.starts is not None:
             room = min(room, self.tokens if now < self.tokens_until else 0)
         return max(0, room - self.claimed)

@@ -202,8 +202,9 @@ class Slots:
         if not parse_lane(lane).spent:  # such records start nothing
             runs, total = self._timings.get(job.name, (0, 0))
             is_brief = total < BRIEF_RUN * runs and job.rules.delivery != "at_most_once"
+            (gate.not_brief.discard if is_brief else gate.not_brief.add)(lane)
             is_new, gate.due[lane] = lane not in gate.due, job.name
-            slots = min(slots, -(-gate.room(now, ahead=is_brief) // len(gate.due)))
+            slots = min(slots, -(-gate.room(now) // len(gate.due)))
             if not slots and (is_new or gate.has_run_dry):
                 gate.settle_at = min(gate.settle_at, now)
         gate.planned += slots
