@@ -1,6 +1,6 @@
 """Finding the records that have woken, and leasing them.
 
-A lane is two stretches of one index: its leased records, and the others. Merging them would make every claim a third
+A lane is two stretches of one index: its leased records, and the others. Merging them would make the leasing a quarter
 slower, so the usual claim reads only the others. It gives way to one that merges if a lease has run out.
 """
 

@@ -47,7 +47,7 @@ CREATE SQL SECURITY INVOKER VIEW tickonce_installed AS SELECT 1 AS installed
 INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, holder, mark, body)
 
 -- name: mark_room
--- Enough bytes for a worker's name and a few options. A longer mark only makes its record's first claim slower.
+-- Enough bytes for a worker's name and a few options. A longer mark is only slower to write.
 160
 
 -- name: note_loss
@@ -91,7 +91,7 @@ SET @expired = $now;
 DELETE FROM tickonce_receipts WHERE expires_at < @expired ORDER BY expires_at LIMIT 1000
 
 -- name: record
--- PyMySQL decodes each column in Python, so one JSON value saves a quarter of the client's time for a claim.
+-- PyMySQL decodes each column in Python, so one JSON value is quicker to read.
 JSON_ARRAY(
     CONVERT(r.job USING utf8mb4), CONVERT(r.`key` USING utf8mb4), CONVERT(r.version USING utf8mb4),
     CONVERT(r.lane USING utf8mb4), r.due_at, r.body, r.token, r.lease_until, r.claimed_at,
