@@ -148,7 +148,6 @@ def test_the_probe_follows_the_workers_health(scheduler):
         (["--crontab", "missing"], "cannot be read"),
     ],
 )
-def test_bad_options_stop_it_before_anything_runs(cli, app, scheduler, monkeypatch, words, message):
-    monkeypatch.setattr("tickonce.cli.run.set_up_logging", lambda level: None)  # this process's logging is pytest's
+def test_bad_options_stop_it_before_anything_runs(cli, app, scheduler, words, message):
     result = cli("run", "app", *words)
     assert (result.status, message in result.err, scheduler.jobs()) == (1, True, [])

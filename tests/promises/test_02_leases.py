@@ -1,7 +1,6 @@
 """Leases renew themselves, and a run that has lost its lease is cancelled and fenced off."""
 
 import asyncio
-import threading
 from datetime import timedelta
 
 import pytest
@@ -117,15 +116,15 @@ def test_takeover_and_fencing_on_each_store(store_cluster):
 
 
 def test_a_worker_that_has_lost_many_leases_does_not_search_the_history_for_each(cluster):
-    keys, may_end, searches = [str(number) for number in range(80)], threading.Event(), []
+    keys, spy, searches = [str(number) for number in range(80)], cluster.spy(blocked=True), []
     frozen = cluster.scheduler(lease="1h", threads=200, concurrency=200)
-    job = frozen.job("job", max_per_worker=100)(spy := cluster.spy(then=lambda run: may_end.wait()))
+    job = frozen.job("job", max_per_worker=100)(spy)
     errors = heard(job, SchedulerError)
     job.schedule_many(dict.fromkeys(keys, at(cluster.now())))
     cluster.start(frozen)
     spy.started(len(keys))
     frozen.store.freeze()
-    may_end.set()
+    spy.unblock()
     wait_until(lambda: not frozen.core.worker.table.handlers(), "the handlers to end")
     cluster.worker(cluster.spy())
     cluster.jump(hours=2)
