@@ -71,12 +71,15 @@ SELECT $now
 -- An error ends the request and leaves its transaction open. If the client is in no state to roll back, the server
 -- drops the session a second later. The receipt makes a replay wait for an original that is still running.
 -- A request that gives way leaves no receipt and does nothing, so that another may use its op.
+-- No write may depend on ROW_COUNT(): it is -1 after a reply that found the client gone, and the request goes on.
 SET wait_timeout = 1;
 START TRANSACTION;
 INSERT INTO tickonce_receipts (namespace, op, expires_at)
 SELECT :namespace, :op, $now + $replay_window FROM DUAL WHERE NOT @gives_way
 ON DUPLICATE KEY UPDATE tries = tries + 1;
-SET @is_first = ROW_COUNT() = 1, @gave_way = @gives_way, @token = $microseconds, @now = $now
+SELECT NOT @gives_way AND (SELECT tries FROM tickonce_receipts WHERE namespace = :namespace AND op = :op) = 1,
+    @gives_way, $microseconds, $now
+INTO @is_first, @gave_way, @token, @now
 
 -- name: end
 COMMIT;
