@@ -61,10 +61,14 @@ def test_a_server_that_ends_idle_sessions_causes_no_error(postgres_server, names
     scheduler, errors, ran = Scheduler(url, namespace=namespace, poll=60), [], []
     scheduler.on(SchedulerError)(lambda event: "fsync" in event.message or errors.append(event.message))
     scheduler.job("job")(lambda: ran.append(1))
+
+    def only_listens():
+        listening = "query LIKE '%%LISTEN%%' AND state_change < now() - interval '0.5 s'"
+        return sessions(postgres_server, namespace, listening) == sessions(postgres_server, namespace) == 1
+
     with scheduler, closing((client := Scheduler(postgres_server.url, namespace=namespace)).store):
         for count in (1, 2):
-            wait_until(lambda: sessions(postgres_server, namespace) == 1, "all but the listener to be ended")
-            assert sessions(postgres_server, namespace, "query LIKE '%%LISTEN%%'") == 1
+            wait_until(only_listens, "all but the listener to be ended")
             client["job"].once()
             wait_until(lambda count=count: len(ran) == count, "the hint to start the run", 30)
     assert errors == []
