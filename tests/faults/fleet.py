@@ -17,9 +17,6 @@ FOR_EVER = 600
 SLACK = timedelta(seconds=10)
 """What a crowded machine may add to a promised time."""
 
-PERIOD = 200
-TICKING = {"quick": {"every": f"{PERIOD}ms", "missed": "all"}}
-
 
 class Fleet:
     """`client` and `journal` see what the workers do. A job is named after its handler in app.py."""
@@ -29,7 +26,9 @@ class Fleet:
         self.directory = directory
         self.client = Scheduler(url, namespace=namespace)
         self.journal = Journal(directory / "journal")
-        self.short_lease = 4 if url.startswith("mongodb") else 2
+        # MongoDB may be emulated, and on a crowded machine it would then never catch up with quicker ticks.
+        self.short_lease, self.period = (4, 1000) if url.startswith("mongodb") else (2, 200)
+        self.ticking = {"quick": {"every": f"{self.period}ms", "missed": "all"}}
         self._workers = []
 
     def spawn(self, jobs, *, url=None, main="run", skew=0, **options):
@@ -69,18 +68,18 @@ class Fleet:
         wait_until(lambda: self.client.history(job, status="succeeded"), f"{job!r} to succeed")
 
     def wait_for_ticks(self):
-        """Wait until the `TICKING` job has caught up with the present, and give every tick that it has started."""
+        """Wait until the `ticking` job has caught up with the present, and give every tick that it has started."""
         now = true_time()
         wait_until(lambda: any(line.tick > now for line in self.lines("quick")), "the ticks to catch up")
         return [line.tick for line in self.lines("quick")]
 
     def assert_each_tick_once(self):
         ticks = self.wait_for_ticks()
-        assert ticks == every_tick(ticks)
+        assert ticks == every_tick(ticks, self.period)
         assert [line for line in self.lines("quick") if line.at < line.tick] == []
 
 
-def every_tick(ticks, period=PERIOD):
+def every_tick(ticks, period):
     """Give the ticks of an interval from the first of these to the last."""
     return list(range(min(ticks), max(ticks) + 1, period))
 

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from chaos.cluster import durable_server
-from tests.faults.fleet import SLACK, TICKING, on, wait_for_health, waiting_out
+from tests.faults.fleet import SLACK, on, wait_for_health, waiting_out
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, StoreUnavailable
 
@@ -13,7 +13,7 @@ from tickonce import Scheduler, StoreUnavailable
 @contextlib.contextmanager
 def outage_under_a_run(fleet, url, begin, end):
     """A run finishes during an outage that outlasts its lease. Were anything claimed first, it would run again."""
-    worker = fleet.start({**TICKING, "held": {}}, url=url, lease=fleet.short_lease)
+    worker = fleet.start({**fleet.ticking, "held": {}}, url=url, lease=fleet.short_lease)
     fleet.client["held"].once()
     fleet.wait_for("held")
     fleet.wait_for_ticks()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.fleet import TICKING, wait_for_error, wait_for_health
+from tests.faults.fleet import wait_for_error, wait_for_health
 from tests.servers.redis import RedisServer
 from tests.support.waiting import wait_until
 from tickonce.stores.redis.layout import key_prefix
@@ -10,7 +10,7 @@ from tickonce.stores.redis.layout import key_prefix
 
 def test_flushed_scripts_go_unnoticed(fleet_on):
     with RedisServer() as server, fleet_on(server.url) as fleet:
-        worker = fleet.start(TICKING)
+        worker = fleet.start(fleet.ticking)
         for _ in range(2):
             fleet.wait_for_ticks()
             server.admin.script_flush()
@@ -36,7 +36,7 @@ def run_out_of_memory(admin, namespace):
 def test_declared_jobs_resume_after_a_loss_and_both_the_risk_and_the_loss_are_reported(fleet_on, namespace, lose):
     config = ["maxmemory 1gb", "maxmemory-policy allkeys-lru"]
     with RedisServer(config=config) as server, fleet_on(server.url) as fleet:
-        worker = fleet.start(TICKING)
+        worker = fleet.start(fleet.ticking)
         wait_for_error(worker, "maxmemory-policy allkeys-lru")
         fleet.wait_for_ticks()
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.faults.fleet import TICKING, on, wait_for_error, wait_for_health
+from tests.faults.fleet import on, wait_for_error, wait_for_health
 from tests.support.waiting import wait_until
 
 HOURS = 3600
@@ -40,14 +40,14 @@ def test_eight_processes_start_together_on_an_empty_database(fleet_on, empty_url
 @on("sqlite")
 def test_replicas_that_start_apart_share_one_interval(fleet):
     for _ in range(3):
-        fleet.start(TICKING)
+        fleet.start(fleet.ticking)
         fleet.wait_for_ticks()
     fleet.assert_each_tick_once()
 
 
 @on("postgres", "mysql", "redis")
 def test_wall_clocks_that_are_hours_off_change_nothing(fleet):
-    jobs = {**TICKING, "held": {}, "held_async": {}}
+    jobs = {**fleet.ticking, "held": {}, "held_async": {}}
     behind = fleet.start(jobs, skew=-5 * HOURS)
     fleet.client["held"].once()
     fleet.wait_for("held")
@@ -69,7 +69,7 @@ def test_wall_clocks_that_are_hours_off_change_nothing(fleet):
 @on("postgres", "mysql", "redis")
 def test_a_worker_whose_store_is_down_at_start_says_so_and_begins_when_it_is_up(fleet, proxy):
     proxy.cut(refuse=True)
-    worker = fleet.spawn(TICKING, url=proxy.reroute(fleet.url))
+    worker = fleet.spawn(fleet.ticking, url=proxy.reroute(fleet.url))
     wait_for_error(worker, "will keep trying")
     assert worker.ask("healthy") is False
 

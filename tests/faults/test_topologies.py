@@ -1,13 +1,13 @@
 """Two workers on the topologies that people run, while those change."""
 
-from tests.faults.fleet import TICKING, every_tick, wait_for_health
+from tests.faults.fleet import every_tick, wait_for_health
 from tests.servers.mongodb import MongoReplicaSet
 from tests.servers.postgres import PgBouncer
 from tests.servers.redis import RedisCluster, RedisSentinel
 
 
-def start_two(fleet, jobs=TICKING, **options):
-    workers = [fleet.spawn({**jobs, "saves_late": {}}, **options) for _ in range(2)]
+def start_two(fleet, **options):
+    workers = [fleet.spawn({**fleet.ticking, "saves_late": {}}, **options) for _ in range(2)]
     for worker in workers:
         wait_for_health(worker)
     fleet.client["saves_late"].once()
@@ -52,16 +52,17 @@ def test_a_sentinel_failover_loses_no_tick(fleet_on):
         group.fail_over()
         finish_the_long_run(fleet, workers)
         ticks = fleet.wait_for_ticks()
-        assert sorted(set(ticks)) == every_tick(ticks)  # replication is asynchronous, so a tick may repeat
+        assert sorted(set(ticks)) == every_tick(
+            ticks, fleet.period
+        )  # replication is asynchronous, so a tick may repeat
 
 
 def test_a_mongodb_step_down_repeats_and_loses_nothing(fleet_on):
     with MongoReplicaSet() as replica_set, fleet_on(replica_set.url) as fleet:
-        # A period shorter than an emulated server's round trips would never catch up.
-        workers = start_two(fleet, {"quick": {"every": "1s", "missed": "all"}}, poll=2)
+        workers = start_two(fleet, poll=2)
         fleet.wait_for("quick")
         replica_set.step_down()
         finish_the_long_run(fleet, workers)
         assert fleet.statuses("saves_late") == ["succeeded"]
         ticks = [line.tick for line in fleet.wait_for("quick", count=len(fleet.lines("quick")) + 2)]
-        assert ticks == every_tick(ticks, 1000)
+        assert ticks == every_tick(ticks, fleet.period)

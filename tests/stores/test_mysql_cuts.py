@@ -24,7 +24,7 @@ def store(mysql_server):
 
 @pytest.fixture
 def cuts(mysql_server, store):
-    """For each statement of a script, gives a namespace where that statement's reply was the first not to get through."""
+    """For each statement of a script, gives a namespace where its reply was the first not to get through."""
 
     def cut(script, place):
         gate = unique()

@@ -8,15 +8,13 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tests.faults.fleet import PERIOD, Fleet, every_tick
+from tests.faults.fleet import Fleet, every_tick
 from tests.support.waiting import wait_until
 from tests.upgrades.releases import RELEASED_STORES
 from tickonce import Scheduler, SchedulerError, StoreUnavailable, UnreadableRecord, cron
 from tickonce.cluster.namespace import note
 from tickonce.stores import ABSENT, CONTROL, Change, open_store
 from tickonce.stores.postgres import schema
-
-JOBS = {"quick": {"every": f"{PERIOD}ms", "missed": "all"}, "held": {}}
 
 
 def run_released(released, url, code):
@@ -33,7 +31,7 @@ def test_a_deploy_and_a_rollback_cancel_double_and_miss_nothing(empty, released,
         worker, ids = None, []
         for step, path in enumerate([*paths, paths[0]]):
             monkeypatch.setenv("PYTHONPATH", path)
-            old, worker = worker, fleet.start(JOBS, lease=fleet.short_lease * 5)
+            old, worker = worker, fleet.start({**fleet.ticking, "held": {}}, lease=fleet.short_lease * 5)
             assert (released in worker.ask("source")) == bool(path)
             ids.append(worker.ask("id"))
             if old is not None:
@@ -52,7 +50,7 @@ def test_a_deploy_and_a_rollback_cancel_double_and_miss_nothing(empty, released,
         worker.ask("open_gate")
         wait_until(lambda: len(fleet.client.history("held", status="succeeded")) == 3, "the last run")
         ticks = fleet.wait_for_ticks()
-        assert sorted(ticks) == every_tick(ticks)
+        assert sorted(ticks) == every_tick(ticks, fleet.period)
         assert [line.worker for line in fleet.lines("held")] == ids
         assert {run.status for run in fleet.client.history(limit=10_000)} <= {"succeeded", "running"}
         assert worker.ask("errors") == []
