@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tickonce.cluster import directory, transactions
 from tickonce.cluster.connections import OpenTransaction
 from tickonce.cluster.namespace import Namespace
-from tickonce.cluster.sharing import Write, batcher_for
+from tickonce.cluster.sharing import OneShot, batcher_for
 from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
@@ -49,7 +49,7 @@ class Core:
         self._worker: Worker | None = None
         self.lock, self.starting, self._opening = Lock(), Lock(), Lock()
         self._worker_id = worker_id
-        self._batcher: tuple[Namespace, Batcher[Write]] | None = None
+        self._batcher: tuple[Namespace, Batcher[OneShot]] | None = None
 
     @property
     def worker(self) -> "Worker | None":
@@ -87,7 +87,7 @@ class Core:
         assert self.opened is not None
         return self.opened
 
-    def batcher_of(self, namespace: Namespace) -> Batcher[Write]:
+    def batcher_of(self, namespace: Namespace) -> Batcher[OneShot]:
         notice_fork()
         if (known := self._batcher) is None or known[0] is not namespace:
             known = self._batcher = namespace, batcher_for(namespace)

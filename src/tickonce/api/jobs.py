@@ -16,6 +16,7 @@ from tickonce.cluster.audit import Audited
 from tickonce.cluster.failures import Unresolved
 from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.schedules import Schedules
+from tickonce.cluster.sharing import OneShot
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.policy import backfills, edits, pauses
@@ -84,10 +85,10 @@ class StoredJob:
         """
         if delay is not None and at is not None:
             raise InvalidValue(f"once() got both delay={shown(delay)} and at={shown(at)}. Give one of them.")
-        namespace = self._core.namespace
-        is_new = key is None
+        core, is_new = self._core, key is None
+        namespace = core.namespace
         key = _unique_key() if key is None else self._run_time_key(key)
-        plan = Plan("", None, self._core.settings.tz, self._encode(args), _keeps(if_exists), counted=at is None)
+        plan = Plan("", None, core.settings.tz, self._encode(args), _keeps(if_exists), counted=at is None)
         wait = 0 if delay is None else duration_ms(delay, "delay", allow_zero=True)
         if at is not None:
             plan.at = to_ms(at, "at")
@@ -99,9 +100,9 @@ class StoredJob:
             stored = self._schedules(namespace if is_new else None, key=key)
             return stored.put({key: plan}, from_once=True, are_new=is_new)
 
-        if connection is None and self._core.open_transaction() is None:
-            write = self._schedules(namespace).one_shot(key, plan, wait, is_new=is_new)
-            end_with(Ending(put, write.is_left, (self._core.batcher_of(namespace), write)))
+        if connection is None and core.open_transaction() is None:
+            write = OneShot((self.name, key), plan, wait, is_new)
+            end_with(Ending(put, write.is_left, (core.batcher_of(namespace), write)))
         else:
             request = Request(self.name, key, plan, wait if at is None else None, FROM_ONCE)
             end_with(Ending(partial(self._write, request, connection, put)))
@@ -283,8 +284,8 @@ class StoredJob:
         return check_key(key)
 
     def _encode(self, args: Args | None) -> Raw:
-        declared = self._declared
-        return declared.handler.encode_args(args, self._core.registry.provided()) if declared else encode_args(args)
+        declared = (registry := self._core.registry).jobs.get(self.name)
+        return declared.handler.encode_args(args, registry.provided) if declared else encode_args(args)
 
     def _plan(self, timetable: object, args: Args | None, keep: bool) -> Plan:
         zoned = check_timetable(timetable).in_zone(self._core.settings.tz)

@@ -69,7 +69,7 @@ class Timers(Client):
     ) -> str:
         core = self.core
         definition = definer(name, timetable, options)(function, None)
-        definition.handler.encode_args(None, self.core.registry.provided())
+        definition.handler.encode_args(None, self.core.registry.provided)
         definition.is_timer = True
         if self.core.registry.is_job(name):
             raise declared_twice(name)

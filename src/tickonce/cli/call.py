@@ -55,7 +55,7 @@ def call(
         timetable = stored.timetable if stored else definition.timetable
         tz = (timetable and timetable.tz) or scheduler.core.settings.tz
         given = stored.args if stored and args is None else _read_args(args)
-        encoded = definition.handler.encode_args(given, registry.provided())
+        encoded = definition.handler.encode_args(given, registry.provided)
         tick = to_ms(read_time(at, "--at", now, zone(tz)) if at else now, "--at")
         schedule = Schedule(timetable=timetable.spec if timetable and timetable.instant is None else "", tz=tz)
         _remember(schedule, stored)

@@ -282,17 +282,17 @@ def _row_numbers(pid: int) -> Iterator[int]:
 
 def editing(job: str, key: str, edit: Edit) -> Rewrite:
     """Turn an edit of a schedule into a rewrite of its record."""
+    return partial(edited, job, key, edit)
 
-    def rewrite(record: Record | None, now: int) -> Change | None:
-        draft = Draft(job, key, Schedule()) if record is None else open_record(record)
-        if draft.schedule.timed_pause:
-            pauses.lapse(draft.schedule, now)
-        if not edit(draft, now):
-            return None
-        change = draft.change(now)
-        return None if record is None and change.body is None else change
 
-    return rewrite
+def edited(job: str, key: str, edit: Edit, record: Record | None, now: int) -> Change | None:
+    draft = Draft(job, key, Schedule()) if record is None else open_record(record)
+    if draft.schedule.timed_pause:
+        pauses.lapse(draft.schedule, now)
+    if not edit(draft, now):
+        return None
+    change = draft.change(now)
+    return None if record is None and change.body is None else change
 
 
 def note(id_: RecordId, record: Record | None, body: object, *, due_at: int = NEVER) -> Change:

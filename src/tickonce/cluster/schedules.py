@@ -10,7 +10,6 @@ from typing import Final
 
 from tickonce.cluster import directory, failures, reads, tallies, transactions
 from tickonce.cluster.namespace import Edit, Namespace, editing, erase, in_parallel
-from tickonce.cluster.sharing import NotShared, Write
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import backfills, edits, pauses
 from tickonce.policy.draft import Draft, has_ended
@@ -27,8 +26,6 @@ from tickonce.views import read_entry
 
 _WEEK: Final = 7 * 86_400_000
 _YEAR: Final = 367 * 86_400_000
-_ANY_RULES: Final = Rules()
-"""No rule of its job concerns the storing of a one-shot."""
 
 
 @dataclass
@@ -42,24 +39,11 @@ class Schedules:
 
     def put(self, plans: Mapping[str, Plan], *, from_once: bool = False, are_new: bool = False) -> int:
         """Create or replace schedules, and return how many changed. `are_new` says that the keys were never used."""
-        rules = self.rules() if any(plan.timetable for plan in plans.values()) else _ANY_RULES
+        rules = self.rules() if any(plan.timetable for plan in plans.values()) else edits.ONE_SHOT_RULES
         done = set() if are_new else self._already_run(plans, from_once)
         return sum(
             in_parallel(partial(self._put_batch, plans, rules, from_once), [key for key in plans if key not in done])
         )
-
-    def one_shot(self, key: str, plan: Plan, wait: int, *, is_new: bool) -> Write:
-        """What `put` does for `once`, as a write that other calls may share. With no time, it counts from then."""
-        put = editing(self.job, key, lambda draft, now: edits.put(draft, plan, _ANY_RULES, now, from_once=True))
-
-        def rewrite(record: Record | None, now: int) -> Change | None:
-            if plan.at is None:
-                plan.at = self.namespace.after(wait)
-            elif not plan.counted and not is_new and plan.at <= now:
-                raise NotShared  # only the history can tell whether it has run
-            return put(record, now)
-
-        return Write((self.job, key), rewrite, is_new)
 
     def _already_run(self, plans: Mapping[str, Plan], from_once: bool) -> set[str]:
         """The keys of one-shots whose very tick has run before, which left no record."""

@@ -1,13 +1,18 @@
-"""Edits of single schedules, in as few round trips as can be: one for a new key, shared by calls that come together."""
+"""Storing one-shots in as few round trips as can be: one for a new key, shared by calls that come together."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Final
 
 from msgspec import Struct
 
 from tickonce.cluster import transactions
-from tickonce.cluster.namespace import PASSING, Namespace, Rewrite, new_op, split
+from tickonce.cluster.namespace import PASSING, Namespace, edited, new_op, split
 from tickonce.errors import StoreUnavailable
+from tickonce.policy import edits
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Plan
 from tickonce.stores.contract import Change, Committed, Record, RecordId
 from tickonce.stores.transactions import CompletingStore, TransactionalStore
 from tickonce.values.batches import Batcher
@@ -16,17 +21,14 @@ _ROUNDS: Final = 2
 """The first guesses that a record is absent, and its refusal brings the record for the second."""
 
 
-class NotShared(Exception):
-    """Raised by a rewrite that needs more than its record."""
-
-
-class Write(Struct):
-    """One caller's edit. If it comes back neither done nor failed, the caller makes it by itself."""
+class OneShot(Struct):
+    """One call of `once`. If it comes back neither done nor failed, the caller makes it by itself."""
 
     id: RecordId
-    rewrite: Rewrite
-    """It writes something if the record is absent, which tests that guess."""
-    is_new: bool = False
+    plan: Plan
+    delay: int
+    """If the plan has no time, this counts from when it is stored."""
+    is_new: bool
     """Its key was never used, so no request from a transaction can concern it."""
     is_done: bool = False
     error: Exception | None = None
@@ -37,12 +39,15 @@ class Write(Struct):
             raise self.error
         return not self.is_done
 
+    def put(self, draft: Draft, now: int) -> bool:
+        return edits.put(draft, self.plan, edits.ONE_SHOT_RULES, now, from_once=True)
 
-def batcher_for(namespace: Namespace) -> Batcher[Write]:
-    return Batcher(lambda writes: _write_together(namespace, writes))
+
+def batcher_for(namespace: Namespace) -> Batcher[OneShot]:
+    return Batcher(partial(_write_together, namespace))
 
 
-def _write_together(namespace: Namespace, writes: list[Write]) -> None:
+def _write_together(namespace: Namespace, writes: list[OneShot]) -> None:
     pending = {write.id: write for write in reversed(writes)}  # of those for one key, the first
     try:
         _write(namespace, pending)
@@ -58,20 +63,20 @@ def _write_together(namespace: Namespace, writes: list[Write]) -> None:
         raise
 
 
-def _write(namespace: Namespace, pending: dict[RecordId, Write]) -> None:
+def _write(namespace: Namespace, pending: dict[RecordId, OneShot]) -> None:
     """Take each write out of `pending` once its fate is known."""
     records: dict[RecordId, Record | None] = {}
     send: Callable[..., Committed] | None = None
     # A run's own transaction may have its record locked, and the others must not wait for that.
     avoids_locks = len(pending) > 1 and isinstance(namespace.store, CompletingStore)
-    if not all(write.is_new for write in pending.values()):
+    if not all(map(attrgetter("is_new"), pending.values())):
         if avoids_locks:
             transactions.drain(namespace, awaits=pending.__contains__)
             records |= namespace.read(list(pending))
         elif isinstance(namespace.store, TransactionalStore):
             send = transactions.sending_after_requests(namespace, namespace.store)
     for _ in range(_ROUNDS):
-        changes = _changes(pending, records, namespace.now(), avoids_locks)
+        changes = _changes(namespace, pending, records, avoids_locks)
         for part in split(changes):
             records |= (conflicts := namespace.commit_as(new_op(), changes[part], send=send))
             for change in changes[part]:
@@ -83,19 +88,22 @@ def _write(namespace: Namespace, pending: dict[RecordId, Write]) -> None:
 
 
 def _changes(
-    pending: dict[RecordId, Write], records: dict[RecordId, Record | None], now: int, avoids_locks: bool
+    namespace: Namespace, pending: dict[RecordId, OneShot], records: dict[RecordId, Record | None], avoids_locks: bool
 ) -> Sequence[Change]:
-    changes = []
+    changes, now = [], namespace.now()
     for id_, write in list(pending.items()):
-        record, change = records.get(id_), None
-        try:
-            if not (avoids_locks and record is not None and record.lease_until):
-                change = write.rewrite(record, now)
+        plan, record, change = write.plan, records.get(id_), None
+        is_locked = avoids_locks and record is not None and record.lease_until
+        # Only the history can tell whether a time that is past has run.
+        may_have_run = plan.at is not None and plan.at <= now and not (plan.counted or write.is_new)
+        if not (is_locked or may_have_run):
+            if plan.at is None:
+                plan.at = namespace.after(write.delay)
+            try:
+                change = edited(*id_, write.put, record, now)
                 write.is_done = change is None
-        except NotShared:
-            pass
-        except Exception as error:
-            write.error = error
+            except Exception as error:
+                write.error = error
         if change is None:
             del pending[id_]
         else:

@@ -32,6 +32,9 @@ from tickonce.timetables.specs import edition_of
 
 MAX_QUEUED: Final = 20
 
+ONE_SHOT_RULES: Final = Rules()
+"""No rule of its job concerns the storing of a one-shot."""
+
 HasRun = Callable[[Tick], bool]
 """Asks the history about a tick that its record no longer knows of."""
 
@@ -79,7 +82,7 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
         plan = replace(plan, at=max(plan.at, before.tick + 1 if before else 0, (schedule.watermark or 0) + 1))
-    if not schedule.timetable and schedule.steps is None:
+    if (schedule.queue or schedule.failure) and not schedule.timetable and schedule.steps is None:
         _replace_one_shot(draft, now)
     retime(draft, plan, rules, now)
     return True
@@ -145,7 +148,7 @@ def is_scheduled(schedule: Schedule) -> bool:
     if schedule.steps is not None and (schedule.failure is not None or is_paused(schedule.pauses)):
         return True
     attempts = (*schedule.queue, schedule.running) if schedule.running else schedule.queue
-    return any(not attempt.final for attempt in attempts)
+    return bool(attempts) and any(not attempt.final for attempt in attempts)
 
 
 def unschedule(draft: Draft, now: int) -> bool:

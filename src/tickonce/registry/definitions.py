@@ -191,7 +191,7 @@ class Registry:
     def check_runnable(self, definition: Definition) -> None:
         """A declared timetable brings no args. This waits for the start, when it is known what `around` provides."""
         if definition.timetable is not None:
-            definition.handler.encode_args(None, self.provided())
+            definition.handler.encode_args(None, self.provided)
 
     def check_portable(self, definition: Definition) -> None:
         """Raise `InvalidValue` if a job runs in processes, which could not import one of its wrappers."""

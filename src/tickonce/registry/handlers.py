@@ -62,10 +62,10 @@ class Handler:
                     types |= get_type_hints(holder, namespace, include_extras=True)
         return types
 
-    def encode_args(self, args: Mapping[str, Any] | None, provided: Collection[str] | None) -> Raw:
-        """Check args as they will come back from the store. `provided` is what `around` yields, or None if unknown."""
+    def encode_args(self, args: Mapping[str, Any] | None, provided: Callable[[], Collection[str] | None]) -> Raw:
+        """Check args as they will come back from the store. `provided` gives what `around` yields, if known."""
         encoded = encode_args(args)
-        self.fit(encoded, lambda: provided)
+        self.fit(encoded, provided)
         return encoded
 
     def fit(self, encoded: Raw, provided: Callable[[], Collection[str] | None]) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from functools import cache, partial, update_wrapper
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from msgspec import Struct
 
 from tickonce.values.batches import Batcher
 
@@ -44,7 +46,8 @@ class Call(Generic[Params, Result]):
         self._subject = subject
 
     def __call__(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
-        _wait_for(self._earlier())
+        if _abandoned:
+            _wait_for(self._earlier())
         return self.__wrapped__(*args, **kwargs)
 
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
@@ -91,7 +94,7 @@ def _wait_for(calls: "list[Lock]") -> None:
             pass
 
 
-class Ending(NamedTuple):
+class Ending(Struct):
     """All of a call's waiting: for a batch, if it has a part in one, and then for the `rest`, if that is needed."""
 
     rest: Callable[[], object]
@@ -117,7 +120,7 @@ class _CallThatBlocksLast(Call[Params, Result]):
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         import asyncio
 
-        if self._earlier():
+        if _abandoned and self._earlier():
             return await super().aio(*args, **kwargs)
         endings: list[Ending] = []
         token = _endings.set(endings)
@@ -125,16 +128,16 @@ class _CallThatBlocksLast(Call[Params, Result]):
             result = self.__wrapped__(*args, **kwargs)
         finally:
             _endings.reset(token)
-        for rest, is_rest_needed, part in endings:
-            if part is not None:
+        for ending in endings:
+            if (part := ending.part) is not None:
                 done, under_way = part[0].start(part[1], asyncio.get_running_loop(), _start_thread)
                 try:
                     await done
                 except asyncio.CancelledError:
                     self._abandon(under_way)
                     raise
-            if is_rest_needed():
-                await self._on_thread(rest)
+            if ending.is_rest_needed():
+                await self._on_thread(ending.rest)
         return result
 
 

@@ -7,9 +7,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from string import Template
 from typing import Any, Final
@@ -20,7 +19,7 @@ import msgspec
 from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores.losses import LOSS
 from tickonce.stores.queries import PARAMETER, read_queries
-from tickonce.stores.sqlite.checkpoints import LOG_BYTES, checkpoint_turn
+from tickonce.stores.sqlite.checkpoints import LOG_BYTES, Log
 from tickonce.stores.support import after_fork, caller, notice_fork
 
 FORMAT: Final = 1
@@ -51,7 +50,7 @@ _SETTINGS: Final = (
 
 @cache
 def queries() -> dict[str, str]:
-    return read_queries(Path(__file__).with_name("queries.sql"))
+    return read_queries(Path(__file__).with_name("queries.sql"), release_format=FORMAT)
 
 
 _decoder = cache(msgspec.json.Decoder)
@@ -73,8 +72,8 @@ class Session:
         self._create = create
         self._sqlite = self._connect()
         self._file = _identify(path)
-        self._log = f"{path.resolve()}-wal"
-        self._calls: dict[str, str] = {}
+        self._log = Log(f"{path.resolve()}-wal")
+        self._calls: dict[tuple[str, tuple[str, ...]], str] = {}
         self._schema_version = 0
         self._schema_checked = time.monotonic()
 
@@ -93,7 +92,7 @@ class Session:
         The steps that use the parameters in `without` are left out.
         """
         try:
-            self.execute(self.define(name, without), parameters | {"format": FORMAT})
+            self.execute(self.define(name, without), parameters)
         except sqlite3.IntegrityError:
             self.check_format(self.fetch("format", int))
             raise
@@ -102,8 +101,8 @@ class Session:
 
     def define(self, block: str, without: tuple[str, ...] = ()) -> str:
         """Make a block the trigger of a temporary view, and return the statement that fires it."""
-        if (name := "_".join((block, *without))) not in self._calls:
-            steps = queries()[block].split(";\n")
+        if (block, without) not in self._calls:
+            name, steps = "_".join((block, *without)), queries()[block].split(";\n")
             sql = ";\n".join(step for step in steps if set(re.findall(PARAMETER, step)).isdisjoint(without))
             columns = sorted(set(re.findall(PARAMETER, sql)))
             body = re.sub(PARAMETER, r'NEW."\1"', sql)
@@ -112,8 +111,8 @@ class Session:
                 f"{_SCRATCH} CREATE TEMP VIEW tickonce_{name}_call AS SELECT {nulls};"
                 f"CREATE TEMP TRIGGER tickonce_{name}_steps INSTEAD OF INSERT ON tickonce_{name}_call BEGIN {body} END"
             )
-            self._calls[name] = f"INSERT INTO tickonce_{name}_call VALUES (:{', :'.join(columns)})"
-        return self._calls[name]
+            self._calls[block, without] = f"INSERT INTO tickonce_{name}_call VALUES (:{', :'.join(columns)})"
+        return self._calls[block, without]
 
     def execute(self, sql: str, parameters: dict[str, object] | None = None) -> sqlite3.Cursor:
         """Run one statement, waiting out other processes' locks.
@@ -130,15 +129,15 @@ class Session:
                     raise
             time.sleep(0.001)
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Let the block's writes checkpoint, if that is due and no other connection is at it."""
-        with checkpoint_turn(self._log) as is_ours:
-            if is_ours:
-                self.execute("PRAGMA wal_autocheckpoint = 1").fetchall()
-            yield  # after an error, the session is closed
-            if is_ours:
-                self.execute("PRAGMA wal_autocheckpoint = 0").fetchall()
+    def begin_checkpoints(self) -> bool:
+        """Let the next writes checkpoint, if that is due and no other connection is at it."""
+        if is_ours := self._log.take_turn():
+            self.execute("PRAGMA wal_autocheckpoint = 1").fetchall()
+        return is_ours
+
+    def end_checkpoints(self) -> None:
+        self.execute("PRAGMA wal_autocheckpoint = 0").fetchall()
+        self._log.close()
 
     def set_up(self) -> None:
         """Create the tables unless they exist. A file that is refused is left as it was."""
@@ -174,6 +173,7 @@ class Session:
 
     def close(self) -> None:
         """Close the connection, rolling back an open transaction."""
+        self._log.close()  # first, or Windows would not let SQLite delete it
         self._sqlite.close()
 
     def _connect(self) -> sqlite3.Connection:
@@ -208,12 +208,19 @@ class Connection:
     def session(self) -> Iterator[Session]:
         """Borrow the connection, turning SQLite's errors into the store's."""
         notice_fork()
-        # Other callers queue first among themselves, so that the worker waits for one of them at most.
-        with self._taking(self._lock) if caller.get() == "worker" else self._taking(self._queue, self._lock):
+        taken = []
+        try:
+            # Other callers queue first among themselves, so that the worker waits for one of them at most.
+            for lock in (self._lock,) if caller.get() == "worker" else (self._queue, self._lock):
+                if not lock.acquire(True, LOCK_TIMEOUT):
+                    raise StoreUnavailable(f"SQLite at {self._path} was busy for {LOCK_TIMEOUT:g} s.")
+                taken.append(lock)
             try:
                 session = self._open()
-                with session.writing() if self._writes else nullcontext():
-                    yield session
+                checkpoints = self._writes and session.begin_checkpoints()
+                yield session
+                if checkpoints:
+                    session.end_checkpoints()
                 if _may_fork_unannounced():
                     self._disconnect()
             except BaseException as error:
@@ -221,14 +228,6 @@ class Connection:
                 if isinstance(error, sqlite3.Error):
                     raise self._explain(error) from error
                 raise
-
-    @contextmanager
-    def _taking(self, *locks: "threading.Lock") -> Iterator[None]:
-        taken = list(takewhile(lambda lock: lock.acquire(timeout=LOCK_TIMEOUT), locks))
-        try:
-            if len(taken) < len(locks):
-                raise StoreUnavailable(f"SQLite at {self._path} was busy for {LOCK_TIMEOUT:g} s.")
-            yield
         finally:
             for lock in reversed(taken):
                 lock.release()

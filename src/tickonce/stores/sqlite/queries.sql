@@ -5,7 +5,7 @@
 -- that holds the GIL would otherwise stop every process on the file. Such a block has several steps, and `Session.call`
 -- makes it the body of a temporary trigger. It keeps what it works out in the one row of tickonce_call.
 --
--- $name stands for an earlier block. CROSS JOIN and INDEXED BY pin the plan.
+-- $name stands for a constant or an earlier block. CROSS JOIN and INDEXED BY pin the plan.
 
 -- name: now
 CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)
@@ -65,7 +65,7 @@ INSERT INTO tickonce_commits (namespace, op, at, hints, refused) VALUES (:namesp
 SELECT $now
 
 -- name: begin
-SELECT RAISE(ABORT, 'newer format') FROM tickonce_meta WHERE format > :format;
+SELECT RAISE(ABORT, 'newer format') FROM tickonce_meta WHERE format > $release_format;
 UPDATE tickonce_call SET now = $now, answer = NULL
 
 -- name: started

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import Any, Final, TypeVar, cast
 
 import msgspec
@@ -38,6 +39,8 @@ Shape = TypeVar("Shape")
 
 _Answer = tuple[int, list[RecordId], list[Record], int]
 _CONTROL: Final = {"job": CONTROL[0], "key": CONTROL[1]}
+_TIDY_EVERY: Final = 1.0
+"""Seconds between the commits that delete old ones. Each that does has one more page to write."""
 
 
 class SQLiteStore(TransactionalStore):
@@ -57,6 +60,7 @@ class SQLiteStore(TransactionalStore):
         self.path = Path(name).expanduser().absolute()
         self._writer = Connection(self.path, create, writes=True)
         self._reader = Connection(self.path, create, writes=False)  # so that reads never wait for the write lock
+        self._tidies_at = 0.0
         self._reset_subscribers()
         after_fork(self, SQLiteStore._reset_subscribers)
 
@@ -109,18 +113,28 @@ class SQLiteStore(TransactionalStore):
         together: bool = False,
         yields_to: str | None = None,
     ) -> tuple[Committed, int]:
-        commit = {"namespace": namespace, "op": op}
         with self._writer.session() as session:
-            if replay and (retry := session.fetch("refused_before", set[RecordId] | None, **commit)) is not None:
-                changes = [change for change in changes if (change.job, change.key) in retry]
-            wakes, limits = hints_for(changes, NEVER), {"horizon": HINT_HORIZON, "window": REPLAY_WINDOW}
-            lists = _lists(changes)
-            values = {"count": len(changes), "together": together, "wakes": _json(wakes), **lists, **limits}
-            idle = tuple(name for name in ("deletes", "updates", "creates", "rows") if lists[name] == "[]")
+            if replay:
+                retry = session.fetch("refused_before", set[RecordId] | None, namespace=namespace, op=op)
+                changes = [change for change in changes if retry is None or (change.job, change.key) in retry]
+            if tidies := (began := monotonic()) >= self._tidies_at:
+                self._tidies_at = began + _TIDY_EVERY
+            wakes = hints_for(changes, NEVER)
+            steps = _lists(changes) | {"together": together, "window": tidies and REPLAY_WINDOW}
             now, refused, records, gave_way = session.call(
-                "commit", _Answer, idle, yields_to=yields_to, **commit, **values
+                "commit",
+                _Answer,
+                tuple([name for name, value in steps.items() if not value]),
+                namespace=namespace,
+                op=op,
+                yields_to=yields_to,
+                expected=_json([(change.job, change.key, change.expect, change.body is None) for change in changes]),
+                count=len(changes),
+                wakes=_json(wakes),
+                horizon=HINT_HORIZON,
+                **steps,
             )
-        if min(wakes.values(), default=NEVER) <= now + HINT_HORIZON:
+        if self._nudges and min(wakes.values(), default=NEVER) <= now + HINT_HORIZON:
             for nudge in self._nudges.copy():
                 nudge.set()
         conflicts = dict.fromkeys(refused) | {(record.job, record.key): record for record in records}
@@ -203,8 +217,8 @@ class SQLiteStore(TransactionalStore):
         self._nudges: set[threading.Event] = set()
 
 
-def _lists(changes: Sequence[Change]) -> dict[str, str]:
-    """Return the parameters that the `commit` block describes."""
+def _lists(changes: Sequence[Change]) -> dict[str, object]:
+    """Return the lists that the `commit` block describes, as JSON unless they are empty."""
     deletes, updates, creates, spawn, rows = [], [], [], [], []
     for place, change in enumerate(changes):
         if change.body is None:
@@ -217,9 +231,8 @@ def _lists(changes: Sequence[Change]) -> dict[str, str]:
             spawn.append((place, child.job, child.key, child.lane, child.due_at, child.body))
         for row in change.rows:
             rows.append((place, row.job, row.key, row.status, row.at, row.seq, row.tick, row.body))
-    expected = [(change.job, change.key, change.expect, change.body is None) for change in changes]
-    lists = {"expected": expected, "deletes": deletes, "updates": updates, "creates": creates + spawn, "rows": rows}
-    return {name: _json(items) for name, items in lists.items()}
+    lists = {"deletes": deletes, "updates": updates, "creates": creates + spawn, "rows": rows}
+    return {name: items and _json(items) for name, items in lists.items()}
 
 
 def _json(value: object) -> str:
