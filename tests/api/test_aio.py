@@ -1,8 +1,53 @@
 """The awaitable form of calls."""
 
 import asyncio
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from threading import Barrier, Event, current_thread
+
+import pytest
+
+from tickonce import Scheduler
+from tickonce.values import threads
+from tickonce.values.aio import Call
+
+APP = """
+import asyncio, atexit, os, sys, threading
+from tickonce import Scheduler, every
+scheduler = Scheduler(sys.argv[1])
+job = scheduler.job("job")(lambda: None)
+"""
+
+OUTLIVES_THE_MAIN_THREAD = """
+async def main():
+    threading.main_thread().join()
+    await job.once.aio(key="one", delay="1h")
+    await job.schedule_many.aio(dict.fromkeys(map(str, range(1500)), every("1h")))
+threading.Thread(target=asyncio.run, args=[main()]).start()
+"""
+
+EXITS_DURING_A_CALL = """
+began, exiting, commit = threading.Event(), threading.Event(), scheduler.store.commit_unless_posted
+def slow_commit(*arguments):
+    began.set()
+    exiting.wait()
+    return commit(*arguments)
+async def main():
+    asyncio.create_task(job.once.aio(key="one", delay="1h"))
+    await asyncio.to_thread(began.wait)
+scheduler.store.commit_unless_posted = slow_commit
+atexit.register(exiting.set)
+asyncio.run(main())
+"""
+
+FORKS_AFTER_A_CALL = """
+asyncio.run(scheduler.ping.aio())
+if os.fork():
+    os.wait()
+else:
+    asyncio.run(asyncio.wait_for(job.once.aio(key="one", delay="1h"), 30))
+"""
 
 
 def test_aio_calls_need_no_thread_of_the_loops_own_executor(make):
@@ -20,3 +65,39 @@ def test_aio_calls_need_no_thread_of_the_loops_own_executor(make):
             await busy
 
     assert asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("script", "count"),
+    [(OUTLIVES_THE_MAIN_THREAD, 1501), (EXITS_DURING_A_CALL, 1), (FORKS_AFTER_A_CALL, 1)],
+    ids=["the main thread ends", "exit", "fork"],
+)
+def test_calls_take_effect_whatever_becomes_of_the_process(tmp_path, script, count):
+    url = f"sqlite:///{tmp_path}/app.db"
+    subprocess.run([sys.executable, "-c", APP + script, url], check=True, timeout=60)
+    reader = Scheduler(url)
+    assert len(reader.store.scan(reader.namespace, "job", limit=5000)) == count
+    reader.store.close()
+
+
+def test_calls_in_a_row_keep_to_one_thread():
+    async def main():
+        return {await Call(current_thread, None).aio() for _ in range(50)}
+
+    assert len(asyncio.run(main())) == 1
+
+
+def test_calls_beyond_the_most_threads_wait_for_one(monkeypatch):
+    monkeypatch.setattr(threads, "MAX_THREADS", 3)
+    monkeypatch.setattr(threads, "_pools", {})
+    together = Barrier(3, timeout=30)
+
+    def meet():
+        together.wait()
+        return current_thread()
+
+    async def main():
+        return await asyncio.gather(*(Call(meet, None).aio() for _ in range(30)))
+
+    assert len(set(asyncio.run(main()))) == 3
+    threads._finish_calls()

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from itertools import count
 from json import dumps
-from threading import RLock
+from threading import RLock, main_thread
 from typing import Concatenate, Final, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
@@ -328,6 +328,8 @@ def in_parallel(work: Callable[[Sequence[Body]], Answer], items: Sequence[Body])
     """Prepare one batch while the store is busy with another, which is 1.3x as fast on PostgreSQL and Redis."""
     if len(items) <= BATCH_RECORDS:
         return [work(items)]
+    if not main_thread().is_alive():  # an executor then refuses work, although the app's other threads go on
+        return list(map(work, in_batches(items)))
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(3, "tickonce-bulk") as threads:

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
-from contextvars import ContextVar, copy_context
-from functools import cache, partial, update_wrapper
+from contextvars import ContextVar
+from functools import partial, update_wrapper
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -13,7 +13,6 @@ from tickonce.values.batches import Batcher
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
-    from concurrent.futures import Executor, Future
 
     from tickonce.values.awaiting import AwaitingTask
 
@@ -65,9 +64,9 @@ class Call(Generic[Params, Result]):
             return work()
 
         task, earlier = AwaitingTask(), self._earlier()
-        call = _start_thread(in_turn)
+        call = task.start(in_turn)
         try:
-            return await task.serve(asyncio.wrap_future(call))
+            return await task.serve(call)
         except asyncio.CancelledError:
             (under_way := Lock()).acquire()
             call.add_done_callback(lambda _: under_way.release())
@@ -130,7 +129,7 @@ class _CallThatBlocksLast(Call[Params, Result]):
             _endings.reset(token)
         for ending in endings:
             if (part := ending.part) is not None:
-                done, under_way = part[0].start(part[1], asyncio.get_running_loop(), _start_thread)
+                done, under_way = part[0].start(part[1], asyncio.get_running_loop())
                 try:
                     await done
                 except asyncio.CancelledError:
@@ -139,18 +138,6 @@ class _CallThatBlocksLast(Call[Params, Result]):
             if ending.is_rest_needed():
                 await self._on_thread(ending.rest)
         return result
-
-
-def _start_thread(work: Callable[..., Item], *args: object) -> "Future[Item]":
-    return _threads(os.getpid()).submit(copy_context().run, work, *args)
-
-
-@cache
-def _threads(pid: int) -> "Executor":
-    """A pool of our own. A call may wait for the loop, which would deadlock if the loop needed that thread."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(256, "aio")  # it starts a thread only when none is idle
 
 
 class blocking(Generic[Owner, Params, Result]):

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Final, Generic, TypeVar
+
+from tickonce.values.threads import on_a_thread
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
@@ -21,6 +24,11 @@ class _Batch(Generic[Item]):
         self.under_way = Lock()
         self.under_way.acquire()
 
+    def wake_coroutines(self) -> None:
+        for loop, futures in self.futures.items():
+            with suppress(RuntimeError):  # the loop is closed
+                loop.call_soon_threadsafe(_finish, futures)
+
 
 class Batcher(Generic[Item]):
     """A batch stays open while the one before it is worked on, so a lone caller never waits for company.
@@ -36,22 +44,20 @@ class Batcher(Generic[Item]):
     def wait(self, item: Item) -> None:
         batch, is_first = self._join(item)
         if is_first:
-            self._lead(batch)
+            self._lead_here(batch)
         else:
             with batch.under_way:
                 pass
 
-    def start(
-        self, item: Item, loop: "AbstractEventLoop", on_thread: Callable[..., object]
-    ) -> "tuple[Future[None], Lock]":
+    def start(self, item: Item, loop: "AbstractEventLoop") -> "tuple[Future[None], Lock]":
         """Return a future, whose cancelling leaves the item in its batch, and a lock that is held until that ends."""
         future: Future[None] = loop.create_future()
         batch, is_first = self._join(item, future)
         if is_first:
             try:
-                on_thread(self._lead, batch)
+                on_a_thread(partial(self._lead, batch), batch.wake_coroutines)
             except RuntimeError:  # there are no more threads, and the others must not wait for ever
-                self._lead(batch)
+                self._lead_here(batch)
         return future, batch.under_way
 
     def _join(self, item: Item, future: "Future[None] | None" = None) -> tuple[_Batch[Item], bool]:
@@ -62,6 +68,12 @@ class Batcher(Generic[Item]):
                 batch.futures.setdefault(future.get_loop(), []).append(future)
             is_first, self._open = self._open is None, batch
         return batch, is_first
+
+    def _lead_here(self, batch: _Batch[Item]) -> None:
+        try:
+            self._lead(batch)
+        finally:
+            batch.wake_coroutines()
 
     def _lead(self, batch: _Batch[Item]) -> None:
         has_turn = False
@@ -76,9 +88,6 @@ class Batcher(Generic[Item]):
             if has_turn:
                 self._turn.release()
             batch.under_way.release()
-            for loop, futures in batch.futures.items():
-                with suppress(RuntimeError):  # the loop is closed
-                    loop.call_soon_threadsafe(_finish, futures)
 
 
 def _finish(futures: "list[Future[None]]") -> None:
