@@ -25,6 +25,7 @@ from tickonce.stores.contract import (
 )
 from tickonce.stores.losses import report_loss
 from tickonce.stores.postgres.announcer import Announcer
+from tickonce.stores.postgres.claims import read_claim
 from tickonce.stores.postgres.link import Link
 from tickonce.stores.postgres.polls import Polls
 from tickonce.stores.postgres.schema import SUFFIX, migration_sql
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 _RECORDS: Final = json.Decoder(list[Record])
 _ROWS: Final = json.Decoder(list[Row])
 _IDS: Final = json.Decoder(list[RecordId])
-_CLAIMED: Final = json.Decoder(Claimed)
 _COMMITTED: Final = json.Decoder(tuple[int, list[RecordId], list[Record]])
 
 
@@ -74,9 +74,8 @@ class PostgresStore(CompletingStore):
     def claim(
         self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
     ) -> Claimed:
-        return _CLAIMED.decode(
-            self._call("claim", namespace=namespace, op=op, wants=wants, lease=lease, control=control, replay=replay)
-        )
+        terms = {"namespace": namespace, "op": op, "wants": wants, "lease": lease, "control": control, "replay": replay}
+        return read_claim(self._call("claim", **terms), op, wants, lease)
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
         return _committed(self._commit("commit", namespace, op, changes))

@@ -52,7 +52,8 @@ BEGIN
     RETURN _records;
 END $$;
 
--- Takes wants as [lane, limit, mark].
+-- Takes wants as [lane, limit, mark]. What it newly claims comes back as columns, which take a fraction of the time
+-- that whole records do to write and to send: see claims.py.
 CREATE OR REPLACE FUNCTION tickonce_claim(
     _namespace text, _op text, _wants jsonb, _lease bigint, _expected_control text, _replay boolean
 ) RETURNS json LANGUAGE plpgsql AS $$
@@ -62,9 +63,11 @@ DECLARE
     _control text;
     _superseded boolean := false;
     _woken tid[];
+    _wanted_by integer[];
     _marks text[];
     _reached jsonb;  -- each lane's last claimed wake
     _records json;
+    _columns json;
     _wakes json;
 BEGIN
     -- A replay waits for an original that is still running, and leaves a receipt to stop one that has yet to arrive.
@@ -80,15 +83,19 @@ BEGIN
     END IF;
 
     IF _records IS NULL AND _control = _expected_control AND NOT _superseded THEN
-        SELECT array_agg(r.ctid), array_agg(w.mark), jsonb_object_agg(w.lane, r.wake) INTO _woken, _marks, _reached
-        FROM (
-            SELECT w ->> 0 AS lane, (w -> 1)::bigint AS quota, w ->> 2 AS mark FROM jsonb_array_elements(_wants) w
-            OFFSET 0  -- or the mark would be extracted again for every record
-        ) w, LATERAL (
-            SELECT ctid, wake FROM tickonce_records
-            WHERE namespace_id = tickonce_id(_namespace) AND lane_id = tickonce_id(w.lane) AND wake <= _now
-            ORDER BY wake LIMIT w.quota FOR UPDATE SKIP LOCKED
-        ) r;
+        WITH lanes AS (
+            SELECT number::integer, w ->> 0 AS lane, w ->> 2 AS mark, tids, reached
+            FROM jsonb_array_elements(_wants) WITH ORDINALITY wants (w, number), LATERAL (
+                SELECT array_agg(ctid) AS tids, max(wake) AS reached FROM (
+                    SELECT ctid, wake FROM tickonce_records
+                    WHERE namespace_id = tickonce_id(_namespace) AND lane_id = tickonce_id(w ->> 0) AND wake <= _now
+                    ORDER BY wake LIMIT (w -> 1)::bigint FOR UPDATE SKIP LOCKED
+                ) r
+            ) woken
+        )
+        SELECT * INTO _marks, _reached, _woken, _wanted_by
+        FROM (SELECT array_agg(mark), jsonb_object_agg(lane, reached) FILTER (WHERE reached IS NOT NULL) FROM lanes) l,
+             (SELECT array_agg(tid), array_agg(number) FROM lanes, unnest(tids) tid) r;
     END IF;
 
     IF _woken IS NOT NULL THEN
@@ -98,11 +105,16 @@ BEGIN
                 lease_until = _now + _lease, wake = _now + _lease,
                 token = greatest(r.token + 1, _token),
                 claimed_at = CASE WHEN r.lease_until = 0 THEN _now ELSE r.claimed_at END,
-                mark = CASE WHEN r.lease_until = 0 THEN woken.mark ELSE r.mark END
-            FROM unnest(_woken, _marks) WITH ORDINALITY woken (tid, mark, place) WHERE r.ctid = woken.tid
-            RETURNING claim_place, tickonce_record_json(r) AS record
+                mark = CASE WHEN r.lease_until = 0 THEN _marks[number] ELSE r.mark END
+            FROM unnest(_woken, _wanted_by) WITH ORDINALITY woken (tid, number, place) WHERE r.ctid = woken.tid
+            RETURNING place, number, job, key, due_at, body, CASE
+                WHEN (token, claimed_at, mark) <> (_token, _now, _marks[number])
+                THEN json_build_array(token, claimed_at, mark)
+            END AS own_lease
         )
-        SELECT json_agg(record ORDER BY claim_place) INTO _records FROM claimed;
+        SELECT json_build_array(
+            json_agg(number), json_agg(job), json_agg(key), json_agg(due_at), json_agg(body), json_agg(own_lease)
+        ) INTO _columns FROM (SELECT * FROM claimed ORDER BY place) in_order;
     END IF;
 
     -- Starting where the claim stopped saves a second walk over the dead rows at the head of the lane.
@@ -113,7 +125,5 @@ BEGIN
             AND (claim_op <> _op OR lease_until = 0)
         ORDER BY wake LIMIT 1
     ) r;
-    RETURN json_build_object(
-        'now', _now, 'control', _control, 'records', coalesce(_records, '[]'), 'wakes', coalesce(_wakes, '{}')
-    );
+    RETURN json_build_array(_token, _control, coalesce(_wakes, '{}'), _records, _columns);
 END $$;
