@@ -100,6 +100,39 @@ def test_threads_share_a_commit(job):
     assert (job.watch.writes, keys(job)) == (2, set(stored))
 
 
+def test_a_batch_that_is_stuck_delays_only_the_next(monkeypatch):
+    began, freed = threading.Event(), threading.Event()
+    batcher = batches.Batcher(lambda items: items == ["stuck"] and (began.set() or freed.wait()))
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            threads.submit(batcher.wait, "stuck")
+            assert began.wait(30)
+            batcher.wait("next")
+            monkeypatch.setattr(batches, "PATIENCE", 600)
+            threads.submit(batcher.wait, "later").result(30)
+        finally:
+            freed.set()
+
+
+def test_threads_and_coroutines_leave_no_batch_waiting_for_them(monkeypatch):
+    monkeypatch.setattr(batches, "PATIENCE", 600)
+    done = []
+    batcher = batches.Batcher(done.extend)
+
+    async def call(numbers):
+        for number in numbers:
+            await batcher.start(number, asyncio.get_running_loop())[0]
+
+    def caller(first):
+        numbers = range(first, 2000, 10)
+        asyncio.run(call(numbers)) if first % 2 else list(map(batcher.wait, numbers))
+
+    for first in range(10):
+        threading.Thread(target=caller, args=[first], daemon=True).start()
+    wait_until(lambda: len(done) == 2000, "every call")
+    assert sorted(done) == list(range(2000))
+
+
 def test_each_call_in_a_batch_has_its_own_result(job):
     job.schedule(daily(), key="recurring")
     job.once(key="kept", at=LATER, args={"n": 1})

@@ -21,8 +21,11 @@ class _Batch(Generic[Item]):
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.futures: dict[AbstractEventLoop, list[Future[None]]] = {}
-        self.under_way = Lock()
+        self.threads = 0
+        """The one that does its work, and those that wait for that, until they leave."""
+        self.under_way, self.occupied = Lock(), Lock()
         self.under_way.acquire()
+        self.occupied.acquire()
 
     def wake_coroutines(self) -> None:
         for loop, futures in self.futures.items():
@@ -31,23 +34,29 @@ class _Batch(Generic[Item]):
 
 
 class Batcher(Generic[Item]):
-    """A batch stays open while the one before it is worked on, so a lone caller never waits for company.
+    """A batch stays open until all threads have left the one before it, so a lone caller never waits for company.
+
+    Threads wake one by one. A batch that began when the first was back would be half the size, for the same cost.
 
     The first caller of each batch does its work. `work` leaves each item's result in the item.
     """
 
     def __init__(self, work: Callable[[list[Item]], None]) -> None:
         self._work = work
-        self._lock, self._turn = Lock(), Lock()
+        self._lock = Lock()
         self._open: _Batch[Item] | None = None
+        self._last_occupied = Lock()
 
     def wait(self, item: Item) -> None:
         batch, is_first = self._join(item)
         if is_first:
             self._lead_here(batch)
-        else:
+            return
+        try:
             with batch.under_way:
                 pass
+        finally:
+            self._leave(batch)
 
     def start(self, item: Item, loop: "AbstractEventLoop") -> "tuple[Future[None], Lock]":
         """Return a future, whose cancelling leaves the item in its batch, and a lock that is held until that ends."""
@@ -63,11 +72,19 @@ class Batcher(Generic[Item]):
     def _join(self, item: Item, future: "Future[None] | None" = None) -> tuple[_Batch[Item], bool]:
         with self._lock:
             batch = self._open or _Batch()
+            is_first, self._open = self._open is None, batch
             batch.items.append(item)
+            if is_first or future is None:
+                batch.threads += 1
             if future is not None:
                 batch.futures.setdefault(future.get_loop(), []).append(future)
-            is_first, self._open = self._open is None, batch
         return batch, is_first
+
+    def _leave(self, batch: _Batch[Item]) -> None:
+        with self._lock:
+            batch.threads -= 1
+            if not batch.threads:
+                batch.occupied.release()
 
     def _lead_here(self, batch: _Batch[Item]) -> None:
         try:
@@ -76,18 +93,16 @@ class Batcher(Generic[Item]):
             batch.wake_coroutines()
 
     def _lead(self, batch: _Batch[Item]) -> None:
-        has_turn = False
         try:
             try:
-                has_turn = self._turn.acquire(timeout=PATIENCE)
+                self._last_occupied.acquire(timeout=PATIENCE)
             finally:
                 with self._lock:
-                    self._open = None
+                    self._open, self._last_occupied = None, batch.occupied
             self._work(batch.items)
         finally:
-            if has_turn:
-                self._turn.release()
             batch.under_way.release()
+            self._leave(batch)
 
 
 def _finish(futures: "list[Future[None]]") -> None:
