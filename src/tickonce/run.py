@@ -89,7 +89,7 @@ class Run:
 
     @property
     def token(self) -> int:
-        """A fencing number, higher than that of any earlier run of the schedule."""
+        """A fencing number, higher than that of any earlier run of the schedule, or under `overlap`, of the tick."""
         return self._draft.token
 
     @property
