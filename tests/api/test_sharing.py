@@ -1,10 +1,12 @@
 """`once` takes one round trip, and calls that come together share it without sharing their fates."""
 
 import asyncio
+import itertools
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import psycopg
@@ -14,7 +16,7 @@ from tests.support.drivers import connect
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Scheduler, StoreError, StoreUnavailable, daily
 from tickonce.stores.contract import Store
-from tickonce.values import batches
+from tickonce.values import batches, threads
 
 LATER = datetime(2100, 1, 1, tzinfo=UTC)
 WRITES = ("commit", "commit_unless_posted")
@@ -89,11 +91,11 @@ def test_coroutines_share_a_commit(job):
 def test_threads_share_a_commit(job):
     job.watch.gate.clear()
     batcher = job.scheduler.core.batcher_of(job.scheduler.core.namespace)
-    with ThreadPoolExecutor(21) as threads:
+    with ThreadPoolExecutor(21) as callers:
         try:
-            threads.submit(job.once, key="first", at=LATER)
+            callers.submit(job.once, key="first", at=LATER)
             wait_until(lambda: job.watch.writes, "the first commit")
-            stored = threads.map(lambda key: job.once(key=key, at=LATER), map(str, range(20)))
+            stored = callers.map(lambda key: job.once(key=key, at=LATER), map(str, range(20)))
             wait_until(lambda: batcher._open and len(batcher._open.items) == 20, "the others to wait")
         finally:
             job.watch.gate.set()
@@ -103,13 +105,13 @@ def test_threads_share_a_commit(job):
 def test_a_batch_that_is_stuck_delays_only_the_next(monkeypatch):
     began, freed = threading.Event(), threading.Event()
     batcher = batches.Batcher(lambda items: items == ["stuck"] and (began.set() or freed.wait()))
-    with ThreadPoolExecutor(2) as threads:
+    with ThreadPoolExecutor(2) as callers:
         try:
-            threads.submit(batcher.wait, "stuck")
+            callers.submit(batcher.wait, "stuck")
             assert began.wait(30)
-            batcher.wait("next")
+            callers.submit(batcher.wait, "next").result(30)
             monkeypatch.setattr(batches, "PATIENCE", 600)
-            threads.submit(batcher.wait, "later").result(30)
+            callers.submit(batcher.wait, "later").result(30)
         finally:
             freed.set()
 
@@ -191,6 +193,48 @@ def test_a_cancelled_call_does_not_undo_a_later_one(job, call):
         return await undone
 
     assert asyncio.run(main()) and not keys(job)
+
+
+def test_a_batch_gets_a_thread_when_every_other_waits_for_it(job, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_THREADS", 1)
+    monkeypatch.setattr(threads, "_pools", {})
+    other = job.scheduler["other"]
+
+    async def main():
+        job.watch.gate.clear()
+        cancelled = asyncio.ensure_future(job.once.aio(key="first", at=LATER))
+        await asyncio.to_thread(wait_until, lambda: job.watch.writes, "the first commit")
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        # The first of these waits for the cancelled call on a thread, and then joins the batch that the second opens.
+        rest = asyncio.gather(job.once.aio(key="a", at=LATER), other.once.aio(key="b", at=LATER))
+        await asyncio.sleep(0)
+        job.watch.gate.set()
+        return await asyncio.wait_for(rest, 30)
+
+    assert asyncio.run(main()) == ["a", "b"]
+    threads._finish_calls()
+
+
+def test_an_interrupt_at_any_point_of_a_call_holds_up_no_later_one(tmp_path):
+    scheduler = Scheduler(f"sqlite:///{tmp_path}/app.db")
+    job, points = scheduler["job"], itertools.count()
+
+    def interrupt(frame, event, argument):
+        """Python runs a signal's handler as a function begins, and after a call of C code."""
+        if event in ("call", "c_return") and "tickonce" in frame.f_globals["__name__"] and next(points) == chosen:
+            raise KeyboardInterrupt
+
+    with closing(scheduler.store), ThreadPoolExecutor(1) as another:
+        for chosen in itertools.count():  # noqa: B007
+            assert another.submit(job.once, key="k", delay="1h").result(30) == "k"
+            points = itertools.count()
+            with suppress(KeyboardInterrupt):
+                sys.setprofile(interrupt)
+                job.once(delay="1h")
+                sys.setprofile(None)
+                break
+    assert chosen > 50
 
 
 def test_calls_for_one_key_cost_a_few_commits_each(job):

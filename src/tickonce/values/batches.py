@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from threading import Lock
+from threading import Lock, get_ident, main_thread
 from typing import TYPE_CHECKING, Final, Generic, TypeVar
 
 from tickonce.values.threads import on_a_thread
@@ -48,7 +48,15 @@ class Batcher(Generic[Item]):
         self._last_occupied = Lock()
 
     def wait(self, item: Item) -> None:
-        batch, is_first = self._join(item)
+        # A signal's exception can strike the main thread at any point, and would strand those who wait for it.
+        if get_ident() == main_thread().ident:
+            self._work([item])
+            return
+        with self._lock:
+            batch = self._open or _Batch()
+            batch.items.append(item)
+            batch.threads += 1
+            is_first, self._open = self._open is None, batch
         if is_first:
             self._lead_here(batch)
             return
@@ -61,24 +69,18 @@ class Batcher(Generic[Item]):
     def start(self, item: Item, loop: "AbstractEventLoop") -> "tuple[Future[None], Lock]":
         """Return a future, whose cancelling leaves the item in its batch, and a lock that is held until that ends."""
         future: Future[None] = loop.create_future()
-        batch, is_first = self._join(item, future)
-        if is_first:
-            try:
-                on_a_thread(partial(self._lead, batch), batch.wake_coroutines)
-            except RuntimeError:  # there are no more threads, and the others must not wait for ever
-                self._lead_here(batch)
+        try:
+            with self._lock:
+                batch = self._open or _Batch()
+                batch.items.append(item)
+                batch.futures.setdefault(loop, []).append(future)
+                if self._open is None:
+                    batch.threads += 1
+                    on_a_thread(partial(self._lead, batch), batch.wake_coroutines, may_queue=False)
+                    self._open = batch  # last, so that nobody can join a batch that has no thread
+        except RuntimeError:  # the system has no more threads
+            self._lead_here(batch)
         return future, batch.under_way
-
-    def _join(self, item: Item, future: "Future[None] | None" = None) -> tuple[_Batch[Item], bool]:
-        with self._lock:
-            batch = self._open or _Batch()
-            is_first, self._open = self._open is None, batch
-            batch.items.append(item)
-            if is_first or future is None:
-                batch.threads += 1
-            if future is not None:
-                batch.futures.setdefault(future.get_loop(), []).append(future)
-        return batch, is_first
 
     def _leave(self, batch: _Batch[Item]) -> None:
         with self._lock:

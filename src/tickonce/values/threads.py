@@ -28,11 +28,11 @@ class _Pool:
         self._idle: list[_Inbox] = []
         self._backlog: deque[_Errand] = deque()
 
-    def start(self, errand: _Errand) -> None:
+    def start(self, errand: _Errand, may_queue: bool) -> None:
         with self._lock:
             if self._idle:
                 self._idle.pop().put(errand)
-            elif len(self._threads) < MAX_THREADS:
+            elif len(self._threads) < MAX_THREADS or not may_queue:
                 (inbox := _Inbox()).put(errand)
                 (thread := Thread(target=self._serve, args=(inbox,), name="tickonce-aio", daemon=True)).start()
                 self._threads[inbox] = thread
@@ -65,10 +65,13 @@ _pools: dict[int, _Pool] = {}
 """By process id, since a fork leaves the threads behind."""
 
 
-def on_a_thread(work: Callable[[], None], tell: Callable[[], None]) -> None:
-    """Call `work` in a copy of this context, and then `tell`, which wakes the caller. Neither may raise."""
+def on_a_thread(work: Callable[[], None], tell: Callable[[], None], *, may_queue: bool = True) -> None:
+    """Call `work` in a copy of this context, and then `tell`, which wakes the caller. Neither may raise.
+
+    Work that other calls may wait for must not queue, since those calls may have every thread.
+    """
     pool = _pools.get(pid := os.getpid()) or _pools.setdefault(pid, _Pool())
-    pool.start((partial(copy_context().run, work), tell))
+    pool.start((partial(copy_context().run, work), tell), may_queue)
 
 
 @atexit.register

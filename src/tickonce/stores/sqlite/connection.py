@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import compress, takewhile
+from operator import methodcaller
 from pathlib import Path
 from string import Template
 from typing import Any, Final
@@ -208,13 +210,16 @@ class Connection:
     def session(self) -> Iterator[Session]:
         """Borrow the connection, turning SQLite's errors into the store's."""
         notice_fork()
-        taken = []
+        # Other callers queue first among themselves, so that the worker waits for one of them at most.
+        locks = (self._lock,) if caller.get() == "worker" else (self._queue, self._lock)
+        # Ctrl-C can strike between any two steps of a loop and leave a lock held, so these iterators run in one step.
+        taken: list[bool] = []
+        acquisitions = takewhile(bool, map(methodcaller("acquire", True, LOCK_TIMEOUT), locks))
+        releases = map(methodcaller("release"), compress(locks, taken))
         try:
-            # Other callers queue first among themselves, so that the worker waits for one of them at most.
-            for lock in (self._lock,) if caller.get() == "worker" else (self._queue, self._lock):
-                if not lock.acquire(True, LOCK_TIMEOUT):
-                    raise StoreUnavailable(f"SQLite at {self._path} was busy for {LOCK_TIMEOUT:g} s.")
-                taken.append(lock)
+            taken += acquisitions
+            if len(taken) < len(locks):
+                raise StoreUnavailable(f"SQLite at {self._path} was busy for {LOCK_TIMEOUT:g} s.")
             try:
                 session = self._open()
                 checkpoints = self._writes and session.begin_checkpoints()
@@ -229,8 +234,7 @@ class Connection:
                     raise self._explain(error) from error
                 raise
         finally:
-            for lock in reversed(taken):
-                lock.release()
+            list(releases)
 
     def close(self) -> None:
         """Close the connection once it is free. The next use opens it again."""
