@@ -30,6 +30,8 @@ class MySQLServer(Server):
         if os.geteuid() == 0:
             self._storage["user"] = "root"
         self.settings = {"port": self.port, "bind_address": HOST, "socket": self.socket_path, **settings}
+        if not self.is_mariadb and "ssl_cert" not in settings:
+            self.settings["tls_version"] = ""  # or MySQL would make itself a certificate, and the proxy could not read
 
     @property
     def url(self):

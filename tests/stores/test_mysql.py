@@ -90,8 +90,7 @@ def test_tls(strict_server, tmp_path):
 
 
 def test_a_server_without_tls_is_refused_if_the_url_asks_for_it(mysql_server):
-    if mysql_server.sql("SELECT @@ssl_cert") == [(None,)]:  # MySQL makes itself a certificate
-        refusal(open_store(f"{mysql_server.url}?ssl=true").now, "SSL is required|asks for TLS")
+    refusal(open_store(f"{mysql_server.url}?ssl=true").now, "SSL is required|asks for TLS")
 
 
 def test_a_password_may_hold_any_character(mysql_server, database):
