@@ -29,7 +29,8 @@ def measure(bench: Bench) -> None:
 
 WORKLOAD = Workload(
     f"The burst, then the lateness of 30 single runs, then the worker's memory: on a store with {FULL}, and on an "
-    "empty one. The runs belong to the biggest job. Memory should be the same; the target allows 5% for noise.",
+    "empty one. The runs belong to the biggest job. Memory should be the same; the target allows 5% for noise. "
+    "A round may coincide with `tickonce:cleanup`, whose first pass reads all of the history and slows that worker.",
     measure,
     [
         Target(store, figure, bound, [ON_EMPTY], ON_FULL)
