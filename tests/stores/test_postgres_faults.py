@@ -143,7 +143,7 @@ def test_a_call_gives_up_waiting_for_a_connection(postgres_server, namespace, mo
             wait_for_blocked(postgres_server, namespace, MAX_CONNECTIONS)
             patch.setattr(pool, "TIMEOUT", 0.05)
             with pytest.raises(StoreUnavailable, match="no connection came free"):
-                store.now()
+                threads.submit(store.now).result()
         assert all(answer.result() for answer in answers)
         open_every_connection(postgres_server, store, namespace)
 

@@ -5,15 +5,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from math import inf
 from typing import Final, Generic, Protocol, TypeVar
 
 from tickonce.stores.support import after_fork, caller, notice_fork
+from tickonce.values.threads import is_main_thread
 
 TIMEOUT: Final = 10.0
 """The seconds that a call may take, including its wait for a turn. Opening a connection has a limit of its own."""
 
 MAX_CONNECTIONS: Final = 5
-"""How many calls a store runs at once, besides those of a worker's own threads. Others wait their turn."""
+"""How many calls a store runs at once, besides those of the main thread and a worker's own. Others wait their turn."""
 
 _IDLE_SECONDS: Final = 60.0
 
@@ -85,9 +88,8 @@ class Pool(Generic[Connection]):
 
     def _start_afresh(self) -> None:
         self._turns = Turns(MAX_CONNECTIONS)
-        self._lock = threading.Lock()
+        # It has no lock, which a signal's exception could leave held. Each step on a deque is atomic.
         self._idle: deque[tuple[Connection, float]] = deque()
-        self._generation = 0
 
     def lend(self, work: Callable[[Connection, float], Answer]) -> Answer:
         """Call `work` with an idle connection and the call's deadline."""
@@ -95,7 +97,8 @@ class Pool(Generic[Connection]):
         deadline, who, turns = time.monotonic() + TIMEOUT, caller.get(), self._turns
         lender = self._lender if who == "app" else None
         # A call that waits for the app's pool takes no turn, or it would keep the runs' calls waiting too.
-        if lender or who == "worker":
+        # Nor does the main thread, where a signal's exception could strike before the turn is given back.
+        if lender or who == "worker" or is_main_thread():
             return self._lend(work, lender, deadline)
         turns.take(deadline)
         try:
@@ -106,7 +109,7 @@ class Pool(Generic[Connection]):
     def _lend(
         self, work: Callable[[Connection, float], Answer], lender: Lender[Connection] | None, deadline: float
     ) -> Answer:
-        generation = self._generation
+        idle = self._idle
         if (connection := self._take_open(lender, deadline)) is None:
             began = time.monotonic()
             connection = self._connect()
@@ -120,46 +123,43 @@ class Pool(Generic[Connection]):
             elif lender:
                 lender.give_back(connection)
             else:
-                self._give_back(connection, generation)
+                self._give_back(connection, idle)
 
     def close(self) -> None:
         """Close the store's own connections: the idle ones now, and the others as they come back."""
         notice_fork()
-        with self._lock:
-            idle, self._idle = self._idle, deque()
-            self._generation += 1
-        for connection, _ in idle:
-            connection.close()
+        idle, self._idle = self._idle, deque()
+        _close_idle(idle, inf)
 
     def _take_open(self, lender: Lender[Connection] | None, deadline: float) -> Connection | None:
         while True:
             if lender:
                 connection = lender.take(max(deadline - time.monotonic(), 0.001))
             else:
-                with self._lock:
-                    if not self._idle:
-                        return None
+                try:
                     connection = self._idle.pop()[0]
+                except IndexError:
+                    return None
             if connection.is_open():
                 return connection
             _discard(lender, connection)
             if time.monotonic() > deadline:
                 raise ConnectionError("the server closes every connection")
 
-    def _give_back(self, connection: Connection, generation: int) -> None:
-        now = time.monotonic()
-        with self._lock:
-            if generation != self._generation:
-                connection.close()
-                return
-            self._idle.append((connection, now))
-            while self._idle[0][1] < now - _IDLE_SECONDS:
-                self._idle.popleft()[0].close()
+    def _give_back(self, connection: Connection, idle: deque[tuple[Connection, float]]) -> None:
+        idle.append((connection, now := time.monotonic()))
+        _close_idle(idle, now - _IDLE_SECONDS if idle is self._idle else inf)
 
     def _forget_parent(self) -> None:
         # No driver says goodbye on a connection that another process drops. The app's pool is the parent's too.
         self._lender = None
         self._start_afresh()
+
+
+def _close_idle(idle: deque[tuple[Connection, float]], since_before: float) -> None:
+    with suppress(IndexError):
+        while idle[0][1] < since_before:
+            idle.popleft()[0].close()
 
 
 def _discard(lender: Lender[Connection] | None, connection: Connection) -> None:

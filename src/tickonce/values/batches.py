@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from threading import Lock, get_ident, main_thread
+from threading import Lock
 from typing import TYPE_CHECKING, Final, Generic, TypeVar
 
-from tickonce.values.threads import on_a_thread
+from tickonce.values.threads import is_main_thread, on_a_thread
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
@@ -48,8 +48,7 @@ class Batcher(Generic[Item]):
         self._last_occupied = Lock()
 
     def wait(self, item: Item) -> None:
-        # A signal's exception can strike the main thread at any point, and would strand those who wait for it.
-        if get_ident() == main_thread().ident:
+        if is_main_thread():  # an interrupt would strand those who wait for it
             self._work([item])
             return
         with self._lock:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from threading import Lock, Thread
+from threading import Lock, Thread, get_ident, main_thread
 from typing import Final
 
 MAX_THREADS: Final = 256
@@ -63,6 +63,11 @@ class _Pool:
 
 _pools: dict[int, _Pool] = {}
 """By process id, since a fork leaves the threads behind."""
+
+
+def is_main_thread() -> bool:
+    """There alone, a signal's exception can strike at any point."""
+    return get_ident() == main_thread().ident
 
 
 def on_a_thread(work: Callable[[], None], tell: Callable[[], None], *, may_queue: bool = True) -> None:
