@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import sys
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -14,39 +13,11 @@ import pytest
 
 from tests.support.drivers import connect
 from tests.support.waiting import wait_until
+from tests.support.watching import Watch
 from tickonce import InvalidValue, Scheduler, StoreError, StoreUnavailable, daily
-from tickonce.stores.contract import Store
 from tickonce.values import batches, threads
 
 LATER = datetime(2100, 1, 1, tzinfo=UTC)
-WRITES = ("commit", "commit_unless_posted")
-
-
-class Watch:
-    """Counts the calls of a store. While `gate` is closed writes wait, and then meet `fault`."""
-
-    def __init__(self, store):
-        self.calls, self.gate, self.fault = Counter(), threading.Event(), lambda changes: None
-        self.ops = set()
-        self.gate.set()
-        for name in {*Store.__abstractmethods__, *WRITES} - {"now"}:
-            if hasattr(store, name):
-                setattr(store, name, self._watching(name, getattr(store, name)))
-
-    def _watching(self, name, method):
-        def call(*args, **kwargs):
-            self.calls[name] += 1
-            if name in WRITES:
-                self.ops.add(args[1])
-                self.gate.wait()
-                self.fault(args[2])
-            return method(*args, **kwargs)
-
-        return call
-
-    @property
-    def writes(self):
-        return len(self.ops)
 
 
 @pytest.fixture
@@ -216,8 +187,9 @@ def test_a_batch_gets_a_thread_when_every_other_waits_for_it(job, monkeypatch):
     threads._finish_calls()
 
 
-def test_an_interrupt_at_any_point_of_a_call_holds_up_no_later_one(tmp_path):
-    scheduler = Scheduler(f"sqlite:///{tmp_path}/app.db")
+@pytest.mark.parametrize("store_url", ["sqlite", "postgres", "mysql"], indirect=True)
+def test_an_interrupt_at_any_point_of_a_call_holds_up_no_later_one(store_url, namespace):
+    scheduler = Scheduler(store_url, namespace=namespace)
     job, points = scheduler["job"], itertools.count()
 
     def interrupt(frame, event, argument):

@@ -13,6 +13,7 @@ from psycopg.rows import dict_row
 from tests.servers.base import HOST, free_port
 from tests.servers.postgres import PASSWORD, PgBouncer, program
 from tests.support.postgres import claim, create, driver, everything_in, opened, run_one, unique  # noqa: F401
+from tickonce import Scheduler
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores import open_store
 from tickonce.stores.postgres import PostgresStore
@@ -148,9 +149,10 @@ def test_a_role_without_ddl_works_once_another_has_migrated(postgres_server, pla
 
 def test_a_newer_format_is_refused_and_left_alone(postgres_server, schema):
     with opened(postgres_server.url, schema=schema) as store:
-        store.now()
+        once = Scheduler(store)["job"].once
+        once()
         postgres_server.sql(f"UPDATE {schema}.tickonce_format SET version = 99")
-        for call in (store.now, store.migrate, lambda: store.subscribe("app")):
+        for call in (once, store.now, store.migrate, lambda: store.subscribe("app")):
             with pytest.raises(IncompatibleStore, match=r"format 99.*Upgrade tickonce"):
                 call()
     assert postgres_server.sql(f"SELECT version FROM {schema}.tickonce_format") == [(99,)]

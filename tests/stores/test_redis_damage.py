@@ -1,13 +1,17 @@
 """The Redis store on a server that is full, was flushed, or has lost or garbled some of our data."""
 
+from contextvars import copy_context
+
 import pytest
 
 from tests.servers.redis import RedisServer
-from tests.support.redis_records import claim, finish, keys_of, new_op, put
+from tests.support.redis_records import add, claim, finish, keys_of, new_op, put
 from tests.support.waiting import wait_until
+from tickonce import Scheduler
 from tickonce.errors import IncompatibleStore, StoreUnavailable
 from tickonce.stores import ABSENT, CONTROL, NEVER, REPLAY_WINDOW, Change, HistoryQuery, RedisStore, Row, Want
 from tickonce.stores.redis.layout import key_prefix, pack
+from tickonce.stores.support import caller
 
 GARBAGE = [b"", b"not a record", b"\xff\x00\xc1", pack([1, 2, 3]), pack(["job", "bad", "v", "lane", 1, 2, 3])]
 
@@ -54,7 +58,7 @@ def test_after_flushall_leases_are_lost_and_tokens_still_grow(store, admin, name
     assert after.token > before.token
 
 
-@pytest.mark.parametrize("write_first", [False, True])
+@pytest.mark.parametrize("write_first", [None, put, add])
 @pytest.mark.parametrize("lost", ["meta", "ids", "lanes", "lane:lane", "receipts", "histories"])
 def test_a_lost_index_costs_nothing(store, admin, namespace, prefix, lost, write_first):
     put(store, namespace, "done")
@@ -66,12 +70,12 @@ def test_a_lost_index_costs_nothing(store, admin, namespace, prefix, lost, write
 
     assert admin.delete(prefix + lost) == 1
     if write_first:  # which makes the key exist again
-        put(store, namespace, "new", due_at=NEVER)
+        write_first(store, namespace, "new", due_at=NEVER)
 
     assert store.lanes(namespace).wakes == {"lane": 1, "other": NEVER}
     assert keys_of(claim(store, namespace)) == ["due"]
     assert store.read(namespace, [("job", "held")]) == held
-    assert keys_of(store.scan(namespace, "job", limit=10)) == ["due", "held", "later", *["new"] * write_first]
+    assert keys_of(store.scan(namespace, "job", limit=10)) == ["due", "held", "later", *["new"] * bool(write_first)]
     assert store.count(namespace, {"lane": NEVER - 1}, 10) == {"lane": 2}
     store.prune(namespace, "job", "succeeded", keep=10, before=0, limit=10)
     assert keys_of(store.history(namespace, HistoryQuery())) == ["done"]
@@ -167,9 +171,9 @@ def test_garbage_leases_and_rows_are_passed_over(store, admin, namespace, prefix
 def test_a_newer_format_is_refused_untouched(store, admin, namespace, prefix):
     put(store, namespace, "a")
     admin.hset(prefix + "meta", "format", 2)
-    for call in (lambda: claim(store, namespace), lambda: put(store, namespace, "b"), lambda: store.lanes(namespace)):
+    for call in (claim, lambda *where: put(*where, "b"), lambda *where: add(*where, "b"), RedisStore.lanes):
         with pytest.raises(IncompatibleStore, match="format 2"):
-            call()
+            call(store, namespace)
     assert store.now() > 0
     admin.hset(prefix + "meta", "format", 1)
     assert keys_of(claim(store, namespace)) == ["a"]
@@ -190,6 +194,18 @@ def test_a_full_server_applies_a_commit_whole_or_not_at_all(store, admin, namesp
     admin.config_set("maxmemory", 1)
     assert store.prune(namespace, "job", "failed", keep=0, before=0, limit=100_000).count == stored
     assert store.purge(namespace, None, 100_000) == stored
+
+
+def test_a_full_server_refuses_the_apps_once_and_tells_a_run_that_it_is_full(store, admin, namespace):
+    scheduler = Scheduler(store, namespace=namespace)
+    admin.config_set("maxmemory", 1)
+    with pytest.raises(StoreUnavailable, match="maxmemory"):
+        add(store, namespace, "app")
+    in_a_run = copy_context()
+    in_a_run.run(caller.set, "run")
+    in_a_run.run(scheduler["job"].once, key="run")
+    assert scheduler.core.namespace.is_full
+    assert keys_of(store.scan(namespace, "job", limit=9)) == ["run"]
 
 
 def test_receipts_outlast_one_window_and_then_expire(store, admin, namespace, prefix):

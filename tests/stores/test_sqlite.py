@@ -9,6 +9,7 @@ import pytest
 import time_machine
 
 from tests.support.waiting import wait_until
+from tickonce import Scheduler
 from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores import NEVER, REPLAY_WINDOW, SQLiteStore, Want
 from tickonce.stores.sqlite import connection
@@ -149,7 +150,7 @@ def test_commits_are_synced_to_disk(space):
 
 
 def test_a_newer_format_is_refused_also_on_an_open_connection(space, path):
-    for use in (lambda: space.write(create("b")), space.claim):
+    for use in (lambda: space.write(create("b")), space.claim, Scheduler(space.store)["job"].once):
         space.hold(new_op())
         sql(path, "UPDATE tickonce_meta SET format = 2")
         with pytest.raises(IncompatibleStore, match=r"has format 2.*Upgrade tickonce"):

@@ -96,7 +96,7 @@ class StoredJob:
 
         def put() -> int:
             if at is None:
-                plan.at = namespace.after(wait)
+                plan.at = namespace.reading().after(wait)
             stored = self._schedules(namespace if is_new else None, key=key)
             return stored.put({key: plan}, from_once=True, are_new=is_new)
 

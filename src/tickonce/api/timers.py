@@ -104,7 +104,7 @@ def _store_timer(core: Core, definition: Definition, delay: int) -> None:
         if definition.timetable is not None:
             plan = edits.plan_for(definition.timetable)
         else:
-            plan = Plan("", core.namespace.after(delay), core.settings.tz, counted=True)
+            plan = Plan("", core.namespace.reading().after(delay), core.settings.tz, counted=True)
         return edits.set_timer(draft, plan, definition.rules, now)
 
     core.namespace.edit(definition.name, "", set_timer)

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import json
 
-from tickonce.cluster.clock import Clock
+from tickonce.cluster.clock import Clock, Reading
 from tickonce.errors import StoreError, StoreUnavailable, UnreadableRecord
 from tickonce.policy import deploys, pauses
 from tickonce.policy.draft import Draft, unreadable
@@ -97,10 +97,8 @@ class Namespace:
             self.call(self._ask_time)
         return self.clock.now()
 
-    def after(self, delay: int) -> int:
-        """The store's time a delay from now, never early. With no delay, a time that is already due."""
-        now = self.now()
-        return self.clock.ceiling() + delay if delay else now
+    def reading(self) -> Reading:
+        return Reading(self.now(), self.clock.ceiling())
 
     def _ask_time(self, _: bool) -> None:
         sent = self.clock.monotonic()

@@ -73,7 +73,8 @@ class Session:
         self._path = path
         self._create = create
         self._sqlite = self._connect()
-        self._file = _identify(path)
+        self._name = str(path)
+        self._file = _identify(self._name)
         self._log = Log(f"{path.resolve()}-wal")
         self._calls: dict[tuple[str, tuple[str, ...]], str] = {}
         self._schema_version = 0
@@ -89,23 +90,29 @@ class Session:
         return _decoder(shape).decode(str(value))
 
     def call(self, name: str, shape: Any, without: tuple[str, ...] = (), /, **parameters: object) -> Any:
-        """Run a block of several steps as one statement, and decode its answer as `shape`.
+        """Fire a block, and decode its answer as `shape`."""
+        self.fire(name, without, parameters)
+        [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
+        return _decoder(shape).decode(answer)
+
+    def fire(self, name: str, without: tuple[str, ...], parameters: dict[str, object]) -> bool:
+        """Run a block of several steps as one statement, and say whether it wrote anything.
 
         The steps that use the parameters in `without` are left out.
         """
+        before = self._sqlite.total_changes
         try:
             self.execute(self.define(name, without), parameters)
         except sqlite3.IntegrityError:
             self.check_format(self.fetch("format", int))
             raise
-        [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
-        return _decoder(shape).decode(answer)
+        return self._sqlite.total_changes != before
 
     def define(self, block: str, without: tuple[str, ...] = ()) -> str:
         """Make a block the trigger of a temporary view, and return the statement that fires it."""
         if (block, without) not in self._calls:
-            name, steps = "_".join((block, *without)), queries()[block].split(";\n")
-            sql = ";\n".join(step for step in steps if set(re.findall(PARAMETER, step)).isdisjoint(without))
+            name, steps = "_".join((block, *without)), queries()[block].removesuffix(";").split(";\n")
+            sql = "".join(f"{step};\n" for step in steps if set(re.findall(PARAMETER, step)).isdisjoint(without))
             columns = sorted(set(re.findall(PARAMETER, sql)))
             body = re.sub(PARAMETER, r'NEW."\1"', sql)
             nulls = ", ".join(f'NULL AS "{column}"' for column in columns)
@@ -166,7 +173,7 @@ class Session:
 
     def is_stale(self) -> bool:
         """Say whether to connect and set up again: the file was deleted or replaced, or its schema has changed."""
-        if _identify(self._path) != self._file:
+        if _identify(self._name) != self._file:
             return True
         if time.monotonic() < self._schema_checked + SCHEMA_CHECK:
             return False
@@ -289,7 +296,7 @@ def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF  # the upper bits hold the extended code
 
 
-def _identify(path: Path) -> int | None:
+def _identify(path: str) -> int | None:
     try:
         return os.stat(path).st_ino
     except OSError:

@@ -64,8 +64,11 @@ INSERT INTO tickonce_commits (namespace, op, at, hints, refused) VALUES (:namesp
 -- name: time
 SELECT $now
 
+-- name: check_format
+SELECT RAISE(ABORT, 'newer format') FROM tickonce_meta WHERE format > $release_format
+
 -- name: begin
-SELECT RAISE(ABORT, 'newer format') FROM tickonce_meta WHERE format > $release_format;
+$check_format;
 UPDATE tickonce_call SET now = $now, answer = NULL
 
 -- name: started
@@ -118,6 +121,9 @@ json_each(:expected) AS item WHERE item.key NOT IN (SELECT place FROM tickonce_a
     SELECT 1 FROM tickonce_records INDEXED BY tickonce_records_by_key WHERE namespace = :namespace AND job = :yields_to
 ))
 
+-- name: tidy
+DELETE FROM tickonce_commits WHERE id < (SELECT id FROM tickonce_commits WHERE at >= $now - :window ORDER BY id LIMIT 1)
+
 -- name: commit
 -- `expected` has [job, key, version, whether it deletes] for each change. The other lists start with a place in it.
 $begin;
@@ -161,13 +167,29 @@ SELECT :namespace, :op, now, nullif((
     SELECT json_group_object(key, value) FROM json_each(:wakes) WHERE value <= now + :horizon
 ), '{}'), answer
 FROM tickonce_call WHERE EXISTS (SELECT 1 FROM tickonce_accepted);
-DELETE FROM tickonce_commits WHERE id < (
-    SELECT id FROM tickonce_commits
-    WHERE at >= $started - :window AND EXISTS (SELECT 1 FROM tickonce_accepted) ORDER BY id LIMIT 1
-);
+$tidy AND EXISTS (SELECT 1 FROM tickonce_accepted);
 UPDATE tickonce_call SET answer = json_array(now, json(answer), (
     SELECT $records FROM json_each(answer) AS item CROSS JOIN $named_record
 ), $gives_way);
+
+-- name: may_add
+$now BETWEEN :earliest AND :latest AND NOT $gives_way
+
+-- name: same_key
+tickonce_records AS r INDEXED BY tickonce_records_by_key WHERE namespace = :namespace AND job = :job AND key = :key
+
+-- name: add
+-- An INSERT with a SELECT, or a write to tickonce_call, would each cost as much as one of these rows.
+$check_format;
+SELECT RAISE(IGNORE) WHERE NOT ($may_add) OR EXISTS (SELECT 1 FROM $same_key);
+INSERT INTO tickonce_records (namespace, version, job, key, lane, due_at, wake, body)
+VALUES (:namespace, :op, :job, :key, :lane, :due_at, :due_at, :body);
+INSERT INTO tickonce_commits (namespace, op, at, hints, refused)
+VALUES (:namespace, :op, $now, iif(:due_at <= $now + :horizon, json_object(:lane, :due_at), NULL), '[]');
+$tidy;
+
+-- name: in_the_way
+SELECT json_array($now, $records) FROM $same_key AND $may_add
 
 -- name: last_commit
 SELECT coalesce(max(id), 0) FROM tickonce_commits

@@ -142,6 +142,6 @@ if #refused < #pending then leave_receipt(receipt, cmsgpack.pack(refused)) end
 
 if next(hints) then
   for lane, due_at in pairs(hints) do hints[lane] = digits(due_at) end
-  redis.pcall('PUBLISH', channel, cjson.encode(hints)) -- a user who may not publish can still commit
+  announce(channel, hints)
 end
 return {now, refused, reply(load(refused)), is_full and 1 or 0}

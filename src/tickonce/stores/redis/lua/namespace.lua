@@ -105,3 +105,7 @@ local function leave_receipt(name, receipt)
   if not rotated_at then call('HSET', META, 'rotated', digits(now)) end
   stamp_format()
 end
+
+local function announce(channel, hints)
+  redis.pcall('PUBLISH', channel, cjson.encode(hints)) -- a user who may not publish can still commit
+end
