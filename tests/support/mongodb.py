@@ -1,6 +1,7 @@
 """A MongoDB store whose commands a test can see and interrupt."""
 
 import uuid
+from threading import RLock
 
 import pymongo
 from pymongo.monitoring import CommandListener
@@ -19,7 +20,7 @@ class Tap(CommandListener):
 
     def __init__(self, url, database=None):
         self.commands = []
-        self._stop = None
+        self._stop, self._lock = None, RLock()
         self.client = pymongo.MongoClient(url, event_listeners=[self], timeoutMS=120_000)
         self.database = self.client.get_database(database)
         self.store = MongoStore(self.database)
@@ -44,13 +45,14 @@ class Tap(CommandListener):
         self._stop = (len(self.commands) + count, meanwhile)
 
     def started(self, event):
-        if self._stop and self._stop[0] == len(self.commands):
-            meanwhile, self._stop = self._stop[1], None
-            try:
-                meanwhile()
-            except Exception as error:
-                raise Crash from error  # the driver would only print it
-        self.commands.append(event.command)
+        with self._lock:
+            if self._stop and self._stop[0] == len(self.commands):
+                meanwhile, self._stop = self._stop[1], None
+                try:
+                    meanwhile()
+                except Exception as error:
+                    raise Crash from error  # the driver would only print it
+            self.commands.append(event.command)
 
     def succeeded(self, event):
         pass

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from itertools import count
 from json import dumps
-from threading import RLock, main_thread
+from threading import RLock
 from typing import Concatenate, Final, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
@@ -33,6 +33,7 @@ from tickonce.stores.contract import (
     Store,
 )
 from tickonce.stores.support import caller, in_batches
+from tickonce.values.parallel import side_by_side
 from tickonce.values.payloads import UNDECODABLE
 
 Answer = TypeVar("Answer")
@@ -326,9 +327,4 @@ def in_parallel(work: Callable[[Sequence[Body]], Answer], items: Sequence[Body])
     """Prepare one batch while the store is busy with another, which is 1.3x as fast on PostgreSQL and Redis."""
     if len(items) <= BATCH_RECORDS:
         return [work(items)]
-    if not main_thread().is_alive():  # an executor then refuses work, although the app's other threads go on
-        return list(map(work, in_batches(items)))
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(3, "tickonce-bulk") as threads:
-        return list(threads.map(work, in_batches(items)))
+    return side_by_side(work, list(in_batches(items)), 3)

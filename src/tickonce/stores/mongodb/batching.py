@@ -1,15 +1,20 @@
 """Ways to do in one command what would otherwise take one for each document or lane."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Final, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Final, NamedTuple, TypeVar
 
 from pymongo import UpdateMany, UpdateOne
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError
 
 from tickonce.stores.mongodb.layout import Collections, Document
+from tickonce.stores.support import in_batches
+from tickonce.values.parallel import side_by_side
 
 Pipeline = list[Document]
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 NOW: Final = {"$toLong": "$$NOW"}
 ONE_REPLY: Final = 1_000_000
@@ -17,6 +22,8 @@ ONE_REPLY: Final = 1_000_000
 
 _DUPLICATE_KEY: Final = 11000
 _IDS_PER_STATEMENT: Final = 100  # each document searches the ids for its own
+_DOCUMENTS_PER_COMMAND: Final = 250
+_COMMANDS_AT_ONCE: Final = 4
 _CHARACTERS_PER_STATEMENT: Final = 2_000_000  # at up to four bytes each, well within a document's 16 MB
 _PIPELINES_PER_COMMAND: Final = 200  # the server allows 1,000 stages
 
@@ -63,22 +70,33 @@ class Update(NamedTuple):
 
 
 def run_updates(db: Collections, updates: Sequence[Update]) -> int:
-    """Send the updates together, and return how many documents they matched."""
+    """Send the updates in no set order, and return how many documents they matched."""
     statements: list[UpdateOne | UpdateMany] = []
     for ids, condition, change in updates:
         # An update of many goes to every shard, and silently misses a document that moves between two meanwhile.
         if db.is_sharded:
             statements += [UpdateOne({"_id": id, **condition}, change, hint="_id_") for id in ids]
         else:
-            statements.append(UpdateMany({"_id": {"$in": ids}, **condition}, change, hint="_id_"))
-    return db.records.bulk_write(statements, ordered=False).matched_count if statements else 0
+            named = ({"_id": {"$in": some}, **condition} for some in in_batches(ids, _IDS_PER_STATEMENT))
+            statements += [UpdateMany(each, change, hint="_id_") for each in named]
+    size = sum(len(update.ids) for update in updates)
+    return sum(_shared_out(lambda some: db.records.bulk_write(some, ordered=False).matched_count, statements, size))
 
 
 def insert_new(collection: Collection[Document], documents: Sequence[Document]) -> set[str]:
     """Insert the documents whose ids are free, and return the ids that were taken."""
+    return set().union(*_shared_out(partial(_insert_new, collection), documents, len(documents)))
+
+
+def _shared_out(send: Callable[[Sequence[Item]], Answer], items: Sequence[Item], documents: int) -> list[Answer]:
+    """The server gives a command one core, so writes to many documents go in several commands at once."""
+    count = min(len(items), _COMMANDS_AT_ONCE, 1 + documents // _DOCUMENTS_PER_COMMAND)
+    return side_by_side(send, [items[first::count] for first in range(count)], count)
+
+
+def _insert_new(collection: Collection[Document], documents: Sequence[Document]) -> set[str]:
     try:
-        if documents:
-            collection.insert_many(documents, ordered=False)
+        collection.insert_many(documents, ordered=False)
     except BulkWriteError as error:
         failures = error.details["writeErrors"]
         if error.details["writeConcernErrors"] or any(failure["code"] != _DUPLICATE_KEY for failure in failures):
