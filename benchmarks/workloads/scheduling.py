@@ -20,6 +20,7 @@ def measure(bench: Bench) -> None:
         with bench.trial(contender) as figures, bench.fresh(contender, working=False) as (client,):
             due, count = time() + 3600, bench.size(500)
             client.call("timed_bulk", "warm-", 20, due)
+            client.call("timed_each", {f"warm-singly-{number}": due for number in range(20)})
             figures[SINGLY] = count / client.call("timed_each", dict.fromkeys(map(str, range(count)), due))
             if contender.adapter in (OURS, "pgqueuer"):
                 count = bench.size(contender.runs)
@@ -27,7 +28,7 @@ def measure(bench: Bench) -> None:
 
 
 WORKLOAD = Workload(
-    "Storing one-shots that are due in an hour: 500 one at a time, and 10,000 in one call.",
+    "Storing one-shots that are due in an hour: 500 one at a time, and 10,000 in one call, after 20 of each to warm up.",
     measure,
     [
         *(Target("postgres", BULK, 2, ["pgqueuer"], who) for who in (OURS, AIO)),
