@@ -151,11 +151,11 @@ def test_a_newer_format_is_refused_and_left_alone(postgres_server, schema):
     with opened(postgres_server.url, schema=schema) as store:
         once = Scheduler(store)["job"].once
         once()
-        postgres_server.sql(f"UPDATE {schema}.tickonce_format SET version = 99")
+        postgres_server.sql(f"INSERT INTO {schema}.tickonce_format VALUES (99)")
         for call in (once, store.now, store.migrate, lambda: store.subscribe("app")):
             with pytest.raises(IncompatibleStore, match=r"format 99.*Upgrade tickonce"):
                 call()
-    assert postgres_server.sql(f"SELECT version FROM {schema}.tickonce_format") == [(99,)]
+    assert postgres_server.sql(f"SELECT version FROM {schema}.tickonce_format ORDER BY 1") == [(1,), (99,)]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from math import inf
 from typing import Final, Generic, Protocol, TypeVar
 
@@ -157,9 +156,11 @@ class Pool(Generic[Connection]):
 
 
 def _close_idle(idle: deque[tuple[Connection, float]], since_before: float) -> None:
-    with suppress(IndexError):
+    try:
         while idle[0][1] < since_before:
             idle.popleft()[0].close()
+    except IndexError:
+        return
 
 
 def _discard(lender: Lender[Connection] | None, connection: Connection) -> None:

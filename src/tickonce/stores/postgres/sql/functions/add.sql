@@ -7,10 +7,10 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 DECLARE
     _now constant bigint := tickonce_now();
 BEGIN
-    PERFORM FROM tickonce_format WHERE version <= _format AND _now BETWEEN _earliest AND _latest AND NOT (
-        _yields AND EXISTS (SELECT FROM tickonce_records WHERE job_id = tickonce_job_id(_namespace, {inbox}))
-    );
-    IF NOT FOUND THEN
+    IF (
+        (SELECT max(version) FROM tickonce_format) <= _format AND _now BETWEEN _earliest AND _latest
+        AND NOT (_yields AND EXISTS (SELECT FROM tickonce_records WHERE job_id = tickonce_job_id(_namespace, {inbox})))
+    ) IS NOT TRUE THEN
         answer := json_build_array(_now, '[]'::json);
         RETURN;
     END IF;
