@@ -101,6 +101,8 @@ class Target(Struct, frozen=True):
     """Whether the contenders in `against` may be on other stores."""
     every_round: bool = False
     """Whether the worst round is judged, and not the median."""
+    their_figure: str | None = None
+    """What the contenders in `against` are judged by, if they lack `figure`."""
 
     def judge(self, table: Table) -> Verdict:
         contenders = table.get(self.store, {})
@@ -119,7 +121,7 @@ class Target(Struct, frozen=True):
             theirs = {
                 name: each
                 for name in self.against
-                if name in contenders and (each := contenders[name].median(self.figure))
+                if name in contenders and (each := contenders[name].median(self.their_figure or self.figure))
             }
             if len(theirs) < len(self.against):
                 return Verdict("not measured")

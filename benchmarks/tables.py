@@ -62,6 +62,8 @@ def _verdict_row(target: Target, table: Table) -> list[str]:
     goal = f"{'at least' if is_rate(target.figure) else 'at most'} {number(target.bound)}{times}"
     if target.against:
         goal += f" {verdict.rival or ' or '.join(target.against)}"
+    if target.their_figure:
+        goal += f"'s {target.their_figure}"
     measured = "" if verdict.value is None else number(verdict.value) + times
     outcome = verdict.outcome + ("" if verdict.same_run else " (across two runs)")
     return [STORE_NAMES[target.store], target.who, target.figure, goal, measured, outcome]

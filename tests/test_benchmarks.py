@@ -96,6 +96,7 @@ def test_a_wrong_run_gives_no_figure(starts):
         (Target("redis", "p50 ms", 0.5, ["slow", "fast"]), "met"),
         (Target("redis", "p50 ms", 0.4, ["slow", "fast"]), "MISSED"),
         (Target("redis", RATE, 1, ["slow", "absent"]), "not measured"),
+        (Target("redis", "missed", 0, ["fast"], their_figure="p50 ms"), "met"),
         (Target("redis", "missed", 0, every_round=True), "MISSED"),
     ],
 )
