@@ -28,7 +28,7 @@ def measure(bench: Bench) -> None:
 
 
 WORKLOAD = Workload(
-    "Storing one-shots that are due in an hour: 500 one at a time, and 10,000 in one call, after 20 of each to warm up.",
+    "Storing one-shots that are due in an hour: 500 one at a time, and 10,000 in one call, after a warm-up.",
     measure,
     [
         *(Target("postgres", BULK, 2, ["pgqueuer"], who) for who in (OURS, AIO)),
