@@ -1,6 +1,7 @@
 """MongoDB has no transaction around a call, so stop each call between its commands and see that nothing breaks."""
 
 import pytest
+from pymongo.collection import Collection
 
 from tests.support.mongodb import LEASE, Crash, Tap, claim, crash, delete, insert, new_op
 from tests.support.waiting import wait_until
@@ -183,6 +184,30 @@ def test_a_claim_leaves_what_changed_after_it_looked(tap, other, namespace):
 
     tap.stop_after(2, meanwhile)
     assert [record.key for record in claim(tap.store, namespace)] == ["free"]
+
+
+@pytest.mark.parametrize("control", [ABSENT, "?"], ids=["claiming again", "only asking"])
+@pytest.mark.parametrize("arrived", [0, 1], ids=["none of it", "half of it"])
+def test_a_claim_that_goes_on_behind_its_replay_leases_no_more(tap, other, namespace, arrived, control, monkeypatch):
+    monkeypatch.setattr(batching, "_IDS_PER_STATEMENT", 1)
+    other.store.commit(namespace, new_op(), [insert("a"), insert("b")])
+    wants, under_way = [Want("lane", 2, "mark")], []
+
+    def cut_off(records, statements, **options):
+        under_way.extend(statements)
+        raise Crash
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(Collection, "bulk_write", cut_off)
+        tap.store.claim(namespace, "op", wants, LEASE, ABSENT)
+    records = other.database.tickonce_records
+    for statement in under_way[:arrived]:
+        records.bulk_write([statement])
+    told = tap.store.claim(namespace, "op", wants, LEASE, control, replay=True).records
+    records.bulk_write(under_way)
+
+    assert len(told) == (arrived or (2 if control == ABSENT else 0))
+    assert sorted(record.key for record in (*told, *claim(other.store, namespace))) == ["a", "b"]
 
 
 def test_a_claim_that_lost_everything_looks_again(tap, other, namespace):

@@ -1,18 +1,32 @@
 """Finding the records that have woken, and leasing them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Final, NamedTuple
+from uuid import uuid4
 
 from tickonce.stores.contract import ABSENT, CONTROL, Claimed, Lanes, Record, RecordId, Want
 from tickonce.stores.mongodb import outbox
-from tickonce.stores.mongodb.batching import NOW, ONE_REPLY, Pipeline, Update, batches, gather, run_updates, union
+from tickonce.stores.mongodb.batching import (
+    NOW,
+    ONE_REPLY,
+    Batch,
+    Pipeline,
+    Update,
+    batches,
+    gather,
+    run_updates,
+    union,
+)
 from tickonce.stores.mongodb.layout import HELD, PENDING, WITHOUT_BOOKKEEPING, Collections, Document, join, to_record
 
 _ROUNDS: Final = 3
 """How often a claim looks again when others took all that it saw."""
+
+Unanswered = dict[str, list[Document]]
+"""By op, the documents that a claim is leasing, until the server has said that it is done."""
 
 
 class _Survey(NamedTuple):
@@ -37,18 +51,35 @@ def peek(db: Collections, namespace: str, lanes: Sequence[str], limit: int) -> l
     return [to_record(document) for document in heads]
 
 
-def claim(db: Collections, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str) -> Claimed:
+def claim(
+    db: Collections, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, unanswered: Unanswered
+) -> Claimed:
     """Read the records that have woken, then lease those that have not changed meanwhile."""
     marks = {want.lane: want.mark for want in wants}
     for _ in range(_ROUNDS):
         now = db.now()
         current, woken, wakes = _find_woken(db, namespace, wants, now)
         chosen = _first_of_each(woken, {want.lane: want.limit for want in wants}) if current == control else []
+        unanswered[op] = chosen
         won = _lease(db, op, chosen, marks, now, now + lease)
+        del unanswered[op]
         if won or not chosen:
             break
     wakes |= _wakes([document for document in woken if document["_id"] not in won])
     return Claimed(now, current, _in_order(won.values()), wakes)
+
+
+def call_off(db: Collections, op: str, unanswered: Unanswered) -> None:
+    """Keep a claim whose answer was lost from leasing more, although its commands may still run, or have yet to arrive.
+
+    They name the versions that were read, so each record that still has its own gets another.
+    """
+    statements = [
+        Update(batch.ids, _as_read(batch), {"$set": {"version": uuid4().hex}})
+        for batch in _batches_of(db, unanswered.get(op, []))
+    ]
+    run_updates(db, statements)
+    unanswered.pop(op, None)
 
 
 def reclaim(db: Collections, namespace: str, op: str, wants: Sequence[Want], lease: int) -> Claimed | None:
@@ -172,21 +203,28 @@ def _lease(
         token = max((document.get("token") or document.get("fence", 0)) + 1, now * 1000)
         expired = document.get("lease_until", 0)
         start = (document["claimed_at"], document["mark"]) if expired else (now, marks[document["lane"]])
-        alike[token, expired, *start].append((document["_id"], document, len(document["_id"])))
+        alike[token, expired, *start].append(document)
     leased: dict[str, Document] = {}
     statements = []
     for (token, expired, claimed_at, mark), documents in alike.items():
         fields = {"version": op, "claim": op, "lease_until": until, "wake": until}
         fields |= {"token": token, "expired": expired, "claimed_at": claimed_at, "mark": mark}
-        leased |= {id: document | fields for id, document, _ in documents}
-        for batch in batches(db, documents):
-            unchanged = batch.with_versions([document["version"] for document in batch.values])
+        leased |= {document["_id"]: document | fields for document in documents}
+        for batch in _batches_of(db, documents):
             not_renewed = {"wake": {"$lte": now}}
-            statements.append(Update(batch.ids, unchanged | not_renewed, {"$set": fields}))
+            statements.append(Update(batch.ids, _as_read(batch) | not_renewed, {"$set": fields}))
     if run_updates(db, statements) == len(leased):
         return leased
     ours = db.records.find({"_id": {"$in": list(leased)}, "claim": op}, ["_id"], hint="_id_", batch_size=ONE_REPLY)
     return {document["_id"]: leased[document["_id"]] for document in ours}
+
+
+def _batches_of(db: Collections, documents: list[Document]) -> Iterator[Batch]:
+    return batches(db, [(document["_id"], document, len(document["_id"])) for document in documents])
+
+
+def _as_read(batch: Batch) -> Document:
+    return batch.with_versions([document["version"] for document in batch.values])
 
 
 def _in_order(documents: Iterable[Document]) -> list[Record]:

@@ -39,6 +39,7 @@ class MongoStore(Store):
     def __init__(self, url_or_database: "str | Database[Any]", *, create: bool = True) -> None:
         self._for_app = Connection(url_or_database, create)
         self._for_worker = Connection(url_or_database, create, twin=True)
+        self._unanswered: claims.Unanswered = {}
 
     @property
     def _connection(self) -> Connection:
@@ -53,8 +54,11 @@ class MongoStore(Store):
         self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
     ) -> Claimed:
         with self._connection.call() as db:
-            earlier = claims.reclaim(db, namespace, op, wants, lease) if replay else None
-            return earlier or claims.claim(db, namespace, op, wants, lease, control)
+            if replay:
+                claims.call_off(db, op, self._unanswered)
+                if earlier := claims.reclaim(db, namespace, op, wants, lease):
+                    return earlier
+            return claims.claim(db, namespace, op, wants, lease, control, self._unanswered)
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
         with self._connection.call() as db:
