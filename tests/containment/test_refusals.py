@@ -51,6 +51,15 @@ def test_a_latin1_database_keeps_every_character_of_errors_and_args(postgres_ser
     assert ["refuses its job '€'" in error for error in errors] == [True]
 
 
+def test_a_connection_that_cannot_spell_a_request_says_so_and_stays_usable(postgres_server, namespace):
+    job = Scheduler(postgres_server.url, namespace=namespace)["charge"]
+    with psycopg.connect(postgres_server.url, client_encoding="latin1") as connection:
+        with pytest.raises(InvalidValue, match=r"'charge' have '€'.*Use a UTF-8"):
+            job.once(key="odd", args={"price": "5 €"}, connection=connection)
+        job.once(key="plain", connection=connection)
+    assert (job.get("odd"), job.get("plain").key) == (None, "plain")
+
+
 def test_a_lone_surrogate_in_a_commands_error_is_spelt_out(make):
     def fail():
         raise CommandFailed("no file \udcff")

@@ -44,7 +44,13 @@ class _Target(Struct, gc=False):
 def post(namespace: Namespace, connection: object, request: Request) -> bool:
     store = require_store(namespace.store, TransactionalStore, "connection=", "a SQL store")  # type: ignore[type-abstract]
     suffix = f"{monotonic_ns():020}{os.urandom(4).hex()}"  # in order within a process, and unique across them
-    store.post(executor_for(connection), namespace.name, suffix, json.encode(request).decode())
+    try:
+        store.post(executor_for(connection), namespace.name, suffix, json.encode(request).decode())
+    except UnicodeEncodeError as error:
+        raise InvalidValue(
+            f"The key or args for job {request.job!r} have {error.object[error.start : error.end][:60]!r}, which the "
+            "connection's encoding lacks. Use a UTF-8 database and connection. Nothing was stored."
+        ) from None
     return True  # whether it changes anything is not known until it is applied
 
 
