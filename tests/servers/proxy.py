@@ -13,7 +13,7 @@ class Proxy:
 
     def __init__(self, target_port):
         self.target_port = target_port
-        self.dropped_replies = 0
+        self.dropped_replies = self.held_requests = 0
         self._listener = socket.create_server((HOST, 0))
         self.port = self._listener.getsockname()[1]
         self._lock = threading.Lock()
@@ -94,6 +94,7 @@ class Proxy:
     def _pass_requests(self, link):
         with link:
             while data := link.client.recv(1 << 16):
+                self.held_requests += not self._flowing.is_set()
                 self._flowing.wait()
                 with self._lock:
                     if self._drop_after is not None and self._drop_after in data:

@@ -19,6 +19,7 @@ from tickonce.stores.redis.clients import Address, Client, disconnect
 from tickonce.stores.redis.layout import key_prefix, pack
 from tickonce.stores.support import after_fork, caller, notice_fork
 from tickonce.stores.urls import redact, scrub
+from tickonce.values.signals import interruption_behind
 
 Result = TypeVar("Result")
 
@@ -126,7 +127,7 @@ class Link:
             client = client or self._connect(is_apps)
             return action(client)
         except _DRIVER_ERRORS as error:
-            failure = self._translate(error)
+            failure = interruption_behind(error) or self._translate(error)
             # A new client resolves the host's name again, and knows the seeds that a Cluster's client gives up on.
             if isinstance(error, exceptions.RedisClusterException) or _REPLICA.search(str(error)):
                 self._clients = {}  # not closed, as other threads may be using them: they close when collected
