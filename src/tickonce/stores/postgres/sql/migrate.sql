@@ -28,7 +28,7 @@ BEGIN
     PERFORM set_config('lock_timeout', '200ms', true);
 
     IF to_regclass('tickonce_format') IS NOT NULL THEN
-        SELECT version INTO stored FROM tickonce_format;
+        SELECT max(version) INTO stored FROM tickonce_format;
     END IF;
     IF stored > {format} THEN
         RAISE USING ERRCODE = 'TK001', MESSAGE = 'it holds tickonce format ' || stored;
