@@ -3,15 +3,16 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import current_thread, main_thread
 from traceback import walk_tb
+
+from tickonce.values.threads import is_main_thread
 
 
 @contextmanager
 def stop_signals(*, hang_up: bool = True) -> Iterator[list[int]]:
     """Yield a list to which Ctrl-C, SIGTERM and a closed terminal add their signal's number."""
     received: list[int] = []
-    heeded = [signal.SIGINT, signal.SIGTERM] if current_thread() is main_thread() else []
+    heeded = [signal.SIGINT, signal.SIGTERM] if is_main_thread() else []
     if heeded and hang_up and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         heeded.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in heeded}
@@ -24,14 +25,14 @@ def stop_signals(*, hang_up: bool = True) -> Iterator[list[int]]:
 
 def is_from_signal(error: BaseException) -> bool:
     """Whether the app is being asked to exit, by a signal that happened to interrupt the code that caught this."""
-    if current_thread() is not main_thread() or not isinstance(error, SystemExit | KeyboardInterrupt):
+    if not is_main_thread() or not isinstance(error, SystemExit | KeyboardInterrupt):
         return False
     return isinstance(error, KeyboardInterrupt) or _has_a_handlers_frame(error)
 
 
 def interruption_behind(error: BaseException | None) -> BaseException | None:
     """Find what a signal's handler raised, if a driver has taken that for its socket's own `TimeoutError`."""
-    while error is not None and current_thread() is main_thread():
+    while error is not None and is_main_thread():
         if isinstance(error, OSError):
             return error if _has_a_handlers_frame(error) else None
         error = error.__context__
