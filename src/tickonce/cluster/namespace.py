@@ -76,13 +76,12 @@ class Namespace:
 
     def call(self, operation: Callable[[bool], Answer], patience: Patience | None = None) -> Answer:
         """Call `operation(replay)` until the store answers or patience runs out."""
-        patience = patience or partial(_client_patience, self.clock, self.clock.monotonic())
-        failures = 0
+        began, failures = self.clock.monotonic(), 0
         while True:
             try:
                 return operation(failures > 0)
             except Exception as error:
-                if not patience(error, failures):
+                if not (patience or partial(_client_patience, self.clock, began))(error, failures):
                     raise
             failures += 1
 
@@ -158,7 +157,7 @@ class Namespace:
         if caller.get() == "app" and (tell := self.on_write) is not None:
             tell(changes)
         # After a long outage the store has forgotten the op, but a record that bears it is still our own write.
-        return {id_: record for id_, record in conflicts.items() if record is None or record.version != op}
+        return conflicts and {id_: each for id_, each in conflicts.items() if each is None or each.version != op}
 
     def ask_if_full(self) -> bool:
         """Ask again, if the store was out of room. A change that cannot apply gets its answer as well as any."""
@@ -268,9 +267,10 @@ def split(changes: Sequence[Change]) -> Iterator[slice]:
 
 def number_rows(changes: Sequence[Change]) -> None:
     """Give history rows that have none numbers that keep their order."""
-    numbers = _row_numbers(os.getpid())
+    numbers = None
     for change in changes:
         for row in change.rows:
+            numbers = numbers or _row_numbers(os.getpid())
             row.seq = row.seq or next(numbers)
 
 

@@ -112,6 +112,12 @@ class Address:
             self._options |= {"ssl": True, "ssl_check_hostname": given.get("ssl_cert_reqs") != "none"}
         self._options |= given
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its client's pool only keeps connections: it follows no failover or notice, and has no limit."""
+        options = self._options
+        return self.topology != "sentinel" and options["protocol"] == 2 and options["max_connections"] == MANY
+
     def open(self) -> Client:
         """Return a new client. Only a Cluster's connects at once."""
         if self.topology == "cluster" or self._cluster_nodes:

@@ -4,19 +4,18 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from hashlib import sha1
-from importlib.resources import files
 from threading import Lock
 from typing import Any, Final, TypeVar
 
 from redis import Redis, exceptions
-from redis.client import NEVER_DECODE
 from redis.utils import str_if_bytes
 
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
+from tickonce.stores.redis import scripts
 from tickonce.stores.redis.app_clients import check_client, twin_of, url_of
 from tickonce.stores.redis.clients import Address, Client, disconnect
 from tickonce.stores.redis.layout import key_prefix, pack
+from tickonce.stores.redis.scripts import RAW, DirectSender, Sender
 from tickonce.stores.support import after_fork, caller, notice_fork
 from tickonce.stores.urls import redact, scrub
 from tickonce.values.signals import interruption_behind
@@ -25,7 +24,6 @@ Result = TypeVar("Result")
 
 REPLICA_WAIT: Final = 500
 
-_RAW: Final[dict[str, Any]] = {NEVER_DECODE: True}
 _DRIVER_ERRORS: Final = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 # Errors are told apart by their text: their class depends on the versions of the server and the driver, on whether
@@ -39,20 +37,13 @@ _PASSING: Final = re.compile(
 
 
 @cache
-def _script(name: str) -> tuple[bytes, bytes]:
-    folder = files(__package__) / "lua"
-    parts = (name,) if name == "now" else ("namespace", "records", name)
-    source = b"".join((folder / f"{part}.lua").read_bytes() for part in parts)
-    return sha1(source, usedforsecurity=False).hexdigest().encode(), source
-
-
-@cache
 def _keys(namespace: str, may_overfill: bool) -> tuple[bytes, ...]:
+    """Return the number of a script's keys, and then those."""
     # The second key never exists. While a Cluster moves the slot, that makes it refuse the script as a whole,
     # rather than midway, at a key that has already moved.
     # namespace.lua says what a third key is for.
     prefix = key_prefix(namespace).encode()
-    return prefix + b"meta", *[prefix + b"absent"] * (1 + may_overfill)
+    return b"%d" % (2 + may_overfill), prefix + b"meta", *[prefix + b"absent"] * (1 + may_overfill)
 
 
 class Link:
@@ -74,36 +65,27 @@ class Link:
             self.name = f"Sentinel service {service!r}" if service else place or "the address in the app's client"
             self.database = int(settings.get("db") or 0)
         self._was_primary = False
-        self._clients: dict[bool, Client] = {}  # by whether it is the app's own
+        self._senders: dict[bool, Sender] = {}  # by whether the client is the app's own
         self._lock = Lock()
-        self._inherited: list[Client] = []
+        self._inherited: list[Sender] = []
         after_fork(self, Link._start_afresh)
 
     def _start_afresh(self) -> None:
         # Collecting the parent's client would take its pool's lock, which a thread may have held at the fork.
-        self._inherited += self._clients.values()
-        self._clients = {}
+        self._inherited += self._senders.values()
+        self._senders = {}
         self._lock = Lock()
 
     def run(self, script: str, namespace: str | None, arguments: tuple[object, ...], *binaries: bytes) -> Any:
         """Run a script on a namespace, and return its reply with all text left as bytes."""
-        digest, source = _script(script)
-        keys = () if namespace is None else _keys(namespace, caller.get() != "app")
-        tail = (len(keys), *keys, pack(arguments), *binaries)
-
-        def evaluate(client: Any) -> Any:
-            try:
-                return client.execute_command("EVALSHA", digest, *tail, **_RAW)
-            except exceptions.NoScriptError:
-                return client.execute_command("EVAL", source, *tail, **_RAW)
-
-        return self.use(evaluate)
+        keys = (b"0",) if namespace is None else _keys(namespace, caller.get() != "app")
+        return self._use(Sender.evaluate, scripts.load(script), (*keys, pack(arguments), *binaries))
 
     def wait_for_a_replica(self, namespace: str) -> bool:
         """Return whether a replica has all that was written so far, or there is none."""
 
         def wait(client: Any) -> bool:
-            meta = _keys(namespace, False)[0]
+            meta = _keys(namespace, False)[1]
             node = client if isinstance(client, Redis) else client.get_redis_connection(client.get_node_from_key(meta))
             try:
                 if not node.info("replication").get("connected_slaves"):
@@ -120,19 +102,22 @@ class Link:
 
     def use(self, action: Callable[[Client], Result]) -> Result:
         """Call `action` with the client. Errors are raised outside `except`, so none is chained with a password."""
+        return self._use(lambda sender: action(sender.client))
+
+    def _use(self, action: Callable[..., Result], *arguments: object) -> Result:
         notice_fork()
         is_apps = caller.get() == "app" and not isinstance(self._source, Address)
-        client = self._clients.get(is_apps)
+        sender = self._senders.get(is_apps)
         try:
-            client = client or self._connect(is_apps)
-            return action(client)
+            sender = sender or self._connect(is_apps)
+            return action(sender, *arguments)
         except _DRIVER_ERRORS as error:
             failure = interruption_behind(error) or self._translate(error)
             # A new client resolves the host's name again, and knows the seeds that a Cluster's client gives up on.
             if isinstance(error, exceptions.RedisClusterException) or _REPLICA.search(str(error)):
-                self._clients = {}  # not closed, as other threads may be using them: they close when collected
+                self._senders = {}  # not closed, as other threads may be using them: they close when collected
         except (AttributeError, ValueError):  # how the driver fails when another thread closes its socket
-            if client is self._clients.get(is_apps):
+            if sender is self._senders.get(is_apps):
                 raise
             failure = StoreUnavailable(f"The connection to Redis at {self.name} was closed during the call.")
         raise failure
@@ -141,15 +126,15 @@ class Link:
         """Close the client, unless it is the app's."""
         notice_fork()
         with self._lock:
-            clients, self._clients = self._clients, {}
-        if False in clients:
-            self._disconnect(clients[False])
+            senders, self._senders = self._senders, {}
+        if False in senders:
+            self._disconnect(senders[False].client)
 
     @property
     def url(self) -> str | None:
         return self._secrets if isinstance(self._source, Address) else url_of(self._source)
 
-    def _connect(self, is_apps: bool) -> Client:
+    def _connect(self, is_apps: bool) -> Sender:
         # The lock is not held while connecting, or threads would wait out one another's timeouts.
         if isinstance(self._source, Address):
             client = self._open(self._source)
@@ -157,9 +142,10 @@ class Link:
             client = self._source if is_apps else twin_of(self._source)
             _is_stray_cluster_node(client)  # a proxy in front of a Cluster looks the same, and works
         self._was_primary = True
+        is_plain = isinstance(self._source, Address) and self._source.is_plain and isinstance(client, Redis)
         with self._lock:
-            chosen = self._clients.setdefault(is_apps, client)
-        if chosen is not client:
+            chosen = self._senders.setdefault(is_apps, DirectSender(client) if is_plain else Sender(client))
+        if chosen.client is not client:
             self._disconnect(client)
         return chosen
 
@@ -224,7 +210,7 @@ def _is_stray_cluster_node(client: Client) -> bool:
         return False
     facts: dict[str, str] = {}
     with suppress(exceptions.ResponseError):  # before Redis 6.2, and behind some proxies
-        said = client.execute_command("HELLO", **_RAW)  # type: ignore[no-untyped-call]
+        said = client.execute_command("HELLO", **RAW)  # type: ignore[no-untyped-call]
         pairs = said.items() if isinstance(said, dict) else zip(said[::2], said[1::2], strict=False)
         facts = {str_if_bytes(name): str_if_bytes(value) for name, value in pairs}
     if facts.get("mode") == "cluster" or facts.get("role") == "master":

@@ -4,7 +4,7 @@ local ids, expects, writes, spawns, row_owners, row_streams, piece_ends = unpack
 local pieces = ARGV[2]
 local is_full = KEYS[3] and overfills()
 
-local receipt = 'commit:' .. part .. ':' .. op
+local receipt = commit_receipt(op, part)
 local hints = {}
 
 -- For each pending change, the lane, token and lease of the record that it replaces, or false if it conflicts.

@@ -96,12 +96,16 @@ local function expire_receipts(window)
   end
 end
 
+local function commit_receipt(op, part)
+  return 'commit:' .. part .. ':' .. op
+end
+
 local function find_receipt(name)
   return call('HGET', RECEIPTS, name) or call('HGET', OLD_RECEIPTS, name)
 end
 
 local function leave_receipt(name, receipt)
-  call('HSET', RECEIPTS, name, receipt)
+  call('HSET', RECEIPTS, name, receipt, '', 'Without a value this long, Redis would search up to 512 receipts one by one.')
   if not rotated_at then call('HSET', META, 'rotated', digits(now)) end
   stamp_format()
 end
