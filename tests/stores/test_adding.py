@@ -40,7 +40,7 @@ def test_it_leaves_what_a_commit_would(store, namespace, add):
 
 def test_its_answer_has_the_stores_time(store, namespace):
     before = store.now()
-    added, refused = (store.add(namespace, op, CREATE, 0, NEVER, yields=True, replay=False) for op in "ab")
+    added, refused = (store.add(namespace, op, CREATE, 0, NEVER - 1, yields=True, replay=False) for op in "ab")
     assert before <= added.now <= refused.now <= store.now()
 
 

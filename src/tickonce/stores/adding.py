@@ -20,6 +20,8 @@ class AddingStore(Store):
         It declines if the store's time is not from `earliest` to `latest`, or if it `yields` and there is an `INBOX`
         record. The change is then a conflict with None.
 
+        A caller that knows the time sets no `latest`. If the time would cost a query, a success may then give it as 0.
+
         After any conflict, the same `op` may go to `commit` as a first attempt. At most one of the two is applied.
         """
 

@@ -87,8 +87,7 @@ def to_ms(dt: datetime, what: str) -> int:
             f"{what}: {dt.isoformat()} has no time zone, so replicas could read it differently. "
             'Give it one, such as tzinfo=UTC or tzinfo=ZoneInfo("Europe/Paris").'
         )
-    since = dt - _EPOCH
-    ms = since.days * DAY + since.seconds * SECOND - (-since.microseconds // 1000)
+    ms = -((_EPOCH - dt) // _MILLISECOND)
     if not 0 <= ms < END:
         raise InvalidValue(f"{what}: {dt.isoformat()} is out of range. Give a time in the years 1970 to 9000.")
     return ms

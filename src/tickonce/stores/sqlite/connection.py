@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import compress, takewhile
@@ -57,6 +57,9 @@ def queries() -> dict[str, str]:
 
 _decoder = cache(msgspec.json.Decoder)
 
+_Call = tuple[str, list[str]]
+"""The statement that fires a block, and the names of its parameters in order."""
+
 
 def schema_statements() -> list[str]:
     """What sets up an empty database. Each is safe to repeat, and the last marks the set-up as complete."""
@@ -76,7 +79,7 @@ class Session:
         self._name = str(path)
         self._file = _identify(self._name)
         self._log = Log(f"{path.resolve()}-wal")
-        self._calls: dict[tuple[str, tuple[str, ...]], str] = {}
+        self._calls: dict[tuple[str, tuple[str, ...]], _Call] = {}
         self._schema_version = 0
         self._schema_checked = time.monotonic()
 
@@ -100,16 +103,17 @@ class Session:
 
         The steps that use the parameters in `without` are left out.
         """
+        statement, columns = self._calls.get((name, without)) or self.define(name, without)
         before = self._sqlite.total_changes
         try:
-            self.execute(self.define(name, without), parameters)
+            self.execute(statement, list(map(parameters.__getitem__, columns)))
         except sqlite3.IntegrityError:
             self.check_format(self.fetch("format", int))
             raise
         return self._sqlite.total_changes != before
 
-    def define(self, block: str, without: tuple[str, ...] = ()) -> str:
-        """Make a block the trigger of a temporary view, and return the statement that fires it."""
+    def define(self, block: str, without: tuple[str, ...] = ()) -> _Call:
+        """Make a block the trigger of a temporary view."""
         if (block, without) not in self._calls:
             name, steps = "_".join((block, *without)), queries()[block].removesuffix(";").split(";\n")
             sql = "".join(f"{step};\n" for step in steps if set(re.findall(PARAMETER, step)).isdisjoint(without))
@@ -120,10 +124,11 @@ class Session:
                 f"{_SCRATCH} CREATE TEMP VIEW tickonce_{name}_call AS SELECT {nulls};"
                 f"CREATE TEMP TRIGGER tickonce_{name}_steps INSTEAD OF INSERT ON tickonce_{name}_call BEGIN {body} END"
             )
-            self._calls[block, without] = f"INSERT INTO tickonce_{name}_call VALUES (:{', :'.join(columns)})"
+            places = ", ".join("?" * len(columns))
+            self._calls[block, without] = f"INSERT INTO tickonce_{name}_call VALUES ({places})", columns
         return self._calls[block, without]
 
-    def execute(self, sql: str, parameters: dict[str, object] | None = None) -> sqlite3.Cursor:
+    def execute(self, sql: str, parameters: dict[str, object] | Sequence[object] = ()) -> sqlite3.Cursor:
         """Run one statement, waiting out other processes' locks.
 
         SQLite's own wait is kept short: it backs off to 100 ms, which lets busy processes starve a patient one, and
@@ -132,7 +137,7 @@ class Session:
         deadline = time.monotonic() + LOCK_TIMEOUT
         while True:
             try:
-                return self._sqlite.execute(sql, parameters or ())
+                return self._sqlite.execute(sql, parameters)
             except sqlite3.OperationalError as error:
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise

@@ -112,7 +112,7 @@ class SQLiteStore(TransactionalStore, AddingStore):
         with self._writer.session() as session:
             was_added = replay and session.fetch("refused_before", Any, **values) is not None
             if was_added or session.fire("add", () if window else ("window",), values):
-                answer = session.fetch("time", int)
+                answer = session.fetch("time", int) if latest < NEVER or self._nudges else 0
             else:
                 answer = session.fetch("in_the_way", Added, **values)
         committed = answer_to(change, answer)
