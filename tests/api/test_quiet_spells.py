@@ -57,6 +57,13 @@ def test_a_delay_counts_from_the_stores_real_time(job, store, namespace, store_g
     assert before + (delay or -margin) <= due_at(store, namespace) <= store.now() + delay + (delay and margin)
 
 
+def test_answers_without_the_time_leave_the_clock_as_it_was(job, store, namespace):
+    before = store.now()
+    job.once(key="second", delay="1h")
+    job.once(key="k", delay="1h")
+    assert due_at(store, namespace) >= before + HOUR
+
+
 def test_a_time_that_has_run_is_not_stored_again_when_the_guess_is_before_it(job, store, namespace):
     at = datetime.fromtimestamp(int(time.time()) - 60, UTC)
     with Scheduler(store, namespace=namespace) as worker:

@@ -38,6 +38,13 @@ def test_it_leaves_what_a_commit_would(store, namespace, add):
     assert state(namespace) == state(f"{namespace}-2")
 
 
+@pytest.mark.parametrize("due_ats", [(5, 9, 7), (9, 7, 5), (5, 5)])
+def test_its_lane_wakes_with_the_earliest_record(store, namespace, add, due_ats):
+    for number, due_at in enumerate(due_ats):
+        add(f"op-{number}", Change("job", str(number), ABSENT, "", "lane", due_at))
+    assert store.lanes(namespace).wakes == {"lane": 5}
+
+
 def test_its_answer_has_the_stores_time(store, namespace):
     before = store.now()
     added, refused = (store.add(namespace, op, CREATE, 0, NEVER - 1, yields=True, replay=False) for op in "ab")

@@ -250,6 +250,43 @@ def test_a_server_that_ends_idle_connections_costs_no_call(namespace):
         store.close()
 
 
+def test_a_server_that_forgets_the_scripts_costs_no_call_and_no_connection(namespace):
+    with RedisServer() as server:
+        store = RedisStore(server.url)
+        put(store, namespace, "a")
+        before = server.admin.info("stats")["total_connections_received"]
+        for key in "bc":
+            server.admin.script_flush()
+            put(store, namespace, key)
+        assert keys_of(claim(store, namespace)) == ["a", "b", "c"]
+        assert server.admin.info("stats")["total_connections_received"] == before
+        store.close()
+
+
+def test_a_call_that_is_interrupted_once_sent_leaves_its_reply_to_no_other(namespace, monkeypatch):
+    def interrupt(*_, **__):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with RedisServer() as server:
+        store = RedisStore(server.url)
+        put(store, namespace, "a", "b")
+        store.read(namespace, [("job", "a")])
+        server.admin.client_pause(300)  # or the pool would notice the reply
+        monkeypatch.setattr(redis.Connection, "read_response", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            store.read(namespace, [("job", "a")])
+        assert keys_of(store.read(namespace, [("job", "b")])) == ["b"]
+        store.close()
+
+
+def test_scripts_keep_none_of_a_limited_number_of_connections(redis_server, namespace):
+    store = RedisStore(f"{redis_server.url}?max_connections=1")
+    put(store, namespace, "a")
+    assert store.inspect() == []
+    store.close()
+
+
 def test_celerys_spellings(secure_server, namespace):
     for value in ("CERT_NONE", "ssl.CERT_NONE"):
         assert_works(open_store(f"{secure_server.url.partition('?')[0]}?ssl_cert_reqs={value}"), namespace + value)

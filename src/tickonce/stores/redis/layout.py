@@ -7,7 +7,7 @@ An id is a job and a key, and a stream is a job and a status, each joined by NUL
     records           hash        id -> the record as it was last committed
     leases            hash        id -> what a claim changed, while the record is held
     history:<stream>  sorted set  rows, whose bytes sort by (at, seq)
-    receipts          hash        the recent ops; old-receipts is the generation before
+    receipts          hash        the recent ops, and a filler named ""; old-receipts is the generation before
 
 The other keys are indexes, which the scripts rebuild if they are lost:
 
