@@ -10,7 +10,6 @@ import pytest
 import time_machine
 
 from tests.support.waiting import wait_until
-from tickonce import Scheduler
 from tickonce.errors import IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores import NEVER, REPLAY_WINDOW, SQLiteStore, Want
 from tickonce.stores.sqlite import connection
