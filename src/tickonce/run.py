@@ -1,7 +1,7 @@
 """The `Run` that a handler gets."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any, Protocol
 
 from msgspec import Raw, json
@@ -99,8 +99,8 @@ class Run:
 
     @property
     def scheduled_at(self) -> datetime:
-        """The tick, in the timetable's zone."""
-        return from_ms(self._attempt.tick, zone(self._draft.schedule.tz))
+        """The tick, in the timetable's zone. A change of zone never moves it to another date."""
+        return from_ms(self._attempt.tick, self._zone)
 
     @property
     def previous_at(self) -> datetime | None:
@@ -169,8 +169,12 @@ class Run:
         """
         self.control.complete_in(connection)
 
+    @property
+    def _zone(self) -> tzinfo:
+        return zone(self._attempt.tz or self._draft.schedule.tz)
+
     def _local(self, ms: int | None) -> datetime | None:
-        return None if ms is None else from_ms(ms, zone(self._draft.schedule.tz))
+        return None if ms is None else from_ms(ms, self._zone)
 
     def __repr__(self) -> str:
         return f"<Run {self.id} attempt {self.attempt}>"

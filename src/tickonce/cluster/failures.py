@@ -6,6 +6,8 @@ from functools import partial
 from itertools import groupby
 from typing import Final, NamedTuple
 
+from msgspec.structs import replace
+
 from tickonce.cluster import directory, reads, tallies, transactions
 from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
@@ -39,10 +41,10 @@ class Unresolved(NamedTuple):
     def is_apart(self) -> bool:
         return self.draft.record_key != self.tick.key
 
-    @property
-    def entry(self) -> Entry:
-        """What a retry needs, for when the history no longer has the tick."""
-        return Entry(1, "schedule", "", None, origin=self.failure.origin, args=self.draft.schedule.args)
+    def entry(self, last: Entry | None) -> Entry:
+        """What a retry needs, given the tick's last row if the history still has it."""
+        entry = last or Entry(1, "schedule", "", None, origin=self.failure.origin, args=self.draft.schedule.args)
+        return replace(entry, tz=entry.tz or self.failure.tz or self.draft.schedule.tz)
 
 
 def unresolved(namespace: Namespace, job: str) -> Iterator[Unresolved]:
@@ -112,7 +114,7 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
         if draft.version == ABSENT:
             draft.schedule.tz = tz
         if kept is not None and (last is None or last.at < kept.failure.at or last.status != "succeeded"):
-            return edits.retry(draft, tick, kept.entry if last is None else read_entry(last), now)
+            return edits.retry(draft, tick, kept.entry(read_entry(last) if last else None), now)
         if last is None and not rows:
             raise NotFound(f"The history has no run {tick.id!r}, or no finished run of it. Copy an id from there.")
         if last is None or last.status in ("succeeded", "skipped"):
@@ -203,7 +205,7 @@ def _queue(
         if len(draft.schedule.queue) >= MOST_QUEUED or (queued and size > MOST_QUEUED_BYTES):
             break
         is_open = each.draft.record_id in apart if each.is_apart else draft.schedule.failure == each.failure
-        if is_open and edits.retry(draft, each.tick, entry := last.get(each.tick, each.entry), now, MOST_QUEUED):
+        if is_open and edits.retry(draft, each.tick, entry := each.entry(last.get(each.tick)), now, MOST_QUEUED):
             queued.append(each.tick)
             size += len(entry.args)
     return queued

@@ -15,7 +15,6 @@ from tickonce.policy import backfills, edits, pauses
 from tickonce.policy.draft import Draft, has_ended
 from tickonce.policy.formats import Plan, Registration
 from tickonce.policy.names import SEPARATOR, Tick
-from tickonce.policy.retiming import stand_ins
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
@@ -151,12 +150,12 @@ class Schedules:
             taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
             pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
             failed = failures.earlier_ticks(self.namespace, draft) | ({failure.tick} if failure else set())
+            past = backfills.Past(taken)
             if not rerun and draft.schedule.timetable:
-                # A tick that failed under another day or zone is still to be retried, so it gets no stand-in either.
-                taken |= self._succeeded(draft, first)
-                taken |= stand_ins(from_spec(draft.schedule.timetable), draft.schedule.anchor, failed) - failed
+                succeeded, seen = self._in_history(draft, first)
+                past = backfills.Past(taken | succeeded, failed, seen)
             draft.job_pauses = job_pauses
-            ticks[:] = backfills.backfill(draft, first, last, taken, rules, now)
+            ticks[:] = backfills.backfill(draft, first, last, past, rules, now)
             if not rerun:
                 unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))
                 self._require_history(key, next(unknown, None))
@@ -190,12 +189,19 @@ class Schedules:
         keys = self._overlapping_keys(draft.record_key) + [change.key for change in draft.spawn]
         return {int(tick) for key in keys if (tick := key.partition(SEPARATOR)[2]).isdigit()}
 
-    def _succeeded(self, draft: Draft, since: int) -> set[int]:
-        timetable = from_spec(draft.schedule.timetable) if draft.schedule.timetable else None
-        since -= _YEAR if timetable and timetable.names_times else 0
-        query = HistoryQuery(job=self.job, key=draft.key, statuses=["succeeded"], since=since, limit=2000)
-        ticks = {row.tick for row in reads.rows(self.namespace, query) if read_entry(row).origin != "trigger"}
-        return ticks | stand_ins(timetable, draft.schedule.anchor, ticks) if timetable else ticks
+    def _in_history(self, draft: Draft, since: int) -> tuple[set[int], set[int]]:
+        """The timetable's ticks that have succeeded, and those that have any row."""
+        succeeded, seen = set[int](), set[int]()
+        names_times = from_spec(draft.schedule.timetable).names_times
+        statuses = None if names_times else ["succeeded"]
+        since -= _YEAR if names_times else 0
+        query = HistoryQuery(job=self.job, key=draft.key, statuses=statuses, since=since, limit=2000)
+        for row in reads.rows(self.namespace, query):
+            if (entry := read_entry(row)).origin != "trigger":
+                seen.update((row.tick, entry.last_tick or row.tick))
+                if row.status == "succeeded":
+                    succeeded.add(row.tick)
+        return succeeded, seen
 
     def _require_history(self, key: str, tick: int | None) -> None:
         if tick is not None and tick <= (pruned := tallies.pruned_through(self.namespace, self.job, key, tick)):

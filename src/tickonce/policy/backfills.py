@@ -1,16 +1,16 @@
 """Running a timetable's past ticks again, or for the first time."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import groupby, islice
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Entry, Schedule, SkipReason, Span
-from tickonce.policy.retiming import stand_ins
 from tickonce.policy.rules import Rules
+from tickonce.policy.stand_ins import counterparts
 from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
@@ -19,8 +19,19 @@ MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
 
 
-def backfill(draft: Draft, start: int, end: int, left_out: Container[int], rules: Rules, now: int) -> list[int]:
-    """Queue the timetable's past ticks from `start` to `end`, except those left out or already on their way."""
+class Past(NamedTuple):
+    """What is known of a schedule's ticks from outside its record."""
+
+    taken: Set[int] = frozenset()
+    """They have succeeded, or run in records of their own."""
+    failed: Set[int] = frozenset()
+    """They are still to be retried. One from under another day or zone gets no stand-in either."""
+    seen: Set[int] = frozenset()
+    """The history has them, with any status."""
+
+
+def backfill(draft: Draft, start: int, end: int, known: Past, rules: Rules, now: int) -> list[int]:
+    """Queue the timetable's past ticks from `start` to `end`, except those that are taken or already on their way."""
     schedule = draft.schedule
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
@@ -37,9 +48,14 @@ def backfill(draft: Draft, start: int, end: int, left_out: Container[int], rules
     coming.update(each.tick for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger")
     others = (span for span in (*owed, *taken) if span.timetable != schedule.timetable)
     under_another = [tick for span in others for tick in islice(walk(span), MAX_BACKFILL)]
-    coming |= stand_ins(from_spec(schedule.timetable), schedule.anchor, [*coming, *under_another] if asked else ())
-    coming.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
-    spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
+    left_out = coming.union(known.taken)
+    if asked:
+        stood_for = left_out.union(under_another, known.failed)
+        ends = [tick for span in (*owed, *taken) for tick in (span.first, span.last)]
+        stand_in = counterparts(schedule, rules, stood_for.union(known.seen, ends))
+        left_out.update([own for tick, own in stand_in.items() if tick in stood_for and own != tick])
+    left_out.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
+    spans = [part for span in asked for part in _stretches(span, left_out.__contains__)]
     spans = sorted(spans + taken, key=lambda span: span.first)
     schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
@@ -66,7 +82,7 @@ def _past_the_hold(schedule: Schedule, spans: list[Span], now: int) -> tuple[Spa
         return tuple(spans)
     if any(failure.tick in walk(span) for span in spans):
         again = Attempt(failure.tick, schedule.args, origin="backfill", cause="backfill", not_before=now, manual=True)
-        schedule.queue += (again,)
+        schedule.queue += (replace(again, tz=failure.tz),)
     return tuple(part for span in spans for part in _stretches(span, lambda tick: tick == failure.tick))
 
 

@@ -26,7 +26,8 @@ from tickonce.policy.names import Tick
 from tickonce.policy.retiming import given_timetable, retime
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import count_from_finish, skip_through
-from tickonce.stores.contract import NEVER
+from tickonce.policy.zones import own_zone
+from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.specs import edition_of
 
@@ -221,7 +222,9 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUE
             f"{len(schedule.queue):,} runs already wait on this schedule. Let them run, or use a backfill."
         )
     again = Attempt(tick.at, last.args, origin=last.origin, cause="retry", number=last.attempt + 1)
-    schedule.queue += (replace(again, not_before=now, manual=True),)
+    if last.tz and draft.version == ABSENT and not schedule.queue:
+        schedule.tz = last.tz
+    schedule.queue += (replace(again, not_before=now, manual=True, tz=own_zone(tick.at, last.tz, schedule.tz)),)
     return True
 
 
@@ -238,7 +241,7 @@ def abort(draft: Draft, tick: Tick, now: int) -> bool:
             schedule.queue = tuple(other for other in schedule.queue if other is not queued)
             steps.waiting = tuple(other for other in steps.waiting if other is not queued)
             entry = Entry(queued.number, queued.cause, "", None, queued.delay, queued.origin, args=queued.args)
-            draft.log("aborted", tick.at, now, entry)
+            draft.log("aborted", tick.at, now, replace(entry, tz=queued.tz or schedule.tz))
             if running is None or not is_unfinished_tick(running):
                 count_from_finish(schedule, now)
             return True

@@ -6,12 +6,15 @@ a record of its own, so that neither depends on the history.
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from tickonce.policy.backfills import walk
 from tickonce.policy.draft import Draft, has_work, is_unfinished_tick, same_tick
 from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, Schedule, Steps
 from tickonce.policy.names import Tick
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken
+from tickonce.policy.zones import own_zone
 from tickonce.values.tracebacks import headline
 
 
@@ -21,7 +24,7 @@ def give_up(
     """Note that a tick will not be tried again, which makes it a problem."""
     if not attempt.final:
         held = rules.on_failure == "hold" and attempt.origin != "trigger"
-        note(draft, Failure(kind, now, attempt.tick, attempt.origin, headline(error), held), rules)
+        note(draft, Failure(kind, now, attempt.tick, attempt.origin, headline(error), held, attempt.tz), rules)
         if draft.schedule.steps is not None and not draft.schedule.timetable and draft.schedule.next is None:
             draft.schedule.args = attempt.args  # a step's args come with each tick, and a retry needs them
 
@@ -96,7 +99,8 @@ def report_to_parent(parent: Draft, child: Draft, tick: Tick, rules: Rules) -> N
     if own.failure is not None:
         if not schedule.timetable and not has_work(schedule):  # it has ended since
             schedule.args, schedule.tz = own.args, own.tz
-        note(parent, own.failure, rules)
+        tz = own_zone(own.failure.tick, own.failure.tz or own.tz, schedule.tz)
+        note(parent, replace(own.failure, tz=tz), rules)
     elif child.has_to_report and own.watermark == tick.at:
         succeed(parent, Attempt(tick.at, origin="trigger" if tick.triggered else "schedule"), rules)
 

@@ -61,6 +61,8 @@ class Attempt(Stored):
     at_most_once: bool = False
     route: Route = ()
     """For a step: the steps as they were when its first job started, so that moving one drops or doubles no tick."""
+    tz: str = ""
+    """The zone in which it fell due, if its schedule's would give it another date. See `policy.zones`."""
 
 
 class Span(Stored):
@@ -81,6 +83,7 @@ class Failure(Stored):
     origin: Origin
     error: str
     held: bool = False
+    tz: str = ""
 
 
 class Steps(Stored):
@@ -180,6 +183,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     progress: Headway | None = None
     traceback: tuple[str, int] | None = None
     """Set where `error` is only the first line: the key and the size of the shared record that has the rest."""
+    tz: str = ""
+    """The tick's zone, kept along with `args`."""
 
 
 class Trace(Struct, omit_defaults=True, gc=False):

@@ -62,7 +62,7 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
         if failure is not None and same_tick(failure, attempt):
             schedule.failure = None
     else:
-        entry.error, entry.args = outcome.error, attempt.args
+        entry.error, entry.args, entry.tz = outcome.error, attempt.args, attempt.tz or schedule.tz
         if is_cut_short:
             _hand_back(draft, attempt, outcome, rules)
         elif status == "deferred":

@@ -1,7 +1,6 @@
 """Changing a schedule's timetable, so that no tick is lost and none comes twice."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
 from typing import Final
 
 from msgspec.structs import replace
@@ -10,13 +9,13 @@ from tickonce.policy.draft import Draft, next_tick_due
 from tickonce.policy.formats import Attempt, Plan, Schedule, Span
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import pending_spans
+from tickonce.policy.zones import keep_dates
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.offsets import reached, wall_time
-from tickonce.timetables.periods import Periods, nearest
+from tickonce.timetables.periods import Periods
 from tickonce.values.times import DAY
 
 _HOUR: Final = 3_600_000
-_ZONES_APART: Final = 26 * _HOUR
 
 
 def given_timetable(schedule: Schedule) -> str:
@@ -28,6 +27,8 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
     schedule = draft.schedule
     new = from_spec(plan.timetable) if plan.timetable else None  # first, since it may raise
     old = from_spec(schedule.timetable) if schedule.timetable else None
+    if old is not None or schedule.previous is not None:
+        keep_dates(schedule, plan.tz)
     if old is not None and new is not None and new.from_finish and _only_zone_differs(old, new):
         schedule.timetable, schedule.tz, schedule.args = plan.timetable, plan.tz, plan.args
         return
@@ -164,18 +165,6 @@ def _anchor_leaving(timetable: Timetable, used: int, start: int, phase: int) -> 
     while ticks_within(reach) < used and reach * step < start:
         reach *= 2
     return newest - bisect_left(range(reach), used, key=ticks_within) * step
-
-
-def stand_ins(timetable: Timetable, anchor: int, succeeded: Iterable[int]) -> set[int]:
-    """The timetable's ticks that these successes have done the work of, although under another zone or day."""
-    periods, found = Periods.of(timetable), set()
-    for tick in succeeded if timetable.names_times else ():
-        if (closest := nearest(timetable, tick, anchor)) is not None and closest != tick:
-            if abs(closest - tick) <= _ZONES_APART:
-                found.add(closest)
-            elif periods is not None:
-                found.add(nearest(timetable, periods.tick_in(periods.holding(tick)), anchor) or 0)
-    return found
 
 
 def _only_zone_differs(old: Timetable, new: Timetable) -> bool:

@@ -35,6 +35,7 @@ from tickonce.policy.pauses import lapse
 from tickonce.policy.rules import Rules
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.policy.ticks import drop_through, first_pending, previous_tick, take_tick
+from tickonce.policy.zones import zone_among
 from tickonce.stores.contract import Record
 from tickonce.timetables import from_spec
 from tickonce.timetables.timetable import is_arithmetic
@@ -188,7 +189,8 @@ def _take_backfill(schedule: Schedule) -> Attempt:
     span = schedule.backfills[0]
     schedule.backfills = drop_through((span,), span.first) + schedule.backfills[1:]
     previous = from_spec(span.timetable).at_or_before(span.first - 1, span.anchor)
-    return Attempt(span.first, schedule.args, previous, origin="backfill", cause="backfill", manual=True)
+    tz = zone_among([span], span.first, schedule.tz)
+    return Attempt(span.first, schedule.args, previous, origin="backfill", cause="backfill", manual=True, tz=tz)
 
 
 def _repeats_by_the_clock(schedule: Schedule) -> bool:

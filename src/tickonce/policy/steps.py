@@ -14,6 +14,7 @@ from tickonce.policy.draft import Draft, next_tick_due
 from tickonce.policy.formats import Attempt, Origin, Route, Schedule, Steps
 from tickonce.policy.names import LETTER
 from tickonce.policy.ticks import previous_tick
+from tickonce.policy.zones import keep_dates, own_zone
 from tickonce.stores.contract import NEVER
 
 MOST_WAITING: Final = 20
@@ -27,6 +28,7 @@ def write_letters(draft: Draft, attempt: Attempt, current: Route, now: int) -> N
     schedule, previous = draft.schedule, previous_tick(draft.schedule, attempt)
     origin: Origin = "trigger" if attempt.origin == "trigger" else "schedule"
     step = Attempt(attempt.tick, attempt.args, previous, origin=origin, cause=origin, not_before=now, route=route)
+    step.tz = attempt.tz
     upcoming = next_tick_due(schedule) if schedule.timetable else NEVER
     period = max(attempt.tick - (previous or attempt.tick), upcoming - now if upcoming < NEVER else 0)
     keep_until = max(now + max(LEAST_KEPT, 3 * period), schedule.steps.keep_until if schedule.steps else 0)
@@ -46,10 +48,13 @@ def deliver(draft: Draft, letters: Iterable[Draft], existing: Container[str]) ->
             continue
         steps.has_letters |= len(steps.waiting) >= MOST_WAITING
         if not steps.has_letters:
-            steps.waiting += letter.schedule.steps.waiting
+            tz = draft.schedule.tz if draft.schedule.timetable else letter.schedule.tz
+            keep_dates(draft.schedule, tz)
+            draft.schedule.tz = tz
+            for step in letter.schedule.steps.waiting:
+                steps.waiting += (replace(step, tz=own_zone(step.tick, step.tz or letter.schedule.tz, tz)),)
             steps.received += (letter.record_key,)
             steps.keep_until = max(steps.keep_until, letter.schedule.steps.keep_until)
-            draft.schedule.tz = draft.schedule.tz if draft.schedule.timetable else letter.schedule.tz
 
 
 def refill(draft: Draft, letters: list[Draft]) -> None:

@@ -8,6 +8,7 @@ from tickonce.policy.draft import Draft, is_unfinished_tick
 from tickonce.policy.formats import Attempt, Entry, Mark, Pause, Schedule, SkipReason, Span
 from tickonce.policy.pauses import began_at
 from tickonce.policy.rules import Rules
+from tickonce.policy.zones import zone_among
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.timetable import is_arithmetic
@@ -48,6 +49,8 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
             return None
     previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may have taken later ticks
     attempt = Attempt(tick, schedule.args, previous, schedule.delay)
+    if schedule.owed:
+        attempt.tz = zone_among(schedule.owed, tick, schedule.tz)
     _consume(schedule, tick)
     return attempt
 

@@ -1,0 +1,29 @@
+"""A tick keeps its date when its schedule changes zone, since handlers tell from that which period a run is for."""
+
+from collections.abc import Iterable
+
+from tickonce.policy.formats import Attempt, Failure, Schedule, Span
+from tickonce.timetables import from_spec
+from tickonce.timetables.offsets import wall_time
+from tickonce.values.times import DAY, zone
+
+
+def own_zone(tick: int, due_in: str, schedule_tz: str) -> str:
+    """The `tz` of a tick that fell due in this zone. It is empty where it can be, as older releases cannot read it."""
+    if due_in in ("", schedule_tz) or wall_time(zone(due_in), tick) // DAY == wall_time(zone(schedule_tz), tick) // DAY:
+        return ""
+    return due_in
+
+
+def zone_among(spans: Iterable[Span], tick: int, schedule_tz: str) -> str:
+    """The same for a tick that may be one of these spans'."""
+    zones = (from_spec(span.timetable).tz for span in spans if span.first <= tick <= span.last)
+    return own_zone(tick, next(zones, None) or "", schedule_tz)
+
+
+def keep_dates(schedule: Schedule, tz: str) -> None:
+    """Get a schedule's unfinished ticks ready for a schedule that has this zone."""
+    waiting = schedule.steps.waiting if schedule.steps else ()
+    ticks: tuple[Attempt | Failure | None, ...] = (schedule.running, schedule.failure, *schedule.queue, *waiting)
+    for each in filter(None, ticks):
+        each.tz = own_zone(each.tick, each.tz or schedule.tz, tz)
