@@ -2,6 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import redis
@@ -263,20 +264,44 @@ def test_a_server_that_forgets_the_scripts_costs_no_call_and_no_connection(names
         store.close()
 
 
-def test_a_call_that_is_interrupted_once_sent_leaves_its_reply_to_no_other(namespace, monkeypatch):
+@pytest.mark.parametrize("query", ["", "?max_connections=9"], ids=["direct", "through the pool"])
+@pytest.mark.parametrize("next_on_a_thread", [False, True])
+def test_a_call_that_is_interrupted_leaves_its_reply_to_no_other(namespace, monkeypatch, query, next_on_a_thread):
     def interrupt(*_, **__):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    with RedisServer() as server:
-        store = RedisStore(server.url)
-        put(store, namespace, "a", "b")
+    with RedisServer() as server, ThreadPoolExecutor(1) as thread:
+        store = RedisStore(server.url + query)
+        thread.submit(put, store, namespace, "a", "b").result()
         store.read(namespace, [("job", "a")])
         server.admin.client_pause(300)  # or the pool would notice the reply
         monkeypatch.setattr(redis.Connection, "read_response", interrupt)
         with pytest.raises(KeyboardInterrupt):
             store.read(namespace, [("job", "a")])
-        assert keys_of(store.read(namespace, [("job", "b")])) == ["b"]
+        read = partial(store.read, namespace, [("job", "b")])
+        assert keys_of(thread.submit(read).result() if next_on_a_thread else read()) == ["b"]
+        store.close()
+        wait_until(lambda: len(server.admin.client_list()) == 1, "the store's connections to close")
+
+
+def test_a_connection_whose_set_up_was_interrupted_is_not_used(namespace, monkeypatch):
+    def interrupt_select(connection, *command, **options):
+        if command[0] == "SELECT":
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        send(connection, *command, **options)
+
+    send = redis.Connection.send_command
+    with RedisServer() as server:
+        store = RedisStore(server.url_for("", [server], "/3"))
+        store.now()
+        server.admin.client_kill_filter(_type="normal", skipme=True)
+        monkeypatch.setattr(redis.Connection, "send_command", interrupt_select)
+        with pytest.raises(KeyboardInterrupt):
+            once_available(store.now)
+        put(store, namespace, "a")
+        assert list(server.admin.info("keyspace")) == ["db3"]
         store.close()
 
 
@@ -311,7 +336,7 @@ def test_a_silent_server_times_out_and_work_resumes(redis_server, namespace):
 def test_closing_the_store_fails_calls_in_other_threads_only_with_our_own_error(redis_server, namespace):
     with Proxy(redis_server.port) as proxy, ThreadPoolExecutor(4) as threads:
         store = RedisStore(proxy.reroute(redis_server.url))
-        store.now()
+        threads.submit(store.now).result()
         proxy.black_hole()
         calls = [threads.submit(store.lanes, namespace) for _ in range(4)]
         wait_until(lambda: proxy.connections == 4, "every call to connect")

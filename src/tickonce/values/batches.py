@@ -6,7 +6,7 @@ from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Final, Generic, TypeVar
 
-from tickonce.values.threads import is_main_thread, on_a_thread
+from tickonce.values.threads import are_threads_green, is_main_thread, on_a_thread
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
@@ -48,7 +48,7 @@ class Batcher(Generic[Item]):
         self._last_occupied = Lock()
 
     def wait(self, item: Item) -> None:
-        if is_main_thread():  # an interrupt would strand those who wait for it
+        if is_main_thread() or are_threads_green():  # an interrupt would strand those who wait for it
             self._work([item])
             return
         with self._lock:

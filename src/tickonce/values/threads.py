@@ -7,12 +7,14 @@ while runs are still being handed back.
 
 import atexit
 import os
+import threading
 from collections import deque
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock, Thread, get_ident, main_thread
+from types import BuiltinFunctionType
 from typing import Final
 
 MAX_THREADS: Final = 256
@@ -68,6 +70,11 @@ _pools: dict[int, _Pool] = {}
 def is_main_thread() -> bool:
     """There alone, a signal's exception can strike at any point."""
     return get_ident() == main_thread().ident
+
+
+def are_threads_green() -> bool:
+    """Under gevent or eventlet, a timeout's exception can strike any thread while it waits."""
+    return not isinstance(threading.get_ident, BuiltinFunctionType)
 
 
 def on_a_thread(work: Callable[[], None], tell: Callable[[], None], *, may_queue: bool = True) -> None:

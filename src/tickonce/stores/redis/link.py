@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from threading import Lock
-from typing import Any, Final, TypeVar
+from threading import Lock, Thread
+from typing import Any, Final, Literal, TypeVar
 
 from redis import Redis, exceptions
 from redis.utils import str_if_bytes
@@ -19,8 +19,12 @@ from tickonce.stores.redis.scripts import RAW, DirectSender, Sender
 from tickonce.stores.support import after_fork, caller, notice_fork
 from tickonce.stores.urls import redact, scrub
 from tickonce.values.signals import interruption_behind
+from tickonce.values.threads import is_main_thread
 
 Result = TypeVar("Result")
+
+_Owner = Literal["app", "main thread", "other threads"]
+"""Whose client it is. The main thread has its own, since a signal's exception there can leave one broken."""
 
 REPLICA_WAIT: Final = 500
 
@@ -65,7 +69,7 @@ class Link:
             self.name = f"Sentinel service {service!r}" if service else place or "the address in the app's client"
             self.database = int(settings.get("db") or 0)
         self._was_primary = False
-        self._senders: dict[bool, Sender] = {}  # by whether the client is the app's own
+        self._senders: dict[_Owner, Sender] = {}
         self._lock = Lock()
         self._inherited: list[Sender] = []
         after_fork(self, Link._start_afresh)
@@ -107,44 +111,58 @@ class Link:
     def _use(self, action: Callable[..., Result], *arguments: object) -> Result:
         notice_fork()
         is_apps = caller.get() == "app" and not isinstance(self._source, Address)
-        sender = self._senders.get(is_apps)
+        owner: _Owner = "app" if is_apps else "main thread" if is_main_thread() else "other threads"
+        sender = self._senders.get(owner)
         try:
-            sender = sender or self._connect(is_apps)
+            sender = sender or self._connect(owner)
             return action(sender, *arguments)
         except _DRIVER_ERRORS as error:
-            failure = interruption_behind(error) or self._translate(error)
+            if interruption := interruption_behind(error):
+                self._abandon(owner)
+            failure = interruption or self._translate(error)
             # A new client resolves the host's name again, and knows the seeds that a Cluster's client gives up on.
             if isinstance(error, exceptions.RedisClusterException) or _REPLICA.search(str(error)):
                 self._senders = {}  # not closed, as other threads may be using them: they close when collected
         except (AttributeError, ValueError):  # how the driver fails when another thread closes its socket
-            if sender is self._senders.get(is_apps):
+            if sender is self._senders.get(owner):
+                self._abandon(owner)
                 raise
             failure = StoreUnavailable(f"The connection to Redis at {self.name} was closed during the call.")
+        except BaseException:
+            self._abandon(owner)
+            raise
         raise failure
+
+    def _abandon(self, owner: _Owner) -> None:
+        """After an interrupt, redis-py may keep a connection that has a reply to come, or has selected no database."""
+        if (sender := self._senders.pop(owner, None)) is not None and owner == "main thread":
+            with suppress(RuntimeError):  # the process is exiting
+                # Its pool's lock may be held for good, too.
+                Thread(target=self._disconnect, args=(sender.client,), name="tickonce-close", daemon=True).start()
 
     def close(self) -> None:
         """Close the client, unless it is the app's."""
         notice_fork()
         with self._lock:
             senders, self._senders = self._senders, {}
-        if False in senders:
-            self._disconnect(senders[False].client)
+        for owner in senders.keys() - {"app"}:
+            self._disconnect(senders[owner].client)
 
     @property
     def url(self) -> str | None:
         return self._secrets if isinstance(self._source, Address) else url_of(self._source)
 
-    def _connect(self, is_apps: bool) -> Sender:
+    def _connect(self, owner: _Owner) -> Sender:
         # The lock is not held while connecting, or threads would wait out one another's timeouts.
         if isinstance(self._source, Address):
             client = self._open(self._source)
         else:
-            client = self._source if is_apps else twin_of(self._source)
+            client = self._source if owner == "app" else twin_of(self._source)
             _is_stray_cluster_node(client)  # a proxy in front of a Cluster looks the same, and works
         self._was_primary = True
         is_plain = isinstance(self._source, Address) and self._source.is_plain and isinstance(client, Redis)
         with self._lock:
-            chosen = self._senders.setdefault(is_apps, DirectSender(client) if is_plain else Sender(client))
+            chosen = self._senders.setdefault(owner, DirectSender(client) if is_plain else Sender(client))
         if chosen.client is not client:
             self._disconnect(client)
         return chosen

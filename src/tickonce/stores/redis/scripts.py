@@ -52,10 +52,9 @@ class DirectSender(Sender):
 
     def _send(self, command: bytes, script: bytes, arguments: tuple[bytes, ...]) -> Any:
         try:
-            holder = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            holder = self.client.client()
-        connection = holder.connection
+            connection = self._take_from_pool()
         try:
             if _was_closed(connection):
                 connection.disconnect()
@@ -64,10 +63,15 @@ class DirectSender(Sender):
         except BaseException as error:
             if not isinstance(error, exceptions.ResponseError):
                 connection.disconnect()  # or the next call could read this one's reply
-            holder.close()
+            self.client.connection_pool.release(connection)
             raise
-        self._idle.append(holder)
+        self._idle.append(connection)
         return reply
+
+    def _take_from_pool(self) -> Any:
+        holder = self.client.client()  # the pool's own method takes other arguments in each release of redis-py
+        connection, holder.connection = holder.connection, None
+        return connection
 
 
 def _packed(parts: tuple[bytes, ...]) -> bytes:
