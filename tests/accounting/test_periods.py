@@ -1,0 +1,164 @@
+"""Whatever happens to a schedule's zone or day, each period is run for once, and its runs can tell which it is."""
+
+from itertools import permutations
+
+import pytest
+
+from tests.accounting.conftest import utc
+from tickonce import daily, monthly, weekly
+
+NEW_YORK, CHICAGO, TOKYO = "America/New_York", "America/Chicago", "Asia/Tokyo"
+
+
+def move(job, tz):
+    job.schedule(monthly(1, tz=tz), key="k")
+
+
+def start(app, **options):
+    """January's tick has run, in New York."""
+    job = app.deploy(**{"missed": "all"} | options)
+    move(job, NEW_YORK)
+    app.advance(utc(1, 20))
+    return job
+
+
+@pytest.mark.parametrize("zones", [[CHICAGO], [CHICAGO, TOKYO], [TOKYO, CHICAGO], [CHICAGO, NEW_YORK]])
+@pytest.mark.parametrize("missed", ["all", "latest"])
+def test_a_tick_that_is_owed_keeps_its_date(app, zones, missed):
+    job = start(app, missed=missed)
+    app.harness.downtime("2w")
+    for tz in zones:
+        move(job, tz)
+    app.advance(utc(3, 5))
+    assert app.ticks() == ["01-01", "02-01", "03-01"]
+    assert str(app.ran[-1].scheduled_at.tzinfo) == zones[-1]
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_retry_that_is_backing_off_keeps_its_date(app, overlap):
+    job = start(app, retries=1, backoff="1h", overlap=overlap)
+    app.failing.add("k")
+    app.advance(utc(2, 1, 5, 1))
+    move(job, CHICAGO)
+    app.advance(utc(2, 5))
+    app.failing.clear()
+    job.retry_failed()
+    app.advance()
+    assert app.ticks() == ["01-01", "02-01", "02-01", "02-01"]
+    assert f"{app.ran[2].previous_at:%m-%d}" == "01-01"
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+@pytest.mark.parametrize(("options", "when"), [({"on_failure": "hold"}, utc(2, 5)), ({}, utc(2, 5)), ({}, utc(3, 5))])
+def test_a_failure_keeps_its_date(app, options, when, by_id):
+    job = start(app, **options)
+    app.failing.add("k")
+    app.advance(utc(2, 2))
+    app.failing.clear()
+    app.advance(when)
+    move(job, CHICAGO)
+    app.scheduler.retry(app.ran[1].id) if by_id else job.retry_failed()
+    app.advance(utc(4, 5))
+    assert sorted(app.ticks()) == ["01-01", "02-01", "02-01", "03-01", "04-01"]
+
+
+@pytest.mark.parametrize("edit", [lambda job: move(job, CHICAGO), lambda job: job.unschedule("k")])
+def test_a_failure_that_only_the_history_has_keeps_its_date(app, edit):
+    job = start(app, missed="latest", settings={"tz": CHICAGO})
+    app.failing.add("k")
+    app.advance(utc(2, 2))
+    app.failing.clear()
+    app.advance(utc(3, 2))
+    edit(job)
+    app.scheduler.retry(app.ran[1].id)
+    app.advance()
+    assert app.ticks() == ["01-01", "02-01", "03-01", "02-01"]
+
+
+def test_a_run_that_is_under_way_keeps_its_date_for_its_next_attempt(app):
+    def handler(run):
+        app.ran.append(run)
+        if run.attempt == 1:
+            move(job, CHICAGO)
+            raise ValueError("declined")
+
+    job = app.deploy(handler=handler, missed="all", retries=1)
+    move(job, NEW_YORK)
+    app.advance(utc(1, 20))
+    assert app.ticks() == ["01-01", "01-01"]
+
+
+def test_a_backfill_that_waits_keeps_its_dates(app):
+    job = start(app)
+    app.advance(utc(2, 5))
+    job.backfill(utc(1, 1), utc(2, 5), "k", rerun=True)
+    move(job, CHICAGO)
+    app.advance()
+    assert app.ticks() == ["01-01", "02-01"] * 2
+
+
+@pytest.mark.parametrize("moves_at", [utc(1, 25), utc(2, 5)])
+def test_a_step_that_waits_has_its_parents_date(app, moves_at):
+    job, dates = start(app), []
+    step = app.scheduler.job("step", after=job)(lambda run: dates.append(f"{run.scheduled_at:%m-%d}"))
+    app.advance()
+    step.pause()
+    app.advance(moves_at)
+    app.harness.downtime("2w")
+    move(job, CHICAGO)
+    app.advance(utc(4, 5))
+    step.resume()
+    app.advance()
+    assert dates == ["02-01", "03-01", "04-01"]
+
+
+def test_a_zone_that_changes_no_date_leaves_a_body_that_older_releases_read(app):
+    job = start(app, on_failure="hold")
+    app.failing.add("k")
+    app.advance(utc(2, 5))
+    move(job, TOKYO)
+    [record] = app.store.read(app.scheduler.namespace, [("job", "k")])
+    assert NEW_YORK not in record.body and '"held":true' in record.body
+
+
+MONTHLY = [
+    monthly(day, time, tz=tz)
+    for day, time in ((1, "00:00"), (1, "02:00"), (15, "12:00"), (28, "00:00"), ("last", "23:00"))
+    for tz in (CHICAGO, TOKYO)
+]
+OTHERS = [
+    (weekly("mon"), weekly("sun")),
+    (weekly("mon", "01:00"), weekly("sun", "23:00")),
+    (daily("01:00"), daily("23:00")),
+]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [*permutations(MONTHLY, 2), *OTHERS, *(pair[::-1] for pair in OTHERS)], ids=repr
+)
+def test_a_backfill_after_an_edit_finds_only_the_period_that_was_missed(app, old, new):
+    form = {"monthly": "%Y-%m", "weekly": "%G-%V", "daily": "%F"}[old.fields["kind"]]
+    job = app.deploy(missed="all")
+    job.schedule(old, key="k")
+    app.advance(utc(2, 10, 12))
+    app.failing.add("k")
+    app.advance(job.get("k").next_tick_at)
+    app.failing.clear()
+    missed = app.ticks(form)[-1]
+    job.dismiss_failed()
+    app.advance(utc(4, 10, 12))
+    job.schedule(new, key="k")
+    app.advance(utc(6, 10, 12))
+    found = job.backfill(new.next_after(app.ran[0].scheduled_at), app.harness.now, "k", dry_run=True)
+    assert [f"{tick:{form}}" for tick in found if f"{tick:{form}}" >= app.ticks(form)[0]] == [missed]
+
+
+def test_a_backfill_finds_the_month_for_which_the_key_was_unscheduled(app):
+    job = app.deploy(missed="all")
+    job.schedule(monthly("last", "23:00"), key="k")
+    app.advance(utc(3, 10))
+    job.unschedule("k")
+    app.advance(utc(4, 10))
+    job.schedule(monthly(15), key="k")
+    app.advance(utc(5, 10))
+    assert job.backfill(utc(1, 1), app.harness.now, "k") == [utc(3, 15)]
