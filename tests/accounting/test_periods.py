@@ -3,9 +3,11 @@
 from itertools import permutations
 
 import pytest
+from msgspec import json
+from msgspec.structs import replace
 
 from tests.accounting.conftest import utc
-from tickonce import daily, monthly, weekly
+from tickonce import cron, daily, monthly, weekly
 
 NEW_YORK, CHICAGO, TOKYO = "America/New_York", "America/Chicago", "Asia/Tokyo"
 
@@ -136,9 +138,10 @@ OTHERS = [
 @pytest.mark.parametrize(
     ("old", "new"), [*permutations(MONTHLY, 2), *OTHERS, *(pair[::-1] for pair in OTHERS)], ids=repr
 )
-def test_a_backfill_after_an_edit_finds_only_the_period_that_was_missed(app, old, new):
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_backfill_after_an_edit_finds_only_the_period_that_was_missed(app, old, new, overlap):
     form = {"monthly": "%Y-%m", "weekly": "%G-%V", "daily": "%F"}[old.fields["kind"]]
-    job = app.deploy(missed="all")
+    job = app.deploy(missed="all", overlap=overlap)
     job.schedule(old, key="k")
     app.advance(utc(2, 10, 12))
     app.failing.add("k")
@@ -151,6 +154,10 @@ def test_a_backfill_after_an_edit_finds_only_the_period_that_was_missed(app, old
     app.advance(utc(6, 10, 12))
     found = job.backfill(new.next_after(app.ran[0].scheduled_at), app.harness.now, "k", dry_run=True)
     assert [f"{tick:{form}}" for tick in found if f"{tick:{form}}" >= app.ticks(form)[0]] == [missed]
+    job.backfill(found[-1], found[-1], "k")
+    app.advance()
+    job.schedule(old, key="k")
+    assert job.backfill(app.ran[0].scheduled_at, app.harness.now, "k") == []
 
 
 def test_a_backfill_finds_the_month_for_which_the_key_was_unscheduled(app):
@@ -162,3 +169,55 @@ def test_a_backfill_finds_the_month_for_which_the_key_was_unscheduled(app):
     job.schedule(monthly(15), key="k")
     app.advance(utc(5, 10))
     assert job.backfill(utc(1, 1), app.harness.now, "k") == [utc(3, 15)]
+
+
+PAGO_PAGO, KIRITIMATI = "Pacific/Pago_Pago", "Pacific/Kiritimati"
+
+
+@pytest.mark.parametrize("zones", [*permutations([NEW_YORK, TOKYO, PAGO_PAGO, KIRITIMATI], 3)], ids=" ".join)
+@pytest.mark.parametrize(
+    "form", [lambda tz: daily("18:00", tz=tz), lambda tz: daily("23:30", tz=tz), lambda tz: cron("0 12 * * *", tz=tz)]
+)
+def test_far_moves_and_a_backfill_run_each_day_once(app, form, zones):
+    job = app.deploy(missed="all")
+    job.schedule(form(zones[0]), key="k")
+    app.advance(utc(1, 10, 5))
+    for tz in zones[1:]:
+        job.schedule(form(tz), key="k")
+    job.backfill(utc(1, 5), app.harness.now, "k")
+    app.advance(utc(1, 14))
+    job.backfill(utc(1, 5), app.harness.now, "k")
+    app.advance()
+    assert [day for day in sorted(app.ticks()) if "01-02" < day < "01-13"] == [f"01-{day:02}" for day in range(3, 13)]
+
+
+def test_a_tick_that_is_put_off_until_after_the_last_keeps_its_date(app):
+    job = app.deploy(missed="all")
+    job.schedule(daily("20:00", "22:00", tz=NEW_YORK), key="k")
+    app.advance(utc(1, 2, 2))
+    job.schedule(daily("20:00", "22:00", tz="Europe/Paris"), key="k")
+    app.advance(utc(1, 3))
+    assert app.ticks()[-4:] == ["01-01", "01-01", "01-02", "01-02"]
+
+
+def test_a_tick_that_was_rolled_into_the_month_before_stands_for_its_own(app):
+    job = app.deploy(missed="all")
+    job.schedule(monthly(1).business_days(roll="back"), key="k")
+    app.advance(utc(5, 20))
+    assert app.ticks()[-2:] == ["04-01", "04-30"]
+    job.schedule(monthly(17), key="k")
+    assert job.backfill(utc(2, 1), app.harness.now, "k") == []
+
+
+@pytest.mark.parametrize("new", [monthly(1, tz=CHICAGO), monthly("last", tz=NEW_YORK), monthly(15, tz=NEW_YORK)])
+def test_rows_of_older_releases_name_no_zone_and_still_count(app, monkeypatch, new):
+    def without_zones(*args):
+        rows = history(*args)
+        return [replace(row, body=json.encode(json.decode(row.body)[:4]).decode()) for row in rows]
+
+    job, history = start(app), app.store.history
+    app.advance(utc(4, 20))
+    job.schedule(new, key="k")
+    app.advance(utc(5, 3))
+    monkeypatch.setattr(app.store, "history", without_zones)
+    assert job.backfill(utc(1, 1), app.harness.now, "k") == []

@@ -16,6 +16,7 @@ from tickonce.policy.draft import Draft, has_ended
 from tickonce.policy.formats import Plan, Registration
 from tickonce.policy.names import SEPARATOR, Tick
 from tickonce.policy.rules import Rules
+from tickonce.policy.stand_ins import logged_time, stand_ins
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record
@@ -150,12 +151,10 @@ class Schedules:
             taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
             pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
             failed = failures.earlier_ticks(self.namespace, draft) | ({failure.tick} if failure else set())
-            past = backfills.Past(taken)
             if not rerun and draft.schedule.timetable:
-                succeeded, seen = self._in_history(draft, first)
-                past = backfills.Past(taken | succeeded, failed, seen)
+                taken |= self._seen_to(draft, first, failed, taken)
             draft.job_pauses = job_pauses
-            ticks[:] = backfills.backfill(draft, first, last, past, rules, now)
+            ticks[:] = backfills.backfill(draft, first, last, taken, rules, now)
             if not rerun:
                 unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))
                 self._require_history(key, next(unknown, None))
@@ -189,19 +188,19 @@ class Schedules:
         keys = self._overlapping_keys(draft.record_key) + [change.key for change in draft.spawn]
         return {int(tick) for key in keys if (tick := key.partition(SEPARATOR)[2]).isdigit()}
 
-    def _in_history(self, draft: Draft, since: int) -> tuple[set[int], set[int]]:
-        """The timetable's ticks that have succeeded, and those that have any row."""
-        succeeded, seen = set[int](), set[int]()
-        names_times = from_spec(draft.schedule.timetable).names_times
-        statuses = None if names_times else ["succeeded"]
-        since -= _YEAR if names_times else 0
+    def _seen_to(self, draft: Draft, since: int, failed: set[int], overlapping: set[int]) -> set[int]:
+        """The ticks that have succeeded, or whose work was done or is still to be retried under another zone or day."""
+        timetable = from_spec(draft.schedule.timetable)
+        since -= _YEAR if timetable.names_times else 0
+        statuses = None if timetable.names_times and (failed or overlapping) else ["succeeded"]
         query = HistoryQuery(job=self.job, key=draft.key, statuses=statuses, since=since, limit=2000)
+        succeeded, times = set[int](), dict.fromkeys(failed | overlapping)
         for row in reads.rows(self.namespace, query):
-            if (entry := read_entry(row)).origin != "trigger":
-                seen.update((row.tick, entry.last_tick or row.tick))
+            if (entry := read_entry(row)).origin != "trigger" and (row.status == "succeeded" or row.tick in times):
+                times[row.tick] = logged_time(timetable, row.tick, entry) or times.get(row.tick)
                 if row.status == "succeeded":
                     succeeded.add(row.tick)
-        return succeeded, seen
+        return succeeded | stand_ins(timetable, draft.schedule.anchor, times)
 
     def _require_history(self, key: str, tick: int | None) -> None:
         if tick is not None and tick <= (pruned := tallies.pruned_through(self.namespace, self.job, key, tick)):

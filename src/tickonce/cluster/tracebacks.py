@@ -40,7 +40,7 @@ def sharing(change: Change) -> Change:
 
 def shared_by(row: Row) -> tuple[str, int] | None:
     """The key and the size of the record that has the rest of a row's error."""
-    if not row.body.endswith("]]") or (reference := read_entry(row).traceback) is None:
+    if "]" not in row.body[:-1] or (reference := read_entry(row).traceback) is None:
         return None
     return prefix_of(row.job, row.status) + reference[0], reference[1]
 

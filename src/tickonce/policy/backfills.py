@@ -1,8 +1,8 @@
 """Running a timetable's past ticks again, or for the first time."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import groupby, islice
-from typing import Final, NamedTuple
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from tickonce.errors import InvalidValue
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Entry, Schedule, SkipReason, Span
 from tickonce.policy.rules import Rules
-from tickonce.policy.stand_ins import counterparts
+from tickonce.policy.stand_ins import local_time, stand_ins
 from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
@@ -19,19 +19,8 @@ MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
 
 
-class Past(NamedTuple):
-    """What is known of a schedule's ticks from outside its record."""
-
-    taken: Set[int] = frozenset()
-    """They have succeeded, or run in records of their own."""
-    failed: Set[int] = frozenset()
-    """They are still to be retried. One from under another day or zone gets no stand-in either."""
-    seen: Set[int] = frozenset()
-    """The history has them, with any status."""
-
-
-def backfill(draft: Draft, start: int, end: int, known: Past, rules: Rules, now: int) -> list[int]:
-    """Queue the timetable's past ticks from `start` to `end`, except those that are taken or already on their way."""
+def backfill(draft: Draft, start: int, end: int, left_out: Container[int], rules: Rules, now: int) -> list[int]:
+    """Queue the timetable's past ticks from `start` to `end`, except those left out or already on their way."""
     schedule = draft.schedule
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
@@ -44,22 +33,25 @@ def backfill(draft: Draft, start: int, end: int, known: Past, rules: Rules, now:
         asked += _clipped([onward], older + 1, min(end, schedule.previous or 0))
     taken = _take_pending(schedule, start, end, now) if _is_held_back(draft, rules, now) else []
     _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
-    coming = {tick for span in schedule.backfills for tick in walk(span)}
-    coming.update(each.tick for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger")
-    others = (span for span in (*owed, *taken) if span.timetable != schedule.timetable)
-    under_another = [tick for span in others for tick in islice(walk(span), MAX_BACKFILL)]
-    left_out = coming.union(known.taken)
+    attempts = [each for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger"]
+    coming = {tick for span in schedule.backfills for tick in walk(span)} | {each.tick for each in attempts}
     if asked:
-        stood_for = left_out.union(under_another, known.failed)
-        ends = [tick for span in (*owed, *taken) for tick in (span.first, span.last)]
-        stand_in = counterparts(schedule, rules, stood_for.union(known.seen, ends))
-        left_out.update([own for tick, own in stand_in.items() if tick in stood_for and own != tick])
-    left_out.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
-    spans = [part for span in asked for part in _stretches(span, left_out.__contains__)]
+        coming |= _stood_in_for(schedule, attempts, (*owed, *taken, *schedule.backfills))
+    coming.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
+    spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
     spans = sorted(spans + taken, key=lambda span: span.first)
     schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
     return [tick for span in spans for tick in walk(span)]
+
+
+def _stood_in_for(schedule: Schedule, attempts: Iterable[Attempt], spans: Iterable[Span]) -> set[int]:
+    timetable = from_spec(schedule.timetable)
+    times = {each.tick: local_time(timetable, each.tick, each.tz) for each in attempts}
+    for span in spans:
+        if span.timetable != schedule.timetable or span.first == span.last:  # a lone one may have been put off
+            times |= {tick: local_time(from_spec(span.timetable), tick) for tick in islice(walk(span), MAX_BACKFILL)}
+    return stand_ins(timetable, schedule.anchor, times)
 
 
 def cancel_backfill(draft: Draft, now: int, reason: SkipReason = "cancelled") -> bool:

@@ -184,7 +184,9 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     traceback: tuple[str, int] | None = None
     """Set where `error` is only the first line: the key and the size of the shared record that has the rest."""
     tz: str = ""
-    """The tick's zone, kept along with `args`."""
+    """The tick's zone. Kept where it may be retried, or a backfill may have to tell which period it was for."""
+    unrolled: int | None = None
+    """Under `roll`, the time on the wall clock that the tick stood for."""
 
 
 class Trace(Struct, omit_defaults=True, gc=False):

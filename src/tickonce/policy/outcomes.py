@@ -13,6 +13,7 @@ from tickonce.policy.formats import Attempt, Cause, Entry, MarkedRules, Status, 
 from tickonce.policy.names import SEPARATOR
 from tickonce.policy.pauses import lapse
 from tickonce.policy.rules import Rules
+from tickonce.policy.stand_ins import local_time
 from tickonce.policy.steps import write_letters
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through
 from tickonce.timetables import from_spec
@@ -52,6 +53,11 @@ def finish(draft: Draft, outcome: Outcome, rules: MarkedRules) -> None:
     if outcome.next_at is not None and not attempt.final:
         _name_next_tick(draft, attempt, outcome.next_at, now)
     entry = Entry(attempt.number, attempt.cause, attempt.worker, outcome.started_at, attempt.delay, attempt.origin)
+    if schedule.timetable and (timetable := from_spec(schedule.timetable)).names_times:
+        entry.tz = attempt.tz or schedule.tz
+        entry.unrolled = local_time(timetable, attempt.tick, entry.tz) if timetable.filters.rolling else None
+    elif SEPARATOR in draft.record_key:  # an overlapping tick's record has no timetable
+        entry.tz = attempt.tz or schedule.tz
     if status == "succeeded":
         if not attempt.final:
             succeed(draft, attempt, rules)

@@ -13,7 +13,7 @@ from tickonce.policy.zones import keep_dates
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.offsets import reached, wall_time
 from tickonce.timetables.periods import Periods
-from tickonce.values.times import DAY
+from tickonce.values.times import DAY, zone
 
 _HOUR: Final = 3_600_000
 
@@ -34,7 +34,7 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
         return
     upcoming = schedule.next
     if old is not None:
-        schedule.owed = tuple(pending_spans(schedule, now))
+        schedule.owed = tuple(pending_spans(schedule, max(now, schedule.owed[-1].last if schedule.owed else 0)))
         upcoming = upcoming if upcoming is None or upcoming > now else old.after(now, schedule.anchor)
     elif upcoming is not None and upcoming <= now and not _stands_in(plan, schedule, upcoming, rules, now):
         draft.log_dropped(Attempt(upcoming), "replaced", now)
@@ -84,9 +84,17 @@ def _set_first_tick(
     taken = last or 0
     while following is not None and following <= (last or 0):
         taken += 1
-        schedule.owed += (Span(schedule.timetable, anchor, taken, taken),)
+        schedule.owed += (Span(_dated_as(new, following, taken, old).spec, anchor, taken, taken),)
         following = new.after(following, anchor)
     schedule.next = None if following is None else max(following, taken + 1)
+
+
+def _dated_as(timetable: Timetable, tick: int, put_off_to: int, old: Timetable | None) -> Timetable:
+    """The timetable in a zone where a tick that is put off still has its date, which its run is then given."""
+    date = wall_time(timetable.zone, tick) // DAY
+    zones = filter(None, (timetable.tz, old.tz if old else None, "UTC", "-12:00"))
+    tz = next((each for each in zones if wall_time(zone(each), put_off_to) // DAY == date), timetable.tz)
+    return timetable if tz == timetable.tz else Timetable(timetable.rule, timetable.filters, tz, timetable.bounds)
 
 
 def _is_same_plan(old: Timetable, new: Timetable, upcoming: int | None) -> bool:

@@ -1,46 +1,61 @@
 """Which of a timetable's ticks have had their work done by ticks under an earlier zone, day or time."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Final
 
-from tickonce.policy.formats import Schedule
-from tickonce.policy.rules import Rules
-from tickonce.timetables import Timetable, from_spec
-from tickonce.timetables.offsets import wall_time
+from tickonce.policy.formats import Entry
+from tickonce.timetables import Timetable
+from tickonce.timetables.offsets import reached, wall_time
 from tickonce.timetables.periods import Periods, nearest
-from tickonce.values.times import HOUR
+from tickonce.values.times import DAY, HOUR, zone
+
+LocalTimes = Mapping[int, int | None]
+"""Ticks, each with the time on the wall clock that it stood for, if that is known."""
 
 _WESTMOST: Final = -12 * HOUR
 _EASTMOST: Final = 14 * HOUR
 _ZONES_APART: Final = _EASTMOST - _WESTMOST
 
 
-def counterparts(schedule: Schedule, rules: Rules, known: Iterable[int]) -> dict[int, int]:
-    """For each of the schedule's known ticks, the one of its timetable that stands for the same work.
+def local_time(timetable: Timetable, tick: int, tz: str = "") -> int:
+    """The time on the wall clock that a tick stands for: that before any `roll`, which may leave its period."""
+    local = wall_time(zone(tz) if tz else timetable.zone, tick)
+    if timetable.filters.rolling and (periods := Periods.of(timetable)):
+        own = _closest(timetable, 0, reached(timetable.zone, local))
+        if own is not None and wall_time(timetable.zone, own) // DAY == local // DAY:
+            return wall_time(timetable.zone, nearest(periods.plain, own, 0) or own)
+    return local
 
-    A tick does not say which zone it had, so one near the edge of a period could belong to either side. But under
-    `missed="all"` no change skips or repeats a period, so the tick after it tells.
-    """
-    timetable, anchor = from_spec(schedule.timetable), schedule.anchor
-    periods, found, later = Periods.of(timetable), {}, schedule.next
-    for tick in sorted(known, reverse=True) if timetable.names_times else ():
-        if (closest := nearest(timetable, tick, anchor)) is None:
-            continue
-        candidates = [closest] if abs(closest - tick) <= _ZONES_APART else []
-        if periods is not None and closest != tick:
-            candidates = _candidates(timetable, periods, anchor, tick, candidates)
-        # The anchor is when it was stored. Before that, it may have been unscheduled for any length of time.
-        if len(candidates) > 1 and rules.missed == "all" and later and not tick < anchor <= later:
-            candidates = [each for each in candidates if timetable.after(each, anchor) == later] or candidates
-        if candidates:
-            later = found[tick] = candidates[0]
+
+def logged_time(timetable: Timetable, tick: int, entry: Entry) -> int | None:
+    return entry.unrolled or (local_time(timetable, tick, entry.tz) if entry.tz else None)
+
+
+def stand_ins(timetable: Timetable, anchor: int, ticks: LocalTimes) -> set[int]:
+    """The timetable's ticks that are for the same work as one of these, without being that tick."""
+    periods, found = Periods.of(timetable), set()
+    for tick, local in ticks.items() if timetable.names_times else ():
+        time = _guess(timetable, anchor, tick) if local is None else reached(timetable.zone, local)
+        if periods is None:
+            own = _closest(timetable, anchor, time)
+        else:
+            own = periods.tick_in(periods.holding(time))
+            own = nearest(timetable, own, anchor) if timetable.filters.rolling else own
+        if own is not None and own != tick:
+            found.add(own)
     return found
 
 
-def _candidates(timetable: Timetable, periods: Periods, anchor: int, tick: int, near: list[int]) -> list[int]:
-    """The likeliest first: a tick that is near if only the zone has changed, or else that of the same period."""
-    shifts = (0,) if periods.kind == "daily" else (0, -_ZONES_APART, _ZONES_APART)
-    by_period = [nearest(timetable, periods.tick_in(periods.holding(tick + shift)), anchor) or 0 for shift in shifts]
-    if near and (timetable.filters.rolling or _WESTMOST <= wall_time(timetable.zone, near[0]) - tick <= _EASTMOST):
-        return near + by_period
-    return by_period + near
+def _closest(timetable: Timetable, anchor: int, time: int) -> int | None:
+    """One on the same date comes first."""
+    around = filter(None, (timetable.at_or_before(time, anchor), timetable.after(time, anchor)))
+    near, date = [tick for tick in around if abs(tick - time) <= _ZONES_APART], wall_time(timetable.zone, time) // DAY
+    return min(near, key=lambda tick: (wall_time(timetable.zone, tick) // DAY != date, abs(tick - time)), default=None)
+
+
+def _guess(timetable: Timetable, anchor: int, tick: int) -> int:
+    """Rows from older releases name no zone. Only that is taken to have changed, if some zone would explain it."""
+    closest = nearest(timetable, tick, anchor)
+    if closest is not None and _WESTMOST <= wall_time(timetable.zone, closest) - tick <= _EASTMOST:
+        return reached(timetable.zone, local_time(timetable, closest))
+    return tick
