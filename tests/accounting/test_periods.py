@@ -171,6 +171,16 @@ def test_a_backfill_finds_the_month_for_which_the_key_was_unscheduled(app):
     assert job.backfill(utc(1, 1), app.harness.now, "k") == [utc(3, 15)]
 
 
+def test_a_trigger_that_has_failed_stands_for_no_period(app):
+    job = app.deploy(missed="all")
+    app.advance(utc(1, 20))
+    job.schedule(monthly(15), key="k")
+    app.failing.add("k")
+    job.trigger("k")
+    app.advance()
+    assert job.backfill(utc(1, 1), app.harness.now, "k") == [utc(1, 15)]
+
+
 PAGO_PAGO, KIRITIMATI = "Pacific/Pago_Pago", "Pacific/Kiritimati"
 
 

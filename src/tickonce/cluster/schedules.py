@@ -150,7 +150,9 @@ class Schedules:
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
             taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
             pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
-            failed = failures.earlier_ticks(self.namespace, draft) | ({failure.tick} if failure else set())
+            failed = failures.earlier_ticks(self.namespace, draft)
+            if failure is not None and failure.origin != "trigger":
+                failed.add(failure.tick)
             if not rerun and draft.schedule.timetable:
                 taken |= self._seen_to(draft, first, failed, taken)
             draft.job_pauses = job_pauses
