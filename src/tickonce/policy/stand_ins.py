@@ -20,7 +20,7 @@ _ZONES_APART: Final = _EASTMOST - _WESTMOST
 def local_time(timetable: Timetable, tick: int, tz: str = "") -> int:
     """The time on the wall clock that a tick stands for: that before any `roll`, which may leave its period."""
     local = wall_time(zone(tz) if tz else timetable.zone, tick)
-    if timetable.filters.rolling and (periods := Periods.of(timetable)):
+    if timetable.filters.rolling and (periods := Periods.of(timetable)) and periods.plain.after(tick - 1, 0) != tick:
         own = _closest(timetable, 0, reached(timetable.zone, local))
         if own is not None and wall_time(timetable.zone, own) // DAY == local // DAY:
             return wall_time(timetable.zone, nearest(periods.plain, own, 0) or own)

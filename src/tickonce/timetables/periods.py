@@ -1,10 +1,12 @@
 """Timetables with one tick in each local day, week, month, quarter or year, and which of those a tick stands for."""
 
 from datetime import date
-from typing import Final, NamedTuple, Self
+from functools import lru_cache
+from typing import Final, NamedTuple
 
-from tickonce.timetables.filters import NO_FILTERS
+from tickonce.timetables.calendars import Calendar
 from tickonce.timetables.offsets import reached, wall_time
+from tickonce.timetables.specs import from_spec
 from tickonce.timetables.timetable import Timetable
 from tickonce.timetables.words import read_weekdays
 from tickonce.values.times import DAY
@@ -21,14 +23,10 @@ class Periods(NamedTuple):
     plain: Timetable
     """The timetable without its filters and bounds, so that it has a tick in every period."""
 
-    @classmethod
-    def of(cls, timetable: Timetable) -> Self | None:
-        fields = timetable.fields
-        if fields is None or len(fields.get("times", ())) != 1 or fields.get("every", 1) != 1:
-            return None
-        if "days" in fields and len(read_weekdays(fields["days"], "days")) != 1:
-            return None
-        return cls(fields["kind"], Timetable(timetable.rule, NO_FILTERS, timetable.tz))
+    @staticmethod
+    def of(timetable: Timetable) -> "Periods | None":
+        rule = timetable.rule
+        return _of_form(rule.spec, timetable.tz or "UTC") if isinstance(rule, Calendar) and rule.every == 1 else None
 
     def holding(self, ms: int) -> int:
         days = wall_time(self.plain.zone, ms) // DAY
@@ -52,6 +50,16 @@ class Periods(NamedTuple):
     def just_before(self, period: int) -> int:
         """A time after the tick of the period before and ahead of this one's, however either is rolled."""
         return (self.tick_in(period - 1) + self.tick_in(period)) // 2
+
+
+@lru_cache(maxsize=4096)
+def _of_form(spec: str, tz: str) -> Periods | None:
+    plain = from_spec(f"{spec};tz={tz}")
+    if (fields := plain.fields) is None or len(fields["times"]) != 1:
+        return None
+    if "days" in fields and len(read_weekdays(fields["days"], "days")) != 1:
+        return None
+    return Periods(fields["kind"], plain)
 
 
 def nearest(timetable: Timetable, ms: int, anchor: int) -> int | None:
