@@ -100,18 +100,13 @@ def _add(
 ) -> dict[RecordId, Record | None]:
     """Try the short way for a lone write. After a quiet spell it guesses the store's time, rather than ask first."""
     [write] = pending.values()
-    clock, earliest, latest = namespace.clock, 0, NEVER
-    if clock.is_fresh:
-        reading = Reading(clock.now(), clock.ceiling())
-    elif (guess := clock.guess()) is not None:
-        reading, earliest, latest = guess, guess.now, guess.ceiling
-    else:
-        reading = namespace.reading()
+    guess = None if namespace.clock.is_fresh else namespace.clock.guess()
+    earliest, latest = (guess.now, guess.ceiling) if guess else (0, NEVER)
 
     def add(name: str, op: str, changes: Sequence[Change], *, replay: bool) -> Committed:
         return store.add(name, op, changes[0], earliest, latest, yields=not write.is_new, replay=replay)
 
-    if not (changes := _changes(pending, {}, reading, False)):
+    if not (changes := _changes(pending, {}, guess or namespace.reading(), False)):
         return {}
     if not (conflicts := namespace.commit_as(op, changes, send=add)):
         pending.pop(write.id).is_done = True

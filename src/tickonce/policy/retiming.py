@@ -11,7 +11,7 @@ from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import pending_spans
 from tickonce.policy.zones import keep_dates
 from tickonce.timetables import Timetable, from_spec
-from tickonce.timetables.offsets import reached, wall_time
+from tickonce.timetables.offsets import local_day, reached, wall_time
 from tickonce.timetables.periods import Periods
 from tickonce.values.times import DAY, zone
 
@@ -91,9 +91,9 @@ def _set_first_tick(
 
 def _dated_as(timetable: Timetable, tick: int, put_off_to: int, old: Timetable | None) -> Timetable:
     """The timetable in a zone where a tick that is put off still has its date, which its run is then given."""
-    date = wall_time(timetable.zone, tick) // DAY
+    date = local_day(timetable.zone, tick)
     zones = filter(None, (timetable.tz, old.tz if old else None, "UTC", "-12:00"))
-    tz = next((each for each in zones if wall_time(zone(each), put_off_to) // DAY == date), timetable.tz)
+    tz = next((each for each in zones if local_day(zone(each), put_off_to) == date), timetable.tz)
     return timetable if tz == timetable.tz else Timetable(timetable.rule, timetable.filters, tz, timetable.bounds)
 
 
@@ -154,7 +154,7 @@ def _resumes_after(
         earlier = old.at_or_before(upcoming - 1, anchor) or upcoming - 4 * _HOUR
         return reached(new.zone, (wall_time(old.zone, earlier) + wall_time(old.zone, upcoming)) // 2)
     if rules.missed == "all" and new.names_times and old.names_times:
-        today = wall_time(new.zone, now) // DAY * DAY
+        today = local_day(new.zone, now) * DAY
         eve, night = reached(new.zone, today) - 1, reached(new.zone, today + DAY) - 1
         if old.count(eve, night, anchor) == new.count(eve, night, anchor) == 1:  # today's tick has only moved
             return eve if eve < upcoming <= night else night if (last or 0) > eve else None

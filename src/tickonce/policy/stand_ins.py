@@ -5,7 +5,7 @@ from typing import Final
 
 from tickonce.policy.formats import Entry
 from tickonce.timetables import Timetable
-from tickonce.timetables.offsets import reached, wall_time
+from tickonce.timetables.offsets import local_day, reached, wall_time
 from tickonce.timetables.periods import Periods, nearest
 from tickonce.values.times import DAY, HOUR, zone
 
@@ -22,7 +22,7 @@ def local_time(timetable: Timetable, tick: int, tz: str = "") -> int:
     local = wall_time(zone(tz) if tz else timetable.zone, tick)
     if timetable.filters.rolling and (periods := Periods.of(timetable)) and periods.plain.after(tick - 1, 0) != tick:
         own = _closest(timetable, 0, reached(timetable.zone, local))
-        if own is not None and wall_time(timetable.zone, own) // DAY == local // DAY:
+        if own is not None and local_day(timetable.zone, own) == local // DAY:
             return wall_time(timetable.zone, nearest(periods.plain, own, 0) or own)
     return local
 
@@ -49,8 +49,8 @@ def stand_ins(timetable: Timetable, anchor: int, ticks: LocalTimes) -> set[int]:
 def _closest(timetable: Timetable, anchor: int, time: int) -> int | None:
     """One on the same date comes first."""
     around = filter(None, (timetable.at_or_before(time, anchor), timetable.after(time, anchor)))
-    near, date = [tick for tick in around if abs(tick - time) <= _ZONES_APART], wall_time(timetable.zone, time) // DAY
-    return min(near, key=lambda tick: (wall_time(timetable.zone, tick) // DAY != date, abs(tick - time)), default=None)
+    near, date = [tick for tick in around if abs(tick - time) <= _ZONES_APART], local_day(timetable.zone, time)
+    return min(near, key=lambda tick: (local_day(timetable.zone, tick) != date, abs(tick - time)), default=None)
 
 
 def _guess(timetable: Timetable, anchor: int, tick: int) -> int:

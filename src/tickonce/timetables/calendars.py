@@ -12,7 +12,7 @@ from typing import Literal
 from tickonce.errors import InvalidValue
 from tickonce.timetables.days import MOST_UNITS, Dates, Unit, dates_where, every_nth
 from tickonce.timetables.filters import Filters
-from tickonce.timetables.offsets import wall_time
+from tickonce.timetables.offsets import local_day
 from tickonce.timetables.rule import call
 from tickonce.timetables.wallclock import Day, WallClock
 from tickonce.timetables.words import (
@@ -30,7 +30,6 @@ from tickonce.timetables.words import (
     read_weekdays,
 )
 from tickonce.values.checks import shown
-from tickonce.values.times import DAY
 
 Form = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 
@@ -68,7 +67,7 @@ class Calendar(WallClock):
 
     def days(self, first: int, stop: int, backwards: bool, anchor: int, zone: tzinfo) -> Iterator[Day]:
         days = self.dates.between(first, stop, backwards)
-        origin = wall_time(zone, anchor) // DAY if self.needs_start else 0
+        origin = local_day(zone, anchor) if self.needs_start else 0
         return zip(every_nth(days, self.every, _UNITS[self.form], origin), repeat(self.times))
 
     def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:

@@ -54,6 +54,11 @@ def wall_time(zone: tzinfo, ms: int) -> int:
     return ms + _offset(zone, ms)
 
 
+def local_day(zone: tzinfo, ms: int) -> int:
+    """The date that the clock shows at an instant, in days since 1970."""
+    return wall_time(zone, ms) // DAY
+
+
 def reached(zone: tzinfo, wall: int) -> int:
     """The first instant at which the clock shows a wall time, or has jumped over it."""
     offset = (zone.utcoffset(_WALL_EPOCH + _MILLISECOND * wall) or timedelta()) // _MILLISECOND

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 from tickonce.timetables.calendars import Calendar
-from tickonce.timetables.offsets import reached, wall_time
+from tickonce.timetables.offsets import local_day, reached
 from tickonce.timetables.specs import from_spec
 from tickonce.timetables.timetable import Timetable
 from tickonce.timetables.words import read_weekdays
@@ -29,7 +29,7 @@ class Periods(NamedTuple):
         return _of_form(rule.spec, timetable.tz or "UTC") if isinstance(rule, Calendar) and rule.every == 1 else None
 
     def holding(self, ms: int) -> int:
-        days = wall_time(self.plain.zone, ms) // DAY
+        days = local_day(self.plain.zone, ms)
         if self.kind not in _MONTHS:
             return days if self.kind == "daily" else (days + _TO_MONDAY) // 7
         day = date.fromordinal(days + _EPOCH)

@@ -103,7 +103,7 @@ class Session:
 
         The steps that use the parameters in `without` are left out.
         """
-        statement, columns = self._calls.get((name, without)) or self.define(name, without)
+        statement, columns = self.define(name, without)
         before = self._sqlite.total_changes
         try:
             self.execute(statement, list(map(parameters.__getitem__, columns)))
