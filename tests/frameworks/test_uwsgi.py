@@ -3,11 +3,11 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 
-from tests.servers.base import HOST, free_port, require
+from tests.servers.base import HOST, free_port
+from tests.servers.compiled import require_compiled
 
 APP = """
 import os
@@ -31,7 +31,7 @@ def application(environ, start_response):
 
 
 def test_each_process_has_its_own_connections_and_worker(project, store_url, namespace, client_of):
-    require("uwsgi", Path(sys.executable).parent, hint="It is in the dev-compiled extra.")
+    require_compiled("uwsgi")
     project.append("app.py", APP)
     address = f"{HOST}:{free_port()}"
     options = f"--master --processes 3 --threads 2 --die-on-term --need-app --module app --virtualenv {sys.prefix}"

@@ -3,7 +3,6 @@
 import sqlite3
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from urllib.parse import unquote, urlsplit
 
 import aiomysql
@@ -12,13 +11,12 @@ import psycopg
 import psycopg2
 import pymysql
 
-from tests.servers.base import unavailable
+from tests.servers.compiled import has_compiled, require_compiled
 
 
 def mysqlclient():
     """Give its module, or skip the test."""
-    if find_spec("MySQLdb") is None:
-        unavailable("mysqlclient is not installed. It is in the dev-compiled extra.")
+    require_compiled("mysqlclient")
     return import_module("MySQLdb")
 
 
@@ -55,9 +53,11 @@ async def connect_async(url, pooled=False):
 def with_driver(url, *, is_async=False):
     """Give SQLAlchemy's URL."""
     scheme, _, rest = url.partition("://")
+    if scheme == "mysql" and not is_async and has_compiled("mysqlclient"):
+        return f"mysql+mysqldb://{rest}"
     drivers = {
         "sqlite": ("pysqlite", "aiosqlite"),
-        "mysql": ("mysqldb" if find_spec("MySQLdb") else "pymysql", "aiomysql"),
+        "mysql": ("pymysql", "aiomysql"),
         "postgresql": ("psycopg", "psycopg"),
     }
     return f"{scheme}+{drivers[scheme][is_async]}://{rest}"

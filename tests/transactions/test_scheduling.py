@@ -17,7 +17,7 @@ from psycopg.rows import dict_row
 from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session
 
-from tests.support.drivers import connect, connect_async, with_driver
+from tests.support.drivers import connect, connect_async, mysqlclient, with_driver
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Scheduler, every
 
@@ -221,6 +221,8 @@ with transaction.atomic():
 
 
 def test_django(app, url, namespace):
+    if url.startswith("mysql"):
+        mysqlclient()  # Django's backend imports it
     subprocess.run([sys.executable, "-c", DJANGO, url, namespace], check=True)
     assert keys(app) == ["kept"]
 
