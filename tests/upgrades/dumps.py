@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pymongo
 import redis
@@ -12,6 +13,7 @@ from bson import DatetimeConversion, json_util
 from tests.servers.postgres import program
 from tests.support.drivers import connect
 
+SUFFIXES = {"sqlite": "sql", "postgres": "sql", "mysql": "sql", "redis": "json", "mongodb": "json"}
 _EXACT = json_util.CANONICAL_JSON_OPTIONS.with_options(datetime_conversion=DatetimeConversion.DATETIME_MS)
 
 
@@ -55,7 +57,8 @@ def _write_command(client, key):
     return [word.decode("latin-1") for word in words]
 
 
-def restore(store, url, text):
+def restore(store, url, number):
+    text = Path(__file__).with_name(f"{store}-{number}.{SUFFIXES[store]}").read_text("utf-8")
     if store == "sqlite":
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             connection.executescript(text)
@@ -74,4 +77,5 @@ def restore(store, url, text):
         with pymongo.MongoClient(url) as client:
             for name, (indexes, documents) in json_util.loads(text, json_options=_EXACT).items():
                 client.get_database().command("createIndexes", name, indexes=indexes)
-                client.get_database()[name].insert_many(documents)
+                if documents:
+                    client.get_database()[name].insert_many(documents)

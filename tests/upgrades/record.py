@@ -1,4 +1,4 @@
-"""Writes this folder's files for a release. It uses only the public API, so that any release can run it.
+"""Writes this folder's files for a release, 0.2.0 or later. It fills the stores through the public API alone.
 
 PYTHONPATH=RELEASE/src python -m tests.upgrades.record NUMBER [claims] [postgres] [mysql] [redis] [mongodb] [sqlite]
 """
@@ -17,15 +17,17 @@ from pathlib import Path
 
 from msgspec import json
 
+import tickonce
 from chaos.cluster import durable_server
 from tests.support.drivers import connect
 from tests.support.inprocess import Cluster, hour
+from tests.support.manual import ROOT
 from tests.support.waiting import wait_until
-from tests.upgrades.dumps import dump
-from tickonce import Scheduler, at, cron, daily, every
+from tests.upgrades import shop
+from tests.upgrades.dumps import SUFFIXES, dump
+from tickonce import Scheduler, acting_as, at, cron, daily, every
 
 NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC)
-SUFFIXES = {"sqlite": "sql", "postgres": "sql", "mysql": "sql", "redis": "json", "mongodb": "json"}
 
 TIMETABLES = [
     cron("0 * * * *"),
@@ -52,6 +54,7 @@ EDITS = {
 
 def fill(url):
     """Leave a store as a worker does that dies in mid-run, with a request in its inbox where it has one."""
+    logging.disable()
     socket.gethostname = lambda: "host"
     scheduler, running = Scheduler(url, worker_id="w1"), threading.Event()
     report = scheduler.job("report", daily("04:11", tz="Europe/Paris"), missed="all", tags="billing")(
@@ -60,14 +63,16 @@ def fill(url):
     mail = scheduler.job("mail")(eval("lambda to: 1 / 0"))  # so that its traceback names no file
     export = scheduler.job("export")(lambda: (running.set(), threading.Event().wait()))
     scheduler.start()
-    report.trigger()
+    with acting_as("ada"):
+        report.trigger()
     mail.once(at=NEW_YEAR, key="bounced", args={"to": "ada"})
     export.once(at=NEW_YEAR, key="big")
     wait_until(lambda: running.is_set() and len(scheduler.history(status=["succeeded", "failed"])) == 2, "the runs")
-    report.pause(reason="audit")
     mail.schedule(cron("0 9 * * 1-5", tz="Asia/Tokyo").between("08:00", "10:00"), key="acme", args={"to": "acme"})
-    mail.pause("acme", reason="unpaid")
-    connection = connect(url) if url.startswith(("sqlite", "postgres", "mysql")) else None
+    with acting_as("ada"):
+        report.pause(reason="audit")
+        mail.pause("acme", reason="unpaid")
+    connection = connect(url) if url.startswith(shop.WITH_INBOX) else None
     mail.once(at=datetime(2999, 1, 1, tzinfo=UTC), key="later", args={"to": "grace"}, connection=connection)
     if connection:
         connection.commit()
@@ -78,11 +83,15 @@ def record_store(store):
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         url = f"sqlite:///{folder}/jobs.db" if store == "sqlite" else stack.enter_context(durable_server(store)).url
-        worker = multiprocessing.get_context("spawn").Process(target=fill, args=(url,))
-        worker.start()
-        worker.join()
-        assert worker.exitcode == 0
-        return dump(store, url)
+        for part in (fill, shop.work, shop.edit):
+            process = multiprocessing.get_context("spawn").Process(target=part, args=(url,))
+            process.start()
+            process.join()
+            assert process.exitcode == 0
+        text = dump(store, url)
+    private = [socket.gethostname(), sys.prefix, str(ROOT), tempfile.gettempdir(), str(Path(tickonce.__file__).parent)]
+    assert [word for word in private if word in text] == [], "The dump names this machine."
+    return text
 
 
 def record_claims():

@@ -10,18 +10,17 @@ from msgspec import json
 
 from tests.support.waiting import wait_until
 from tests.upgrades.dumps import restore
-from tests.upgrades.record import SUFFIXES
 from tickonce import Scheduler, at, cron, daily
 from tickonce.policy.starts import open_record
 from tickonce.stores import Record
 from tickonce.stores.postgres import schema
 
 
-@pytest.fixture
-def scheduler(empty):
+@pytest.fixture(params=[1, 2], ids=["0.1.0", "0.2.0"])
+def scheduler(request, empty):
     """A store whose only worker died in mid-run."""
     store, url = empty
-    restore(store, url, Path(__file__).with_name(f"{store}-1.{SUFFIXES[store]}").read_text("utf-8"))
+    restore(store, url, request.param)
     scheduler = Scheduler(url)
     yield scheduler
     scheduler.shutdown()
