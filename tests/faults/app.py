@@ -13,7 +13,7 @@ from pathlib import Path
 from chaos.journal import Journal
 from chaos.process import serve, settings, skew_clock
 from tests.support.waiting import wait_until
-from tickonce import LeaseLost, Scheduler, SchedulerError, every
+from tickonce import LeaseLost, Limit, Scheduler, SchedulerError, every
 
 given = settings()
 journal = Journal(Path(given["journal"]))
@@ -36,6 +36,15 @@ def held(run):
     begin(run)
     gate.wait()
     journal.write("end", run)
+
+
+extract = transform = load = mail = remind = report = quick
+
+
+def fails_at_first(run, amount: int):
+    begin(run)
+    if run.attempt == 1:
+        raise ValueError(f"{amount} was declined.\n" + "A long error is stored once for all its rows. " * 10)
 
 
 async def held_async(run):
@@ -135,14 +144,15 @@ def fork():
 
 for name, options in given["jobs"].items():
     timetable = every(options.pop("every")) if "every" in options else None
+    is_paused = options.pop("is_paused", False)
     if "limit" in options:
-        from tickonce import Limit  # release 0.1.0 runs this app too, and has none
-
         options["limit"] = Limit(**options["limit"])
     if "argv" in options:
         scheduler.command(name, options.pop("argv"), timetable, **options)
     else:
         scheduler.job(name, timetable, **options)(globals()[name])
+    if is_paused:
+        scheduler.worker.pause(name)
 scheduler.on(SchedulerError)(lambda event: errors.append(event.message))
 if given["skew"]:
     skew_clock(given["skew"])
@@ -153,6 +163,9 @@ serve(
     source=lambda: sys.modules["tickonce"].__file__,
     clock=lambda: time.time(),
     open_gate=gate.set,
+    close_gate=gate.clear,
+    pause=lambda job: scheduler.worker.pause(job),
+    resume=lambda job: scheduler.worker.resume(job),
     once=lambda job, delay: scheduler[job].once(delay=delay),
 )
 globals()[given["main"]]()

@@ -3,12 +3,14 @@
 import io
 import subprocess
 import tarfile
+from pathlib import Path
 
+import tickonce
 from tests.servers.base import unavailable
 from tests.support.manual import ROOT
 
-LAST_RELEASE = "3a89ceb"
-RELEASED_STORES = ["sqlite", "postgres", "redis", "mongodb"]
+LAST_RELEASE = "64039a8"  # 0.2.0
+MAIN = str(Path(tickonce.__file__).parents[1])
 
 
 def check_out(folder, commit=LAST_RELEASE):
