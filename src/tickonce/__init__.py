@@ -1,6 +1,6 @@
 """Scheduled work for apps with many replicas: each tick runs on one of them."""
 
-from tickonce.api.declaring import JobOptions, Jobs
+from tickonce.api.declaring import Jobs
 from tickonce.api.jobs import Job, StoredJob
 from tickonce.api.scheduler import Scheduler
 from tickonce.cluster.audit import acting_as
@@ -30,6 +30,7 @@ from tickonce.events import (
     SchedulerError,
 )
 from tickonce.registry.limits import Limit
+from tickonce.registry.options import JobOptions
 from tickonce.registry.settings import Retention
 from tickonce.run import Run
 from tickonce.stores import Store

@@ -8,7 +8,8 @@ from msgspec import Raw, json
 
 from tickonce.errors import Cancelled, InvalidValue, LeaseLost
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Cause, Headway, Status
+from tickonce.policy.formats import Attempt, Cause, Status, StoredProgress
+from tickonce.policy.records import OwnTick
 from tickonce.policy.ticks import previous_tick
 from tickonce.values.aio import blocking
 from tickonce.values.payloads import encode_payload
@@ -42,7 +43,7 @@ class RunControl(Protocol):
         """Take charge of the run's `ProcessGroup`, to stop it when the run is cancelled."""
         return
 
-    def report(self, progress: Headway) -> None:
+    def report(self, progress: StoredProgress) -> None:
         return
 
     def write(self, output: bytes, exit_code: int | None = None) -> None:
@@ -53,14 +54,15 @@ class RunControl(Protocol):
 class Run:
     """One attempt at a tick. A handler gets it by having a parameter named `run`."""
 
-    __slots__ = ("_attempt", "_draft", "_state", "_watermark", "control")
+    __slots__ = ("_attempt", "_body", "_draft", "_state", "_watermark", "control")
 
     def __init__(self, draft: Draft, attempt: Attempt, control: RunControl) -> None:
         self._draft = draft
+        self._body = body = draft.runnable
         self._attempt = attempt
         self.control = control
-        self._state = draft.schedule.state
-        self._watermark = draft.schedule.watermark
+        self._state = body.state
+        self._watermark = body.watermark
 
     @property
     def id(self) -> str:
@@ -105,7 +107,7 @@ class Run:
     @property
     def previous_at(self) -> datetime | None:
         """The timetable's tick before this one, whether or not it ran. None for a one-shot or a trigger."""
-        return self._local(previous_tick(self._draft.schedule, self._attempt))
+        return self._local(previous_tick(self._body, self._attempt))
 
     @property
     def last_success_at(self) -> datetime | None:
@@ -156,7 +158,7 @@ class Run:
 
         `next_at` names the schedule's next tick; a past time leaves that to the timetable.
         """
-        if next_at is not None and self._draft.is_overlapping_tick:
+        if next_at is not None and isinstance(self._body, OwnTick):
             raise InvalidValue("next_at cannot move a schedule that has overlap=True, since it has already gone on.")
         return self.control.release(None if next_at is None else to_ms(next_at, "next_at"))
 
@@ -171,7 +173,7 @@ class Run:
 
     @property
     def _zone(self) -> tzinfo:
-        return zone(self._attempt.tz or self._draft.schedule.tz)
+        return zone(self._attempt.tz or self._body.tz)
 
     def _local(self, ms: int | None) -> datetime | None:
         return None if ms is None else from_ms(ms, self._zone)

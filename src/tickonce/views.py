@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from msgspec import Raw, Struct, json
 
 from tickonce.policy import pauses
+from tickonce.policy.codec import read_entry
 from tickonce.policy.formats import NO_ARGS, Action, Cause, Control, Entry, Pause, SkipReason, Status
 from tickonce.policy.names import Tick, is_built_in
 from tickonce.policy.rules import Rules
@@ -19,8 +20,6 @@ Item = TypeVar("Item")
 
 ProblemKind = Literal["overdue", "stuck", "failing", "lost", "dormant", "unreadable"]
 ScheduleStatus = Literal["scheduled", "running", "retrying", "paused", "held", "failing", "unreadable"]
-
-_decode_entry = json.Decoder(Entry).decode
 
 
 class Page(list[Item]):
@@ -129,7 +128,8 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     state: Any = None
     running: RunRecord | None = None
     queued: tuple[str, ...] = ()
-    """The ids of triggers, retries and takeovers that wait."""
+    """The ids of the first 1,000 triggers, retries, takeovers and steps that wait."""
+    queued_count: int = 0
     backfill_left: int = 0
     paused_at: datetime | None = None
     pause_reason: str | None = None
@@ -195,9 +195,14 @@ class LimitInfo(Struct, frozen=True, kw_only=True):
     """How many runs have started, or are about to, within the rate's length of time."""
     is_full: bool
 
-    def __str__(self) -> str:
+    @property
+    def terms(self) -> str:
+        """Such as "'crm' (5 at once, 100/1m)"."""
         bounds = ", ".join(filter(None, (f"{self.running:,} at once" if self.running else None, self.rate)))
-        return f"its limit ({bounds})" if self.name is None else f"the limit {self.name!r} ({bounds})"
+        return f"({bounds})" if self.name is None else f"{self.name!r} ({bounds})"
+
+    def __str__(self) -> str:
+        return f"{'its' if self.name is None else 'the'} limit {self.terms}"
 
 
 class JobInfo(Struct, frozen=True, kw_only=True):
@@ -212,6 +217,8 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """The one declared in code."""
     rules: Rules
     """Its options, with durations in milliseconds."""
+    options: dict[str, str] = {}
+    """The options that apply to it, as text."""
     max_per_worker: int | None
     uses_threads: bool
     isolation: Literal["process"] | None = None
@@ -236,13 +243,6 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """Its newest finished runs, newest first."""
 
 
-def read_entry(row: Row) -> Entry:
-    try:
-        return _decode_entry(row.body)
-    except UNDECODABLE as error:
-        return Entry(0, "schedule", "", None, error=f"This history row cannot be read: {error}")
-
-
 def stored_run(row: Row) -> RunRecord:
     return run_record(row.job, row.key, row.tick, row.status, row.at, read_entry(row))  # type: ignore[arg-type]
 
@@ -264,7 +264,7 @@ def run_record(job: str, key: str, tick: int, status: Status, finished_at: int |
         lateness=timedelta(milliseconds=(started_at or 0) - tick - entry.delay) if on_timetable else None,
         error=entry.error,
         args=None if entry.args == NO_ARGS else shown_args(entry.args),
-        reason=entry.newer_reason or entry.reason,  # type: ignore[arg-type]
+        reason=entry.reason,  # type: ignore[arg-type]
         ticks=entry.ticks,
         last_tick_at=maybe_time(entry.last_tick) or scheduled_at,
         exit_code=entry.exit_code,
@@ -279,8 +279,8 @@ def pauses_in_force(control: Control, job: str, own: tuple[Pause, ...] = ()) -> 
         PauseInfo(
             scope=scope,  # type: ignore[arg-type]
             at=from_ms(pause.since),
-            until=from_ms(end) if (end := pauses.ends_at(pause)) < END else None,
-            reason=pauses.reason_for(pause),
+            until=from_ms(pause.ends_at) if pause.ends_at < END else None,
+            reason=pause.reason,
         )
         for scope, each in stored.items()
         if each and (pause := pauses.current(each))

@@ -4,8 +4,7 @@ from datetime import datetime, timedelta
 from typing import Final
 
 from tickonce import JobInfo, RunRecord, ScheduleInfo
-from tickonce.values.sizes import format_size
-from tickonce.values.times import format_duration, roughly
+from tickonce.values.times import roughly
 from tickonce.values.tracebacks import headline
 
 _SKIPS: Final = {
@@ -79,28 +78,5 @@ def counted(number: int, noun: str) -> str:
 def outcome(run: RunRecord) -> str:
     """Return one line on why a run did not succeed, or nothing."""
     if run.reason:
-        return f"{counted(run.ticks, 'tick')}: {_SKIPS[run.reason]}"
+        return f"{counted(run.ticks, 'tick')}: {run.error or _SKIPS[run.reason]}"
     return headline(run.error or "")
-
-
-def options(job: JobInfo) -> dict[str, str]:
-    """Return the options that apply to a job, by the names that they have in code."""
-    rules = job.rules
-    backoff = rules.backoff if isinstance(rules.backoff, tuple) else (rules.backoff,)
-    durations = {"grace": rules.grace, "lookback": rules.lookback, "timeout": rules.timeout, "spread": rules.spread}
-    values = {
-        "missed": rules.missed,
-        "delivery": rules.delivery,
-        "retries": str(rules.retries),
-        "backoff": rules.retries and ", ".join(map(format_duration, backoff)),
-        "on_failure": rules.on_failure,
-        "overlap": rules.overlap,
-        "max_per_worker": job.max_per_worker,
-        "after": job.after,
-        "limit": job.limit and str(job.limit).removeprefix("its limit ").removeprefix("the limit "),
-        "capture_logs": job.capture_logs,
-        "isolation": job.isolation,
-        "max_memory": job.max_memory and format_size(job.max_memory),
-        **{name: ms and format_duration(ms) for name, ms in durations.items()},
-    }
-    return {name: str(value) for name, value in values.items() if value}

@@ -10,7 +10,7 @@ from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import NotFound, RunSkipped, Scheduler, StoreUnavailable, daily, every, hourly
 from tickonce.cli import main
-from tickonce.cluster import overlaps
+from tickonce.cluster import delivery
 from tickonce.diagnosis import why
 
 
@@ -154,7 +154,7 @@ def test_an_overlapping_ticks_end_reaches_its_schedule_after_an_outage(app, monk
 
     job = app.deploy(hourly(), handler=handler, overlap=True, on_failure="hold")
     with monkeypatch.context() as outage:
-        outage.setattr(overlaps, "report", unavailable)
+        outage.setattr(delivery, "deliver", unavailable)
         app.advance("1h")
     assert job.get().status == "scheduled"
     app.advance("3h")
@@ -198,7 +198,13 @@ def test_dismissing_an_earlier_failure_starts_no_second_countdown(app):
 
 
 def test_an_overlapping_failure_that_is_reported_twice_counts_once(app, monkeypatch):
-    monkeypatch.setattr(overlaps, "forget", lambda *args: None)  # as if its worker had died just before
+    def commit_but_keep_reports(namespace, op, changes, commit=app.store.commit, **options):
+        kept = {change.key for change in changes if change.body is None and "\t" in change.key} - spared
+        spared.update(kept)  # once each, as if its worker had died just before it deleted the report
+        return commit(namespace, op, [change for change in changes if change.key not in kept], **options)
+
+    spared = set()
+    monkeypatch.setattr(app.store, "commit", commit_but_keep_reports)
     app.deploy(hourly(), missed="all", overlap=True)
     app.failing.add("")
     app.harness.downtime("2h")

@@ -13,7 +13,7 @@ from tests.support.started import finished
 from tests.support.table import Bench
 from tests.support.waiting import wait_until
 from tickonce import RunFailed, at, every
-from tickonce.cluster import steps
+from tickonce.cluster import delivery
 from tickonce.diagnosis import why
 from tickonce.policy.shares import fair_share
 from tickonce.policy.suspects import Death, has_alibi
@@ -64,8 +64,10 @@ def test_a_slot_that_comes_free_goes_to_the_job_that_has_fewest():
 
 
 def test_steps_that_are_slow_to_deliver_hold_up_no_other_commit(make, gate, monkeypatch):
-    deliver, reached = steps.deliver, threading.Event()
-    monkeypatch.setattr(steps, "deliver", lambda *args: (reached.set(), gate.wait(), deliver(*args))[-1])
+    deliver, reached = delivery.deliver, threading.Event()
+    monkeypatch.setattr(
+        delivery, "deliver", lambda *args, **options: (reached.set(), gate.wait(), deliver(*args, **options))[-1]
+    )
     scheduler = make()
     first, other = (scheduler.job(name)(lambda: None) for name in ("first", "other"))
     scheduler.job("second", after=first)(lambda: None)
@@ -245,7 +247,8 @@ def test_an_alibi_is_a_companion_that_has_died_twice(others, expected):
 
 def test_suspicion_wears_off_and_waiting_is_overdue(make, gate):
     from tickonce.policy.draft import Draft
-    from tickonce.policy.formats import Attempt, Schedule
+    from tickonce.policy.formats import Attempt
+    from tickonce.policy.records import Schedule
 
     def suspects(job, count):
         queued = Schedule(queue=(Attempt(1, cause="takeover", number=4, crashes=3, not_before=1),))

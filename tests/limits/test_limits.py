@@ -11,7 +11,7 @@ from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Jobs, Limit, Scheduler, at, every
 from tickonce.contrib.crontab import read_crontab
 from tickonce.diagnosis import why
-from tickonce.policy.formats import Cap, Usage
+from tickonce.policy.formats import StoredLimit, Usage
 from tickonce.policy.limits import Need, settle
 
 
@@ -185,7 +185,7 @@ def test_a_worker_that_may_not_claim_leaves_the_permits_to_others(make):
 
 
 def test_two_workers_do_not_pass_a_limit_between_them_while_a_third_waits():
-    usage, cap, order = Usage(), Cap("crm", running=2), []
+    usage, cap, order = Usage(), StoredLimit("crm", running=2), []
     holders = []
     for now in range(1, 30):
         holders = holders[1:] if len(holders) == 2 else holders  # the oldest run ends, and its worker asks first

@@ -5,7 +5,7 @@ import pytest
 from tests.accounting.conftest import utc
 from tests.support.started import finished
 from tickonce import InvalidValue, Jobs, Scheduler, StoreUnavailable, at, daily, every
-from tickonce.cluster import steps
+from tickonce.cluster import delivery
 from tickonce.diagnosis import why
 
 
@@ -61,16 +61,16 @@ def test_a_keys_steps_run_in_order_behind_a_pause_a_retry_and_a_hold_and_keep_th
 
 @pytest.mark.parametrize("fault", ["before", "after"])
 def test_a_worker_that_dies_around_a_delivery_neither_drops_nor_doubles_it(app, monkeypatch, fault):
-    def die(*args, deliver=steps.deliver):
+    def die(*args, deliver=delivery.deliver, **options):
         if fault == "after":
-            deliver(*args)
+            deliver(*args, **options)
         raise StoreUnavailable
 
     job = app.deploy(handler=lambda: None)
     follow(app, "step", job)
     job.once()
     with monkeypatch.context() as outage:
-        outage.setattr(steps, "deliver", die)
+        outage.setattr(delivery, "deliver", die)
         app.advance()
     app.harness.downtime("30d")
     app.advance("1d")
@@ -120,14 +120,14 @@ def test_what_is_refused_where_it_is_declared(where, options, said):
 
 @pytest.mark.parametrize(("keys", "dead_keys"), [(1, 1), (10, 10), (5, 200)])
 def test_a_step_that_was_not_delivered_is_not_overtaken(app, monkeypatch, keys, dead_keys):
-    def die(*args):
+    def die(*args, **options):
         raise StoreUnavailable
 
     job = app.deploy(handler=lambda: None)
     follow(app, "step", job)
     job.schedule_many(dict.fromkeys(map(str, range(dead_keys)), every("1s")))
     with monkeypatch.context() as outage:
-        outage.setattr(steps, "deliver", die)
+        outage.setattr(delivery, "deliver", die)
         app.advance("1s")
     job.schedule_many(dict.fromkeys(map(str, range(dead_keys - keys, dead_keys)), every("1s")), prune=True)
     app.advance("6s")
@@ -161,11 +161,3 @@ def test_one_key_of_a_step_is_paused_ahead_of_time_and_a_waiting_tick_is_aborted
     assert app.scheduler.abort(first) and load.resume("acme")
     app.advance()
     assert [run.id for run in app.ran if run.job == "load"] == [second]
-
-
-def test_an_idle_step_leaves_a_record_that_the_last_release_can_read(app):
-    app.deploy(daily("02:00"))
-    app.scheduler.job("load", after="job")(app.handler)
-    app.advance("2h1m")
-    [record] = app.store.scan("default", "load", limit=9)
-    assert "watermark" in record.body and "steps" not in record.body

@@ -140,8 +140,9 @@ def test_history_can_be_bounded_by_age(cluster):
     for number in (1, 2):
         job.once()
         cluster.ended(number)
-    for days, left in [(0.5, {"failed", "succeeded"}), (1, {"failed"}), (7, set())]:
+    for days, left in [(0.5, {"failed", "succeeded"}), (1, {"failed"}), (7, {"skipped"}), (2, set())]:
         cluster.jump(days=days)
+        wait_until(lambda days=days: days != 7 or worker.history(status="skipped"), "the failure to lapse")
         cluster.clean_up()
         assert {row.status for row in worker.history()} == left
 

@@ -1,11 +1,9 @@
 """One schedule's record, taken through policy with no store. Times are minutes after MIDNIGHT."""
 
-from msgspec import json
-
 from tickonce import Scheduler
-from tickonce.policy import edits, outcomes, starts
-from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Mark, Schedule
+from tickonce.policy import codec, edits, outcomes, starts
+from tickonce.policy.draft import new_draft
+from tickonce.policy.formats import Mark
 from tickonce.stores import Record
 from tickonce.views import stored_run
 
@@ -29,7 +27,7 @@ class Stored:
         self.edit(0, lambda draft, now: edits.put(draft, edits.plan_for(timetable.in_zone("UTC")), self.rules, now))
 
     def open(self):
-        return starts.open_record(self.record) if self.record else Draft("job", "k", Schedule())
+        return starts.open_record(self.record) if self.record else new_draft("job", "k")
 
     def write(self, draft, at):
         change, old = draft.change(ms(at)), self.record
@@ -44,9 +42,9 @@ class Stored:
 
     def lease(self, at):
         """Claim it as a store does, and return the mark."""
-        record, mark = self.record, Mark(f"op-{at}", "worker", starts.marked(self.rules))
+        record, mark = self.record, Mark(f"op-{at}", "worker", self.rules)
         if not record.lease_until:
-            record.claimed_at, record.mark = ms(at), json.encode(mark).decode()
+            record.claimed_at, record.mark = ms(at), codec.write_mark(mark)
         record.version = mark.op
         record.token, record.lease_until = record.token + 1, ms(at + 0.5)
         return mark
@@ -57,11 +55,11 @@ class Stored:
         draft, may_start = starts.take(self.record, mark, ms(at))
         if not may_start:
             self.write(draft, at)
-        return draft.schedule.running
+        return draft.body.running
 
     def finish(self, at, status="succeeded"):
         outcome = outcomes.Outcome(status, ms(at), ms(at), None if status == "succeeded" else "boom")
-        self.edit(at, lambda draft, now: outcomes.finish(draft, outcome, starts.marked(self.rules)))
+        self.edit(at, lambda draft, now: outcomes.finish(draft, outcome, self.rules))
 
     @property
     def due(self):

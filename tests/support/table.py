@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from tickonce import Scheduler
-from tickonce.policy import starts
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Mark, Schedule
+from tickonce.policy.formats import Attempt, Mark
 from tickonce.policy.names import parse_lane
+from tickonce.policy.records import Schedule
 from tickonce.testing.virtual import VirtualClock
 from tickonce.worker.claim import Claim
 from tickonce.worker.keeper.board import Board, size_for
@@ -62,7 +62,7 @@ class Bench:
     def _open(self, job, phase, key, size, attempt):
         definition, token = self.jobs[job], next(self._tokens)
         draft = Draft(job, key or str(token), Schedule(running=replace(attempt)), "op", True, token)
-        mark, deadline = Mark("op", "w", starts.marked(definition.rules)), self.table.deadline_from(self.now)
+        mark, deadline = Mark("op", "w", definition.rules), self.table.deadline_from(self.now)
         return Claim(
             definition, mark, job, size, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None
         )

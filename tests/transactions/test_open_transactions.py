@@ -8,11 +8,10 @@ import pytest
 from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, SchedulerError
-from tickonce.cluster import steps
+from tickonce.cluster import delivery
 from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.postgres import PostgresStore
 from tickonce.stores.transactions import INBOX, CompletingStore
-from tickonce.worker import follow_ups
 
 
 @pytest.fixture
@@ -84,11 +83,16 @@ def locking(postgres_server, namespace, connection):
 @pytest.mark.parametrize("store", [PostgresStore, CompletingStore])
 def test_a_step_that_is_left_open_delays_only_its_own_next_step(locking, connection, monkeypatch, store):
     monkeypatch.setattr(PostgresStore, "commit_unless_locked", store.commit_unless_locked)
-    monkeypatch.setattr(follow_ups, "LOCKED_WAIT", 0)
-    deliveries, deliver = [], steps.deliver
-    monkeypatch.setattr(steps, "deliver", lambda *args: deliveries.append(own := deliver(*args)) or own)
+    monkeypatch.setattr(delivery, "LOCKED_WAIT", 0)
+    deliveries, deliver = [], delivery.deliver
+    monkeypatch.setattr(
+        delivery, "deliver", lambda *args, **options: deliveries.append(own := deliver(*args, **options)) or own
+    )
     locking["order"].once(key="k")
-    wait_until(lambda: sum(len(each.held_up) for each in deliveries) > 1, "two tries at the letter")
+    wait_until(
+        lambda: sum(bool(change.body) and "\t" in change.key for each in deliveries for change in each) > 1,
+        "two tries at the letter",
+    )
     locking["other"].once()
     finished(locking, "its step", "succeeded")
     connection.commit()

@@ -11,8 +11,8 @@ from tickonce.cluster import directory, failures, listing, reads
 from tickonce.cluster.audit import Audited
 from tickonce.cluster.status import ClusterStatus
 from tickonce.errors import InvalidValue, NotFound
-from tickonce.policy import edits, pauses
-from tickonce.policy.deploys import AUDIT, BOOKKEEPING, NEWER_BOOKKEEPING
+from tickonce.policy import pauses
+from tickonce.policy.deploys import AUDIT, BOOKKEEPING
 from tickonce.policy.formats import Action, Status
 from tickonce.policy.names import Tick, check_job_name, check_key, is_built_in, parse_run_id
 from tickonce.stores import Store
@@ -45,7 +45,7 @@ class Client:
 
     def __getitem__(self, name: str) -> StoredJob:
         """Return the controls of a job, whether or not this process has its code."""
-        if check_job_name(name) in BOOKKEEPING or name in NEWER_BOOKKEEPING:
+        if check_job_name(name) in BOOKKEEPING:
             raise NotFound(f"There is no job named {name!r}.")
         return self._handles.get(name) or StoredJob(name, self.core)
 
@@ -173,8 +173,7 @@ class Client:
     def abort(self, run_id: str) -> bool:
         """Cancel a run wherever it is, or drop one that waits, with no retry. Returns False if there is neither."""
         namespace, tick = self._audited("abort", run_id)
-        key = failures.record_key_of(namespace, tick)
-        aborted = namespace.edit(tick.job, key, lambda draft, now: edits.abort(draft, tick, now))
+        aborted = failures.abort(namespace, tick)
         attempts = reads.attempts(namespace, tick)
         if not aborted and not attempts:
             raise NotFound(f"There is no run {run_id!r}.")

@@ -19,11 +19,10 @@ from tickonce.cluster.schedules import Schedules
 from tickonce.cluster.sharing import OneShot
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
-from tickonce.policy import backfills, edits, pauses
+from tickonce.policy import edits, pauses
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import FROM_ONCE, Action, Plan, Request
+from tickonce.policy.formats import Action, Plan, Request
 from tickonce.policy.names import Tick, check_job_name, check_key
-from tickonce.policy.ticks import count_ticks
 from tickonce.registry.definitions import Definition, running_under
 from tickonce.registry.handlers import encode_args
 from tickonce.stores.contract import ABSENT, NEVER
@@ -104,7 +103,7 @@ class StoredJob:
             write = OneShot((self.name, key), plan, wait, is_new)
             end_with(Ending(put, write.is_left, (core.batcher_of(namespace), write)))
         else:
-            request = Request(self.name, key, plan, wait if at is None else None, FROM_ONCE)
+            request = Request(self.name, key, plan, wait if at is None else None, from_once=True)
             end_with(Ending(partial(self._write, request, connection, put)))
         return key
 
@@ -167,15 +166,17 @@ class StoredJob:
         """Run now, behind any current run and even if paused. Returns the run id, shared by triggers that coalesce."""
         ticks: list[Tick] = []
         audited = self._audited("trigger", key)
+        stored = self._schedules(audited)
+        followed = stored.followed(key)
 
         def trigger(draft: Draft, now: int) -> bool:
-            if not key and draft.version == ABSENT and not draft.schedule.declared:
+            if not key and draft.version == ABSENT and not draft.schedule.declared and followed is None:
                 self._encode(None)
-            ticks.append(edits.trigger(draft, now))
-            audited.deed.detail = ticks[-1].id
+            ticks.append(edits.trigger(draft, now, followed))
+            audited.entry.detail = ticks[-1].id
             return True
 
-        self._schedules(audited).edit(key, trigger)
+        stored.edit(key, trigger)
         return ticks[-1].id
 
     @blocking
@@ -194,18 +195,11 @@ class StoredJob:
 
     @blocking
     def cancel_backfill(self, key: str = "") -> int:
-        """Drop the ticks of a backfill that have not started, and return how many. The history shows them skipped."""
-        audited = self._audited("backfill", key)
-        dropped = 0
+        """Drop the ticks of a backfill that wait, here or at a later step, and return how many.
 
-        def cancel(draft: Draft, now: int) -> bool:
-            nonlocal dropped
-            dropped = sum(map(count_ticks, draft.schedule.backfills))
-            audited.deed.detail = f"cancelled, with {dropped:,} left"
-            return backfills.cancel_backfill(draft, now)
-
-        audited.edit(self.name, key, cancel)
-        return dropped
+        The history shows them as skipped.
+        """
+        return self._schedules(self._audited("backfill", key, "cancelled")).cancel_backfill(key)
 
     @blocking
     def retry_failed(
@@ -320,7 +314,7 @@ class StoredJob:
             audited, self.name, check_key(prefix), first, to_ms(until, "until") if until else NEVER
         )
         narrowed = f", of keys that start with {prefix!r}" * bool(prefix) + f", since {iso(first)}" * bool(since)
-        audited.deed.detail = f"all failures{narrowed}: {len(found):,}"
+        audited.entry.detail = f"all failures{narrowed}: {len(found):,}"
         return audited, found
 
 

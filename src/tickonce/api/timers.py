@@ -7,13 +7,14 @@ from typing import Any
 
 from tickonce.api.client import Client
 from tickonce.api.core import Core
-from tickonce.api.declaring import JobOptions, declared_twice, definer
+from tickonce.api.declaring import declared_twice, definer
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import edits
-from tickonce.policy.draft import Draft, decode, has_work
+from tickonce.policy.draft import Draft, readable_body
 from tickonce.policy.formats import Plan
 from tickonce.policy.names import check_job_name
 from tickonce.registry.definitions import Definition
+from tickonce.registry.options import JobOptions
 from tickonce.stores.contract import NEVER, Record
 from tickonce.timetables import Timetable, every
 from tickonce.values.aio import blocking
@@ -114,9 +115,7 @@ def _store_timer(core: Core, definition: Definition, delay: int) -> None:
 
 
 def _is_idle(record: Record) -> bool:
-    with suppress(UnreadableRecord):
-        return not has_work(decode(record).schedule)
-    return False
+    return (body := readable_body(record)) is not None and not body.has_work
 
 
 def _timer_ms(delay: timedelta | str) -> int:

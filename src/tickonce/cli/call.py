@@ -17,8 +17,9 @@ from tickonce.cli.options import JobName, Key, read_time
 from tickonce.cli.output import complain
 from tickonce.cli.target import Target, targeted
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Headway, Schedule, Status
+from tickonce.policy.formats import Attempt, Status, StoredProgress
 from tickonce.policy.names import check_key
+from tickonce.policy.records import Schedule
 from tickonce.run import RunControl
 from tickonce.values.checks import shown
 from tickonce.values.payloads import UNDECODABLE
@@ -117,7 +118,7 @@ class _Foreground(RunControl):
     def complete_in(self, connection: object) -> None:
         return
 
-    def report(self, progress: Headway) -> None:
+    def report(self, progress: StoredProgress) -> None:
         if monotonic() >= self._shown_at + 1:
             self._shown_at = monotonic()
             complain(str(Progress(*progress)), "dim")

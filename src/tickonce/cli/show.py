@@ -12,7 +12,9 @@ from tickonce.cli.listings import badges, in_words, print_problems, print_schedu
 from tickonce.cli.options import JobName, Json, Key
 from tickonce.cli.output import badge, block, facts, heading, moment, plain, print_json, say
 from tickonce.cli.target import targeted
-from tickonce.wording import counted, length, options, outcome
+from tickonce.cluster import failures
+from tickonce.policy.names import parse_run_id
+from tickonce.wording import counted, length, outcome
 
 SHOWN: Final = 10
 
@@ -68,7 +70,7 @@ def _job_facts(job: JobInfo, now: datetime) -> dict[str, str]:
         "Workers": str(job.workers),
         "Limit in use": f"{job.limit.in_use:,} running, {job.limit.started:,} started lately" if job.limit else "",
         "Tags": ", ".join(job.tags),
-        "Options": ", ".join(f"{name}={value}" for name, value in options(job).items()),
+        "Options": ", ".join(f"{name}={value}" for name, value in job.options.items()),
     }
 
 
@@ -81,7 +83,8 @@ def _schedule_facts(schedule: ScheduleInfo, now: datetime) -> dict[str, str]:
     return (own if schedule.key else {}) | {
         "Args": _as_json(schedule.args or None),
         "State": _as_json(schedule.state),
-        "Queued": ", ".join(schedule.queued),
+        "Waiting": counted(schedule.queued_count, "run") if schedule.queued else "",
+        "Queued": ", ".join(schedule.queued[:SHOWN]) + (", ..." if schedule.queued_count > SHOWN else ""),
         "Backfill": f"{counted(schedule.backfill_left, 'tick')} left" if schedule.backfill_left else "",
     }
 
@@ -95,6 +98,10 @@ def _print_keys(scheduler: Scheduler, job: str, now: datetime) -> None:
 
 def _show_run(scheduler: Scheduler, run_id: str, json: bool) -> None:
     attempts = scheduler.attempts(run_id)
+    if not attempts and "abort" in failures.controls_for(scheduler.core.namespace, parse_run_id(run_id)):
+        return (
+            print_json({"run": None, "attempts": []}) if json else say(plain(run_id, "bold"), " is waiting to start.")
+        )
     if not attempts:
         raise NotFound(f"The history has no run {run_id!r}. It has not started yet, or it has been pruned.")
     run = attempts[0]
@@ -128,7 +135,7 @@ def _run_facts(run: RunRecord, now: datetime) -> dict[str, str]:
 
 def print_remains(run: RunRecord) -> None:
     """Print a run's output and its error, where it has them."""
-    for title, text in (("Output", run.output), ("Error", run.error)):
+    for title, text in (("Output", run.output), ("Error", None if run.reason else run.error)):
         if text:
             block(title, text)
 

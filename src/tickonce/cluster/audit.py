@@ -11,7 +11,7 @@ from msgspec import json
 
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace
 from tickonce.policy.deploys import AUDIT
-from tickonce.policy.formats import Action, Deed
+from tickonce.policy.formats import Action, AuditBody
 from tickonce.stores.contract import Change, HistoryQuery, Record, RecordId, Row
 from tickonce.values.checks import check_text
 
@@ -40,14 +40,14 @@ class Audited(Namespace):
         super().__init__(namespace.store, namespace.name, namespace.clock)
         self.on_write = namespace.on_write
         self._action, self._job = action, job or ""
-        self.deed = Deed(_actor.get() or _user_at_host(), key, detail)
+        self.entry = AuditBody(_actor.get() or _user_at_host(), key, detail)
         self._is_written = False
 
     def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
         if self._is_written or not changes:
             return super().commit(changes)
         first, now = changes[0], self.now()
-        first.rows = (*first.rows, Row(AUDIT, self._job, self._action, now, 0, now, json.encode(self.deed).decode()))
+        first.rows = (*first.rows, Row(AUDIT, self._job, self._action, now, 0, now, json.encode(self.entry).decode()))
         conflicts = super().commit(changes)
         self._is_written = (first.job, first.key) not in conflicts
         return conflicts

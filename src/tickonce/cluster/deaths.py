@@ -20,7 +20,7 @@ MOST_READ: Final = 10_000
 
 def died_alone(namespace: Namespace, draft: Draft) -> bool:
     """Asked while the dead worker's attempt is still the draft's running one."""
-    attempt = draft.schedule.running
+    attempt = draft.body.running
     assert attempt is not None
     try:
         # Others that it left look alive from their takeover's claim until its commit.
@@ -33,9 +33,9 @@ def died_alone(namespace: Namespace, draft: Draft) -> bool:
 
 def has_alibi(namespace: Namespace, draft: Draft) -> bool:
     """Asked of an attempt that has sat out, and is about to start."""
-    assert draft.schedule.running is not None
+    assert draft.body.running is not None
     try:
-        lost = reads.rows_of(namespace, draft.tick_of(draft.schedule.running), ["lost"])
+        lost = reads.rows_of(namespace, draft.tick_of(draft.body.running), ["lost"])
         if not lost:
             return True
         [own] = _deaths([stored_run(lost[0])], built_in=True)

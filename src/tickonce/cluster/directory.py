@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, note, read_body
+from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, overwrite, read_body
 from tickonce.errors import UnreadableRecord
 from tickonce.policy.deploys import HEARTBEATS, LIMITS, MANIFESTS, REGISTRATIONS, TALLIES, TRACEBACKS, is_dormant
 from tickonce.policy.formats import Declaration, Heartbeat, Manifest, Registration
@@ -62,7 +62,7 @@ def mark_dormant(namespace: Namespace, jobs: Mapping[str, Registration | None], 
     def mark(job: str, record: Record | None, now: int) -> Change | None:
         registration = readable(record, Registration) or Registration(Declaration(), "")
         return (
-            note((REGISTRATIONS, job), record, replace(registration, dormant_since=now))
+            overwrite((REGISTRATIONS, job), record, replace(registration, dormant_since=now))
             if registration.dormant_since is None
             else None
         )

@@ -8,19 +8,20 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, reads, tallies, transactions
+from tickonce.cluster import directory, reads, steps, tallies, transactions
 from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing, erase
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
-from tickonce.policy import edits, failures, pauses
-from tickonce.policy.draft import Draft, decode
-from tickonce.policy.formats import Action, Control, Entry, Failure, Schedule
-from tickonce.policy.names import EARLIER_FAILURE, Tick, parse_lane
+from tickonce.policy import codec, edits, failures, pauses
+from tickonce.policy.codec import failure_key, read_entry
+from tickonce.policy.draft import Draft, decode, readable_body
+from tickonce.policy.formats import Action, Control, Entry, Failure
+from tickonce.policy.names import Tick, parse_lane
+from tickonce.policy.records import EarlierFailure, OwnTick, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
 from tickonce.stores.contract import ABSENT, NEVER, HistoryQuery, Record, RecordId
 from tickonce.stores.support import in_batches
 from tickonce.values.times import iso
-from tickonce.views import read_entry
 
 MOST_AT_ONCE: Final = 1_000_000
 MOST_QUEUED: Final = 1000
@@ -35,16 +36,17 @@ class Unresolved(NamedTuple):
 
     tick: Tick
     failure: Failure
-    draft: Draft
+    record_id: RecordId
+    body: Schedule | EarlierFailure
 
     @property
     def is_apart(self) -> bool:
-        return self.draft.record_key != self.tick.key
+        return isinstance(self.body, EarlierFailure)
 
     def entry(self, last: Entry | None) -> Entry:
         """What a retry needs, given the tick's last row if the history still has it."""
-        entry = last or Entry(1, "schedule", "", None, origin=self.failure.origin, args=self.draft.schedule.args)
-        return replace(entry, tz=entry.tz or self.failure.tz or self.draft.schedule.tz)
+        entry = last or Entry(1, "schedule", "", None, origin=self.failure.origin, args=self.body.args)
+        return replace(entry, tz=entry.tz or self.failure.tz or self.body.tz)
 
 
 def unresolved(namespace: Namespace, job: str) -> Iterator[Unresolved]:
@@ -56,50 +58,84 @@ def unresolved(namespace: Namespace, job: str) -> Iterator[Unresolved]:
 
 def _in(record: Record | None) -> Unresolved | None:
     with suppress(UnreadableRecord):
-        if record is not None and (failure := (draft := decode(record)).schedule.failure) is not None:
-            return Unresolved(draft.tick_of(failure), failure, draft)
+        return None if record is None else _of(decode(record))
+    return None
+
+
+def _of(draft: Draft) -> Unresolved | None:
+    if isinstance(body := draft.body, Schedule | EarlierFailure) and body.failure is not None:
+        return Unresolved(draft.tick_of(body.failure), body.failure, draft.record_id, body)
     return None
 
 
 def earlier_ticks(namespace: Namespace, draft: Draft) -> set[int]:
     """The ticks of a schedule's timetable whose failures have records of their own."""
-    records = namespace.scan(draft.job, prefix=draft.key + EARLIER_FAILURE) if draft.schedule.overlaps else ()
+    records = namespace.scan(draft.job, prefix=codec.failures_prefix(draft.key)) if draft.may_have_others else ()
     return {found.tick.at for record in records if (found := _in(record)) and not found.tick.triggered}
 
 
 def forget_earlier(namespace: Namespace, ticks: Sequence[Tick]) -> None:
-    """Delete the failures' own records, now that the ticks are queued again. One that fails again is noted again."""
-    namespace.rewrite({(tick.job, tick.failure_key): erase for tick in ticks})
+    """Delete the failures' own records, now that the ticks are queued again. One that fails again is recorded again.
+
+    If the caller dies before this, the tick's success deletes the record: see `failures.report_success`.
+    """
+    namespace.rewrite({(tick.job, failure_key(tick)): erase for tick in ticks})
 
 
-def record_key_of(namespace: Namespace, tick: Tick) -> str:
-    """The key of the record in which a tick runs or waits."""
-    own = namespace.read([(tick.job, tick.own_key)]).get((tick.job, tick.own_key))
-    return tick.own_key if own is not None and not parse_lane(own.lane).spent else tick.key
+def _edit_tick(namespace: Namespace, tick: Tick, edit: Edit) -> bool:
+    """Edit the record in which a tick runs or waits: its own if it has one, and otherwise its schedule."""
+    has_own = False
+
+    def edit_own(draft: Draft, now: int) -> object:
+        nonlocal has_own
+        has_own = isinstance(draft.body, OwnTick)
+        return has_own and edit(draft, now)
+
+    changed = namespace.edit(tick.job, codec.own_key(tick), edit_own)
+    return changed if has_own else namespace.edit(tick.job, tick.key, edit)
 
 
 def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
     transactions.drain(namespace, awaits=lambda id_: id_ == (tick.job, tick.key))
-    queued = namespace.edit(tick.job, record_key_of(namespace, tick), _retrier(namespace, tick, tz))
+    queued = _edit_tick(namespace, tick, _retrier(namespace, tick, tz))
     forget_earlier(namespace, [tick])
     return queued
 
 
+def abort(namespace: Namespace, tick: Tick) -> bool:
+    """A step's tick moves from its letter to its schedule, and from there perhaps to a record of its own."""
+
+    def abort_in(draft: Draft, now: int) -> bool:
+        return edits.abort(draft, tick, now)
+
+    if _edit_tick(namespace, tick, abort_in) or steps.drop_letters(
+        namespace, tick.job, tick.key, tick.is_of, edits.log_aborted
+    ):
+        return True
+    return _edit_tick(namespace, tick, abort_in)
+
+
 def controls_for(namespace: Namespace, tick: Tick) -> list[Action]:
     """Which of retry, dismiss and abort would change something now. Each edit is tried, and none is written."""
-    key, dismissal = record_key_of(namespace, tick), partial(_dismisser(namespace, tick.job), tick)
-    records, now = namespace.read([(tick.job, key), (tick.job, tick.failure_key)]), namespace.now()
-    tries: list[tuple[Action, str, Edit]] = [
-        ("retry", key, _retrier(namespace, tick, "UTC")),
-        ("dismiss", key, dismissal),
-        ("dismiss", tick.failure_key, dismissal),
-        ("abort", key, lambda draft, now: edits.abort(draft, tick, now)),
+    ids = [(tick.job, key) for key in (tick.key, codec.own_key(tick), failure_key(tick))]
+    records, now, dismissal = namespace.read(ids), namespace.now(), partial(_dismisser(namespace, tick.job), tick)
+    has_own = ids[1] in records and isinstance(readable_body(records[ids[1]]), OwnTick)
+    holder = ids[1] if has_own else ids[0]
+    tries: list[tuple[Action, RecordId, Edit]] = [
+        ("retry", holder, _retrier(namespace, tick, "UTC")),
+        ("dismiss", holder, dismissal),
+        ("dismiss", ids[2], dismissal),
+        ("abort", holder, lambda draft, now: edits.abort(draft, tick, now)),
     ]
     possible: list[Action] = []
-    for action, record_key, edit in tries:
+    for action, id_, edit in tries:
         with suppress(InvalidValue, NotFound, UnreadableRecord):
-            if editing(tick.job, record_key, edit)(records.get((tick.job, record_key)), now):
+            if editing(*id_, edit)(records.get(id_), now):
                 possible.append(action)
+    body = readable_body(records[holder]) if holder in records else None
+    if "abort" not in possible and isinstance(body, Schedule) and body.steps is not None and body.steps.has_letters:
+        waiting = (step for _, step in steps.in_letters(namespace, tick.job, tick.key))
+        possible += ["abort"] if any(map(tick.is_of, waiting)) else []
     return possible
 
 
@@ -108,9 +144,11 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
         # Read between the record's read and its write, so that an attempt that succeeds meanwhile is seen.
         rows = reads.rows_of(namespace, tick)
         last = next((row for row in rows if read_entry(row).attempt or row.status != "skipped"), None)
-        kept = _in(namespace.read([(tick.job, tick.failure_key)]).get((tick.job, tick.failure_key)))
-        if draft.schedule.failure is not None and draft.tick_of(draft.schedule.failure) == tick:
-            kept = Unresolved(tick, draft.schedule.failure, draft)
+        kept = _in(namespace.read([(tick.job, failure_key(tick))]).get((tick.job, failure_key(tick))))
+        if (latest := _of(draft)) is not None and latest.tick == tick:
+            kept = latest
+        elif kept is not None and isinstance(draft.body, Schedule):
+            draft.body.has_other_records = True
         if draft.version == ABSENT:
             draft.schedule.tz = tz
         if kept is not None and (last is None or last.at < kept.failure.at or last.status != "succeeded"):
@@ -120,9 +158,7 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
         if last is None or last.status in ("succeeded", "skipped"):
             status = "skipped" if last is None else last.status
             raise InvalidValue(f"Run {tick.id} {status}, so there is nothing to retry. Use a backfill.")
-        is_waiting = any(
-            draft.tick_of(each) == tick for each in (*draft.schedule.queue, draft.schedule.running) if each
-        )
+        is_waiting = any(tick.is_of(each) for each in (*draft.body.queue, draft.body.running) if each)
         # Failures outlast successes in the history, so an old failure may be all that is left of a tick that succeeded.
         if not is_waiting and last.at <= (pruned := tallies.pruned_through(namespace, tick.job, tick.key, last.at)):
             raise InvalidValue(
@@ -135,8 +171,8 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
 
 
 def dismiss(namespace: Namespace, tick: Tick) -> bool:
-    dismissal, keys = _dismisser(namespace, tick.job), (record_key_of(namespace, tick), tick.failure_key)
-    if namespace.rewrite({(tick.job, key): editing(tick.job, key, partial(dismissal, tick)) for key in keys}):
+    dismissal = partial(_dismisser(namespace, tick.job), tick)
+    if _edit_tick(namespace, tick, dismissal) | namespace.edit(tick.job, failure_key(tick), dismissal):
         return True
     if not reads.attempts(namespace, tick):
         raise NotFound(f"There is no run {tick.id!r}.")
@@ -159,15 +195,15 @@ def matching(namespace: Namespace, job: str, prefix: str, since: int, until: int
     """By key, and then oldest first."""
     found = unresolved(namespace, job)
     wanted = (each for each in found if each.tick.key.startswith(prefix) and since <= each.failure.at <= until)
-    return sorted((each for each in wanted if not each.draft.is_overlapping_tick), key=lambda each: each.tick)
+    return sorted(wanted, key=lambda each: each.tick)
 
 
 def dismiss_all(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> list[str]:
     dismissal = _dismisser(namespace, job)
     changed = namespace.rewrite(
-        {each.draft.record_id: editing(*each.draft.record_id, partial(dismissal, each.tick)) for each in found}
+        {each.record_id: editing(*each.record_id, partial(dismissal, each.tick)) for each in found}
     )
-    return [each.tick.id for each in found if each.draft.record_id in changed]
+    return [each.tick.id for each in found if each.record_id in changed]
 
 
 def retry_all(namespace: Namespace, job: str, found: Sequence[Unresolved], tz: str, *, dry_run: bool) -> list[str]:
@@ -179,17 +215,18 @@ def retry_all(namespace: Namespace, job: str, found: Sequence[Unresolved], tz: s
         for _ in range(MAX_RACES):
             # The schedules are read first, so a failure that is resolved meanwhile makes their writes fail.
             records = namespace.read([(job, own[0].tick.key) for own in pending])
-            apart = namespace.read([each.draft.record_id for own in pending for each in own if each.is_apart])
+            apart = namespace.read([each.record_id for own in pending for each in own if each.is_apart])
             now, ticks, changes = namespace.now(), {}, []
             for own in pending:
                 id_ = job, own[0].tick.key
                 with suppress(UnreadableRecord):
                     draft = open_record(records[id_]) if id_ in records else Draft(*id_, Schedule(tz=tz))
+                    draft.schedule.has_other_records |= any(each.is_apart for each in own)
                     ticks[id_] = _queue(draft, own, apart, last, now)
                     changes += [draft.change(now)] if ticks[id_] else []
             raced = {} if dry_run else namespace.commit(changes)
             done = [tick for id_, own_ticks in ticks.items() if id_ not in raced for tick in own_ticks]
-            forget_earlier(namespace, [tick for tick in done if (job, tick.failure_key) in apart and not dry_run])
+            forget_earlier(namespace, [tick for tick in done if (job, failure_key(tick)) in apart and not dry_run])
             queued += done
             if not (pending := [own for own in pending if (job, own[0].tick.key) in raced]):
                 break
@@ -204,7 +241,7 @@ def _queue(
     for each in own:
         if len(draft.schedule.queue) >= MOST_QUEUED or (queued and size > MOST_QUEUED_BYTES):
             break
-        is_open = each.draft.record_id in apart if each.is_apart else draft.schedule.failure == each.failure
+        is_open = each.record_id in apart if each.is_apart else draft.schedule.failure == each.failure
         if is_open and edits.retry(draft, each.tick, entry := each.entry(last.get(each.tick)), now, MOST_QUEUED):
             queued.append(each.tick)
             size += len(entry.args)

@@ -8,7 +8,7 @@ from tickonce.cluster import directory
 from tickonce.cluster.namespace import Namespace, erase
 from tickonce.policy import limits
 from tickonce.policy.deploys import LIMITS, lane_of
-from tickonce.policy.formats import Cap, Usage
+from tickonce.policy.formats import StoredLimit, Usage
 from tickonce.policy.limits import Grant, Need
 from tickonce.policy.names import SEPARATOR
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record
@@ -20,7 +20,7 @@ def lane_of_limit(key: str) -> str:
     return f"{lane_of(LIMITS)}{SEPARATOR}limit:{key.replace(SEPARATOR, ':')}"
 
 
-def settle(namespace: Namespace, cap: Cap, worker: str, need: Need, lease: int) -> tuple[Grant, int]:
+def settle(namespace: Namespace, cap: StoredLimit, worker: str, need: Need, lease: int) -> tuple[Grant, int]:
     """Return what this worker may do, and the time from which that counts."""
     answers: list[tuple[Grant, int]] = []
 
@@ -55,7 +55,7 @@ def prolong(namespace: Namespace, worker: str, lease: int) -> None:
     namespace.rewrite(dict.fromkeys(records, write), records)
 
 
-def describe(namespace: Namespace, caps: Iterable[Cap]) -> dict[Cap, LimitInfo]:
+def describe(namespace: Namespace, caps: Iterable[StoredLimit]) -> dict[StoredLimit, LimitInfo]:
     distinct = set(caps)
     records, now, found = namespace.read([(LIMITS, cap.key) for cap in distinct]), namespace.now(), {}
     for cap in distinct:

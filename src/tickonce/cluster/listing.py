@@ -12,14 +12,18 @@ from tickonce import views
 from tickonce.cluster import live, reads
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
-from tickonce.policy import edits, pauses
-from tickonce.policy.draft import decode, due_at_of, has_work, next_tick_due
-from tickonce.policy.formats import Attempt, Control, Failure, Schedule, is_paused
-from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, is_built_in, parse_lane, schedule_key
+from tickonce.policy import codec, edits, pauses
+from tickonce.policy.backfills import can_be_cancelled
+from tickonce.policy.codec import schedule_key
+from tickonce.policy.draft import readable_body
+from tickonce.policy.formats import Control
+from tickonce.policy.names import SEPARATOR, is_built_in, parse_lane
+from tickonce.policy.pauses import is_paused
+from tickonce.policy.records import EarlierFailure, Letter, Schedule
 from tickonce.policy.retiming import given_timetable
 from tickonce.policy.starts import open_record
 from tickonce.policy.ticks import count_ticks
-from tickonce.stores.contract import NEVER, Record
+from tickonce.stores.contract import ABSENT, NEVER, Record
 from tickonce.timetables import at, from_spec
 from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import END, from_ms, zone
@@ -28,8 +32,8 @@ from tickonce.views import Page, ScheduleInfo, ScheduleStatus
 FEW_FAILURES: Final = 10_000
 """Up to this many are found through their lanes. Among more, a scan by key soon fills a page."""
 
-_SIGNS: Final = {"paused": '"pauses"', "held": '"held"', "retrying": '"retry"'}
-"""What a body with each status has in it, which spares decoding the others."""
+MOST_IDS: Final = 1000
+"""How many ids of waiting runs a `ScheduleInfo` lists."""
 
 
 def schedules(
@@ -55,11 +59,12 @@ def schedules(
         few = _few_candidates(namespace, name, status, lanes)
         records = namespace.scan(name, prefix=prefix, after=after, batch=limit + 1) if few is None else few
         is_paused_whole = status == "paused" and is_paused(pauses.of_job(control, name))
-        sign = "" if is_paused_whole else _SIGNS.get(status or "", "")
+        sign = "" if is_paused_whole else codec.SIGNS_OF_STATUS.get(status or "", "")
         for scanned, (key, group) in enumerate(groupby(records, lambda record: schedule_key(record.key)), 1):
             own, *others = group
-            is_found = own.key == key or (status == "failing" and EARLIER_FAILURE in own.key)
-            if not is_found or not key.startswith(prefix) or (after is not None and key <= after):
+            if own.key != key:  # its schedule is gone, and its failures or its steps are left
+                own, others = Record(name, key, ABSENT, name, NEVER, "{}"), [own, *others]
+            if not key.startswith(prefix) or (after is not None and key <= after):
                 continue
             if sign in own.body and (status != "failing" or others or parse_lane(own.lane).health):
                 info = describe(own, others, control, now, with_failed=status == "failing")
@@ -84,7 +89,7 @@ def with_key(namespace: Namespace, jobs: Iterable[str], key: str) -> list[Schedu
 def starting_with(namespace: Namespace, jobs: Iterable[str], prefix: str, limit: int) -> list[ScheduleInfo]:
     """Up to `limit` schedules whose keys have a prefix. It may ask the store once for each job."""
     records = (each for job in jobs for each in namespace.scan(job, prefix=prefix, batch=limit))
-    return _described(namespace, islice((each for each in records if SEPARATOR not in each.key), limit))
+    return _described(namespace, islice(filter(codec.is_schedule, records), limit))
 
 
 def waking_by(namespace: Namespace, jobs: Container[str], time: int, most: int) -> list[ScheduleInfo] | None:
@@ -108,7 +113,7 @@ def waking_by(namespace: Namespace, jobs: Container[str], time: int, most: int) 
         lanes = [name for name in lanes if counts.get(name, 0) >= limit]
     peeked = (each for bits, names in by_size.items() for each in namespace.ask(namespace.store.peek, names, 2**bits))
     waking = {(each.job, each.key): each for each in peeked if (each.lease_until or each.due_at) <= time}
-    return _described(namespace, (each for each in waking.values() if SEPARATOR not in each.key))
+    return _described(namespace, filter(codec.is_schedule, waking.values()))
 
 
 def _described(namespace: Namespace, records: Iterable[Record]) -> list[ScheduleInfo]:
@@ -147,7 +152,8 @@ def _has(info: ScheduleInfo, status: ScheduleStatus) -> bool:
 def get(namespace: Namespace, job: str, key: str, *, with_failed: bool = False) -> ScheduleInfo | None:
     if (record := namespace.read([(job, key)]).get((job, key))) is None:
         return None
-    others = list(namespace.scan(job, prefix=key + EARLIER_FAILURE)) if '"overlaps"' in record.body else []
+    has_others = isinstance(schedule := readable_body(record), Schedule) and schedule.has_other_records
+    others = list(namespace.scan(job, prefix=codec.others_prefix(key))) if has_others else []
     info = describe(record, others, namespace.control()[0], namespace.now(), with_failed=with_failed)
     return info and live.with_schedules(namespace, [info])[0]
 
@@ -155,7 +161,7 @@ def get(namespace: Namespace, job: str, key: str, *, with_failed: bool = False) 
 def describe(
     record: Record, others: Sequence[Record], control: Control, now: int, *, with_failed: bool = False
 ) -> ScheduleInfo | None:
-    """`others` are the records of its ticks. Returns None for a record that only remembers something.
+    """`others` are its key's other records. Returns None for a record that only remembers something.
 
     `with_failed` describes one that remembers a failure.
     """
@@ -165,20 +171,23 @@ def describe(
     except (UnreadableRecord, *UNDECODABLE) as error:
         return ScheduleInfo(job=record.job, key=record.key, status="unreadable", error=str(error))
     schedule = draft.schedule
-    is_over = not edits.is_scheduled(schedule) and not (has_work(schedule) and schedule.running is None)
-    if is_over and not (with_failed and (schedule.failure or _latest(others))):
+    bodies = {each.key: readable_body(each) for each in others}
+    earlier = [body.failure for body in bodies.values() if isinstance(body, EarlierFailure)]
+    failure = schedule.failure or (earlier[-1] if earlier else None)
+    is_over = not edits.is_scheduled(schedule) and not (schedule.has_work and schedule.running is None)
+    if is_over and not (with_failed and failure):
         return None
-    if schedule.timed_pause:
-        pauses.lapse(schedule, now)
-    tz = zone(schedule.tz)
-    in_force, failure = views.pauses_in_force(control, record.job, schedule.pauses), schedule.failure or _latest(others)
-    due = NEVER if in_force else due_at_of(schedule, now)
-    held = schedule.failure is not None and schedule.failure.held
+    received = schedule.steps.received if schedule.steps else ()
+    in_letters = (body.step for key, body in bodies.items() if isinstance(body, Letter) and key not in received)
+    waiting = (*edits.waiting_in(schedule), *in_letters)
+    schedule.pauses, tz = pauses.lapsed(schedule.pauses, now), zone(schedule.tz)
+    in_force = views.pauses_in_force(control, record.job, schedule.pauses)
+    due = NEVER if in_force else schedule.due_at(now)
     retrying = any(attempt.cause == "retry" for attempt in schedule.queue)
     states: Sequence[tuple[object, ScheduleStatus]] = (
         (schedule.running, "running"),
         (is_over, "failing"),
-        (held, "held"),
+        (schedule.is_held, "held"),
         (in_force, "paused"),
         (retrying, "retrying"),
     )
@@ -191,31 +200,22 @@ def describe(
         timetable=timetable,
         args=views.shown_args(schedule.args),
         next_at=from_ms(due, tz) if due < END else None,
-        next_tick_at=from_ms(tick, tz) if (tick := next_tick_due(schedule)) < END else None,
+        next_tick_at=from_ms(tick, tz) if (tick := schedule.next_tick_due) < END else None,
         counted_from=from_ms(schedule.anchor, tz) if timetable and timetable.counts_from_anchor else None,
         last_success_at=views.maybe_time(schedule.watermark),
         state=state,
         running=reads.running_in(record, draft, now),
-        queued=tuple(draft.tick_of(attempt).id for attempt in _waiting(schedule)),
-        backfill_left=sum(map(count_ticks, schedule.backfills)),
+        queued=tuple(draft.tick_of(attempt).id for attempt in waiting[:MOST_IDS]),
+        queued_count=len(waiting),
+        backfill_left=sum(map(count_ticks, schedule.backfills)) + sum(map(can_be_cancelled, waiting)),
         paused_at=in_force[0].at if in_force else None,
         pause_reason=in_force[0].reason if in_force else None,
         pauses=in_force,
-        held=held,
+        held=schedule.is_held,
         retrying=retrying,
         failed_run_id=draft.tick_of(failure).id if failure else None,
         error=failure.error if failure else None,
     )
-
-
-def _latest(others: Sequence[Record]) -> Failure | None:
-    with suppress(UnreadableRecord):
-        return next((decode(each).schedule.failure for each in reversed(others) if EARLIER_FAILURE in each.key), None)
-    return None
-
-
-def _waiting(schedule: Schedule) -> tuple[Attempt, ...]:
-    return schedule.queue + (schedule.steps.waiting if schedule.steps else ())
 
 
 def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:
@@ -223,7 +223,11 @@ def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:
     for record in namespace.scan(job):
         with suppress(UnreadableRecord):
             draft = open_record(record)
-            schedule = draft.schedule
-            if not schedule.declared and (schedule.next is not None or schedule.owed or schedule.backfills):
-                yield draft.key, schedule.args
-            yield from ((draft.key, attempt.args) for attempt in _waiting(schedule))
+            body = draft.body
+            if (
+                isinstance(body, Schedule)
+                and not body.declared
+                and (body.next is not None or body.owed or body.backfills)
+            ):
+                yield draft.key, body.args
+            yield from ((draft.key, attempt.args) for attempt in edits.waiting_in(body))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache, partial
 from itertools import count
 from json import dumps
@@ -15,9 +15,10 @@ from msgspec import json
 
 from tickonce.cluster.clock import Clock, Reading
 from tickonce.errors import StoreError, StoreUnavailable, UnreadableRecord
-from tickonce.policy import deploys, pauses
-from tickonce.policy.draft import Draft, unreadable
-from tickonce.policy.formats import Control, Schedule
+from tickonce.policy import codec, deploys, pauses
+from tickonce.policy.draft import Draft, new_draft, unreadable
+from tickonce.policy.formats import Control
+from tickonce.policy.records import Runnable
 from tickonce.policy.starts import open_record
 from tickonce.stores.contract import (
     ABSENT,
@@ -190,7 +191,7 @@ class Namespace:
                     lock = _contended.setdefault((os.getpid(), self.name, *records), RLock())
                     if lock.acquire(timeout=CLIENT_PATIENCE * 5):
                         turn.callback(lock.release)
-        raise StoreError(f"Other writers changed {next(iter(records))} {MAX_RACES} times in a row. Try again.")
+        raise lost_every_race(next(iter(records)))
 
     def edit(self, job: str, key: str, edit: Edit) -> bool:
         """Apply an edit to one schedule, and say whether it changed."""
@@ -199,19 +200,26 @@ class Namespace:
     def control(self) -> tuple[Control, str]:
         """The pauses of whole jobs, and the version of the record that holds them."""
         control, version = read_control(self.read([CONTROL]).get(CONTROL))
-        return pauses.lapsed(control, self.now()) if pauses.next_lapse(control) < NEVER else control, version
+        return pauses.lapsed_control(control, self.now()) if pauses.next_lapse(control) < NEVER else control, version
 
     def edit_control(self, edit: Callable[[Control, int], bool], *, replace_unreadable: bool = False) -> bool:
         """Change the control record, which makes every worker look again at its pauses and its runs."""
 
         def rewrite(record: Record | None, now: int) -> Change | None:
-            control = Control()
-            with suppress(*[UnreadableRecord] * replace_unreadable):
-                control = pauses.lapsed(read_control(record)[0], now)
+            try:
+                control = pauses.lapsed_control(read_control(record)[0], now)
+            except UnreadableRecord:
+                if not replace_unreadable:
+                    raise
+                control = Control()
             # Stores hint only writes that are due soon, so this one is due at once. Nothing claims its lane.
-            return note(CONTROL, record, control, due_at=0) if edit(control, now) else None
+            return overwrite(CONTROL, record, codec.stored_control(control), due_at=0) if edit(control, now) else None
 
         return bool(self.rewrite({CONTROL: rewrite}))
+
+
+def lost_every_race(id_: RecordId) -> StoreError:
+    return StoreError(f"Other writers changed {id_} {MAX_RACES} times in a row. Try again.")
 
 
 def _client_patience(clock: Clock, began: float, error: Exception, failures: int) -> bool:
@@ -285,16 +293,16 @@ def editing(job: str, key: str, edit: Edit) -> Rewrite:
 
 
 def edited(job: str, key: str, edit: Edit, record: Record | None, now: int) -> Change | None:
-    draft = Draft(job, key, Schedule()) if record is None else open_record(record)
-    if draft.schedule.timed_pause:
-        pauses.lapse(draft.schedule, now)
+    draft = new_draft(job, key) if record is None else open_record(record)
+    if isinstance(draft.body, Runnable) and draft.body.pauses:
+        draft.body.pauses = pauses.lapsed(draft.body.pauses, now)
     if not edit(draft, now):
         return None
     change = draft.change(now)
     return None if record is None and change.body is None else change
 
 
-def note(id_: RecordId, record: Record | None, body: object, *, due_at: int = NEVER) -> Change:
+def overwrite(id_: RecordId, record: Record | None, body: object, *, due_at: int = NEVER) -> Change:
     """Write a bookkeeping record over what was read of it."""
     return Change(
         *id_, record.version if record else ABSENT, json.encode(body).decode(), deploys.lane_of(id_[0]), due_at
@@ -315,7 +323,7 @@ def read_body(record: Record, kind: type[Body]) -> Body:
 
 def read_control(record: Record | None) -> tuple[Control, str]:
     try:
-        return (Control(), ABSENT) if record is None else (json.decode(record.body, type=Control), record.version)
+        return (Control(), ABSENT) if record is None else (codec.read_control(record.body), record.version)
     except UNDECODABLE as error:
         raise UnreadableRecord(
             f"The stored pauses cannot be read: {error}. No job runs until they can. Upgrade tickonce if a newer "

@@ -14,9 +14,10 @@ from tickonce import views
 from tickonce.cluster import directory, live, tracebacks
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import InvalidValue, UnreadableRecord
+from tickonce.policy.codec import own_key, read_entry
 from tickonce.policy.deploys import BOOKKEEPING
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Deed, Entry, Manifest
+from tickonce.policy.formats import AuditBody, Entry, Manifest
 from tickonce.policy.names import Tick, is_built_in, parse_lane
 from tickonce.policy.starts import open_record
 from tickonce.stores.contract import NEVER, HistoryQuery, Record, Row
@@ -48,7 +49,7 @@ def leased_runs(namespace: Namespace, job: str | None = None) -> list[Leased]:
 
 
 def running_in(record: Record, draft: Draft, now: int) -> RunRecord | None:
-    attempt = draft.schedule.running
+    attempt = draft.body.running
     if attempt is None:
         return None
     entry = Entry(attempt.number, attempt.cause, attempt.worker, attempt.started_at, attempt.delay, attempt.origin)
@@ -77,18 +78,16 @@ def rows_of(namespace: Namespace, tick: Tick, statuses: Sequence[str] | None = N
     """The rows of one run id, newest first."""
     query = HistoryQuery(job=tick.job, key=tick.key, tick=tick.at, statuses=statuses, since=tick.at - 60_000)
     own = [row for row in rows(namespace, query) if stored_run(row).id == tick.id]
-    return sorted(
-        own, key=lambda row: (row.at, views.read_entry(row).attempt), reverse=True
-    )  # two may share a millisecond
+    return sorted(own, key=lambda row: (row.at, read_entry(row).attempt), reverse=True)  # two may share a millisecond
 
 
 def has_run(namespace: Namespace, tick: Tick) -> bool:
-    return any(views.read_entry(row).attempt for row in rows_of(namespace, tick))
+    return any(read_entry(row).attempt for row in rows_of(namespace, tick))
 
 
 def attempts(namespace: Namespace, tick: Tick) -> list[RunRecord]:
     now = namespace.now()
-    records = namespace.read([(tick.job, tick.key), (tick.job, tick.own_key)]).values()
+    records = namespace.read([(tick.job, tick.key), (tick.job, own_key(tick))]).values()
     running = [run for record in records if (run := running_in(record, open_record(record), now)) and run.id == tick.id]
     finished = [stored_run(row) for row in tracebacks.whole(namespace, rows_of(namespace, tick))]
     return live.with_traces(namespace, _still_running(running, finished)) + finished
@@ -130,11 +129,13 @@ def _place(run: RunRecord) -> list[int]:
 def audit(namespace: Namespace, query: HistoryQuery, key: str | None, cursor: str | None) -> Page[AuditEntry]:
     if numbers := _read_cursor(cursor, (2,)):
         query = replace(query, before=(numbers[0], numbers[1]))
-    deeds = ((row, json.decode(row.body, type=Deed)) for row in rows(namespace, replace(query, limit=query.limit + 1)))
-    found = list(islice(((row, deed) for row, deed in deeds if key in (None, deed.key)), query.limit + 1))
+    bodies = (
+        (row, json.decode(row.body, type=AuditBody)) for row in rows(namespace, replace(query, limit=query.limit + 1))
+    )
+    found = list(islice(((row, body) for row, body in bodies if key in (None, body.key)), query.limit + 1))
     entries = (
-        AuditEntry(at=from_ms(row.at), action=row.status, job=row.key or None, **asdict(deed))  # type: ignore[arg-type]
-        for row, deed in found[: query.limit]
+        AuditEntry(at=from_ms(row.at), action=row.status, job=row.key or None, **asdict(body))  # type: ignore[arg-type]
+        for row, body in found[: query.limit]
     )
     last = found[-2][0] if len(found) > query.limit else None
     return Page(entries, _as_cursor(last.at, last.seq) if last else None)

@@ -1,6 +1,6 @@
 """Applying edits to one job's stored schedules. What callers pass in is already checked."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,21 +8,23 @@ from functools import partial
 from itertools import islice
 from typing import Final
 
-from tickonce.cluster import directory, failures, reads, tallies, transactions
-from tickonce.cluster.namespace import Edit, Namespace, editing, erase, in_parallel
+from tickonce.cluster import directory, failures, reads, steps, tallies, transactions
+from tickonce.cluster.namespace import Edit, Namespace, edited, editing, erase, in_parallel
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
-from tickonce.policy import backfills, edits, pauses
-from tickonce.policy.draft import Draft, has_ended
-from tickonce.policy.formats import Plan, Registration
-from tickonce.policy.names import SEPARATOR, Tick
+from tickonce.policy import backfills, codec, edits, pauses
+from tickonce.policy.codec import read_entry
+from tickonce.policy.draft import Draft, decode, readable_body
+from tickonce.policy.formats import Attempt, Plan, Registration, SkipReason
+from tickonce.policy.names import Tick
+from tickonce.policy.records import Letter, OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.stand_ins import logged_time, stand_ins
+from tickonce.policy.steps import Chains
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record
 from tickonce.timetables import from_spec
 from tickonce.values.times import from_ms, iso, zone
-from tickonce.views import read_entry
 
 _WEEK: Final = 7 * 86_400_000
 _YEAR: Final = 367 * 86_400_000
@@ -85,36 +87,52 @@ class Schedules:
 
     def unschedule(self, keys: Sequence[str]) -> int:
         """Remove schedules, unreadable ones too, and return how many there were."""
-        overlapping: list[str] = []
-        ended: set[str] = set()
+        return sum(in_parallel(self._unschedule_batch, keys))
+
+    def _unschedule_batch(self, keys: Sequence[str]) -> int:
+        """A key's other records go first, so that a call which is cut short leaves none without its schedule."""
+        records, were_over, with_others = self.namespace.read([(self.job, key) for key in keys]), set(), set()
 
         def unschedule(draft: Draft, now: int) -> bool:
-            if draft.schedule.overlaps or draft.version == ABSENT:  # its ticks' own records may outlast it
-                overlapping.extend(
-                    own.key for own in self.namespace.scan(self.job, prefix=draft.record_key + SEPARATOR)
-                )
-            if has_ended(draft.schedule) and draft.schedule.failure is None:
-                ended.add(draft.record_key)
+            if draft.may_have_others:
+                with_others.add(draft.record_key)
+            if not edits.is_scheduled(draft.schedule) and draft.schedule.failure is None:
+                were_over.add(draft.record_id)
             return edits.unschedule(draft, now)
 
-        def rewrite(key: str, record: Record | None, now: int) -> Change | None:
-            try:
-                return editing(self.job, key, unschedule)(record, now)
-            except UnreadableRecord:
-                return erase(record)
+        for record in records.values():
+            with suppress(UnreadableRecord):
+                if (draft := decode(record)).may_have_others and not draft.schedule.declared:
+                    with_others.add(record.key)
+        self._unschedule_others(with_others)
+        removed = self.namespace.rewrite(
+            {(self.job, key): partial(self._remove, key, unschedule) for key in keys}, records
+        )
+        self._unschedule_others(with_others)  # for those that were created meanwhile
+        return len(removed - were_over)
 
-        def remove(batch: Sequence[str]) -> int:
-            return len(self.namespace.rewrite({(self.job, key): partial(rewrite, key) for key in batch}))
+    def _unschedule_others(self, keys: Iterable[str]) -> None:
+        others, with_letters = {}, set()
+        for record in (each for key in keys for each in self.namespace.scan(self.job, prefix=codec.others_prefix(key))):
+            if isinstance(readable_body(record), Letter):
+                with_letters.add(codec.schedule_key(record.key))
+            else:
+                others[self.job, record.key] = record
+        for key in with_letters:
+            steps.drop_letters(self.namespace, self.job, key, lambda step: True, partial(_log_dropped, "unscheduled"))
+        self.namespace.rewrite({id_: partial(self._remove, id_[1], edits.unschedule) for id_ in others}, others)
 
-        removed = sum(in_parallel(remove, keys)) - len(ended)
-        in_parallel(remove, overlapping)
-        return removed
+    def _remove(self, key: str, unschedule: Edit, record: Record | None, now: int) -> Change | None:
+        try:
+            return edited(self.job, key, unschedule, record, now)
+        except UnreadableRecord:
+            return erase(record)
 
     def keys_but(self, kept: Container[str]) -> list[str]:
         """The job's other run-time keys, with those of requests that have committed."""
         keys = transactions.requested_keys(self.namespace, self.job)  # first, as applying one moves it to the records
-        keys += (record.key for record in self.namespace.scan(self.job))
-        return [key for key in dict.fromkeys(keys) if key and key not in kept and SEPARATOR not in key]
+        keys += (codec.schedule_key(record.key) for record in self.namespace.scan(self.job))
+        return [key for key in dict.fromkeys(keys) if key and key not in kept]
 
     def edit(self, key: str, edit: Edit) -> bool:
         """Edit a schedule. The one declared in code counts as stored even before any worker has started."""
@@ -131,10 +149,40 @@ class Schedules:
     def edit_with_ticks(self, key: str, edit: Edit) -> bool:
         """Edit a schedule, and then those of its ticks that have records of their own."""
         changed = self.edit(key, edit)
-        for own_key in self._overlapping_keys(key):
+        for own in list(
+            self.namespace.scan(self.job, prefix=codec.others_prefix(key), after=codec.before_own_ticks(key))
+        ):
             with suppress(NotFound):  # it has just ended
-                self.namespace.edit(self.job, own_key, edit)
+                self.namespace.edit(self.job, own.key, lambda draft, now: draft.body.has_work and edit(draft, now))
         return changed
+
+    def followed(self, key: str) -> Schedule | None:
+        """For a step: the schedule from which this key's ticks come, if there is one."""
+        if (parent := self.parent()) is None:
+            return None
+        chains = Chains({**steps.stored_chains(self.namespace).parents, self.job: parent})
+        found = steps.followed(self.namespace, chains, [(self.job, key)]).get((self.job, key))
+        first = chains.before(self.job)[-1]
+        if found is None and not key and (other := next(self.namespace.scan(first, after="", batch=1), None)):
+            raise InvalidValue(
+                f"Job {self.job!r} runs after each key of {first!r}. "
+                f"Give one of them, such as {codec.schedule_key(other.key)!r}."
+            )
+        return found
+
+    def cancel_backfill(self, key: str) -> int:
+        """Drop a backfill's ticks that wait at this job and at each step after it, and return how many."""
+        counts: dict[str, int] = {}
+
+        def cancel(draft: Draft, now: int) -> int:
+            counts[draft.job] = edits.cancel_backfill(draft, now)
+            return counts[draft.job]
+
+        in_letters, log = 0, partial(_log_dropped, "cancelled")
+        for job in (self.job, *steps.stored_chains(self.namespace).after(self.job)):
+            in_letters += steps.drop_letters(self.namespace, job, key, backfills.can_be_cancelled, log)
+            self.namespace.edit(job, key, cancel)
+        return in_letters + sum(counts.values())
 
     def backfill(self, key: str, first: int, last: int, *, rerun: bool, dry_run: bool) -> list[datetime]:
         queued: list[datetime] = []
@@ -148,7 +196,7 @@ class Schedules:
             if not draft.schedule.timetable:  # one that has ended still has its past ticks
                 edits.require_schedule(draft)
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
-            taken = self._overlapping_ticks(draft) if draft.schedule.overlaps else set()
+            taken = self._overlapping_ticks(draft) if draft.schedule.has_other_records else set()
             pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
             failed = failures.earlier_ticks(self.namespace, draft)
             if failure is not None and failure.origin != "trigger":
@@ -181,14 +229,17 @@ class Schedules:
             return self.declared.after
         return registration.declaration.after if (registration := self._registration()) else None
 
-    def _overlapping_keys(self, key: str) -> list[str]:
-        past_failures = f'{key}{SEPARATOR}"'  # the character after `EARLIER_FAILURE`'s
-        return [record.key for record in self.namespace.scan(self.job, prefix=key + SEPARATOR, after=past_failures)]
-
     def _overlapping_ticks(self, draft: Draft) -> set[int]:
-        """The ticks that run, or wait to, in records of their own."""
-        keys = self._overlapping_keys(draft.record_key) + [change.key for change in draft.spawn]
-        return {int(tick) for key in keys if (tick := key.partition(SEPARATOR)[2]).isdigit()}
+        """The ticks that have records of their own: to run in, or to report a failure."""
+        prefix, after = codec.others_prefix(draft.key), codec.before_own_ticks(draft.key)
+        spawned = (Record(each.job, each.key, ABSENT, each.lane, each.due_at, each.body or "") for each in draft.spawn)
+        attempts: list[Attempt | None] = []
+        for body in map(readable_body, (*self.namespace.scan(self.job, prefix=prefix, after=after), *spawned)):
+            if isinstance(body, OwnTick):
+                attempts += (body.running, *body.queue)
+            elif isinstance(body, Report) and not body.has_succeeded:
+                attempts.append(body.attempt)
+        return {each.tick for each in attempts if each is not None and each.origin != "trigger"}
 
     def _seen_to(self, draft: Draft, since: int, failed: set[int], overlapping: set[int]) -> set[int]:
         """The ticks that have succeeded, or whose work was done or is still to be retried under another zone or day."""
@@ -210,3 +261,7 @@ class Schedules:
                 f"The history of job {self.job!r} is pruned up to {iso(pruned)}, so it cannot tell whether the tick "
                 f"at {iso(tick)} succeeded. Start after that, or pass rerun=True."
             )
+
+
+def _log_dropped(reason: SkipReason, draft: Draft, attempt: Attempt, now: int) -> None:
+    draft.log_dropped(attempt, reason, now)

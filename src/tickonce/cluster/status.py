@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from logging import getLevelName
 from typing import Final, get_args
 
 from msgspec.structs import replace
@@ -14,11 +13,15 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import deploys, pauses, problems
-from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode, due_at_of, next_tick_due
-from tickonce.policy.formats import Declaration, Status, is_paused
-from tickonce.policy.names import SEPARATOR, Tick, is_built_in, parse_lane, schedule_key
+from tickonce.policy.codec import schedule_key
+from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode
+from tickonce.policy.formats import Declaration, Status
+from tickonce.policy.names import Tick, is_built_in, parse_lane
+from tickonce.policy.pauses import is_paused
+from tickonce.policy.records import Schedule
 from tickonce.policy.starts import open_record
 from tickonce.policy.ticks import ticks_between
+from tickonce.registry.options import show_options
 from tickonce.stores.contract import NEVER, Record, Row
 from tickonce.stores.support import in_batches
 from tickonce.timetables import Timetable, from_spec
@@ -33,6 +36,7 @@ WORST_FIRST: Final[tuple[ProblemKind, ...]] = ("dormant", "unreadable", "stuck",
 FINISHED: Final = tuple(status for status in get_args(Status) if status != "running")
 
 _UNDECLARED: Final = Declaration()
+_AS_DECLARED: Final = ("description", "tags", "rules", "max_per_worker", "isolation", "max_memory", "after")
 
 
 class ClusterStatus:
@@ -136,9 +140,9 @@ class ClusterStatus:
 
     def _backlog(self, draft: Draft, waits: str) -> Iterator[Problem]:
         job = draft.job
-        since = problems.behind_since(draft.schedule, self._declaration(job).rules, pauses.of_job(self._control, job))
+        since = problems.behind_since(draft.runnable, self._declaration(job).rules, pauses.of_job(self._control, job))
         if since <= self._now:
-            due = next_tick_due(draft.schedule)
+            due = draft.runnable.next_tick_due
             message = f"A tick has waited {roughly(self._now - due)} {waits}."
             yield Problem(job=job, kind="overdue", message=message, since=from_ms(due), key=draft.key)
 
@@ -162,7 +166,7 @@ class ClusterStatus:
     def _failure(self, record: Record, count: int) -> Problem | None:
         job, key = record.job, schedule_key(record.key)
         try:
-            schedule = decode(record).schedule
+            body = decode(record).body
         except UnreadableRecord as error:
             since = from_ms(self._now)
             return Problem(job=job, kind="unreadable", message=str(error), since=since, count=count, key=key)
@@ -170,9 +174,9 @@ class ClusterStatus:
             message = "A worker of an older release could not read it. It waits for a newer worker, so deploy one."
             since = from_ms(min(self._now, record.due_at - UNREADABLE_RETRY))
             return Problem(job=job, kind="unreadable", message=message, since=since, count=count, key=key)
-        if (failure := schedule.failure) is None:
+        if (failure := body.failure) is None:
             return None
-        is_last = SEPARATOR not in record.key and failure.tick >= (schedule.watermark or 0)
+        is_last = isinstance(body, Schedule) and failure.tick >= (body.watermark or 0)
         what = "failed" if failure.kind == "failing" else "was lost, and is not run again"
         message = f"{'The last' if is_last else 'An earlier'} tick {what}: {failure.error.rstrip('. ')}."
         if failure.held:
@@ -191,9 +195,9 @@ class ClusterStatus:
                     if is_paused(pauses.of_job(self._control, job)) and not parse_lane(record.lane).manual:
                         message = f"Worker {run.worker} died during a run, and the pause holds its takeover back."
                 else:
-                    kind, since = "stuck", problems.stuck_since(draft.schedule, self._declaration(job).rules)
-                    assert draft.schedule.running is not None
-                    message = f"A run has gone on for {roughly(self._now - draft.schedule.running.started_at)}"
+                    kind, since = "stuck", problems.stuck_since(draft.runnable, self._declaration(job).rules)
+                    assert draft.body.running is not None
+                    message = f"A run has gone on for {roughly(self._now - draft.body.running.started_at)}"
                     message += f" on worker {run.worker}."
                 if since <= self._now:
                     yield Problem(job=job, kind=kind, message=message, since=from_ms(since), key=run.key, run_id=run.id)
@@ -225,6 +229,7 @@ class ClusterStatus:
 
     def _job(self, name: str, found: list[Problem], recent: list[Row], succeeded: int | None, due: int) -> JobInfo:
         declaration = self._declaration(name)
+        options = show_options(declaration) | ({"limit": limit.terms} if (limit := self._limits.get(name)) else {})
         pause = next(iter(in_force := pauses_in_force(self._control, name)), None)
         running = sum(leased.run.status == "running" for leased in self._leased.get(name, ()))
         manifests = (self._manifests.get(beat.manifest) for beat in self._beats.values())
@@ -236,17 +241,12 @@ class ClusterStatus:
             else "running" if running
             else "ok" if due < END
             else "idle",
-            description=declaration.description,
-            tags=declaration.tags,
+            **{field: getattr(declaration, field) for field in _AS_DECLARED},
+            options=options,
             timetable=_timetable(declaration.timetable),
-            rules=declaration.rules,
-            max_per_worker=declaration.max_per_worker,
             uses_threads=declaration.pool == "thread",
-            isolation="process" if declaration.pool == "process" else None,
-            max_memory=declaration.max_memory,
-            capture_logs=None if declaration.capture_logs is None else getLevelName(declaration.capture_logs),
-            limit=self._limits.get(name),
-            after=declaration.after,
+            capture_logs=options.get("capture_logs"),
+            limit=limit,
             next_at=from_ms(due) if due < END and not pause else None,
             running=running,
             workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),
@@ -265,7 +265,7 @@ class ClusterStatus:
         for job in names:
             leased = self._leased.get(job, ())
             leases = {(each.record.lane, each.record.lease_until) for each in leased}
-            due[job] = min((due_at_of(each.draft.schedule, self._now) for each in leased), default=NEVER)
+            due[job] = min((each.draft.runnable.due_at(self._now) for each in leased), default=NEVER)
             for name, wake in self._wakes[job].items():
                 if (lane := parse_lane(name)).spent or lane.health == "unreadable":
                     continue
@@ -298,8 +298,8 @@ def paused_ticks(namespace: Namespace, job: str, key: str | None, *, catch_up: b
     of_job, counts = namespace.control()[0].jobs.get(job, ()), []
     for record in records if rules is None or rules.missed != "all" else ():
         with suppress(UnreadableRecord):
-            schedule = open_record(record).schedule
-            if pause := pauses.current(of_job if key is None else schedule.pauses):
+            schedule = open_record(record).body
+            if isinstance(schedule, Schedule) and (pause := pauses.current(of_job if key is None else schedule.pauses)):
                 spared = catch_up and (rules is None or rules.missed == "latest")
                 counts.append(max(0, ticks_between(schedule, pause.since, lanes.now) - spared))
     return sum(counts), sum(map(bool, counts))

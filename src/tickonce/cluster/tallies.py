@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads
-from tickonce.cluster.namespace import Namespace, note
+from tickonce.cluster.namespace import Namespace, overwrite
 from tickonce.policy.deploys import REGISTRATIONS, TALLIES
 from tickonce.policy.formats import Registration, Tally
 from tickonce.stores.contract import Change, HistoryQuery, Record
@@ -40,7 +40,7 @@ def note_pruning(namespace: Namespace, job: str, tally: Tally, through: int, dro
         save(namespace, {job: tally})
         if registration is None or known == tally.pruned_through:
             return None
-        return note((REGISTRATIONS, job), record, replace(registration, pruned_through=tally.pruned_through))
+        return overwrite((REGISTRATIONS, job), record, replace(registration, pruned_through=tally.pruned_through))
 
     namespace.rewrite({(REGISTRATIONS, job): write})
 
@@ -50,6 +50,6 @@ def save(namespace: Namespace, tallies: Mapping[str, Tally]) -> None:
         stored = directory.readable(record, Tally) or tally  # a pruner that has lost its lease may write late
         tally.pruned_through = max(tally.pruned_through, stored.pruned_through)
         tally.dropped_through = max(tally.dropped_through, stored.dropped_through)
-        return note((TALLIES, job), record, tally)
+        return overwrite((TALLIES, job), record, tally)
 
     namespace.rewrite({(TALLIES, job): partial(write, job, tally) for job, tally in tallies.items()})

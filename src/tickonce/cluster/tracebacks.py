@@ -8,12 +8,12 @@ from msgspec import json
 from msgspec.structs import replace
 
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, note
+from tickonce.cluster.namespace import Namespace, overwrite
+from tickonce.policy.codec import read_entry
 from tickonce.policy.deploys import TRACEBACKS
 from tickonce.policy.names import SEPARATOR
 from tickonce.stores.contract import Change, Row
 from tickonce.values.tracebacks import headline
-from tickonce.views import read_entry
 
 SHORTEST_SHARED: Final = 400
 _FIRST_LINE: Final = "\x01"
@@ -34,7 +34,7 @@ def sharing(change: Change) -> Change:
     shared = text.replace(line, _FIRST_LINE)
     digest = blake2b(shared.encode(), digest_size=10).hexdigest()
     short = replace(row, body=json.encode(replace(entry, error=line, traceback=(digest, len(shared)))).decode())
-    record = note((TRACEBACKS, prefix_of(row.job, row.status) + digest), None, shared)
+    record = overwrite((TRACEBACKS, prefix_of(row.job, row.status) + digest), None, shared)
     return replace(change, rows=(*change.rows[:-1], short), spawn=(*change.spawn, record))
 
 

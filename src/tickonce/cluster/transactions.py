@@ -7,25 +7,23 @@ a request, and whoever looks next applies it: a worker within moments, or any cl
 import os
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from time import monotonic_ns
 from typing import Final
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from tickonce.cluster import directory, reads
+from tickonce.cluster import directory
 from tickonce.cluster.connections import executor_for, require_store
-from tickonce.cluster.namespace import Namespace, isolating, new_op, number_rows
-from tickonce.errors import InvalidValue, UnreadableRecord
-from tickonce.policy import edits, failures
-from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Request, Schedule
-from tickonce.policy.names import SEPARATOR, schedule_key
-from tickonce.policy.starts import unstarted
-from tickonce.stores.contract import ABSENT, Change, Committed, Record, RecordId
+from tickonce.cluster.delivery import deliver_requests
+from tickonce.cluster.namespace import Namespace, isolating
+from tickonce.errors import InvalidValue
+from tickonce.policy import codec
+from tickonce.policy.formats import Request
+from tickonce.stores.contract import Change, Committed, Record, RecordId
 from tickonce.stores.transactions import INBOX, CompletingStore, TransactionalStore
 from tickonce.timetables import from_spec
+from tickonce.values.payloads import UNDECODABLE
 
 BATCH: Final = 200
 LOCK_PATIENCE: Final = 2.0
@@ -45,7 +43,7 @@ def post(namespace: Namespace, connection: object, request: Request) -> bool:
     store = require_store(namespace.store, TransactionalStore, "connection=", "a SQL store")  # type: ignore[type-abstract]
     suffix = f"{monotonic_ns():020}{os.urandom(4).hex()}"  # in order within a process, and unique across them
     try:
-        store.post(executor_for(connection), namespace.name, suffix, json.encode(request).decode())
+        store.post(executor_for(connection), namespace.name, suffix, codec.write_request(request))
     except UnicodeEncodeError as error:
         raise InvalidValue(
             f"The key or args for job {request.job!r} have {error.object[error.start : error.end][:60]!r}, which the "
@@ -72,11 +70,11 @@ def drain(
         return False
     applied_any = False
     held_up: set[RecordId] = set()
-    only = None if claimed is None else {(job, schedule_key(key)) for job, key in claimed}
+    only = None if claimed is None else {(job, codec.schedule_key(key)) for job, key in claimed}
 
     def apply(part: Sequence[Waiting]) -> bool:
         free = [(record, request) for record, request in part if (request.job, request.key) not in held_up]
-        return not free or _apply(namespace, store, free, claimed or {})
+        return not free or deliver_requests(namespace, store, free, claimed or {})
 
     for _ in range(batches):
         if not (waiting := list(islice(_waiting(namespace, held_up, only), BATCH))):
@@ -117,9 +115,9 @@ def requested_keys(namespace: Namespace, job: str) -> list[str]:
 
 def readable_request(record: Record) -> Request | None:
     """None if it needs a newer release, or an extra that is not installed here."""
-    request = directory.readable(record, Request)
-    with suppress(InvalidValue):
-        if request is not None and request.plan is not None and request.plan.timetable:
+    with suppress(*UNDECODABLE, InvalidValue):
+        request = codec.read_request(record.body)
+        if request.plan is not None and request.plan.timetable:
             from_spec(request.plan.timetable)
         return request
     return None
@@ -145,39 +143,3 @@ def _locked(
     while any(map(awaits, ids := namespace.ask(store.locked, ids))) and namespace.clock.monotonic() < limit:
         namespace.clock.sleep(0.01)
     return ids
-
-
-def _apply(
-    namespace: Namespace, store: TransactionalStore, waiting: list[Waiting], claimed: Mapping[RecordId, str]
-) -> bool:
-    """Edit the schedules and delete the requests in one step, which fails if anyone else got to either first."""
-    now = namespace.now()
-    records = namespace.read([(request.job, request.key) for _, request in waiting])
-    recurring = {request.job for _, request in waiting if request.plan and request.plan.timetable}
-    rules = directory.rules_of(namespace, recurring) if recurring else {}
-    drafts: dict[RecordId, Draft] = {}
-    changes: list[Change] = []
-    for posted, request in waiting:
-        id_ = (request.job, request.key)
-        done = Change(INBOX, posted.key, posted.version, None)
-        try:
-            if id_ not in drafts:
-                drafts[id_] = unstarted(records[id_], claimed.get(id_)) if id_ in records else Draft(*id_, Schedule())
-            overlaps = drafts[id_].schedule.overlaps or id_ not in records  # its ticks' own records may outlast it
-            has_run = partial(reads.has_run, namespace)
-            edits.carry_out(drafts[id_], request, rules.get(request.job), posted.due_at, has_run)
-            for own in namespace.scan(id_[0], prefix=id_[1] + SEPARATOR) if overlaps and not request.plan else ():
-                own_id = own.job, own.key
-                edits.unschedule(drafts.setdefault(own_id, unstarted(own, claimed.get(own_id))), posted.due_at)
-        except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem
-            refused = failures.refused_request(request, posted.due_at, str(error), now)
-            done.rows, done.spawn = refused.rows, refused.spawn
-        changes.append(done)
-    for write in (draft.change(now) for draft in drafts.values()):
-        if write.body is not None or write.expect != ABSENT:
-            changes.append(write)
-        else:  # it has come and gone within this batch
-            changes[0].rows = (*changes[0].rows, *write.rows)
-    number_rows(changes)
-    op = new_op()
-    return namespace.call(lambda replay: store.commit_together(namespace.name, op, changes, replay=replay))

@@ -6,14 +6,16 @@ from contextlib import suppress
 from typing import Final, TypeVar
 
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, new_op, note, read_body
+from tickonce.cluster.namespace import Namespace, new_op, overwrite, read_body
 from tickonce.errors import InvalidValue, StoreError, UnreadableRecord
 from tickonce.policy import outcomes
+from tickonce.policy.codec import read_mark
 from tickonce.policy.deploys import MOVES
-from tickonce.policy.draft import decode
+from tickonce.policy.draft import readable_body
 from tickonce.policy.formats import NO_STATE, Bookmark, Control
 from tickonce.policy.pauses import current
-from tickonce.policy.starts import open_record, read_mark
+from tickonce.policy.records import Schedule
+from tickonce.policy.starts import open_record
 from tickonce.stores.contract import ABSENT, Change, Record, Row
 
 Item = TypeVar("Item", bound=Row | Record | Change)
@@ -37,7 +39,7 @@ class Place:
     def save(self, rows: Collection[Row] = ()) -> None:
         for row in rows:
             row.seq = self.bookmark.seq = self.bookmark.seq - 1
-        change, op = note(self._id, None, self.bookmark), new_op()
+        change, op = overwrite(self._id, None, self.bookmark), new_op()
         # Stores index history by job. With many jobs' rows interleaved, SQLite would write each index page many times.
         change.expect, change.rows = self._version, sorted(rows, key=lambda row: row.job)
         if self._namespace.commit_as(op, [change]):
@@ -67,7 +69,7 @@ def without_lease(record: Record, now: int) -> Change:
         with suppress(UnreadableRecord):
             draft = open_record(record)
             draft.version, draft.releases = ABSENT, True
-            if draft.schedule.running is not None:
+            if draft.body.running is not None:
                 outcomes.recover(draft, read_mark(record.mark).rules, now, lambda draft: False)
             return draft.change(now)
     return Change(record.job, record.key, ABSENT, record.body, record.lane, record.due_at)
@@ -75,11 +77,10 @@ def without_lease(record: Record, now: int) -> Change:
 
 def is_only_declared(record: Record) -> bool:
     """Whether a worker has made a record from its code, and nothing has happened to it since."""
-    with suppress(UnreadableRecord):
-        schedule = decode(record).schedule
-        has_past = schedule.watermark or schedule.failure or schedule.queue or schedule.backfills or schedule.pauses
-        return bool(schedule.declared) and not (has_past or record.lease_until) and schedule.state == NO_STATE
-    return False
+    if not isinstance(schedule := readable_body(record), Schedule):
+        return False
+    has_past = schedule.watermark or schedule.failure or schedule.queue or schedule.backfills or schedule.pauses
+    return bool(schedule.declared) and not (has_past or record.lease_until) and schedule.state == NO_STATE
 
 
 def refuse_live_workers(namespace: Namespace, jobs: Collection[str], advice: str) -> None:

@@ -13,9 +13,9 @@ from tickonce.cluster.namespace import Namespace, in_parallel
 from tickonce.errors import InvalidValue
 from tickonce.moves.carrying import Advance, Place, add_pauses, batches, is_only_declared, refuse_live_workers
 from tickonce.moves.files import Reader, RecordLine, RowLine, Trailer
+from tickonce.policy.codec import read_control, schedule_key
 from tickonce.policy.deploys import STEPS
-from tickonce.policy.formats import Control
-from tickonce.policy.names import is_built_in, schedule_key
+from tickonce.policy.names import is_built_in
 from tickonce.stores.contract import ABSENT, CONTROL, Change, HistoryQuery, Record, Row
 from tickonce.values.times import roughly
 
@@ -83,7 +83,7 @@ class Import:
         namespace, plain = self._namespace, {}
         for change in changes:
             if change.job == CONTROL[0]:
-                brought = json.decode(change.body or "", type=Control)
+                brought = read_control(change.body or "")
                 namespace.edit_control(lambda control, now: add_pauses(control, brought))  # noqa: B023 (used at once)
             elif change.job == STEPS[0]:
                 steps.set_parents(namespace, json.decode(change.body or "", type=dict[str, str]))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps
 from tickonce.cluster.audit import Audited
-from tickonce.cluster.namespace import Namespace, erase, in_parallel, note
+from tickonce.cluster.namespace import Namespace, erase, in_parallel, overwrite
 from tickonce.cluster.status import may_still_run
 from tickonce.errors import InvalidValue
 from tickonce.moves.carrying import (
@@ -21,10 +21,13 @@ from tickonce.moves.carrying import (
     without_lease,
 )
 from tickonce.policy import pauses
+from tickonce.policy.codec import schedule_key
 from tickonce.policy.deploys import REGISTRATIONS, TALLIES, TRACEBACKS
 from tickonce.policy.draft import decode
-from tickonce.policy.formats import Control, Registration, is_paused
-from tickonce.policy.names import SEPARATOR, is_built_in, schedule_key
+from tickonce.policy.formats import Control, Registration
+from tickonce.policy.names import SEPARATOR, is_built_in
+from tickonce.policy.pauses import is_paused
+from tickonce.policy.records import Letter, Schedule
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
 
 
@@ -45,6 +48,10 @@ class Rename:
             namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
         place.save()
         self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
+        # Before any tick moves, or one that succeeded under the new name would look for its steps under the old.
+        parents = self._parents
+        moved = {new if job == old else job: new if parent == old else parent for job, parent in parents.items()}
+        steps.set_parents(namespace, {**moved, old: None})
         for rows in batches(reads.rows(namespace, HistoryQuery(job=old, before=place.bookmark.before, limit=200))):
             place.bookmark.before = rows[-1].at, rows[-1].seq
             place.save([replace(row, job=new) for row in rows])
@@ -52,9 +59,6 @@ class Rename:
         while any(namespace.scan(old, batch=1)):  # again for those that were edited meanwhile
             for records in batches(namespace.scan(old), 6000):
                 advance(sum(in_parallel(self._move, records)))
-        parents = self._parents
-        moved = {new if job == old else job: new if parent == old else parent for job, parent in parents.items()}
-        steps.set_parents(namespace, {**moved, old: None})
         directory.purge(namespace, old)
         for job, detail in ((old, f"to {new}"), (new, f"from {old}")):
             Audited(namespace, "rename", job, None, detail).write_now()
@@ -73,8 +77,8 @@ class Rename:
             )
 
     @property
-    def _parents(self) -> dict[str, str]:
-        return steps.stored_parents(self._namespace)
+    def _parents(self) -> Mapping[str, str]:
+        return steps.stored_chains(self._namespace).parents
 
     def _is_queued_twice(self) -> bool:
         """Whether a parent's successes since the deploy wait under both names. Refuses what may be another job."""
@@ -116,7 +120,7 @@ class Rename:
     def _register(self, old: Registration, record: Record | None, now: int) -> Change:
         own = directory.readable(record, Registration) or replace(old, dormant_since=None)
         through = max(own.pruned_through, old.pruned_through)
-        return note((REGISTRATIONS, self._new), record, replace(own, pruned_through=through))
+        return overwrite((REGISTRATIONS, self._new), record, replace(own, pruned_through=through))
 
     def _move(self, records: Sequence[Record]) -> int:
         """Each record is deleted in the same step that makes its copy."""
@@ -143,5 +147,7 @@ class Rename:
 
 
 def _only_follows(record: Record) -> bool:
-    schedule = decode(record).schedule
-    return schedule.steps is not None and schedule.next is None and not (schedule.queue or record.lease_until)
+    body = decode(record).body
+    if record.lease_until or not isinstance(body, Schedule):
+        return isinstance(body, Letter)
+    return body.steps is not None and body.next is None and not body.queue

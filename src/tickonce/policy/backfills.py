@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Entry, Schedule, SkipReason, Span
+from tickonce.policy.formats import Attempt, Entry, SkipReason, Span
+from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.stand_ins import local_time, stand_ins
 from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
@@ -54,13 +55,19 @@ def _stood_in_for(schedule: Schedule, attempts: Iterable[Attempt], spans: Iterab
     return stand_ins(timetable, schedule.anchor, times)
 
 
-def cancel_backfill(draft: Draft, now: int, reason: SkipReason = "cancelled") -> bool:
-    """Drop the ticks that have not started, with a row for each stretch of them."""
+def drop_backfills(draft: Draft, now: int, reason: SkipReason) -> int:
+    """Drop the ticks that have not started, with a row for each stretch of them, and return how many."""
     spans, draft.schedule.backfills = draft.schedule.backfills, ()
     for span in spans:
         entry = Entry(0, "backfill", "", None, origin="backfill", ticks=count_ticks(span), last_tick=span.last)
-        draft.log_skip(reason, span.first, now, entry)
-    return bool(spans)
+        draft.log("skipped", span.first, now, replace(entry, reason=reason))
+    return sum(map(count_ticks, spans))
+
+
+def can_be_cancelled(attempt: Attempt) -> bool:
+    """A takeover has half-done work to finish, and a retry that a person asked for is no part of the backfill."""
+    is_asked_for = attempt.cause == "retry" and attempt.manual
+    return attempt.origin == "backfill" and attempt.cause != "takeover" and not is_asked_for
 
 
 def within(spans: Iterable[Span], tick: int) -> bool:
@@ -82,7 +89,7 @@ def _is_held_back(draft: Draft, rules: Rules, now: int) -> bool:
     """Whether some of its pending ticks are not about to run."""
     schedule = draft.schedule
     pauses, due = schedule.pauses + draft.job_pauses, first_pending(schedule) + schedule.delay
-    if (schedule.failure is not None and schedule.failure.held) or any(due <= pause.until for pause in pauses):
+    if schedule.is_held or any(due <= pause.until for pause in pauses):
         return True
     if rules.missed == "all":
         return rules.lookback is not None and due < now - rules.lookback

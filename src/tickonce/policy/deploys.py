@@ -15,9 +15,6 @@ from tickonce.stores.transactions import INBOX
 REGISTRATIONS: Final = "tickonce:jobs"
 HEARTBEATS: Final = "tickonce:workers"
 MANIFESTS: Final = "tickonce:manifests"
-BOOKKEEPING: Final = frozenset((REGISTRATIONS, HEARTBEATS, MANIFESTS, INBOX, CONTROL[0]))
-"""Records under these job names are not schedules."""
-
 TALLIES: Final = "tickonce:tallies"
 TRACEBACKS: Final = "tickonce:tracebacks"
 LIMITS: Final = "tickonce:limits"
@@ -36,18 +33,18 @@ RECEIPTS: Final = "tickonce:receipts"
 BELL: Final = ("tickonce:bell", "")
 """It is written only for the hint that follows."""
 
-NEWER_BOOKKEEPING: Final = frozenset((TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS, BELL[0]))
+_WITH_OWN_LANES: Final = (REGISTRATIONS, HEARTBEATS, MANIFESTS, INBOX, CONTROL[0])
+BOOKKEEPING: Final = frozenset(
+    (*_WITH_OWN_LANES, TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS, BELL[0])
+)
+"""Records under these job names are not schedules."""
 
 LEFTOVERS_KEPT: Final = 86_400_000
 
 
 def lane_of(bookkeeping: str) -> str:
-    """The lane for a kind of bookkeeping record.
-
-    Release 0.1.0 finds jobs by their lanes, and deletes a `tickonce:` job that it does not know after a day. So newer
-    kinds go in lanes that it takes for the control record's.
-    """
-    return bookkeeping if bookkeeping in BOOKKEEPING else f"{CONTROL[0]}{SEPARATOR}{bookkeeping}"
+    """Workers find jobs by their lanes. They pass over those of the control record, so new kinds go under that."""
+    return bookkeeping if bookkeeping in _WITH_OWN_LANES else f"{CONTROL[0]}{SEPARATOR}{bookkeeping}"
 
 
 def digest_of(value: Declaration | Manifest) -> str:

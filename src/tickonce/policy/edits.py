@@ -1,6 +1,7 @@
 """What code and people do to a schedule. Each edit says whether it changed anything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import filterfalse
 from typing import Final
 
 from msgspec import Raw
@@ -8,28 +9,19 @@ from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses
-from tickonce.policy.backfills import cancel_backfill, walk
-from tickonce.policy.draft import Draft, has_ended, has_work, is_unfinished_tick, same_tick
-from tickonce.policy.formats import (
-    FROM_ONCE,
-    NO_ARGS,
-    Attempt,
-    Entry,
-    Failure,
-    Plan,
-    Request,
-    Schedule,
-    Steps,
-    is_paused,
-)
+from tickonce.policy.backfills import can_be_cancelled, drop_backfills, walk
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Plan, Request, same_tick
 from tickonce.policy.names import Tick
+from tickonce.policy.pauses import is_paused
+from tickonce.policy.records import Body, Erased, Letter, OwnTick, Schedule
 from tickonce.policy.retiming import given_timetable, retime
 from tickonce.policy.rules import Rules
+from tickonce.policy.steps import steps_of
 from tickonce.policy.ticks import count_from_finish, skip_through
 from tickonce.policy.zones import own_zone
 from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable, from_spec
-from tickonce.timetables.specs import edition_of
 
 MAX_QUEUED: Final = 20
 
@@ -44,20 +36,26 @@ def _never(tick: Tick) -> bool:
     return False
 
 
-def carry_out(draft: Draft, request: Request, rules: Rules | None, asked_at: int, has_run: HasRun = _never) -> None:
-    """`rules` are the job's, if it is registered."""
+def carry_out(
+    draft: Draft, others: Sequence[Draft], request: Request, rules: Rules | None, asked_at: int, has_run: HasRun
+) -> None:
+    """`others` are the key's other records, which only unscheduling needs. `rules` are the job's, if it has any."""
     if request.plan is None:
+        received = draft.schedule.steps.received if draft.schedule.steps else ()
         unschedule(draft, asked_at)
+        for other in others:
+            if other.record_key in received:  # its tick was in the schedule
+                other.body = Erased()
+            unschedule(other, asked_at)
         return
     plan = request.plan if request.delay is None else replace(request.plan, at=asked_at + request.delay)
-    from_once = request.spread == FROM_ONCE or request.delay is not None
-    spread = max(request.spread, 0) or (rules.spread if rules else 0)
-    put(draft, plan, replace(rules or Rules(), spread=spread), asked_at, from_once=from_once, has_run=has_run)
+    spread = request.spread or (rules.spread if rules else 0)
+    put(draft, plan, replace(rules or Rules(), spread=spread), asked_at, from_once=request.from_once, has_run=has_run)
 
 
 def plan_for(timetable: Timetable, args: Raw = NO_ARGS, *, keep: bool = False) -> Plan:
     spec = timetable.spec if timetable.instant is None else ""
-    return Plan(spec, timetable.instant, timetable.tz or "UTC", args, keep, edition=edition_of(timetable))
+    return Plan(spec, timetable.instant, timetable.tz or "UTC", args, keep)
 
 
 def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = False, has_run: HasRun = _never) -> bool:
@@ -76,7 +74,7 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     for queued in schedule.queue:
         if queued.number == 1 and queued.cause != "retry":  # it has not started, perhaps since its args do not fit
             queued.args = plan.args
-    if (was_scheduled or has_ended(schedule)) and plan.timetable and plan.timetable == given_timetable(schedule):
+    if (was_scheduled or schedule.has_ended) and plan.timetable and plan.timetable == given_timetable(schedule):
         changed = schedule.args != plan.args
         schedule.args = plan.args
         return changed
@@ -142,9 +140,9 @@ def declared_in_code(job: str) -> InvalidValue:
 
 def is_scheduled(schedule: Schedule) -> bool:
     """Whether the key is in use. A run that outlives `unschedule` does not count, nor a timetable that has ended."""
-    if schedule.next is not None or (schedule.failure is not None and schedule.failure.held):
+    if schedule.next is not None or schedule.is_held:
         return True
-    if (schedule.timetable or schedule.steps) and has_work(schedule):
+    if (schedule.timetable or schedule.steps) and schedule.has_work:
         return True
     if schedule.steps is not None and (schedule.failure is not None or is_paused(schedule.pauses)):
         return True
@@ -153,24 +151,56 @@ def is_scheduled(schedule: Schedule) -> bool:
 
 
 def unschedule(draft: Draft, now: int) -> bool:
-    """Drop all that is pending, with a row for what was due or had failed. A run under way finishes, with no retry."""
-    old = draft.schedule
-    if old.declared:
-        raise declared_in_code(draft.job)
-    if not is_scheduled(old) and old.failure is None and not has_ended(old):
-        return False
+    """Drop all that is pending in a record of any kind, with a row for what was due or had failed.
+
+    A run under way finishes, with no retry.
+    """
+    old = draft.body
+    if isinstance(old, Schedule):
+        if old.declared:
+            raise declared_in_code(draft.job)
+        if not (is_scheduled(old) or old.failure or old.steps or old.has_ended):
+            return False
+        if not old.timetable and old.next is not None and old.next <= now:
+            draft.log_dropped(Attempt(old.next), "unscheduled", now)
+        skip_through(draft, now, "unscheduled", "", now)
+        drop_backfills(draft, now, "unscheduled")
+        draft.body = Schedule(running=old.running, tz=old.tz, previous=old.previous)
+    elif isinstance(old, OwnTick):
+        draft.body = OwnTick(running=old.running, tz=old.tz)
+    else:
+        draft.body = Erased()
     if old.running is not None:
         old.running.final = True
-    if not old.timetable and old.next is not None and old.next <= now:
-        draft.log_dropped(Attempt(old.next), "unscheduled", now)
-    skip_through(draft, now, "unscheduled", "", now)
-    cancel_backfill(draft, now, "unscheduled")
-    waiting: tuple[Attempt | Failure | None, ...] = (*old.queue, *(old.steps.waiting if old.steps else ()), old.failure)
-    for each in {draft.tick_of(each): each for each in waiting if each is not None}.values():
+    dropped: tuple[Attempt | Failure | None, ...] = (*waiting_in(old), old.failure)
+    for each in {draft.tick_of(each): each for each in dropped if each is not None}.values():
         if old.running is None or not same_tick(each, old.running):
             draft.log_dropped(each, "unscheduled", now)
-    draft.schedule = Schedule(running=old.running, tz=old.tz, previous=old.previous)
     return True
+
+
+def waiting_in(body: Body) -> tuple[Attempt, ...]:
+    """The attempts that wait in a record of any kind."""
+    if isinstance(body, Letter):
+        return (body.step,)
+    return body.queue + body.steps.waiting if isinstance(body, Schedule) and body.steps else body.queue
+
+
+def _take_out(body: Schedule | OwnTick, is_chosen: Callable[[Attempt], bool]) -> list[Attempt]:
+    """Remove some of the attempts that wait, and return them."""
+    chosen = list(filter(is_chosen, waiting_in(body)))
+    body.queue = tuple(filterfalse(is_chosen, body.queue))
+    if isinstance(body, Schedule) and body.steps is not None:
+        body.steps.waiting = tuple(filterfalse(is_chosen, body.steps.waiting))
+    return chosen
+
+
+def cancel_backfill(draft: Draft, now: int) -> int:
+    """Drop a backfill's ticks that wait for their first attempt or for a retry, and return how many."""
+    waiting = _take_out(draft.schedule, can_be_cancelled)
+    for attempt in waiting:
+        draft.log_dropped(attempt, "cancelled", now)
+    return len(waiting) + drop_backfills(draft, now, "cancelled")
 
 
 def set_timer(draft: Draft, plan: Plan, rules: Rules, now: int) -> bool:
@@ -192,22 +222,28 @@ def clear_timer(draft: Draft, now: int) -> bool:
     return cleared
 
 
-def trigger(draft: Draft, now: int) -> Tick:
-    """Queue a run outside the timetable, unless one is already waiting."""
-    schedule = draft.schedule
-    if draft.record_key:
+def trigger(draft: Draft, now: int, followed: Schedule | None = None) -> Tick:
+    """Queue a run outside the timetable, unless one is already waiting.
+
+    A step has no args of its own, so it takes those of the schedule that it follows.
+    """
+    schedule, args = draft.schedule, draft.schedule.args
+    if followed is not None and not schedule.timetable and schedule.next is None:
+        steps_of(schedule)
+        args = followed.args
+    elif draft.record_key:
         require_schedule(draft)
     attempt = next((queued for queued in schedule.queue if queued.cause == "trigger"), None)
     if attempt is None:
         at = schedule.last_trigger = max(now, schedule.last_trigger + 1)
-        attempt = Attempt(at, schedule.args, origin="trigger", cause="trigger", not_before=now, manual=True)
+        attempt = Attempt(at, args, origin="trigger", cause="trigger", not_before=now, manual=True)
         schedule.queue += (attempt,)
     return draft.tick_of(attempt)
 
 
 def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED) -> bool:
     """Queue another attempt at a tick that ended badly. A retry that is backing off is brought forward."""
-    schedule = draft.schedule
+    schedule = draft.runnable
     if schedule.running is not None and draft.tick_of(schedule.running) == tick:
         return False
     for queued in schedule.queue:
@@ -215,7 +251,10 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUE
             changed = not queued.manual
             queued.not_before, queued.manual = now, True
             return changed
-    if not tick.triggered and any(span.last >= tick.at and tick.at in walk(span) for span in schedule.backfills):
+    if any(map(tick.is_of, waiting_in(schedule))):  # a step that has come again
+        return False
+    backfills = schedule.backfills if isinstance(schedule, Schedule) and not tick.triggered else ()
+    if any(span.last >= tick.at and tick.at in walk(span) for span in backfills):
         return False
     if len(schedule.queue) >= most:
         raise InvalidValue(
@@ -230,45 +269,49 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUE
 
 def abort(draft: Draft, tick: Tick, now: int) -> bool:
     """Ask the holder to stop a running tick, or drop one that waits for an attempt."""
-    schedule = draft.schedule
-    running = schedule.running
-    if running is not None and draft.tick_of(running) == tick:
+    body = draft.runnable
+    if (running := body.running) is not None and draft.tick_of(running) == tick:
         changed, running.aborted = not running.aborted, True
         return changed
-    steps = schedule.steps or Steps()
-    for queued in schedule.queue + steps.waiting:
-        if draft.tick_of(queued) == tick:
-            schedule.queue = tuple(other for other in schedule.queue if other is not queued)
-            steps.waiting = tuple(other for other in steps.waiting if other is not queued)
-            entry = Entry(queued.number, queued.cause, "", None, queued.delay, queued.origin, args=queued.args)
-            draft.log("aborted", tick.at, now, replace(entry, tz=queued.tz or schedule.tz))
-            if running is None or not is_unfinished_tick(running):
-                count_from_finish(schedule, now)
-            return True
-    return False
+    waiting = _take_out(body, tick.is_of)
+    for attempt in waiting:
+        log_aborted(draft, attempt, now)
+    count_from_finish(body, now)
+    return bool(waiting)
+
+
+def log_aborted(draft: Draft, attempt: Attempt, now: int) -> None:
+    entry = Entry(attempt.number, attempt.cause, "", None, attempt.delay, attempt.origin, args=attempt.args)
+    draft.log("aborted", attempt.tick, now, replace(entry, tz=attempt.tz or draft.runnable.tz))
 
 
 def save(draft: Draft, state: Raw) -> None:
-    running = draft.schedule.running
-    if running is not None and not running.final:
-        draft.schedule.state, draft.schedule.saved = state, draft.is_overlapping_tick
+    body = draft.runnable
+    if body.running is not None and not body.running.final:
+        body.state = state
+        if isinstance(body, OwnTick):
+            body.has_saved = True
 
 
 def pause(draft: Draft, reason: str, now: int, until: int = NEVER, *, is_step: bool = False) -> bool:
     """A step's key may be paused ahead of its next tick, when it has no schedule."""
-    if is_step and not draft.is_overlapping_tick:
-        draft.schedule.steps = draft.schedule.steps or Steps()
+    if is_step and isinstance(draft.body, Schedule):
+        steps_of(draft.body)
     else:
         require_schedule(draft)
-    return pauses.set_own(draft.schedule, pauses.begin(draft.schedule.pauses, reason, now, until))
+    body, before = draft.runnable, draft.runnable.pauses
+    body.pauses = pauses.begin(before, reason, now, until)
+    return body.pauses != before
 
 
 def resume(draft: Draft, now: int, *, catch_up: bool = False) -> bool:
     """End a schedule's own pause."""
     require_schedule(draft)
-    return pauses.set_own(draft.schedule, pauses.end(draft.schedule.pauses, now, catch_up=catch_up))
+    body, before = draft.runnable, draft.runnable.pauses
+    body.pauses = pauses.end(before, now, catch_up=catch_up)
+    return body.pauses != before
 
 
 def require_schedule(draft: Draft) -> None:
-    if not has_work(draft.schedule) and not is_scheduled(draft.schedule):
+    if not draft.body.has_work and not (isinstance(draft.body, Schedule) and is_scheduled(draft.body)):
         raise NotFound(f"Job {draft.job!r} has no schedule with key {draft.key!r}.")

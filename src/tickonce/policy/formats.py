@@ -1,26 +1,27 @@
-"""Every body that is stored. Two releases share a store, so read docs/architecture.md before changing one."""
+"""The parts of records, and the bookkeeping. Read "Stored formats" in docs/architecture.md before changing one."""
 
 from typing import Final, Literal
 
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import NEVER
 
-FORMAT: Final = 1
 NO_ARGS: Final = Raw(b"{}")
 NO_STATE: Final = Raw(b"null")
 
 Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "interrupted", "lost", "skipped", "deferred"]
 Origin = Literal["schedule", "trigger", "backfill"]
 Cause = Literal["schedule", "trigger", "backfill", "retry", "takeover"]
-FirstReason = Literal["missed", "lookback", "busy", "paused", "when", "released"]
-SkipReason = Literal[FirstReason, "held", "dismissed", "unscheduled", "replaced", "cancelled", "limited", "deferred"]
+SkipReason = Literal[
+    "missed", "lookback", "busy", "paused", "when", "released", "held",
+    "dismissed", "unscheduled", "replaced", "cancelled", "limited", "deferred",
+]  # fmt: skip
 Action = Literal["pause", "resume", "trigger", "retry", "dismiss", "abort", "backfill", "remove", "rename", "import"]
 Route = tuple[tuple[str, str], ...]
 """Each job that comes after a job, at any depth, with the one that it follows."""
 
-Headway = tuple[int | float, int | float | None, str]
+StoredProgress = tuple[int | float, int | float | None, str]
 """What a handler last gave `run.progress`."""
 
 
@@ -29,11 +30,14 @@ class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
 
 class Pause(Stored):
-    """Release 0.1.0 must read these too, so two newer kinds are spelt in `reason`. See `policy.pauses`."""
-
     since: int
     until: int = NEVER
+    """When it ended."""
     reason: str = ""
+    ends_at: int = NEVER
+    """When it is to end by itself."""
+    is_downtime: bool = False
+    """It has ended, and no tick is skipped merely for having fallen in it."""
 
 
 class Attempt(Stored):
@@ -64,6 +68,20 @@ class Attempt(Stored):
     tz: str = ""
     """The zone in which it fell due, if its schedule's would give it another date. See `policy.zones`."""
 
+    @property
+    def is_step(self) -> bool:
+        """Whether the tick has come from the success of another job."""
+        return bool(self.route)
+
+    @property
+    def may_be_a_repeat(self) -> bool:
+        return self.number > 1 or self.origin == "backfill"
+
+    @property
+    def blocks_later_ticks(self) -> bool:
+        """A timetable's ticks keep their order, and so do a step's. What a person has asked for is outside it."""
+        return (self.origin == "schedule" or self.is_step) and not self.manual
+
 
 class Span(Stored):
     """The ticks of a timetable from `first` to `last`, both included."""
@@ -86,79 +104,22 @@ class Failure(Stored):
     tz: str = ""
 
 
-class Steps(Stored):
-    """The ticks that come to a schedule from the job that it runs after. See `policy.steps`."""
-
-    waiting: tuple[Attempt, ...] = ()
-    received: tuple[str, ...] = ()
-    """The keys of letters that it has taken in, and that may still exist."""
-    has_letters: bool = False
-    """More ticks wait in their letters, since it had no room."""
-    keep_until: int = 0
+def same_tick(one: Attempt | Failure, other: Attempt | Failure) -> bool:
+    """A trigger is a tick of its own, even at the time of one on the timetable."""
+    return one.tick == other.tick and (one.origin == "trigger") == (other.origin == "trigger")
 
 
-class Schedule(Stored):
-    """The body of a schedule's record."""
-
-    next: int | None = None
-    """The first tick that is neither started nor recorded as skipped."""
-    args: Raw = NO_ARGS
-    timetable: str = ""
-    """Empty for a one-shot."""
-    tz: str = "UTC"
-    anchor: int = 0
-    delay: int = 0
-    """How far `spread` moves each tick."""
-    previous: int | None = None
-    """The last tick that was started, skipped or backfilled. An overlapping tick's record has its own once over."""
-    watermark: int | None = None
-    state: Raw = NO_STATE
-    declared: str = ""
-    """The timetable that code last declared, so that declaring it again changes nothing."""
-    owed: tuple[Span, ...] = ()
-    """Ticks that were due when their timetable was replaced."""
-    queue: tuple[Attempt, ...] = ()
-    backfills: tuple[Span, ...] = ()
-    backfill_next: bool = False
-    """Ticks and backfills take turns, so that neither starves the other."""
-    last_trigger: int = 0
-    """Keeps two triggers within one millisecond from sharing an id."""
-    running: Attempt | None = None
-    pinned: bool = False
-    """What the claim started is written here, so its mark is not to be read again."""
-    busy: tuple[int, int] | None = None
-    """When the last run started and ended, under `missed="skip"` or if a tick fell due in it."""
-    pauses: tuple[Pause, ...] = ()
-    failure: Failure | None = field(default=None, name="trouble")
-    overlaps: bool = False
-    """Some of its ticks have records of their own: to run beside others, or as earlier failures."""
-    saved: bool = False
-    """It is one of those records, and has state to pass back."""
-    steps: Steps | None = None
-    asked: str = ""
-    """The timetable as it was given, where `timetable` has another `times` so that a changed plan keeps its length."""
-    timed_pause: bool = False
-    """Its pause ends by itself. Release 0.1.0, which would never wake it, cannot read this field and leaves it be."""
-    format: int = FORMAT
-
-
-class MarkedRules(Rules, frozen=True):
-    """The edition is kept among the rules, the one place in a mark where release 0.1.0 ignores an unknown field."""
-
-    edition: int = 1
-    """Which starts the claim marks by itself. See `starts`."""
-    route: Route = ()
-    limited_since: int | None = None
-    """Since when the job's limit has kept this worker's ticks waiting."""
-
-
-class Mark(Stored):
+class Mark(Struct, gc=False):
     """Left on a record by a claim. With the record and the claim's time, it tells anyone what was started."""
 
     op: str
     worker: str
-    rules: MarkedRules = MarkedRules()
+    rules: Rules = Rules()
     pauses: tuple[Pause, ...] = ()
+    limited_since: int | None = None
+    """Since when the job's limit has kept this worker's ticks waiting."""
+    edition: int = 2
+    """Which starts the claim marks by itself. See `policy.starts`."""
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -173,14 +134,14 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     error: str | None = None
     args: Raw = NO_ARGS
     """Kept where the tick may be retried."""
-    reason: FirstReason | None = None
-    """Release 0.1.0 cannot read a row with any other, so those go in `newer_reason`."""
+    released_reason: SkipReason | None = None
+    """Where earlier releases put some reasons. The codec reads it into `reason`."""
     ticks: int = 1
     last_tick: int | None = None
     exit_code: int | None = None
     output: str | None = None
-    newer_reason: str | None = None
-    progress: Headway | None = None
+    reason: str | None = None
+    progress: StoredProgress | None = None
     traceback: tuple[str, int] | None = None
     """Set where `error` is only the first line: the key and the size of the shared record that has the rest."""
     tz: str = ""
@@ -193,12 +154,12 @@ class Trace(Struct, omit_defaults=True, gc=False):
     """What a run has shown of itself: in a record of its own while it lasts, and then in its row."""
 
     worker: str
-    progress: Headway | None = None
+    progress: StoredProgress | None = None
     output: str | None = None
     exit_code: int | None = None
 
 
-class Deed(Struct, omit_defaults=True, gc=False):
+class AuditBody(Struct, omit_defaults=True, gc=False):
     """The body of an audit entry's row, whose key is the job and whose status is the action."""
 
     by: str
@@ -225,9 +186,6 @@ class Plan(Stored):
     """Leave an existing schedule as it is."""
     counted: bool = False
     """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
-    edition: int = 1
-    """The timetable's. Release 0.1.0 would drop a request whose timetable it cannot read, and the key's schedule with
-    it. This field, which it does not know, makes it leave the request in the inbox."""
 
 
 class Request(Stored):
@@ -240,14 +198,11 @@ class Request(Stored):
     delay: int | None = None
     """For a one-shot: how long after the request it runs."""
     spread: int = 0
-    """For a one-shot, which is never spread, `FROM_ONCE`: release 0.1.0 would leave a request with a new field."""
+    from_once: bool = False
+    """It comes from `once`, which may not replace a timetable."""
 
 
-FROM_ONCE: Final = -1
-"""The request comes from `once`, which may not replace a timetable."""
-
-
-class Kept(Struct, frozen=True, omit_defaults=True, gc=False):
+class StoredRetention(Struct, frozen=True, omit_defaults=True, gc=False):
     """A `Retention`, with its ages in milliseconds."""
 
     successes: int
@@ -256,7 +211,7 @@ class Kept(Struct, frozen=True, omit_defaults=True, gc=False):
     failure_age: int | None = None
 
 
-class Cap(Struct, frozen=True, omit_defaults=True, gc=False):
+class StoredLimit(Struct, frozen=True, omit_defaults=True, gc=False):
     """A `Limit`, with the key of its record and its window in milliseconds."""
 
     key: str
@@ -293,21 +248,31 @@ class Usage(Struct, omit_defaults=True, gc=False):
     """The longest that any worker counts, which may differ during a deploy."""
 
 
-class Declaration(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What code says about a job, for readers that do not have the code."""
+class Options(Struct, kw_only=True, omit_defaults=True):
+    """A job's options, once they are checked. `registry.options` says how each is written and shown."""
 
-    timetable: str = ""
     rules: Rules = Rules()
     tags: tuple[str, ...] = ()
     description: str = ""
     max_per_worker: int | None = None
     pool: str = "thread"
+    """Where it runs: see `Pool`. It is plain text here, since a newer release may have other kinds."""
     is_timer: bool = False
     max_memory: int | None = None
-    retention: Kept | None = None
-    limit: Cap | None = None
+    retention: StoredRetention | None = None
+    limit: StoredLimit | None = None
     after: str | None = None
     capture_logs: int | None = None
+
+    @property
+    def isolation(self) -> Literal["process"] | None:
+        return "process" if self.pool == "process" else None
+
+
+class Declaration(Options):
+    """What code says about a job, for readers that do not have the code."""
+
+    timetable: str = ""
 
 
 class Registration(Struct, omit_defaults=True, gc=False):
@@ -335,10 +300,10 @@ class Series(Struct, omit_defaults=True, gc=False):
 class Tally(Struct, omit_defaults=True, gc=False):
     """What pruning knows of one job's history."""
 
-    kept: Kept | None = None
+    kept: StoredRetention | None = None
     series: dict[str, Series] = {}
     pruned_through: int = 0
-    """As it last wrote it to the registration. If that has a later time, release 0.1.0 has pruned since."""
+    """As it last wrote it to the registration. Where that has a later time, nothing is known of what was dropped."""
     dropped_through: int = 0
     """Later successes are gone only where their key has `key_rows` newer ones."""
     key_rows: int = 0
@@ -402,7 +367,3 @@ class Heartbeat(Struct, omit_defaults=True, gc=False):
     processes: int = 0
     faults: tuple[Fault, ...] = ()
     lingering: tuple[str, ...] = ()
-
-
-def is_paused(pauses: tuple[Pause, ...]) -> bool:
-    return any(pause.until == NEVER for pause in pauses) if pauses else False

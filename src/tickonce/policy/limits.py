@@ -6,7 +6,7 @@ For a rate it takes tokens, and later says when it used them; until then, they c
 
 from typing import Final, NamedTuple
 
-from tickonce.policy.formats import Allowance, Cap, Usage
+from tickonce.policy.formats import Allowance, StoredLimit, Usage
 from tickonce.policy.names import SEPARATOR
 from tickonce.stores.contract import NEVER
 from tickonce.values.times import format_duration
@@ -44,7 +44,7 @@ class Grant(NamedTuple):
     """Another worker waits with other jobs, so each run's end is a chance to take turns."""
 
 
-def settle(usage: Usage, cap: Cap, worker: str, need: Need, lease: int, now: int) -> Grant:
+def settle(usage: Usage, cap: StoredLimit, worker: str, need: Need, lease: int, now: int) -> Grant:
     """Bring a limit's record up to date with one worker."""
     own = usage.workers.pop(worker, None) or Allowance(0, life=need.life)
     if own.life != need.life:  # the worker was restarted under its id, and knows nothing of what it had used
@@ -108,7 +108,7 @@ def is_news(before: Allowance | None, own: Allowance | None, started: int) -> bo
     return own.permits < before.permits or own.tokens < before.tokens - started or has_begun_to_wait
 
 
-def _count_starts(usage: Usage, cap: Cap, own_starts: tuple[int, ...], now: int) -> None:
+def _count_starts(usage: Usage, cap: StoredLimit, own_starts: tuple[int, ...], now: int) -> None:
     counts = dict(usage.starts)
     spent = [(at, 1) for at in own_starts]
     for worker, each in list(usage.workers.items()):
@@ -135,12 +135,12 @@ def _coarser(starts: list[tuple[int, int]], step: int) -> list[tuple[int, int]]:
     return list(merged.values())
 
 
-def _counted_for(cap: Cap) -> int:
+def _counted_for(cap: StoredLimit) -> int:
     """A little longer than the window, since calls reach the service that counts them with varying delays."""
     return cap.window + min(cap.window // 50, 250)
 
 
-def started_within(usage: Usage, cap: Cap, now: int) -> int:
+def started_within(usage: Usage, cap: StoredLimit, now: int) -> int:
     """How much of its rate is used or given out."""
     since = now - _counted_for(cap)
     given_out = sum(each.tokens for each in usage.workers.values() if each.tokens_until > since)
@@ -151,9 +151,9 @@ def in_use(usage: Usage, now: int) -> int:
     return sum(each.permits for each in usage.workers.values() if each.until > now)
 
 
-def name_of(cap: Cap) -> str | None:
+def name_of(cap: StoredLimit) -> str | None:
     return None if cap.key.startswith(SEPARATOR) else cap.key
 
 
-def rate_of(cap: Cap) -> str | None:
+def rate_of(cap: StoredLimit) -> str | None:
     return None if cap.starts is None else f"{cap.starts}/{format_duration(cap.window)}"

@@ -7,8 +7,9 @@ old name. Any edit puts the record back in its usual lane.
 
 from typing import Final
 
-from tickonce.policy.formats import Attempt, Schedule
+from tickonce.policy.formats import Attempt
 from tickonce.policy.names import SEPARATOR, UNFIT, Lane
+from tickonce.policy.records import Body, Schedule
 
 PROBLEM_AFTER: Final = 2000
 """A worker that fits would have taken it within this many milliseconds."""
@@ -23,6 +24,8 @@ def has_been_tried(lane: Lane, signature: str, born_at: int) -> bool:
     return any(tag.startswith(signature) and born_at <= int(tag.rpartition(":")[2]) for tag in lane.unfit)
 
 
-def is_beyond_repair(schedule: Schedule, attempt: Attempt) -> bool:
+def is_beyond_repair(body: Body, attempt: Attempt) -> bool:
     """A retry keeps its args through every edit, so it would hold up its schedule's later ticks for good."""
-    return attempt.cause == "retry" and bool(schedule.timetable) and attempt.args != schedule.args
+    return (
+        attempt.cause == "retry" and isinstance(body, Schedule) and bool(body.timetable) and attempt.args != body.args
+    )

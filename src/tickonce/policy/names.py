@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from functools import lru_cache
-from itertools import compress
 from typing import Any, Final, Literal, NamedTuple
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 from tickonce.errors import InvalidValue
+from tickonce.policy.formats import Attempt
 from tickonce.values.checks import check_text
 from tickonce.values.times import iso, to_ms
 
@@ -14,16 +16,12 @@ RESERVED: Final = "tickonce:"
 """Job names that start with this belong to built-in jobs and bookkeeping records."""
 
 SEPARATOR: Final = "\t"
-"""Joins the parts of a lane or of an overlapping tick's key. No name or key may hold it."""
-
-EARLIER_FAILURE: Final = SEPARATOR + "!"
-LETTER: Final = SEPARATOR + " "
-"""With these, the keys of a schedule's other records sort before those of its overlapping ticks."""
+"""Joins the parts of a lane's name, or of a record's key. No name or key may hold it."""
 
 MAX_NAME_BYTES: Final = 200
 MAX_KEY_BYTES: Final = 1000
 
-_TRIGGER = "~trigger"
+TRIGGER = "~trigger"
 
 Health = Literal["", "failing", "lost", "unreadable"]
 
@@ -40,11 +38,6 @@ def is_built_in(job: str) -> bool:
     return job.startswith(RESERVED)
 
 
-def schedule_key(record_key: str) -> str:
-    """A record's key as users know it: an overlapping tick's record belongs to its schedule."""
-    return record_key.partition(SEPARATOR)[0]
-
-
 class Tick(NamedTuple):
     """What a run id says."""
 
@@ -53,40 +46,28 @@ class Tick(NamedTuple):
     at: int
     triggered: bool
 
+    def is_of(self, attempt: Attempt) -> bool:
+        return (attempt.tick, attempt.origin == "trigger") == (self.at, self.triggered)
+
     @property
     def id(self) -> str:
         job = self.job.replace("%", "%25").replace("/", "%2F")  # so that the first slash starts the key
-        return f"{job}{'/' if self.key else ''}{self.key}@{iso(self.at)}{_TRIGGER if self.triggered else ''}"
-
-    @property
-    def own_key(self) -> str:
-        """The key of the record that it gets under `overlap=True`."""
-        return f"{self.key}{SEPARATOR}{self.at}{_TRIGGER if self.triggered else ''}"
-
-    @property
-    def failure_key(self) -> str:
-        """The key of the record that keeps its failure once its schedule has a later one."""
-        return self.own_key.replace(SEPARATOR, EARLIER_FAILURE)
-
-
-def tick_in_key(job: str, own_key: str) -> Tick:
-    key, _, time = own_key.partition(SEPARATOR)
-    return Tick(job, key, int(time.removesuffix(_TRIGGER)), time.endswith(_TRIGGER))
+        return f"{job}{'/' if self.key else ''}{self.key}@{iso(self.at)}{TRIGGER if self.triggered else ''}"
 
 
 def parse_run_id(run_id: str) -> Tick:
     schedule, _, time = str(run_id).rpartition("@")
     job, _, key = schedule.partition("/")
     try:
-        at = to_ms(datetime.fromisoformat(time.removesuffix(_TRIGGER)), "run id")
-        return Tick(check_job_name(unquote(job)), check_key(key), at, time.endswith(_TRIGGER))
+        at = to_ms(datetime.fromisoformat(time.removesuffix(TRIGGER)), "run id")
+        return Tick(check_job_name(unquote(job)), check_key(key), at, time.endswith(TRIGGER))
     except ValueError:
         raise InvalidValue(
             f"{run_id!r:.200} is not a run id. Copy one from the history, such as 'reports@2027-01-05T03:11:00Z'."
         ) from None
 
 
-class Lane(NamedTuple):
+class Lane(Struct, frozen=True, gc=False):
     """A queue of one job's records.
 
     Sorting records into lanes lets a pause, or a search for problems, cost the same for a million schedules as for one.
@@ -97,7 +78,7 @@ class Lane(NamedTuple):
     manual: bool = False
     """Its records have work that a person asked for, which runs even while the job is paused."""
     spent: bool = False
-    """Its records have nothing left to run, and wake only to forget their failure."""
+    """Its records have nothing left to run, and wake only to be delivered or to expire."""
     large: bool = False
     suspect: bool = False
     """Its records wait to take over a tick whose workers keep dying."""
@@ -108,15 +89,19 @@ class Lane(NamedTuple):
     unfit: tuple[str, ...] = ()
     """Its records' args did not fit these handlers. See `policy.misfits`."""
 
+    @property
+    def has_messages(self) -> bool:
+        return self.manual and self.spent
 
-_FLAGS = Lane._fields[2:-1]
+
+_FLAGS = Lane.__struct_fields__[2:-1]
 UNFIT: Final = "unfit:"
 
 
 @lru_cache(maxsize=65_536)
-def lane_name(job: str, health: Health = "", *flags: bool) -> str:
-    """`flags` are in the order of `Lane`'s."""
-    return SEPARATOR.join(filter(None, (job, health, *compress(_FLAGS, flags))))
+def lane_name(lane: Lane) -> str:
+    flags = (flag for flag in _FLAGS if getattr(lane, flag))
+    return SEPARATOR.join(filter(None, (lane.job, lane.health, *flags)))
 
 
 def takeover_lane(name: str) -> str:

@@ -3,9 +3,10 @@
 from typing import Final
 
 from tickonce.policy import misfits
-from tickonce.policy.draft import next_tick_due
-from tickonce.policy.formats import Pause, Schedule, is_paused
+from tickonce.policy.formats import Pause
 from tickonce.policy.names import Lane
+from tickonce.policy.pauses import is_paused
+from tickonce.policy.records import Runnable
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import NEVER
 
@@ -24,19 +25,19 @@ def overdue_through(lane: Lane, rules: Rules, pauses: tuple[Pause, ...], now: in
     return through
 
 
-def behind_since(schedule: Schedule, rules: Rules, job_pauses: tuple[Pause, ...]) -> int:
+def behind_since(body: Runnable, rules: Rules, job_pauses: tuple[Pause, ...]) -> int:
     """When a schedule that is busy with earlier ticks became overdue. Only `missed="all"` can fall behind."""
-    if rules.missed != "all" or (schedule.failure is not None and schedule.failure.held):
+    if rules.missed != "all" or (body.failure is not None and body.failure.held):
         return NEVER
-    return max((next_tick_due(schedule), *(pause.until for pause in schedule.pauses + job_pauses))) + rules.grace
+    return max((body.next_tick_due, *(pause.until for pause in body.pauses + job_pauses))) + rules.grace
 
 
-def stuck_since(schedule: Schedule, rules: Rules) -> int:
+def stuck_since(body: Runnable, rules: Rules) -> int:
     """When the running attempt became, or will become, stuck."""
-    if schedule.running is None:
+    if body.running is None:
         return NEVER
     if rules.timeout is not None:
-        return schedule.running.started_at + rules.timeout
+        return body.running.started_at + rules.timeout
     # With no next tick to wait (a one-shot, a countdown from the finish), a hang would otherwise never show.
-    waits_from = next_tick_due(schedule) if next_tick_due(schedule) < NEVER else 0
-    return max(schedule.running.started_at + STUCK_AFTER, waits_from)
+    waits_from = body.next_tick_due if body.next_tick_due < NEVER else 0
+    return max(body.running.started_at + STUCK_AFTER, waits_from)

@@ -7,7 +7,7 @@ other keys, so that a busy key cannot push out a quiet one. Of any one key, it i
 from collections.abc import Container
 from typing import Final, Literal, NamedTuple
 
-from tickonce.policy.formats import Kept, Series
+from tickonce.policy.formats import Series, StoredRetention
 
 SERIES_BYTES: Final = 16_000_000
 KEY_ROWS: Final = 200
@@ -32,7 +32,7 @@ class Bounds(NamedTuple):
         return min(KEY_ROWS, self.rows)
 
 
-def bounds_of(kept: Kept, status: str) -> Bounds:
+def bounds_of(kept: StoredRetention, status: str) -> Bounds:
     if status in ("succeeded", "skipped", "deferred"):
         return Bounds(kept.successes, kept.success_age)
     return Bounds(kept.failures, kept.failure_age)

@@ -5,8 +5,9 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from tickonce.policy.draft import Draft, next_tick_due
-from tickonce.policy.formats import Attempt, Plan, Schedule, Span
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt, Plan, Span
+from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import pending_spans
 from tickonce.policy.zones import keep_dates
@@ -45,7 +46,7 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
         left = _ticks_left(schedule, old, upcoming) if old and given and _is_same_plan(given, new, upcoming) else None
         _set_first_tick(schedule, old, new, upcoming, left, rules, now, is_rollback)
     for attempt in schedule.queue:
-        attempt.not_before = min(attempt.not_before, next_tick_due(schedule))
+        attempt.not_before = min(attempt.not_before, schedule.next_tick_due)
 
 
 def _stands_in(plan: Plan, schedule: Schedule, due: int, rules: Rules, now: int) -> bool:

@@ -1,92 +1,116 @@
 """Jobs that run after another: once for each of its ticks that succeeds, and for each key one at a time, in order.
 
-A store can create another record in the same step as a success, but not edit one. So the success creates a letter,
-which is then delivered to the follower's schedule and deleted. The schedule remembers the letter for as long as that
+A store can create another record in the same write as a success, but cannot edit one. So the success creates a letter,
+which is then delivered to the step's schedule and deleted. The schedule remembers the letter for as long as that
 exists, so it may be delivered any number of times.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Final
 
 from msgspec.structs import replace
 
-from tickonce.policy.draft import Draft, next_tick_due
-from tickonce.policy.formats import Attempt, Origin, Route, Schedule, Steps
-from tickonce.policy.names import LETTER
+from tickonce.policy import codec
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt, Route
+from tickonce.policy.records import Letter, Schedule, Steps
 from tickonce.policy.ticks import previous_tick
 from tickonce.policy.zones import keep_dates, own_zone
 from tickonce.stores.contract import NEVER
 
 MOST_WAITING: Final = 20
+"""How many ticks a step's schedule holds. Later ones wait in their letters."""
+
 LEAST_KEPT: Final = 3_600_000
-"""An idle follower's schedule, with its state, is kept for this long, or for three of its parent's periods."""
+
+ABANDONED_AFTER: Final = 30 * 86_400_000
+"""A step that no worker has declared for this long loses the ticks that wait at it, which would grow for ever."""
 
 
-def write_letters(draft: Draft, attempt: Attempt, current: Route, now: int) -> None:
-    route = tuple((dict(current) | dict(attempt.route)).items())
-    followers = [job for job, parent in route if parent == draft.job]
-    schedule, previous = draft.schedule, previous_tick(draft.schedule, attempt)
-    origin: Origin = "trigger" if attempt.origin == "trigger" else "schedule"
-    step = Attempt(attempt.tick, attempt.args, previous, origin=origin, cause=origin, not_before=now, route=route)
-    step.tz = attempt.tz
-    upcoming = next_tick_due(schedule) if schedule.timetable else NEVER
-    period = max(attempt.tick - (previous or attempt.tick), upcoming - now if upcoming < NEVER else 0)
-    keep_until = max(now + max(LEAST_KEPT, 3 * period), schedule.steps.keep_until if schedule.steps else 0)
-    letter, key = Schedule(tz=schedule.tz, steps=Steps((step,), keep_until=keep_until)), f"{now:015}.{draft.token}"
-    draft.spawn += tuple(
-        Draft(job, f"{draft.key}{LETTER}{key}.{attempt.tick}", letter).change(now) for job in followers
-    )
+class Chains:
+    """Which job each step runs after, in the whole cluster."""
+
+    def __init__(self, parents: Mapping[str, str]) -> None:
+        self.parents = parents
+        self.routes: dict[str, Route] = {}
+        """For each job that has steps after it: those steps, at any depth."""
+        for job, parent in sorted(parents.items()):
+            for earlier in self.before(job):
+                self.routes[earlier] = (*self.routes.get(earlier, ()), (job, parent))
+
+    def before(self, job: str) -> list[str]:
+        """The jobs that lead up to this one, nearest first."""
+        return _path_up(job, self.parents)[1:]
+
+    def after(self, job: str) -> list[str]:
+        """The steps that follow this job, each after its own parent."""
+        return sorted((step for step, _ in self.routes.get(job, ())), key=lambda step: len(self.before(step)))
+
+    def route_from(self, job: str, carried: Route) -> Route:
+        """The way on for a tick that has succeeded at this job.
+
+        It keeps the route that it began with, so that moving a step neither drops nor doubles it. Where that route
+        names a job that has since been renamed or removed, today's route applies.
+        """
+        gone = {step for step, _ in carried if step not in self.parents}
+        kept = {step: parent for step, parent in carried if step not in gone and parent not in gone}
+        return tuple((dict(self.routes.get(job, ())) | kept).items())
 
 
-def deliver(draft: Draft, letters: Iterable[Draft], existing: Container[str]) -> None:
-    """Take in as many letters as there is room for. `existing` has those of `received` that are still stored."""
-    steps = draft.schedule.steps = draft.schedule.steps or Steps()
-    steps.received, draft.schedule.overlaps = tuple(key for key in steps.received if key in existing), True
-    for letter in letters:
-        assert letter.schedule.steps is not None
-        if letter.record_key in steps.received:
-            continue
-        steps.has_letters |= len(steps.waiting) >= MOST_WAITING
-        if not steps.has_letters:
-            tz = draft.schedule.tz if draft.schedule.timetable else letter.schedule.tz
-            keep_dates(draft.schedule, tz)
-            draft.schedule.tz = tz
-            for step in letter.schedule.steps.waiting:
-                steps.waiting += (replace(step, tz=own_zone(step.tick, step.tz or letter.schedule.tz, tz)),)
-            steps.received += (letter.record_key,)
-            steps.keep_until = max(steps.keep_until, letter.schedule.steps.keep_until)
-
-
-def refill(draft: Draft, letters: list[Draft]) -> None:
-    """Take in the oldest of the letters that waited, once all that were received before are deleted."""
-    assert draft.schedule.steps is not None
-    draft.schedule.steps.has_letters = False
-    deliver(draft, letters, ())
-    draft.schedule.steps.has_letters = bool(letters)
-
-
-def settle_letter(letter: Draft, *, was_received: bool) -> None:
-    """One that has to wait is fetched by its schedule, and need not wake again."""
-    assert letter.schedule.steps is not None
-    letter.schedule.steps = None if was_received else replace(letter.schedule.steps, has_letters=True)
-
-
-def routes(parents: Mapping[str, str]) -> dict[str, Route]:
-    """The route of each job that has a follower."""
-    found: dict[str, Route] = {}
-    for job, parent in sorted(parents.items()):
-        seen: list[str] = []
-        ancestor: str | None = parent
-        while ancestor is not None and ancestor not in seen:
-            found[ancestor] = (*found.get(ancestor, ()), (job, parent))
-            seen.append(ancestor)
-            ancestor = parents.get(ancestor)
-    return found
+NO_STEPS: Final = Chains({})
 
 
 def cycle_through(job: str, parents: Mapping[str, str | None]) -> list[str]:
     """The jobs from this one up through its parents and back to it, or nothing if they do not lead back."""
+    path = _path_up(job, parents)
+    return [*path, job] if parents.get(path[-1]) == job else []
+
+
+def _path_up(job: str, parents: Mapping[str, str | None]) -> list[str]:
     path = [job]
     while (parent := parents.get(path[-1])) is not None and parent not in path:
         path.append(parent)
-    return [*path, job] if parent == job else []
+    return path
+
+
+def write_letters(draft: Draft, attempt: Attempt, chains: Chains, now: int) -> None:
+    """Tell each step that follows this job of a tick's success."""
+    body, route = draft.runnable, chains.route_from(draft.job, attempt.route)
+    previous, origin = previous_tick(body, attempt), attempt.origin
+    step = Attempt(attempt.tick, attempt.args, previous, origin=origin, cause=origin, not_before=now, route=route)
+    step.tz = attempt.tz
+    # An idle step has to check whether more ticks can come. Waiting for three periods spares it that between ticks.
+    keep_until = now + max(LEAST_KEPT, 3 * (attempt.tick - (previous or attempt.tick)))
+    if isinstance(body, Schedule) and body.steps is not None:
+        keep_until = max(keep_until, body.steps.keep_until)
+    elif body.next_tick_due < NEVER:
+        keep_until = max(keep_until, now + 3 * (body.next_tick_due - now))
+    key = codec.letter_key(draft.key, now, draft.token, attempt.tick)
+    for job, parent in route:
+        if parent == draft.job:
+            draft.create(job, key, Letter(step, body.tz, keep_until), now)
+
+
+def steps_of(schedule: Schedule) -> Steps:
+    """Make this a step's schedule, if it is not one yet."""
+    if schedule.steps is None:
+        schedule.steps = Steps()
+    schedule.has_other_records = True
+    return schedule.steps
+
+
+def receive(schedule: Schedule, letter_key: str, letter: Letter) -> bool:
+    """Take in a letter's tick, and return whether the letter may be deleted. If not, it has to wait for room."""
+    steps = steps_of(schedule)
+    if letter_key in steps.received:
+        return True
+    steps.has_letters |= len(steps.waiting) >= MOST_WAITING
+    if steps.has_letters:
+        return False
+    tz = schedule.tz if schedule.timetable else letter.tz
+    keep_dates(schedule, tz)
+    schedule.tz = tz
+    steps.waiting += (replace(letter.step, tz=own_zone(letter.step.tick, letter.step.tz or letter.tz, tz)),)
+    steps.received += (letter_key,)
+    steps.keep_until = max(steps.keep_until, letter.keep_until)
+    return True

@@ -4,9 +4,9 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from tickonce.policy.draft import Draft, is_unfinished_tick
-from tickonce.policy.formats import Attempt, Entry, Mark, Pause, Schedule, SkipReason, Span
-from tickonce.policy.pauses import began_at
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt, Entry, Mark, Pause, SkipReason, Span
+from tickonce.policy.records import Runnable, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.zones import zone_among
 from tickonce.stores.contract import NEVER
@@ -42,7 +42,7 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         reason = _reason_to_skip(schedule, mark, tick, horizon)
         if reason or tick != first_pending(schedule):
             obstacles = _pauses(mark.pauses + schedule.pauses) + _busy(schedule)
-            obstacles += [Obstacle(rules.limited_since - 1, NEVER, "limited")] if rules.limited_since else []
+            obstacles += [Obstacle(mark.limited_since - 1, NEVER, "limited")] if mark.limited_since else []
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
         if reason:
@@ -66,7 +66,7 @@ def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker
 
 
 def _pauses(pauses: tuple[Pause, ...]) -> list[Obstacle]:
-    return [Obstacle(began_at(pause), pause.until, "paused") for pause in pauses]
+    return [Obstacle(pause.since, pause.until, "paused") for pause in pauses]
 
 
 def _busy(schedule: Schedule) -> list[Obstacle]:
@@ -84,11 +84,15 @@ def _skip_explained(
         skip_through(draft, min(through, met.until - delay), met.reason, worker, now)
 
 
-def previous_tick(schedule: Schedule, attempt: Attempt) -> int | None:
+def previous_tick(body: Runnable, attempt: Attempt) -> int | None:
     """The tick before this one. The first tick of a schedule has to ask the timetable."""
-    if attempt.previous is not None or attempt.origin == "trigger" or not schedule.timetable:
+    if (
+        attempt.previous is not None
+        or attempt.origin == "trigger"
+        or not (isinstance(body, Schedule) and body.timetable)
+    ):
         return attempt.previous
-    return from_spec(schedule.timetable).at_or_before(attempt.tick - 1, schedule.anchor)
+    return from_spec(body.timetable).at_or_before(attempt.tick - 1, body.anchor)
 
 
 def first_pending(schedule: Schedule) -> int:
@@ -107,13 +111,15 @@ def skip_through(draft: Draft, through: int, reason: SkipReason, worker: str, no
     count = sum(count_ticks(span) for span in pending_spans(schedule, through))
     last = _newest_pending(schedule, through)
     _consume(schedule, last)
-    draft.log_skip(reason, first, now, Entry(0, "schedule", worker, None, ticks=count, last_tick=last))
+    draft.log("skipped", first, now, Entry(0, "schedule", worker, None, ticks=count, last_tick=last, reason=reason))
     count_from_finish(schedule, now)
 
 
-def count_from_finish(schedule: Schedule, now: int) -> None:
+def count_from_finish(schedule: Runnable, now: int) -> None:
     """Start the countdown of an `every(..., from_finish=True)` whose tick is over."""
-    if schedule.next is not None or not schedule.timetable or any(map(is_unfinished_tick, schedule.queue)):
+    if not isinstance(schedule, Schedule) or schedule.next is not None or not schedule.timetable:
+        return
+    if any(attempt is not None and attempt.blocks_later_ticks for attempt in (schedule.running, *schedule.queue)):
         return
     timetable = from_spec(schedule.timetable)
     if timetable.from_finish and (following := timetable.after(now, schedule.anchor)) is not None:
@@ -193,13 +199,13 @@ def _following(timetable: Timetable, tick: int, anchor: int) -> int | None:
 def _reason_to_skip(schedule: Schedule, mark: Mark, tick: int, horizon: int) -> SkipReason | None:
     rules, due = mark.rules, tick + schedule.delay
     for pause in mark.pauses + schedule.pauses:
-        if pause.since < due <= pause.until:
+        if pause.since < due <= pause.until and not pause.is_downtime:
             return "paused"
     if rules.lookback is not None and horizon - tick > rules.lookback:
         return "lookback"
     if rules.missed == "skip":
         if schedule.busy is not None and schedule.busy[0] < due < schedule.busy[1]:
             return "busy"
-        if min(horizon + schedule.delay, rules.limited_since or NEVER) - due > rules.grace:  # a limit uses up no grace
+        if min(horizon + schedule.delay, mark.limited_since or NEVER) - due > rules.grace:  # a limit uses up no grace
             return "missed"
     return None

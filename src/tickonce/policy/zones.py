@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
-from tickonce.policy.formats import Attempt, Failure, Schedule, Span
+from tickonce.policy.formats import Attempt, Failure, Span
+from tickonce.policy.records import Schedule
 from tickonce.timetables import from_spec
 from tickonce.timetables.offsets import local_day
 from tickonce.values.times import zone
 
 
 def own_zone(tick: int, due_in: str, schedule_tz: str) -> str:
-    """The `tz` of a tick that fell due in this zone. It is empty where it can be, as older releases cannot read it."""
+    """The `tz` of a tick that fell due in this zone. It is empty if the schedule's zone gives the same date."""
     if due_in in ("", schedule_tz) or local_day(zone(due_in), tick) == local_day(zone(schedule_tz), tick):
         return ""
     return due_in

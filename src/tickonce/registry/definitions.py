@@ -8,13 +8,12 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Final, Literal
 
-from msgspec import Struct
+from msgspec import field
 
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.events import Hooks
 from tickonce.policy.deploys import digest_of
-from tickonce.policy.formats import Cap, Declaration, Kept, Registration
-from tickonce.policy.rules import Rules
+from tickonce.policy.formats import Declaration, Options, Registration
 from tickonce.policy.steps import cycle_through
 from tickonce.registry.handlers import Handler
 from tickonce.registry.portable import Portable
@@ -25,46 +24,23 @@ Pool = Literal["async", "thread", "process", "command", "built_in"]
 """Where a job runs. Built-in jobs have room of their own, so that they also run on a full worker."""
 
 
-class Definition(Struct, eq=False, kw_only=True):
+class Definition(Options, eq=False, kw_only=True):
     """One declared job."""
 
     name: str
     handler: Handler
     pool: Pool
     timetable: Timetable | None = None
-    rules: Rules = Rules()
     when: Handler | None = None
-    max_per_worker: int | None = None
-    tags: tuple[str, ...] = ()
-    description: str = ""
-    max_memory: int | None = None
-    retention: Kept | None = None
-    limit: Cap | None = None
-    after: str | None = None
-    capture_logs: int | None = None
     portable: tuple[Portable, ...] = ()
     """In the process pool: its handler, and its `when` if it has one."""
-    is_timer: bool = False
     is_announced: bool = False
     """A worker has stored its registration."""
-    hooks: Hooks = []
+    hooks: Hooks = field(default_factory=list)
 
     def registration(self) -> Registration:
-        spec = self.timetable.spec if self.timetable else ""
-        declaration = Declaration(
-            spec,
-            self.rules,
-            self.tags,
-            self.description,
-            self.max_per_worker,
-            self.pool,
-            self.is_timer,
-            self.max_memory,
-            self.retention,
-            self.limit,
-            self.after,
-            self.capture_logs,
-        )
+        options = {name: getattr(self, name) for name in Options.__struct_fields__}
+        declaration = Declaration(self.timetable.spec if self.timetable else "", **options)
         return Registration(declaration, digest_of(declaration))
 
 

@@ -6,7 +6,7 @@ from typing import Final
 from msgspec import Struct
 
 from tickonce.errors import InvalidValue
-from tickonce.policy.formats import Cap
+from tickonce.policy.formats import StoredLimit
 from tickonce.policy.names import SEPARATOR
 from tickonce.values.checks import check_count, check_text, shown
 from tickonce.values.times import duration_ms
@@ -34,15 +34,15 @@ class Limit(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.running is None and self.rate is None:
             raise InvalidValue('A Limit needs running=, rate= or both, as in Limit(running=5, rate="100/1m").')
-        cap_of(self, "")
+        stored_limit(self, "")
 
 
-def cap_of(limit: Limit, job: str) -> Cap:
+def stored_limit(limit: Limit, job: str) -> StoredLimit:
     if not isinstance(limit, Limit):
         raise InvalidValue(f"limit={shown(limit)} is not a Limit. Write limit=Limit(running=5).")
     key = SEPARATOR + job if limit.name is None else check_text(limit.name, "A limit's name", 200)
     running = None if limit.running is None else check_count(limit.running, "running", maximum=1_000_000)
-    return Cap(key, running) if limit.rate is None else Cap(key, running, *_read_rate(limit.rate))
+    return StoredLimit(key, running) if limit.rate is None else StoredLimit(key, running, *_read_rate(limit.rate))
 
 
 def _read_rate(rate: object) -> tuple[int, int]:

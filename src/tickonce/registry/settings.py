@@ -5,7 +5,7 @@ from typing import Final
 from msgspec import Struct
 
 from tickonce.errors import InvalidValue
-from tickonce.policy.formats import Kept
+from tickonce.policy.formats import StoredRetention
 from tickonce.values.checks import check_count
 from tickonce.values.times import Duration, duration_ms, format_duration
 
@@ -31,10 +31,10 @@ class Retention(Struct, frozen=True, kw_only=True):
         _kept(self)
 
 
-def _kept(retention: Retention) -> Kept:
+def _kept(retention: Retention) -> StoredRetention:
     ages = {"success_age": retention.success_age, "failure_age": retention.failure_age}
     in_ms = (None if age is None else duration_ms(age, name) for name, age in ages.items())
-    return Kept(retention.successes, retention.failures, *in_ms)
+    return StoredRetention(retention.successes, retention.failures, *in_ms)
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -48,7 +48,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     processes: int
     batch_size: int
     poll: int
-    retention: Kept
+    retention: StoredRetention
     auto_clear: int | None
 
 
@@ -59,12 +59,12 @@ def lease_ms(lease: Duration) -> int:
     return ms
 
 
-def as_retention(retention: Retention | int | Duration) -> Kept:
+def as_retention(retention: Retention | int | Duration) -> StoredRetention:
     """A whole number counts the successes to keep; a duration is their greatest age."""
     if isinstance(retention, Retention):
         return _kept(retention)
     if isinstance(retention, int | float):
         successes = check_count(retention, "retention")
-        return Kept(successes, max(successes, Retention().failures))
+        return StoredRetention(successes, max(successes, Retention().failures))
     duration_ms(retention, "retention")
     return _kept(Retention(success_age=retention))

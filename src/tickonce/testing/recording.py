@@ -10,8 +10,9 @@ from msgspec import Raw, json
 from tickonce.api.jobs import StoredJob, zone_of
 from tickonce.errors import LeaseLost
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Cause, Headway, Origin, Schedule, Status
+from tickonce.policy.formats import Attempt, Cause, Origin, Status, StoredProgress
 from tickonce.policy.names import check_job_name, check_key
+from tickonce.policy.records import Schedule
 from tickonce.registry.handlers import encode_args
 from tickonce.run import Run, RunControl
 from tickonce.values.checks import check_choice, check_count
@@ -34,7 +35,7 @@ class _Recorder(RunControl):
     next_at: int | None = None
     reports: list[Progress] = field(default_factory=list)
 
-    def report(self, progress: Headway) -> None:
+    def report(self, progress: StoredProgress) -> None:
         self.reports.append(Progress(*progress))
 
     def is_stopping(self) -> bool:

@@ -23,7 +23,6 @@ from tickonce.timetables import calendars
 from tickonce.timetables.bounds import NO_BOUNDS, Bounds, Edge, read_edge, read_times
 from tickonce.timetables.business import read_business_days
 from tickonce.timetables.crons import rule as cron_rule
-from tickonce.timetables.crons.syntax import has_moved_days
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.rrules import recurrence
@@ -133,14 +132,6 @@ def _read_shared_rule(text: str) -> Rule:
         case ["yearly", month, day, *times]:
             return calendars.read_yearly(month, _day(day), *times, every=every)
     raise InvalidValue(f"The rule {shown(text)} is unknown.")
-
-
-def edition_of(timetable: Timetable) -> int:
-    """Which spellings a release must know to read the timetable's `spec`: 1 for those of release 0.1.0, or else 2."""
-    rule = timetable.rule
-    is_new_cron = isinstance(rule, cron_rule.Cron) and (rule.years or has_moved_days(rule.expression))
-    is_new_rule = is_new_cron or isinstance(rule, recurrence.Recurrence)
-    return 2 if is_new_rule or timetable.filters.business_calendar or timetable.bounds != NO_BOUNDS else 1
 
 
 def _day(text: str) -> int | str:

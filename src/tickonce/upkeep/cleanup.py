@@ -8,14 +8,19 @@ from msgspec import json
 from tickonce.cluster import audit, directory, reads, steps, tallies
 from tickonce.cluster.live import sweep
 from tickonce.cluster.namespace import Namespace, erase
+from tickonce.cluster.schedules import Schedules
 from tickonce.cluster.status import FINISHED, latest_rows
 from tickonce.errors import Cancelled
 from tickonce.policy import deploys
+from tickonce.policy.codec import schedule_key
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, TALLIES
-from tickonce.policy.formats import Kept, Registration, Tally
+from tickonce.policy.draft import readable_body
+from tickonce.policy.formats import Registration, StoredRetention, Tally
 from tickonce.policy.names import is_built_in
 from tickonce.policy.polling import cleanup_interval
+from tickonce.policy.records import Letter, Schedule
 from tickonce.policy.retention import bounds_of
+from tickonce.policy.steps import ABANDONED_AFTER
 from tickonce.registry.definitions import Definition
 from tickonce.registry.handlers import Handler
 from tickonce.registry.settings import Settings
@@ -27,7 +32,7 @@ from tickonce.upkeep.pruning import Pruner
 NAME: Final = "tickonce:cleanup"
 FORGET_WORKERS_AFTER: Final = 600_000
 
-_BUILT_IN: Final = Kept(100, 100)
+_BUILT_IN: Final = StoredRetention(100, 100)
 
 
 def cleanup_job(namespace: Namespace, settings: Settings) -> Definition:
@@ -59,6 +64,10 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
         if forgotten and deploys.is_dormant(job, registration, live):
             steps.set_parents(namespace, {job: None})
             directory.purge(namespace, job)
+    for job in steps.stored_chains(namespace).parents.keys() & registrations.keys():
+        since = registrations[job].dormant_since
+        if since is not None and since + ABANDONED_AFTER <= now and deploys.is_dormant(job, registrations[job], live):
+            _drop_waiting_steps(namespace, job)
     sweep(namespace, directory.heartbeats(namespace))
     audit.prune(namespace)
     try:
@@ -66,6 +75,16 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
     except Cancelled:
         if not run.stopping:
             raise
+
+
+def _drop_waiting_steps(namespace: Namespace, job: str) -> None:
+    """The step stays in its chain, so each later tick is on record too, and it goes on if it is deployed again."""
+    keys = {
+        schedule_key(record.key)
+        for record in namespace.scan(job)
+        if isinstance(body := readable_body(record), Letter) or (isinstance(body, Schedule) and body.steps is not None)
+    }
+    Schedules(namespace, job, None, "UTC").unschedule(list(keys))
 
 
 def _prune_history(

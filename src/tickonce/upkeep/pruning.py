@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -10,11 +9,12 @@ from typing import Final
 
 from tickonce.cluster import reads, tallies, tracebacks
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase
-from tickonce.errors import Cancelled, UnreadableRecord
+from tickonce.errors import Cancelled
 from tickonce.policy import retention
 from tickonce.policy.deploys import TRACEBACKS
-from tickonce.policy.draft import decode
+from tickonce.policy.draft import readable_body
 from tickonce.policy.formats import Series, Tally
+from tickonce.policy.records import Schedule
 from tickonce.policy.retention import Bounds, Sieve
 from tickonce.run import Run
 from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Row
@@ -89,12 +89,8 @@ class Pruner:
         self.tally.series[self.status] = Series(sieve.rows, sieve.bytes, counted_through=newest_at)
 
     def _recurring(self, keys: set[str]) -> set[str]:
-        found = set()
-        for record in self.namespace.read([(self.job, key) for key in keys]).values():
-            with suppress(UnreadableRecord):
-                if decode(record).schedule.timetable:
-                    found.add(record.key)
-        return found
+        records = self.namespace.read([(self.job, key) for key in keys]).values()
+        return {each.key for each in records if isinstance(body := readable_body(each), Schedule) and body.timetable}
 
     def _delete_each(self, oldest_first: list[tuple[int, int]]) -> None:
         try:

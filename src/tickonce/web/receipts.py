@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tickonce import InvalidValue, NotFound, StoreError
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, erase, new_op, note
+from tickonce.cluster.namespace import Namespace, erase, new_op, overwrite
 from tickonce.policy.deploys import RECEIPTS, lane_of
 from tickonce.policy.formats import Receipt
 from tickonce.stores.contract import NEVER, REPLAY_WINDOW, Change, Record
@@ -82,7 +82,7 @@ class Receipts:
                         "The first try was cut short, but seems to have been applied, so it is not repeated. "
                         "See the audit trail. To do it anyway, send a new Idempotency-Key.",
                     )
-            if not (raced := namespace.commit([note(id_, record, own, due_at=own.at + KEPT_FOR)])):
+            if not (raced := namespace.commit([overwrite(id_, record, own, due_at=own.at + KEPT_FOR)])):
                 return None
             record = raced[id_]
 

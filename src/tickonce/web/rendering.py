@@ -44,7 +44,6 @@ _templates.filters |= {
     "json": lambda value: json.dumps(value, ensure_ascii=False),
     "label": wording.label,
     "span": wording.length,
-    "options": wording.options,
     "outcome": wording.outcome,
     "tone": wording.tone,
 }

@@ -7,12 +7,10 @@ from functools import partial
 from operator import attrgetter
 from typing import Final, NamedTuple
 
-from msgspec import json
-
 from tickonce.cluster import deaths, transactions
 from tickonce.cluster.namespace import PASSING, Namespace, isolating, new_op
 from tickonce.errors import UnreadableRecord
-from tickonce.policy import pauses, starts
+from tickonce.policy import codec, pauses, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Control, Fault, Mark
 from tickonce.registry.definitions import Definition
@@ -127,13 +125,12 @@ class Claimer:
 
     def _mark(self, op: str, job: Definition, control: Control) -> Mark:
         limited_since = None if job.limit is None else self.gates.of(job).blocked_since
-        rules = starts.marked(job.rules, self.controls.routes.get(job.name, ()), limited_since)
-        return Mark(op, self.reporter.worker_id, rules, pauses.of_job(control, job.name))
+        return Mark(op, self.reporter.worker_id, job.rules, pauses.of_job(control, job.name), limited_since)
 
     def _send(self, control: Control, version: str, shares: Sequence[Share]) -> _Answer:
         namespace, op = self.namespace, new_op()
         marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
-        wants = [Want(lane, slots + ahead, json.encode(marks[lane][1]).decode()) for lane, _, slots, ahead in shares]
+        wants = [Want(lane, slots + ahead, codec.write_mark(marks[lane][1])) for lane, _, slots, ahead in shares]
         if isinstance(namespace.store, TransactionalStore):
             wants.append(Want(INBOX, 0, ""))  # the answer then says whether any request waits
 
@@ -170,7 +167,7 @@ class Claimer:
                 continue
             if may_start:
                 claims[lane].append(
-                    Claim(job, mark, lane, len(record.body), draft, "waiting", deadline, draft.schedule.running)
+                    Claim(job, mark, lane, len(record.body), draft, "waiting", deadline, draft.body.running)
                 )
                 for row in draft.rows:
                     self.reporter.recorded(row)

@@ -11,11 +11,11 @@ from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, 
 from tickonce.cluster.tracebacks import sharing
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
 from tickonce.policy import misfits, outcomes, starts
-from tickonce.policy.draft import park, same_tick
-from tickonce.policy.formats import Fault
-from tickonce.policy.names import LETTER, SEPARATOR, parse_lane
+from tickonce.policy.draft import park
+from tickonce.policy.formats import Fault, same_tick
+from tickonce.policy.names import parse_lane
 from tickonce.policy.suspects import MAX_CRASHES
-from tickonce.stores.contract import Change, Record, Row
+from tickonce.stores.contract import Change, Record, RecordId, Row
 from tickonce.values.tracebacks import headline
 from tickonce.worker import completions, follow_ups, replicas, stored_ends
 from tickonce.worker.claim import Claim
@@ -67,7 +67,8 @@ class Committer:
         while claims:
             now = self.namespace.clock.now()
             first, claims = _one_per_record(claims)
-            writes = list(self._writes(self._tended(first), now))
+            follow_ups.expire(self.namespace, self.controls.chains, first, now)
+            writes = list(self._writes(first, now))
             for part in split([change for _, change in writes]):
                 for sent, answer in isolating(partial(self._send, patience), writes[part]):
                     if isinstance(answer, Exception):
@@ -127,39 +128,25 @@ class Committer:
         self._confirm(writes)
         return [claim for claim in claims if claim not in completed]
 
-    def _tended(self, claims: list[Claim]) -> list[Claim]:
-        """See to the records that have nothing to start, and return the claims less those for which that failed."""
-        if not (idle := [claim for claim in claims if claim.outcome is None and claim.draft.schedule.running is None]):
-            return claims
-        tend = partial(follow_ups.tend, self.namespace)
-        try:
-            failed = {part[0]: error for part, error in isolating(tend, idle) if error is not None}
-        except PASSING as outage:
-            failed = dict.fromkeys(idle, outage)
-        for claim, error in failed.items():
-            self._give_up(claim, error)
-        return [claim for claim in claims if claim not in failed]
-
-    def _give_up(self, claim: Claim, error: Exception) -> None:
-        self.reporter.error(f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job)
-        self._drop([claim])
-
     def _writes(self, claims: list[Claim], now: int) -> Iterator[Write]:
         for claim in claims:
             try:
                 change = self._change(claim, now)
             except Exception as error:
-                self._give_up(claim, error)
+                self.reporter.error(
+                    f"Could not record a run, so its lease will run out: {error}", error, claim.draft.job
+                )
+                self._drop([claim])
             else:
                 yield claim, change
 
     def _change(self, claim: Claim, now: int) -> Change:
         draft = claim.draft
-        if (attempt := draft.schedule.running) is not None:
+        if (attempt := draft.body.running) is not None:
             if claim.outcome is not None:
                 claim.reported_rows = len(draft.rows)
-                outcomes.finish(draft, claim.outcome, claim.mark.rules)
-            elif claim.misfit and misfits.is_beyond_repair(draft.schedule, attempt):
+                outcomes.finish(draft, claim.outcome, claim.mark.rules, self.controls.chains)
+            elif claim.misfit and misfits.is_beyond_repair(draft.body, attempt):
                 error = f"Its args are no longer the schedule's, and do not fit. Backfill it instead. {claim.misfit}"
                 claim.misfit, claim.outcome = "", outcomes.Outcome("failed", now, now, error, is_final=True)
                 return self._change(claim, now)
@@ -185,7 +172,7 @@ class Committer:
                     raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({status}) was not recorded.")
             elif claim.phase == "ending":
                 claim.draft = starts.open_record(record)
-                if claim.draft.schedule.running is None:  # the stand-in has recorded it, and kept the lease
+                if claim.draft.body.running is None:  # the stand-in has recorded it, and kept the lease
                     claim.draft.releases = True
                 return True
             else:
@@ -202,29 +189,28 @@ class Committer:
     def _confirm(self, writes: Sequence[Write], op: str = "") -> None:
         """Act on changes that the store has accepted. With no `op`, each draft has its new version already."""
         wakes: dict[str, int] = {}
-        started, done, children = [], [], []
+        started, done, messages = [], [], list[RecordId]()
         heard = set(filter(self.reporter.is_heard, {claim.definition for claim, _ in writes}))
         for claim, change in writes:
             if (rows := change.rows) and (rows[-1].status != "succeeded" or len(rows) > 1 or claim.definition in heard):
                 self._report(claim, change)
             if change.spawn or change.body is not None:
                 for write in (change, *change.spawn) if change.release else change.spawn:
-                    if write.body is not None:
-                        wakes[write.lane] = min(write.due_at, wakes.get(write.lane, write.due_at))
-            if not change.release:
+                    _note_wake(wakes, write)
+                messages += follow_ups.to_deliver(claim, change)
+            if change.release:
+                done.append(claim)
+            else:
                 claim.draft.version, claim.draft.rows, claim.draft.spawn = op, (), ()
                 started.append(claim)
-                continue
-            done.append(claim)
-            if SEPARATOR in change.key and change.rows and claim.draft.is_overlapping_tick:
-                claim.draft.version = op or claim.draft.version
-                children.append(claim)
         replicas.secure(self.namespace, self.health, started, self.lease)
-        if children:
-            follow_ups.report_to_parents(self.namespace, children)
-        self._settle(started, done, wakes)
-        if letters := [(each.job, each.key) for _, change in writes for each in change.spawn if LETTER in each.key]:
-            follow_ups.deliver(self.namespace, letters, lambda wakes: self.carry_out(self.table.note(wakes)))
+        if messages:
+            # A shutdown waits for the claims that the table has, so these stay there until their messages are through.
+            self._tell_table(started, [], {})
+            started = []
+            for write in follow_ups.deliver(self.namespace, self.reporter, messages, (claim for claim, _ in writes)):
+                _note_wake(wakes, write)
+        self._tell_table(started, done, wakes)
 
     def _report(self, claim: Claim, change: Change) -> None:
         if claim.attempt is None:
@@ -233,18 +219,23 @@ class Committer:
         elif claim.outcome is not None:
             for row in change.rows[claim.reported_rows : -1] if claim.completion is None else ():
                 self.reporter.recorded(row)
-            will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.schedule.queue)
+            will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.body.queue)
             self.reporter.recorded(change.rows[-1], claim.raised, will_retry=will_retry)
 
     def _drop(self, claims: list[Claim]) -> None:
-        self._settle([], claims, {})
+        self._tell_table([], claims, {})
 
-    def _settle(self, started: list[Claim], done: list[Claim], wakes: dict[str, int]) -> None:
+    def _tell_table(self, started: list[Claim], done: list[Claim], wakes: dict[str, int]) -> None:
         if self.refused:
             self.refused.difference_update(started, done)
             if not self.refused:
                 self.health.clear(COMMITTING)
         self.carry_out(self.table.committed(started, done, wakes))
+
+
+def _note_wake(wakes: dict[str, int], write: Change) -> None:
+    if write.body is not None:
+        wakes[write.lane] = min(write.due_at, wakes.get(write.lane, write.due_at))
 
 
 def _one_per_record(claims: list[Claim]) -> tuple[list[Claim], list[Claim]]:

@@ -8,9 +8,10 @@ from tickonce.cluster import steps
 from tickonce.cluster.namespace import Namespace, read_control
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import misfits, pauses
-from tickonce.policy.formats import Control, Route, is_paused
+from tickonce.policy.formats import Control
 from tickonce.policy.names import parse_lane
-from tickonce.policy.steps import routes
+from tickonce.policy.pauses import is_paused
+from tickonce.policy.steps import NO_STEPS, Chains
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.stores.contract import ABSENT, CONTROL, NEVER
 from tickonce.worker.health import READING_PAUSES, Health
@@ -27,8 +28,8 @@ class Controls:
     """The pauses, and the version that they were read from."""
     next_lapse: int = NEVER
     """When the first pause ends by itself."""
-    routes: dict[str, Route] = field(default_factory=dict)
-    """The jobs that run after each job, whichever worker has them."""
+    chains: Chains = NO_STEPS
+    """The steps of every worker's jobs, not only of this one's."""
     _is_readable: bool = True
     _lock: Lock = field(default_factory=Lock)
 
@@ -40,7 +41,7 @@ class Controls:
         """End the pauses whose time is up."""
         if self.next_lapse <= now:
             with self._lock:
-                self._keep(pauses.lapsed(self.current[0], now), self.version)
+                self._keep(pauses.lapsed_control(self.current[0], now), self.version)
 
     def _keep(self, control: Control, version: str) -> None:
         self.current, self.next_lapse = (control, version), pauses.next_lapse(control)
@@ -62,7 +63,7 @@ class Controls:
     def reload(self) -> None:
         with self._lock:
             record = self.namespace.read([CONTROL]).get(CONTROL)
-            self.routes = routes(steps.stored_parents(self.namespace))
+            self.chains = steps.stored_chains(self.namespace)
             try:
                 control, version = read_control(record)
             except UnreadableRecord as error:  # any job may be paused, so none is claimed
@@ -71,6 +72,6 @@ class Controls:
                 self._keep(Control(), record.version)
                 self.health.failed(READING_PAUSES, error)
             else:
-                self._keep(pauses.lapsed(control, self.namespace.clock.now()), version)
+                self._keep(pauses.lapsed_control(control, self.namespace.clock.now()), version)
                 self._is_readable = True
                 self.health.recovered(READING_PAUSES)

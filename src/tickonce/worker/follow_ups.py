@@ -1,49 +1,63 @@
-"""The calls that steps and overlapping ticks need, besides the commits of their own records."""
+"""What a commit needs besides its own write: expiring idle records before it, and delivering messages after it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Final
+from functools import partial
 
-from tickonce.cluster import overlaps, steps
-from tickonce.cluster.namespace import Namespace
-from tickonce.errors import StoreError, UnreadableRecord
-from tickonce.policy.names import SEPARATOR
+from tickonce.cluster import delivery, steps
+from tickonce.cluster.namespace import PASSING, Namespace, isolating
+from tickonce.errors import UnreadableRecord
+from tickonce.policy.names import parse_lane
+from tickonce.policy.records import EarlierFailure, Letter, Report, Schedule
+from tickonce.policy.steps import Chains
 from tickonce.stores.contract import Change, RecordId
 from tickonce.worker.claim import Claim
-
-LOCKED_WAIT: Final = 250
-"""Milliseconds after which a letter is tried again, if its schedule was locked."""
+from tickonce.worker.reporter import Reporter
 
 
-def takes_more_calls(claim: Claim) -> bool:
+def takes_more_calls(chains: Chains, claim: Claim) -> bool:
     """Whether recording it may take other calls to the store, besides the commit that its batch shares."""
-    schedule = claim.draft.schedule
-    if claim.completion is not None or schedule.steps is not None or claim.mark.rules.route:
+    body = claim.draft.body
+    if not isinstance(body, Schedule) or body.steps is not None or claim.draft.job in chains.routes:
         return True
-    return SEPARATOR in claim.draft.record_key or (schedule.running is not None and schedule.running.crashes > 0)
+    if (attempt := body.running) is not None and (
+        attempt.crashes or (body.has_other_records and attempt.may_be_a_repeat)
+    ):
+        return True
+    return claim.completion is not None
 
 
-def deliver(namespace: Namespace, letters: list[RecordId], note: Callable[[dict[str, int]], None]) -> None:
-    """`note` is told when lanes now wake. If this fails, the letters wake by themselves."""
-    with suppress(StoreError, UnreadableRecord):
-        received, held_up, written = steps.deliver(namespace, letters)
-        note({change.lane: change.due_at for change in sorted(written, key=lambda change: -change.due_at)})
-        soon = namespace.clock.now() + LOCKED_WAIT
-        again = [Change(each.job, each.key, each.version, each.body, each.lane, soon) for each in held_up]
-        namespace.commit([*again, *(Change(each.job, each.key, each.version, None) for each in received)])
-        note({change.lane: soon for change in again})
+def expire(namespace: Namespace, chains: Chains, claims: Iterable[Claim], now: int) -> None:
+    """See to the records that have woken only because their time is up. If this fails, they wake again."""
+    drafts = [
+        claim.draft
+        for claim in claims
+        if claim.outcome is None
+        and isinstance(body := claim.draft.body, Schedule | EarlierFailure)
+        and not body.has_work
+        and body.expires_at <= now
+    ]
+    if drafts:
+        with suppress(*PASSING):
+            steps.expire(namespace, chains, drafts, now)
 
 
-def report_to_parents(namespace: Namespace, children: Sequence[Claim]) -> None:
-    """If this fails, their records wake by themselves."""
-    with suppress(StoreError, UnreadableRecord):
-        overlaps.forget(namespace, overlaps.report(namespace, [(claim.draft, claim.mark.rules) for claim in children]))
+def to_deliver(claim: Claim, change: Change) -> list[RecordId]:
+    """The messages that a committed change has written, and its own schedule if that needs letters."""
+    ids = [(each.job, each.key) for each in change.spawn if parse_lane(each.lane).has_messages]
+    body = claim.draft.body
+    if isinstance(body, Letter | Report) or (isinstance(body, Schedule) and body.needs_letters):
+        ids.append(claim.draft.record_id)
+    return ids
 
 
-def tend(namespace: Namespace, claims: Sequence[Claim]) -> None:
-    """For records that have woken with nothing to start: do what their own workers did not get to."""
-    children = [(claim.draft, claim.mark.rules) for claim in claims if claim.draft.has_to_report]
-    reported = overlaps.report(namespace, children)
-    steps.tend(namespace, [claim.draft for claim in claims])
-    for draft in reported:
-        draft.schedule.previous = None
+def deliver(namespace: Namespace, reporter: Reporter, ids: Sequence[RecordId], claims: Iterable[Claim]) -> list[Change]:
+    """Return what was written. A message that could not be delivered wakes by itself."""
+    rules, written = {claim.draft.job: claim.mark.rules for claim in claims}, []
+    with suppress(*PASSING):
+        for [(job, _), *_], answer in isolating(partial(delivery.deliver, namespace, rules=rules), ids):
+            if not isinstance(answer, Exception):
+                written += answer
+            elif not isinstance(answer, UnreadableRecord):  # whoever claims such a record reports it
+                reporter.error(f"Could not pass a tick on to a schedule of job {job!r}: {answer}", answer, job)
+    return written

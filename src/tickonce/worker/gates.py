@@ -7,7 +7,7 @@ from typing import Final
 
 from tickonce.cluster.clock import Clock
 from tickonce.cluster.namespace import new_op
-from tickonce.policy.formats import Cap
+from tickonce.policy.formats import StoredLimit
 from tickonce.policy.limits import TOKEN_LIFE, Grant, Need
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER
@@ -21,7 +21,7 @@ LOOK_AGAIN: Final = 500
 class Gate:
     """Claims pass through it to start. Times are the store's, but for `trusted_until`."""
 
-    cap: Cap
+    cap: StoredLimit
     life: str = field(default_factory=new_op)
     due: dict[str, str] = field(default_factory=dict)
     """The lanes that have work for it, with their jobs."""

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from tickonce.cluster import transactions
+from tickonce.cluster import steps, transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
+from tickonce.policy.deploys import STEPS, lane_of
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import ABSENT, CONTROL, Lanes, Record
+from tickonce.stores.contract import ABSENT, CONTROL, NEVER, Lanes, Record
 from tickonce.stores.transactions import INBOX
 from tickonce.worker.controls import Controls
 from tickonce.worker.health import POLLING, Health
@@ -52,6 +53,9 @@ class Poller:
                 self.poll_again()
         elif INBOX in lanes.wakes:
             self._report_unreadable_requests()
+        if lanes.wakes.get(lane_of(STEPS[0]), NEVER) < NEVER:
+            steps.announce(self.namespace)
+            lanes = self.namespace.lanes()
         if lanes.control != self.controls.version:
             self.controls.reload()
         self.controls.lapse(lanes.now)
@@ -65,12 +69,13 @@ class Poller:
 
     def has_news(self) -> bool:
         """The part of a poll that costs the same with any number of jobs. Says whether a whole one is needed."""
-        heads = {each.job: each for each in self.namespace.ask(self.namespace.store.peek, [CONTROL[0], INBOX], 1)}
+        lanes = [CONTROL[0], INBOX, lane_of(STEPS[0])]
+        heads = {each.job: each for each in self.namespace.ask(self.namespace.store.peek, lanes, 1)}
         control = heads.get(CONTROL[0])
         if INBOX in heads:
             transactions.drain(self.namespace, 10, self._refused)  # what that writes comes back as hints
         self.health.answered(POLLING)
-        is_needed = self.needed_at <= self.namespace.now()
+        is_needed = self.needed_at <= self.namespace.now() or (STEPS[0] in heads and heads[STEPS[0]].due_at < NEVER)
         return is_needed or not self._aborts_seen == self.controls.version == (control.version if control else ABSENT)
 
     def _report_unreadable_requests(self) -> None:
@@ -96,6 +101,6 @@ class Poller:
             raise
         for id_, record in records.items():
             with suppress(UnreadableRecord):
-                running = open_record(record).schedule.running
+                running = open_record(record).body.running
                 if running is not None and running.aborted and record.token == claims[id_].draft.token:
                     self.carry_out(self.table.cancel([claims[id_]], "aborted"))

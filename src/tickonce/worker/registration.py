@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from tickonce.cluster import directory, reads, steps, tallies
-from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, note
+from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, overwrite
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits, polling
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
@@ -158,15 +158,15 @@ class Registrar:
                 faults=faults,
                 lingering=lingering,
             )
-            return note(own, record, beat)
+            return overwrite(own, record, beat)
 
         if with_manifest:  # first, so that nobody sees a worker that seems to have no jobs
             manifest: RecordId = (MANIFESTS, self._id)
             self.namespace.rewrite(
-                {manifest: self._while_current(lambda record, now: note(manifest, record, self._manifest))}, {}
+                {manifest: self._while_current(lambda record, now: overwrite(manifest, record, self._manifest))}, {}
             )
             # If the store is emptied, this record's version changes, which workers notice at their next claim.
-            self.namespace.rewrite({CONTROL: lambda record, now: None if record else note(CONTROL, None, {})})
+            self.namespace.rewrite({CONTROL: lambda record, now: None if record else overwrite(CONTROL, None, {})})
         self.namespace.rewrite({own: self._while_current(heartbeat)}, {own: stored})
 
     def _declare(self, jobs: Sequence[str], live: list[Manifest]) -> None:
@@ -209,7 +209,7 @@ def _write_registration(
 ) -> Change | None:
     stored = directory.readable(record, Registration)
     ruling = deploys.ruling_registration(job, stored, mine, live, starting=starting)
-    return None if ruling is stored else note((REGISTRATIONS, job), record, ruling)
+    return None if ruling is stored else overwrite((REGISTRATIONS, job), record, ruling)
 
 
 def _write_declared(

@@ -11,7 +11,7 @@ from tickonce.cluster.namespace import Namespace, new_op, number_rows
 from tickonce.errors import LeaseLost, StoreError
 from tickonce.policy import edits, outcomes
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Headway, Status
+from tickonce.policy.formats import Status, StoredProgress
 from tickonce.policy.starts import open_record
 from tickonce.registry.definitions import Registry
 from tickonce.run import Run
@@ -106,7 +106,7 @@ class ClaimControl(Struct):
             raise self._lost()
 
         def save(draft: Draft, now: int) -> bool:
-            if draft.token != claim.draft.token or draft.schedule.running is None:
+            if draft.token != claim.draft.token or draft.body.running is None:
                 raise self._lost()
             edits.save(draft, state)
             return True
@@ -119,7 +119,7 @@ class ClaimControl(Struct):
         outcome = replace(claim.outcome_as("succeeded", runs.namespace.clock.now()), next_at=next_at)
         if self.cancellation() is not None or not runs.table.decide(claim, outcome):
             return False
-        claim.draft = replace(claim.draft, schedule=replace(claim.draft.schedule))  # the `Run` still reads the first
+        claim.draft = replace(claim.draft, body=replace(claim.draft.body))  # the `Run` still reads the first
         try:
             return runs.committer.write([claim])
         except StoreError:  # the decision stands, and the committer's thread gets it to the store
@@ -141,7 +141,7 @@ class ClaimControl(Struct):
                     change, token = Change(*id_, ABSENT, None), -1  # the store refuses it, and spoils the transaction
                 else:
                     draft, outcome = open_record(record), claim.outcome_as("succeeded", namespace.clock.now())
-                    outcomes.finish(draft, outcome, claim.mark.rules)
+                    outcomes.finish(draft, outcome, claim.mark.rules, self._runs.committer.controls.chains)
                     change, token = draft.change(outcome.finished_at), record.token
                     number_rows([change])
                     claim.completion = replace(draft, version=op), change
@@ -157,7 +157,7 @@ class ClaimControl(Struct):
         if claim.cancellation is not None:
             group.stop(claim.cancellation)
 
-    def report(self, progress: Headway) -> None:
+    def report(self, progress: StoredProgress) -> None:
         self._runs.traces.of(self._claim).progress = progress
 
     def write(self, output: bytes, exit_code: int | None = None) -> None:

@@ -7,7 +7,7 @@ them as a hint, and for a while every worker claims on time.
 from collections.abc import Mapping
 from typing import Final
 
-from tickonce.cluster.namespace import Namespace, note
+from tickonce.cluster.namespace import Namespace, overwrite
 from tickonce.policy import polling
 from tickonce.policy.deploys import BELL, lane_of
 from tickonce.policy.formats import Heartbeat, Manifest
@@ -67,7 +67,7 @@ class Standby:
     def ring(self, namespace: Namespace) -> None:
         if (now := namespace.clock.now()) >= max(self._rung_at, self._heard_at) + RING_EVERY:
             self._rung_at = now
-            namespace.rewrite({BELL: lambda record, _: note(BELL, record, {}, due_at=0)})
+            namespace.rewrite({BELL: lambda record, _: overwrite(BELL, record, {}, due_at=0)})
 
     def hear_bell(self, now: int) -> bool:
         """Say whether this worker was standing by."""

@@ -237,7 +237,7 @@ class ClaimTable:
         effects = Effects()
         with self._lock:
             for claim in started:
-                claim.attempt = claim.draft.schedule.running
+                claim.attempt = claim.draft.body.running
                 is_gated = claim.definition.limit is not None
                 self._move(claim, "launched" if claim.has_slot and not is_gated else "waiting")
                 if claim.cancellation is not None or self.stopping:

@@ -155,7 +155,7 @@ class ThreadedWorker(Worker):
 
     def _queue_commits(self, claims: list[Claim]) -> None:
         """Those that take several calls have a thread of their own, so that other jobs do not wait for them."""
-        if slow := list(filter(takes_more_calls, claims)):
+        if slow := list(filter(partial(takes_more_calls, self.controls.chains), claims)):
             self._to_follow_up.put(slow)
             claims = list(filterfalse(set(slow).__contains__, claims))
         if claims:

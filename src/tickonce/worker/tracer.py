@@ -3,7 +3,7 @@
 from threading import RLock
 from typing import Final
 
-from tickonce.policy.formats import Headway, Trace
+from tickonce.policy.formats import StoredProgress, Trace
 
 MAX_OUTPUT_BYTES: Final = 16_384
 
@@ -14,7 +14,7 @@ class Tracer:
     def __init__(self, worker: str) -> None:
         self._worker, self._lock = worker, RLock()
         self._output: bytes | None = None
-        self.progress: Headway | None = None
+        self.progress: StoredProgress | None = None
         self.exit_code: int | None = None
 
     def write(self, output: bytes) -> None:

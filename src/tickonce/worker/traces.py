@@ -6,7 +6,7 @@ from threading import Event
 from typing import Final
 
 from tickonce.cluster import live
-from tickonce.cluster.namespace import Namespace, Rewrite, erase, note
+from tickonce.cluster.namespace import Namespace, Rewrite, erase, overwrite
 from tickonce.policy.formats import Trace
 from tickonce.stores.contract import Change, Record, RecordId
 from tickonce.worker.claim import Claim
@@ -70,4 +70,4 @@ class Traces:
 
 
 def _write(id_: RecordId, trace: Trace, record: Record | None, now: int) -> Change:
-    return note(id_, record, trace)
+    return overwrite(id_, record, trace)

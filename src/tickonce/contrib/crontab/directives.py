@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import Any, Final
 
-from tickonce.api.declaring import JobOptions
 from tickonce.errors import InvalidValue
 from tickonce.registry.limits import Limit
+from tickonce.registry.options import JobOptions
 from tickonce.values.checks import check_choice, shown, suggest
 
 DIRECTIVE: Final = re.compile(r"#+\s*tickonce\s*:(.*)", re.IGNORECASE)

@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass, field
 
-from tickonce.api.declaring import JobOptions
 from tickonce.api.scheduler import Scheduler
 from tickonce.contrib.crontab.accounts import Account, as_account
 from tickonce.contrib.crontab.zones import zone_check
 from tickonce.errors import ConfigurationError
+from tickonce.registry.options import JobOptions
 from tickonce.timetables import Timetable
 
 

@@ -38,6 +38,7 @@ def job_page(
     prefix: str = "",
     status: Literal["", ScheduleStatus] = "",
     after: str | None = None,
+    waiting: Literal["", "all"] = "",
 ) -> Response:
     """`key` narrows the page to one schedule. `cursor` pages the history, and `after` the schedules."""
     job = find_job(scheduler, name)
@@ -59,6 +60,7 @@ def job_page(
         now=scheduler.now(),
         job=job,
         key=key,
+        waiting=waiting,
         schedule=schedule,
         sentence=why(scheduler, name, key),
         pauses=schedule.pauses if schedule else job.pauses,
@@ -80,5 +82,5 @@ def job_page(
 
 
 def _followers(scheduler: Scheduler, job: JobInfo) -> list[str]:
-    parents = steps.stored_parents(scheduler.core.namespace)
+    parents = steps.stored_chains(scheduler.core.namespace).parents
     return sorted(step for step, parent in parents.items() if parent == job.name)

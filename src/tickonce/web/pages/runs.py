@@ -5,8 +5,9 @@ from typing import Final
 from fastapi import APIRouter, Request, Response
 
 from tickonce import Page, RunRecord
-from tickonce.cluster import directory, listing
-from tickonce.policy.names import check_key, is_built_in
+from tickonce.cluster import directory, failures, listing
+from tickonce.policy.names import check_key, is_built_in, parse_run_id
+from tickonce.values.times import from_ms
 from tickonce.web.dependencies import Client, RunId, find_attempts, read_time
 from tickonce.web.pages.history import OUTCOMES, Outcome, history_of
 from tickonce.web.rendering import render, zone_of
@@ -60,12 +61,16 @@ def runs_page(
 @router.get("/runs/{run_id:path}")
 def run_page(request: Request, scheduler: Client, run_id: RunId) -> Response:
     """An address to paste into an incident's notes."""
-    attempts = find_attempts(scheduler, run_id)
+    tick = parse_run_id(run_id)
+    is_waiting = "abort" in failures.controls_for(scheduler.core.namespace, tick)
+    attempts = scheduler.attempts(run_id) if is_waiting else find_attempts(scheduler, run_id)
     return render(
         request,
         "run.html",
         now=scheduler.now(),
+        tick=tick,
+        scheduled_at=from_ms(tick.at),
         attempts=attempts[:RUNS_PER_PAGE],
         total=len(attempts),
-        standing=standing_of(scheduler, attempts, [attempts[0].id]),
+        standing=standing_of(scheduler, attempts, [tick.id]),
     )

@@ -13,16 +13,19 @@ from typing import Any, Final, NamedTuple
 import psutil
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, limits
-from tickonce.cluster.namespace import Namespace, isolating, note
+from tickonce.cluster import directory, limits, steps
+from tickonce.cluster.namespace import Namespace, isolating, overwrite
 from tickonce.cluster.reads import MAX_LEASED
 from tickonce.errors import StoreError, UnreadableRecord
 from tickonce.policy import freezes, outcomes
+from tickonce.policy.codec import read_mark
 from tickonce.policy.deploys import HEARTBEATS
-from tickonce.policy.draft import Draft, has_work
-from tickonce.policy.formats import Attempt, Fault, Heartbeat, MarkedRules, Status
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Attempt, Fault, Heartbeat, Status
 from tickonce.policy.freezes import Frozen
-from tickonce.policy.starts import open_record, read_mark
+from tickonce.policy.rules import Rules
+from tickonce.policy.starts import open_record
+from tickonce.policy.steps import NO_STEPS, Chains
 from tickonce.stores.contract import Change, Record, RecordId
 from tickonce.stores.support import caller, in_batches
 from tickonce.stores.transactions import CompletingStore
@@ -50,7 +53,7 @@ def main(descriptor: int) -> None:
 
 class _Started(NamedTuple):
     draft: Draft
-    rules: MarkedRules
+    rules: Rules
     lease_until: int
     place: int
     cell: Cell
@@ -139,7 +142,7 @@ class StandIn:
         for record in self._namespace.ask(self._namespace.store.held, limit=MAX_LEASED):
             with suppress(UnreadableRecord):
                 draft, runs = open_record(record), cells.get(fingerprint(record.job, record.key), [])
-                attempt = draft.schedule.running
+                attempt = draft.body.running
                 if own := [(place, cell) for place, cell in runs if cell.token == record.token]:
                     started.append(_Started(draft, read_mark(record.mark).rules, record.lease_until, *own[0]))
                 elif attempt and record.lease_until > now and self._is_unstarted(record, attempt, now):
@@ -173,19 +176,20 @@ class StandIn:
         is_alone = not directory.live_heartbeats(self._namespace).keys() - {self._brief.worker_id}
         verdicts = freezes.verdicts(runs, frozen_for, self._brief.lease, now, is_alone=is_alone)
         holder, changes, waiting = freezes.culprit(runs), [], set()
+        chains = steps.stored_chains(self._namespace) if "succeeded" in verdicts else NO_STEPS
         for each, run, status in zip(started, runs, verdicts, strict=True):
             draft = each.draft
-            if status is not None and draft.schedule.running is not None:
-                self._finish(each, status, now)
+            if status is not None and draft.body.running is not None:
+                self._finish(each, status, chains, now)
                 # Its retry or its next tick would freeze another worker, so the lease stays until this one is gone.
-                draft.releases = run is not holder or not has_work(draft.schedule)
+                draft.releases = run is not holder or not draft.body.has_work
                 changes.append(draft.change(now))
             if not draft.releases:
                 waiting.add(draft.job)
         self._commit(changes)
         return waiting
 
-    def _finish(self, run: _Started, status: Status, now: int) -> None:
+    def _finish(self, run: _Started, status: Status, chains: Chains, now: int) -> None:
         if run.cell.state == RUNNING and run.cell.owner < 0:
             _kill(run.cell)
         error = {
@@ -193,7 +197,8 @@ class StandIn:
             "while a call that holds the GIL had frozen its worker.",
             "interrupted": "A call that holds the GIL froze its worker.",
         }.get(status)
-        outcomes.finish(run.draft, outcomes.Outcome(status, run.cell.started_at, now, error), run.rules)
+        outcome = outcomes.Outcome(status, run.cell.started_at, now, error)
+        outcomes.finish(run.draft, outcome, run.rules, chains)
 
     def _commit(self, changes: list[Change]) -> None:
         for _ in isolating(self._namespace.commit, changes):
@@ -210,7 +215,7 @@ class StandIn:
         if waiting and (overdue := frozen_for - freezes.STUCK_LEASES * self._brief.lease) > 0:
             faults.append(Fault(message, tuple(sorted(waiting)), stuck_since=now - overdue))
         beat = replace(beat, seen_at=now, expires_at=now + beat.expires_at - beat.seen_at, faults=tuple(faults))
-        if not namespace.commit([note(own, record, beat)]) and culprit != self._blamed:
+        if not namespace.commit([overwrite(own, record, beat)]) and culprit != self._blamed:
             directory.alert_workers(namespace)
             self._blamed = culprit
 

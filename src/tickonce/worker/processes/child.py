@@ -17,7 +17,9 @@ from msgspec import Raw
 
 from tickonce.cluster.connections import executor_for
 from tickonce.errors import LeaseLost
-from tickonce.policy.formats import Headway, Status
+from tickonce.policy.codec import read_body
+from tickonce.policy.draft import Draft
+from tickonce.policy.formats import Status, StoredProgress
 from tickonce.registry import children
 from tickonce.registry.definitions import Around, Definition
 from tickonce.registry.handlers import Handler
@@ -108,7 +110,7 @@ class Child:
         return Ended()
 
     def _run(self, start: Start) -> Ended:
-        job, arounds = self._jobs[start.draft.job]
+        job, arounds = self._jobs[start.job]
         if self._last_job != job.name:
             self._surroundings.restore()
         if start.max_memory is not None and not self._memory.is_alive():
@@ -116,7 +118,8 @@ class Child:
             self._surroundings = Surroundings()
         self._last_job, self._memory.limit = job.name, start.max_memory
         control = self._control = _Control(self)
-        args, run = job.handler.decode_args(start.attempt.args), Run(start.draft, start.attempt, control)
+        draft = Draft(start.job, start.record_key, read_body(start.record_key, start.body)[0], token=start.token)
+        args, run = job.handler.decode_args(start.attempt.args), Run(draft, start.attempt, control)
         with logs.down_to(start.capture_logs):
             ran, error = drive(self._caller.call(job, args, run, arounds))
         control.close()
@@ -147,7 +150,7 @@ class _Control(RunControl):
         self._lock = Lock()
         self._answers: dict[str, tuple[Any, float]] = {}
         self.is_closed = False
-        self._progress: Headway | None = None
+        self._progress: StoredProgress | None = None
         self._reporter: Thread | None = None
         self._ended = Event()
 
@@ -158,7 +161,7 @@ class _Control(RunControl):
         if self._reporter is not None:
             self._reporter.join()
 
-    def report(self, progress: Headway) -> None:
+    def report(self, progress: StoredProgress) -> None:
         self._progress = progress
         if self._reporter is None and not self.is_closed:
             (reporter := Thread(target=self._pass_on_progress, daemon=True)).start()

@@ -9,8 +9,7 @@ from typing import Any, Final
 from msgspec import Struct, json
 
 from tickonce.errors import ConfigurationError, ProcessFailed
-from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Headway
+from tickonce.policy.formats import Attempt, StoredProgress
 from tickonce.registry.children import Script
 from tickonce.stores.contract import Store
 from tickonce.values.tracebacks import ChildTraceback, describe, headline
@@ -42,7 +41,10 @@ class Load(Struct):
 class Start(Struct):
     """Run an attempt of a job that is loaded."""
 
-    draft: Draft
+    job: str
+    record_key: str
+    body: str
+    token: int
     attempt: Attempt
     max_memory: int | None
     capture_logs: int | None
@@ -94,7 +96,7 @@ class Logged(Struct):
 class Reported(Struct):
     """It has no answer."""
 
-    progress: Headway
+    progress: StoredProgress
 
 
 class Ended(Struct):

@@ -15,9 +15,9 @@ from time import monotonic
 from typing import Any, Final
 
 import psutil
-from msgspec.structs import replace
 
 from tickonce.errors import ProcessFailed
+from tickonce.policy.codec import write_body
 from tickonce.registry.children import own_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
@@ -167,10 +167,13 @@ class ChildProcess:
         assert isinstance(control, ClaimControl) and claim.attempt is not None
         self._is_busy, self._next_look = True, 0 if most is not None else self._next_look
         self._most, self._control = most, control
+        body = write_body(claim.draft.body, is_leased=True)
         control.adopt(self._group)
         try:
             self._send(
-                Start(replace(claim.draft, rows=(), spawn=()), claim.attempt, most, claim.definition.capture_logs)
+                Start(
+                    *claim.draft.record_id, body, claim.draft.token, claim.attempt, most, claim.definition.capture_logs
+                )
             )
             while not isinstance(message := self._receive(), Ended):
                 if message is not None:

@@ -1,0 +1,254 @@
+"""How policy's types are spelt in the store.
+
+Released workers read and write the same records, so some spellings are odd. They are all here, and no other module
+tells a record's kind from its key. Read "Stored formats" in docs/architecture.md before changing one.
+"""
+
+from functools import lru_cache
+from typing import Final
+
+from msgspec import field, json
+from msgspec.structs import asdict, replace
+
+from tickonce.errors import InvalidValue
+from tickonce.policy import pauses
+from tickonce.policy.formats import NO_STATE, Attempt, Control, Entry, Failure, Mark, Pause, Plan, Request, Stored
+from tickonce.policy.names import SEPARATOR, TRIGGER, Tick
+from tickonce.policy.records import Body, EarlierFailure, Erased, Letter, OwnTick, Report, Runnable, Schedule, Steps
+from tickonce.policy.rules import Rules
+from tickonce.stores.contract import NEVER, Record, Row
+from tickonce.values.payloads import UNDECODABLE
+
+FORMAT: Final = 1
+
+_encode: Final = json.Encoder().encode
+
+# Keys. A schedule's other records have its key, a tab and then a sign of their kind, so they sort just after it.
+
+_LETTER: Final = " "
+_FAILURE: Final = "!"
+
+
+def schedule_key(record_key: str) -> str:
+    """The key as users know it, which all records of one schedule share."""
+    return record_key.partition(SEPARATOR)[0]
+
+
+def is_schedule(record: Record) -> bool:
+    return SEPARATOR not in record.key
+
+
+def others_prefix(key: str) -> str:
+    return key + SEPARATOR
+
+
+def letters_prefix(key: str) -> str:
+    return key + SEPARATOR + _LETTER
+
+
+def failures_prefix(key: str) -> str:
+    return key + SEPARATOR + _FAILURE
+
+
+def before_own_ticks(key: str) -> str:
+    """Sorts after a schedule's letters and earlier failures, and before its ticks' own records."""
+    return key + SEPARATOR + chr(ord(_FAILURE) + 1)
+
+
+def letter_key(key: str, now: int, token: int, tick: int) -> str:
+    """Letters sort in the order of the successes that wrote them."""
+    return f"{letters_prefix(key)}{now:015}.{token}.{tick}"
+
+
+def own_key(tick: Tick) -> str:
+    """The key of a tick's own record, and of its report."""
+    return f"{others_prefix(tick.key)}{tick.at}{TRIGGER if tick.triggered else ''}"
+
+
+def failure_key(tick: Tick) -> str:
+    return f"{failures_prefix(tick.key)}{tick.at}{TRIGGER if tick.triggered else ''}"
+
+
+# Bodies. Every kind of record is stored in the shape of a schedule.
+
+
+class _Stored(Schedule):
+    failure: Failure | None = field(default=None, name="trouble")
+    has_other_records: bool = field(default=False, name="overlaps")
+    saved: bool = False
+    pinned: bool = False
+    timed_pause: bool = False
+    """Release 0.2.0 looks for the end of a pause only where this is set."""
+    format: int = FORMAT
+
+
+_decode_stored: Final = json.Decoder(_Stored).decode
+
+SIGNS_OF_STATUS: Final = {"paused": '"pauses"', "held": '"held"', "retrying": '"retry"'}
+"""Text that the body of a schedule with this status must have, which spares a search from decoding the others."""
+
+
+def new_schedule() -> Schedule:
+    """An empty schedule that can be written without being copied first."""
+    return _Stored()
+
+
+def read_body(record_key: str, text: str) -> tuple[Body, bool]:
+    """Return the body, and whether it was written under the present lease and so says itself what is running."""
+    stored = _decode_stored(text)
+    if stored.format != FORMAT:
+        raise InvalidValue(f"it has format {stored.format}, and this release reads format {FORMAT}")
+    if stored.pauses:
+        stored.pauses = _read_pauses(stored.pauses)
+    return _as_its_kind(record_key, stored) if SEPARATOR in record_key else stored, stored.pinned
+
+
+def _as_its_kind(record_key: str, stored: _Stored) -> Body:
+    suffix, steps = record_key.partition(SEPARATOR)[2], stored.steps
+    if suffix.startswith(_LETTER):
+        return Letter(steps.waiting[0], stored.tz, steps.keep_until, steps.has_letters) if steps else Erased()
+    if suffix.startswith(_FAILURE):
+        if stored.failure is None:
+            return Erased()
+        keep_until = steps.keep_until if steps else None
+        return EarlierFailure(stored.failure, stored.args, stored.tz, stored.timetable, keep_until)
+    if stored.previous is None or stored.has_work:
+        return OwnTick(**{name: getattr(stored, name) for name in Runnable.__struct_fields__}, has_saved=stored.saved)
+    attempt = Attempt(stored.previous, stored.args, origin="trigger" if suffix.endswith(TRIGGER) else "schedule")
+    has_succeeded = stored.watermark == stored.previous
+    return Report(attempt, stored.tz, has_succeeded, stored.failure, stored.state if stored.saved else None)
+
+
+def write_body(body: Body, *, is_leased: bool) -> str:
+    stored = body if type(body) is _Stored else _as_stored(body)
+    stored.pinned, stored.timed_pause = is_leased, False
+    if stored.pauses:
+        has_an_end = pauses.ends_at(stored.pauses) < NEVER
+        stored = replace(stored, pauses=_stored_pauses(stored.pauses), timed_pause=has_an_end)
+    return _encode(stored).decode()
+
+
+def _as_stored(body: Body) -> _Stored:
+    match body:
+        case Schedule():
+            return _Stored(**asdict(body))
+        case OwnTick():
+            return _Stored(**{name: getattr(body, name) for name in Runnable.__struct_fields__}, saved=body.has_saved)
+        case EarlierFailure():
+            steps = None if body.keep_until is None else Steps(keep_until=body.keep_until)
+            return _Stored(failure=body.failure, args=body.args, tz=body.tz, timetable=body.timetable, steps=steps)
+        case Letter():
+            return _Stored(tz=body.tz, steps=Steps((body.step,), (), body.has_to_wait, body.keep_until))
+        case Report():
+            stored = _Stored(previous=body.attempt.tick, args=body.attempt.args, tz=body.tz, failure=body.failure)
+            stored.watermark = body.attempt.tick if body.has_succeeded else None
+            stored.saved, stored.state = body.state is not None, NO_STATE if body.state is None else body.state
+            return stored
+        case Erased():
+            return _Stored()
+
+
+# Pauses have only `since`, `until` and `reason` in the store. One that ends by itself has its end between two tabs,
+# before its reason. One that counts as downtime has no length, and its true start as its reason.
+
+
+def _read_pauses(stored: tuple[Pause, ...]) -> tuple[Pause, ...]:
+    return tuple(map(_read_pause, stored))
+
+
+def _read_pause(stored: Pause) -> Pause:
+    if stored.since == stored.until and stored.reason.isdecimal():
+        return Pause(int(stored.reason), stored.until, is_downtime=True)
+    match stored.reason.split(SEPARATOR):
+        case ["", end, reason] if end.isdecimal():
+            return Pause(stored.since, stored.until, reason, ends_at=int(end))
+    return stored
+
+
+def _stored_pauses(own: tuple[Pause, ...]) -> tuple[Pause, ...]:
+    return tuple(map(_stored_pause, own))
+
+
+def _stored_pause(pause: Pause) -> Pause:
+    if pause.is_downtime:
+        return Pause(pause.until, pause.until, str(pause.since))
+    if pause.ends_at < NEVER:
+        return Pause(pause.since, pause.until, SEPARATOR.join(("", str(pause.ends_at), pause.reason)))
+    return pause
+
+
+def read_control(text: str) -> Control:
+    stored = json.decode(text, type=Control)
+    return Control(_read_pauses(stored.everything), {job: _read_pauses(own) for job, own in stored.jobs.items()})
+
+
+def stored_control(control: Control) -> Control:
+    return Control(_stored_pauses(control.everything), {job: _stored_pauses(own) for job, own in control.jobs.items()})
+
+
+# Marks keep their newer fields among the rules, the one part of a mark where a reader ignores unknown fields.
+
+
+class _MarkedRules(Rules, frozen=True):
+    edition: int = 1
+    limited_since: int | None = None
+
+
+class _StoredMark(Stored):
+    op: str
+    worker: str
+    rules: _MarkedRules = _MarkedRules()
+    pauses: tuple[Pause, ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def read_mark(text: str) -> Mark:
+    stored = json.decode(text, type=_StoredMark)
+    rules = stored.rules
+    return Mark(stored.op, stored.worker, rules, _read_pauses(stored.pauses), rules.limited_since, rules.edition)
+
+
+def write_mark(mark: Mark) -> str:
+    rules = _MarkedRules(**asdict(mark.rules), edition=mark.edition, limited_since=mark.limited_since)
+    return _encode(_StoredMark(mark.op, mark.worker, rules, _stored_pauses(mark.pauses))).decode()
+
+
+# A request that comes from `once` has a `spread` of -1, or a delay.
+
+
+class _StoredPlan(Plan):
+    edition: int = 1
+    """Release 0.2.0 wrote this. Nothing reads it."""
+
+
+class _StoredRequest(Request):
+    plan: _StoredPlan | None = None
+
+
+def read_request(text: str) -> Request:
+    stored = json.decode(text, type=_StoredRequest)
+    return replace(stored, spread=max(stored.spread, 0), from_once=stored.spread < 0 or stored.delay is not None)
+
+
+def write_request(request: Request) -> str:
+    return _encode(replace(request, spread=-1, from_once=False) if request.from_once else request).decode()
+
+
+# History rows
+
+_decode_entry: Final = json.Decoder(Entry).decode
+
+
+def read_entry(row: Row) -> Entry:
+    try:
+        entry = _decode_entry(row.body)
+    except UNDECODABLE as error:
+        return Entry(0, "schedule", "", None, error=f"This history row cannot be read: {error}")
+    entry.reason = entry.reason or entry.released_reason
+    return entry
+
+
+def write_entry(entry: Entry) -> str:
+    """Most rows need only their first four fields, which makes them a third as long."""
+    usual = entry.attempt, entry.cause, entry.worker, entry.started_at
+    return _encode(usual if entry == Entry(*usual) else entry).decode()

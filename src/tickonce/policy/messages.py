@@ -1,0 +1,52 @@
+"""What letters and reports do to the schedule that they are for. `cluster.delivery` does the reads and writes."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tickonce.policy import codec, failures, steps
+from tickonce.policy.draft import Draft
+from tickonce.policy.records import Erased, Letter, Report
+from tickonce.policy.rules import Rules
+from tickonce.policy.zones import own_zone
+from tickonce.stores.contract import RecordId
+
+
+def apply(target: Draft, messages: Sequence[Draft], earlier_failures: Mapping[RecordId, Draft], rules: Rules) -> None:
+    """Change the schedule, and leave each message erased, or marked as having to wait. Doing it twice does no harm.
+
+    `messages` are in the order of their keys. They include each letter that the schedule has received and that still
+    exists, and if it needs letters, its oldest ones.
+    """
+    schedule = target.schedule
+    if schedule.steps is not None:
+        existing = {each.record_key for each in messages}
+        schedule.steps.received = tuple(key for key in schedule.steps.received if key in existing)
+        schedule.steps.has_letters &= not schedule.needs_letters
+    for message in messages:
+        body = message.body
+        if isinstance(body, Letter) and not steps.receive(schedule, message.record_key, body):
+            body.has_to_wait = True
+            continue
+        if isinstance(body, Report):
+            earlier = earlier_failures.get((target.job, codec.failure_key(target.tick_of(body.attempt))))
+            if earlier is None or body.failure is None:  # or else this very report has led to that record
+                _take_report(target, body, rules)
+            if earlier is not None and body.has_succeeded:
+                earlier.body = Erased()
+        message.body = Erased()
+
+
+def _take_report(target: Draft, report: Report, rules: Rules) -> None:
+    schedule, failure = target.schedule, report.failure
+    if failure is None and not schedule.has_work and schedule.steps is None:
+        return  # it has ended or been removed since, and only a failure is worth a record
+    if report.state is not None:
+        schedule.state = report.state
+    if failure is not None:
+        if not schedule.timetable and not schedule.has_work:
+            schedule.args, schedule.tz = report.attempt.args, report.tz
+        tz = own_zone(failure.tick, failure.tz or report.tz, schedule.tz)
+        failures.record(target, replace(failure, tz=tz), rules)
+    elif report.has_succeeded:
+        failures.succeed(schedule, report.attempt, rules)
