@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict, get_args, get_type_hints
 
+from msgspec.structs import asdict
+
 from tickonce.errors import InvalidValue
 from tickonce.policy.formats import Options
 from tickonce.policy.names import check_job_name
@@ -138,7 +140,9 @@ def read_options(given: Mapping[str, Any]) -> dict[str, Any]:
         option, may_be_none = known[name]
         if value is not None or not may_be_none:
             values[name] = option.read(value, name)
-    rules = Rules(**{name: values.pop(name) for name in Rules.__struct_fields__ if name in values})
+    # A default that is spelt out would be stored, and the same job would then look like another release's.
+    own = ((name, values.pop(name, default), default) for name, default in asdict(Rules()).items())
+    rules = Rules(**{name: value for name, value, default in own if value != default})
     return values | {"rules": rules}
 
 
