@@ -2,8 +2,6 @@ from functools import partial
 
 from benchmarks.bench import Workload
 from benchmarks.contenders import Contender
-from benchmarks.drills import COMMITTED_RATE, RATE
-from benchmarks.results import Target
 from benchmarks.workloads.burst import measure_bursts
 
 CONTENDERS = [
@@ -15,12 +13,7 @@ CONTENDERS = [
 
 WORKLOAD = Workload(
     "The burst on one MongoDB server: 2,000 runs for tickonce and 500 for APScheduler 3. Where `mongod` runs under "
-    "emulation, only the ratios mean anything.",
+    "emulation, the figures say little, so it has no target.",
     partial(measure_bursts, CONTENDERS),
-    [
-        Target("mongodb", RATE, 3, ["apscheduler3"]),
-        Target("mongodb", COMMITTED_RATE, 2, ["apscheduler3"], their_figure=RATE),
-        Target("mongodb", RATE, 2, ["apscheduler3, def"], "tickonce, def"),
-    ],
     by_default=False,
 )

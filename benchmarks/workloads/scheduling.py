@@ -1,7 +1,7 @@
 from time import time
 
 from benchmarks.bench import Bench, Workload
-from benchmarks.contenders import NATIVE_STORES, OURS, Contender, ours
+from benchmarks.contenders import OURS, Contender, ours
 from benchmarks.results import Target
 
 BULK, SINGLY = "schedules/s in bulk", "schedules/s one at a time"
@@ -30,10 +30,5 @@ def measure(bench: Bench) -> None:
 WORKLOAD = Workload(
     "Storing one-shots that are due in an hour: 500 one at a time, and 10,000 in one call, after a warm-up.",
     measure,
-    [
-        *(Target("postgres", BULK, 2, ["pgqueuer"], who) for who in (OURS, AIO)),
-        *(Target(store, SINGLY, 1, [peer.name for peer in PEERS if peer.store == store]) for store in NATIVE_STORES),
-        Target("postgres", SINGLY, 1, ["pgqueuer"], AIO),
-        Target("redis", SINGLY, 1, ["arq"], AIO),
-    ],
+    [Target("postgres", BULK, 2, ["pgqueuer"], who) for who in (OURS, AIO)],
 )

@@ -28,15 +28,15 @@ threading.Thread(target=asyncio.run, args=[main()]).start()
 """
 
 EXITS_DURING_A_CALL = """
-began, exiting, add = threading.Event(), threading.Event(), scheduler.store.add
-def slow_add(*arguments, **options):
+began, exiting, write = threading.Event(), threading.Event(), scheduler.store.commit_unless_posted
+def slow_write(*arguments, **options):
     began.set()
     exiting.wait()
-    return add(*arguments, **options)
+    return write(*arguments, **options)
 async def main():
     asyncio.create_task(job.once.aio(key="one", delay="1h"))
     await asyncio.to_thread(began.wait)
-scheduler.store.add = slow_add
+scheduler.store.commit_unless_posted = slow_write
 atexit.register(exiting.set)
 asyncio.run(main())
 """

@@ -8,7 +8,6 @@ from chaos.cluster import durable_server
 from tests.faults.fleet import SLACK, on, wait_for_health, waiting_out
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, StoreUnavailable
-from tickonce.stores.adding import AddingStore
 
 
 @contextlib.contextmanager
@@ -83,8 +82,7 @@ def test_dropped_connections_and_lost_replies_repeat_nothing_and_wait_out_no_lea
 
 def test_a_one_shot_that_has_run_is_not_stored_again_when_its_lost_call_is_replayed(fleet, monkeypatch):
     fleet.start({"quick": {}})
-    method = "add" if isinstance(fleet.client.store, AddingStore) else "commit"
-    commit = getattr(fleet.client.store, method)
+    commit = fleet.client.store.commit
 
     def commit_and_lose_the_reply(*arguments, **options):
         monkeypatch.undo()
@@ -92,7 +90,7 @@ def test_a_one_shot_that_has_run_is_not_stored_again_when_its_lost_call_is_repla
         fleet.wait_for_success("quick")
         raise StoreUnavailable("The reply was lost.")
 
-    monkeypatch.setattr(fleet.client.store, method, commit_and_lose_the_reply)
+    monkeypatch.setattr(fleet.client.store, "commit", commit_and_lose_the_reply)
     key = fleet.client["quick"].once()
     assert fleet.client["quick"].get(key) is None
     assert fleet.statuses("quick") == ["succeeded"]

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from tests.support.postgres import claim, create, locked, opened, unique, wait_for_blocked
-from tickonce.stores import ABSENT, NEVER, Change, HistoryQuery, Row
+from tickonce.stores import ABSENT, Change, HistoryQuery, Row
 from tickonce.stores.postgres.schema import SUFFIX
 
 
@@ -143,9 +143,3 @@ def test_no_operation_visits_rows_that_it_does_not_need(postgres_server, statist
             connection.execute(f"SELECT {schema}.tickonce_dispatch{SUFFIX}(1, %s, %s)", [operation, message])
             [after] = connection.execute(visited, [schema]).fetchone()
             assert 0 < after - before < 50, operation
-        for key in ("7", "new"):
-            [before] = connection.execute(visited, [schema]).fetchone()
-            add = f"SELECT {schema}.tickonce_add{SUFFIX}(1, 'app', %s, 'job', %s, '', 'lane', 1, 0, %s, true)"
-            connection.execute(add, [f"add-{key}", key, NEVER])
-            [after] = connection.execute(visited, [schema]).fetchone()
-            assert 0 < after - before < 50, key

@@ -5,7 +5,7 @@ from contextvars import copy_context
 import pytest
 
 from tests.servers.redis import RedisServer
-from tests.support.redis_records import add, claim, finish, keys_of, new_op, put
+from tests.support.redis_records import claim, finish, keys_of, new_op, put
 from tests.support.waiting import wait_until
 from tickonce import Scheduler
 from tickonce.errors import IncompatibleStore, StoreUnavailable
@@ -58,7 +58,7 @@ def test_after_flushall_leases_are_lost_and_tokens_still_grow(store, admin, name
     assert after.token > before.token
 
 
-@pytest.mark.parametrize("write_first", [None, put, add])
+@pytest.mark.parametrize("write_first", [None, put])
 @pytest.mark.parametrize("lost", ["meta", "ids", "lanes", "lane:lane", "receipts", "histories"])
 def test_a_lost_index_costs_nothing(store, admin, namespace, prefix, lost, write_first):
     put(store, namespace, "done")
@@ -171,7 +171,7 @@ def test_garbage_leases_and_rows_are_passed_over(store, admin, namespace, prefix
 def test_a_newer_format_is_refused_untouched(store, admin, namespace, prefix):
     put(store, namespace, "a")
     admin.hset(prefix + "meta", "format", 2)
-    for call in (claim, lambda *where: put(*where, "b"), lambda *where: add(*where, "b"), RedisStore.lanes):
+    for call in (claim, lambda *where: put(*where, "b"), RedisStore.lanes):
         with pytest.raises(IncompatibleStore, match="format 2"):
             call(store, namespace)
     assert store.now() > 0
@@ -200,7 +200,7 @@ def test_a_full_server_refuses_the_apps_once_and_tells_a_run_that_it_is_full(sto
     scheduler = Scheduler(store, namespace=namespace)
     admin.config_set("maxmemory", 1)
     with pytest.raises(StoreUnavailable, match="maxmemory"):
-        add(store, namespace, "app")
+        put(store, namespace, "app")
     in_a_run = copy_context()
     in_a_run.run(caller.set, "run")
     in_a_run.run(scheduler["job"].once, key="run")

@@ -4,7 +4,6 @@ import signal
 import sqlite3
 import threading
 from contextlib import closing, suppress
-from functools import partial
 
 import pytest
 import time_machine
@@ -150,8 +149,7 @@ def test_commits_are_synced_to_disk(space):
 
 
 def test_a_newer_format_is_refused_also_on_an_open_connection(space, path):
-    add = partial(space.store.add, space.name, "op", create("c"), 0, NEVER, yields=True, replay=False)
-    for use in (lambda: space.write(create("b")), space.claim, add):
+    for use in (lambda: space.write(create("b")), space.claim):
         space.hold(new_op())
         sql(path, "UPDATE tickonce_meta SET format = 2")
         with pytest.raises(IncompatibleStore, match=r"has format 2.*Upgrade tickonce"):

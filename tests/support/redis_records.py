@@ -6,7 +6,7 @@ import uuid
 
 from tests.support.waiting import wait_until
 from tickonce.errors import StoreUnavailable
-from tickonce.stores import ABSENT, NEVER, Change, Row, Want
+from tickonce.stores import ABSENT, Change, Row, Want
 
 
 def new_op():
@@ -16,11 +16,6 @@ def new_op():
 def put(store, namespace, *keys, lane="lane", due_at=1):
     changes = [Change("job", key, ABSENT, f"body of {key}", lane, due_at) for key in keys]
     assert store.commit(namespace, new_op(), changes).conflicts == {}
-
-
-def add(store, namespace, key, due_at=1):
-    change = Change("job", key, ABSENT, f"body of {key}", "lane", due_at)
-    assert store.add(namespace, new_op(), change, 0, NEVER, yields=True, replay=False).conflicts == {}
 
 
 def claim(store, namespace, *, lane="lane", lease=60_000, limit=100):

@@ -5,7 +5,7 @@ from collections import Counter
 
 from tickonce.stores.contract import Store
 
-WRITES = ("add", "commit", "commit_unless_posted")
+WRITES = ("commit", "commit_unless_posted")
 
 
 class Watch:
@@ -25,7 +25,7 @@ class Watch:
             if name in WRITES:
                 self.ops.add(args[1])
                 self.gate.wait()
-                self.fault([args[2]] if name == "add" else args[2])
+                self.fault(args[2])
             return method(*args, **kwargs)
 
         return call

@@ -9,10 +9,8 @@ from msgspec import Struct
 DRIFT: Final = 0.2
 """How many milliseconds a second two clocks may move apart."""
 
-GUESS_MARGIN: Final = 3
-"""Milliseconds by which a request may reach the store later than a guess expects. Its delay is longer by as much."""
-
 _WIDEST: Final = 50
+"""When the bounds on the store's time are more milliseconds apart than this, the store is asked again."""
 
 
 class Reading(Struct, gc=False):
@@ -55,13 +53,6 @@ class Clock:
     def is_fresh(self) -> bool:
         low, high, as_of = self._bounds
         return self.monotonic() - as_of < 2 and high - low < _WIDEST
-
-    def guess(self) -> Reading | None:
-        """When a request sent now would reach the store, going by answers of any age. The store has to check it."""
-        low, high, _ = self._bounds
-        if not 0 < high - low < _WIDEST:
-            return None
-        return Reading(self.now(), self.ceiling() + int(high - low) + GUESS_MARGIN)
 
     def now(self) -> int:
         """A time that the store's clock has reached."""

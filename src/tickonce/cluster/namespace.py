@@ -144,7 +144,7 @@ class Namespace:
         def commit(replay: bool) -> dict[RecordId, Record | None]:
             sent = self.clock.monotonic()
             committed = (send or self.store.commit)(self.name, op, changes, replay=replay)
-            if committed.now and not replay:
+            if not replay:
                 self.clock.observe(committed.now, sent)
             self.is_full = committed.is_full
             return committed.conflicts

@@ -14,8 +14,7 @@ from tickonce.errors import StoreUnavailable
 from tickonce.policy import edits
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Plan
-from tickonce.stores.adding import AddingStore
-from tickonce.stores.contract import NEVER, Change, Committed, Record, RecordId
+from tickonce.stores.contract import Change, Committed, Record, RecordId
 from tickonce.stores.transactions import CompletingStore, TransactionalStore
 from tickonce.values.batches import Batcher
 
@@ -67,12 +66,7 @@ def _write_together(namespace: Namespace, writes: list[OneShot]) -> None:
 
 def _write(namespace: Namespace, pending: dict[RecordId, OneShot]) -> None:
     """Take each write out of `pending` once its fate is known."""
-    op = new_op()
     records: dict[RecordId, Record | None] = {}
-    if len(pending) == 1 and isinstance(namespace.store, AddingStore):
-        records = _add(namespace, namespace.store, op, pending)
-        if not pending:
-            return
     send: Callable[..., Committed] | None = None
     # A run's own transaction may have its record locked, and the others must not wait for that.
     avoids_locks = len(pending) > 1 and isinstance(namespace.store, CompletingStore)
@@ -85,34 +79,13 @@ def _write(namespace: Namespace, pending: dict[RecordId, OneShot]) -> None:
     for _ in range(_ROUNDS):
         changes = _changes(pending, records, namespace.reading(), avoids_locks)
         for part in split(changes):
-            records |= (conflicts := namespace.commit_as(op, changes[part], send=send))
-            op = new_op()
+            records |= (conflicts := namespace.commit_as(new_op(), changes[part], send=send))
             for change in changes[part]:
                 if (id_ := (change.job, change.key)) not in conflicts:
                     pending.pop(id_).is_done = True
         if not pending:
             return
         send = None
-
-
-def _add(
-    namespace: Namespace, store: AddingStore, op: str, pending: dict[RecordId, OneShot]
-) -> dict[RecordId, Record | None]:
-    """Try the short way for a lone write. After a quiet spell it guesses the store's time, rather than ask first."""
-    [write] = pending.values()
-    guess = None if namespace.clock.is_fresh else namespace.clock.guess()
-    earliest, latest = (guess.now, guess.ceiling) if guess else (0, NEVER)
-
-    def add(name: str, op: str, changes: Sequence[Change], *, replay: bool) -> Committed:
-        return store.add(name, op, changes[0], earliest, latest, yields=not write.is_new, replay=replay)
-
-    if not (changes := _changes(pending, {}, guess or namespace.reading(), False)):
-        return {}
-    if not (conflicts := namespace.commit_as(op, changes, send=add)):
-        pending.pop(write.id).is_done = True
-    elif write.plan.counted:
-        write.plan.at = None
-    return conflicts
 
 
 def _changes(

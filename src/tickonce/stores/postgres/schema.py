@@ -15,13 +15,13 @@ FORMAT: Final = 1
 MIGRATIONS: Final = 1
 """How many files sql/migrations has. Each is safe to repeat and only adds, so that older releases go on working."""
 
-SUFFIX: Final = "_v4"
+SUFFIX: Final = "_v5"
 """Ends the name of every function. Change it with any change to released functions, so that both sets can exist."""
 
 MANY_DEAD_ROWS: Final = 10_000
 """A poll that passes this many costs some milliseconds."""
 
-_FUNCTIONS: Final = ("common", "reads", "leases", "commit", "add", "history", "admin", "transactions", "call")
+_FUNCTIONS: Final = ("common", "reads", "leases", "commit", "history", "admin", "transactions", "call")
 
 
 def check_schema(schema: str | None) -> str | None:

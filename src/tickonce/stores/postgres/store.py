@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Final
 from msgspec import json, structs
 
 from tickonce.errors import LeaseLost
-from tickonce.stores.adding import Added, AddingStore, answer_to
 from tickonce.stores.contract import (
     ABSENT,
     NEVER,
@@ -39,11 +38,10 @@ if TYPE_CHECKING:
 _RECORDS: Final = json.Decoder(list[Record])
 _ROWS: Final = json.Decoder(list[Row])
 _IDS: Final = json.Decoder(list[RecordId])
-_ADDED: Final = json.Decoder(Added)
 _COMMITTED: Final = json.Decoder(tuple[int, list[RecordId], list[Record]])
 
 
-class PostgresStore(CompletingStore, AddingStore):
+class PostgresStore(CompletingStore):
     """Keeps schedules and history in PostgreSQL 12 or later, directly or behind PgBouncer.
 
     Give it a URL or the app's own `psycopg_pool.ConnectionPool`, which it neither changes nor closes. Its tables and
@@ -81,13 +79,6 @@ class PostgresStore(CompletingStore, AddingStore):
 
     def commit(self, namespace: str, op: str, changes: Sequence[Change], *, replay: bool = False) -> Committed:
         return _committed(self._commit("commit", namespace, op, changes))
-
-    def add(
-        self, namespace: str, op: str, change: Change, earliest: int, latest: int, *, yields: bool, replay: bool
-    ) -> Committed:
-        record = {"job": change.job, "key": change.key, "body": change.body, "lane": change.lane}
-        terms = {"due_at": change.due_at, "earliest": earliest, "latest": latest, "yields": yields}
-        return answer_to(change, _ADDED.decode(self._call("add", namespace=namespace, op=op, **record, **terms)))
 
     def commit_unless_posted(self, namespace: str, op: str, changes: Sequence[Change]) -> Committed | None:
         return _committed_if_any(self._commit("commit_unless_posted", namespace, op, changes))

@@ -59,17 +59,12 @@ def join(job: str, rest: str) -> str:
     return f"{job}\0{rest}"
 
 
-def encode_record(op: str, change: Change) -> bytes:
-    """Return the value that a change writes, with a token of 0."""
-    return pack((change.job, change.key, op, change.lane, change.due_at, change.body, 0))
-
-
 def encode_changes(op: str, changes: Sequence[Change]) -> tuple[tuple[object, ...], bytes]:
     """Return the changes as columns, and their rows and values as one run of pieces, which Lua stores unread."""
     pieces = [pack((row.at, row.seq, row.key, row.tick, row.body)) for change in changes for row in change.rows]
 
     def write(change: Change) -> tuple[int, str, int, bool]:
-        pieces.append(encode_record(op, change))
+        pieces.append(pack((change.job, change.key, op, change.lane, change.due_at, change.body, 0)))  # 0 is its token
         return len(pieces), change.lane, change.due_at, change.release
 
     columns = (

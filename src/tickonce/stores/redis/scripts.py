@@ -58,7 +58,7 @@ class DirectSender(Sender):
         try:
             if _was_closed(connection):
                 connection.disconnect()
-            connection.send_packed_command([_packed((command, script, *arguments))])
+            connection.send_command(command, script, *arguments)
             reply = connection.read_response(disable_decoding=True)
         except BaseException as error:
             if not isinstance(error, exceptions.ResponseError):
@@ -72,11 +72,6 @@ class DirectSender(Sender):
         holder = self.client.client()  # the pool's own method takes other arguments in each release of redis-py
         connection, holder.connection = holder.connection, None
         return connection
-
-
-def _packed(parts: tuple[bytes, ...]) -> bytes:
-    """redis-py's own packing, which is for values of any type, would add a tenth to a short call."""
-    return b"*%d\r\n%b" % (len(parts), b"".join([b"$%d\r\n%b\r\n" % (len(part), part) for part in parts]))
 
 
 def _was_closed(connection: Any) -> bool:

@@ -7,7 +7,6 @@ from typing import Any, Final
 
 from redis import Redis, RedisCluster, exceptions
 
-from tickonce.stores.adding import AddingStore, answer_to
 from tickonce.stores.contract import (
     CONTROL,
     HINT_HORIZON,
@@ -36,7 +35,7 @@ _CONTROL_ID: Final = join(*CONTROL)
 _PER_SCRIPT: Final = 4_000  # records, so that no script holds the server up for more than some tens of ms
 
 
-class RedisStore(AddingStore):
+class RedisStore(Store):
     """Keeps schedules and history in Redis 5 or later, or in Valkey.
 
     It takes the app's own `redis.Redis` or `redis.RedisCluster`, which it never closes, or a URL:
@@ -82,14 +81,6 @@ class RedisStore(AddingStore):
                 conflicts |= {tuple(name.decode().split("\0")): None for name in refused}
                 conflicts |= {(record.job, record.key): record for record in decode_records(current)}
         return Committed(now, conflicts, bool(is_full))
-
-    def add(
-        self, namespace: str, op: str, change: Change, earliest: int, latest: int, *, yields: bool, replay: bool
-    ) -> Committed:
-        record = (op, join(change.job, change.key), change.lane, change.due_at)
-        arguments = (*record, earliest, latest, REPLAY_WINDOW, HINT_HORIZON, self._channel(namespace))
-        answer = self._link.run("add", namespace, arguments, layout.encode_record(op, change))
-        return answer_to(change, answer if isinstance(answer, int) else (answer[0], decode_records(answer[1])))
 
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
         lost: list[RecordId] = []

@@ -93,24 +93,18 @@ class Session:
         return _decoder(shape).decode(str(value))
 
     def call(self, name: str, shape: Any, without: tuple[str, ...] = (), /, **parameters: object) -> Any:
-        """Fire a block, and decode its answer as `shape`."""
-        self.fire(name, without, parameters)
-        [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
-        return _decoder(shape).decode(answer)
-
-    def fire(self, name: str, without: tuple[str, ...], parameters: dict[str, object]) -> bool:
-        """Run a block of several steps as one statement, and say whether it wrote anything.
+        """Run a block of several steps as one statement, and decode its answer as `shape`.
 
         The steps that use the parameters in `without` are left out.
         """
         statement, columns = self.define(name, without)
-        before = self._sqlite.total_changes
         try:
             self.execute(statement, list(map(parameters.__getitem__, columns)))
         except sqlite3.IntegrityError:
             self.check_format(self.fetch("format", int))
             raise
-        return self._sqlite.total_changes != before
+        [(answer,)] = self.execute("SELECT answer FROM tickonce_call")
+        return _decoder(shape).decode(answer)
 
     def define(self, block: str, without: tuple[str, ...] = ()) -> _Call:
         """Make a block the trigger of a temporary view."""

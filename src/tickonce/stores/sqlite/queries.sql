@@ -172,25 +172,6 @@ UPDATE tickonce_call SET answer = json_array(now, json(answer), (
     SELECT $records FROM json_each(answer) AS item CROSS JOIN $named_record
 ), $gives_way);
 
--- name: may_add
-$now BETWEEN :earliest AND :latest AND NOT $gives_way
-
--- name: same_key
-tickonce_records AS r INDEXED BY tickonce_records_by_key WHERE namespace = :namespace AND job = :job AND key = :key
-
--- name: add
--- An INSERT with a SELECT, or a write to tickonce_call, would each cost as much as one of these rows.
-$check_format;
-SELECT RAISE(IGNORE) WHERE NOT ($may_add) OR EXISTS (SELECT 1 FROM $same_key);
-INSERT INTO tickonce_records (namespace, version, job, key, lane, due_at, wake, body)
-VALUES (:namespace, :op, :job, :key, :lane, :due_at, :due_at, :body);
-INSERT INTO tickonce_commits (namespace, op, at, hints, refused)
-VALUES (:namespace, :op, $now, iif(:due_at <= $now + :horizon, json_object(:lane, :due_at), NULL), '[]');
-$tidy;
-
--- name: in_the_way
-SELECT json_array($now, $records) FROM $same_key AND $may_add
-
 -- name: last_commit
 SELECT coalesce(max(id), 0) FROM tickonce_commits
 

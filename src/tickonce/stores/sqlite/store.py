@@ -11,7 +11,6 @@ from typing import Any, Final, TypeVar, cast
 import msgspec
 
 from tickonce.errors import ConfigurationError, InvalidValue
-from tickonce.stores.adding import Added, AddingStore, answer_to
 from tickonce.stores.contract import (
     CONTROL,
     HINT_HORIZON,
@@ -44,7 +43,7 @@ _TIDY_EVERY: Final = 1.0
 """Seconds between the commits that delete old ones. Each that does has one more page to write."""
 
 
-class SQLiteStore(TransactionalStore, AddingStore):
+class SQLiteStore(TransactionalStore):
     """Keeps everything in one SQLite file, which any number of processes on one host may share.
 
     The file may be the app's own database; it is switched to WAL mode. With `create=False`, a file that is missing or
@@ -91,34 +90,6 @@ class SQLiteStore(TransactionalStore, AddingStore):
         committed, has_given_way = self._commit(namespace, op, changes, False, yields_to=INBOX)
         return None if has_given_way else committed
 
-    def add(
-        self, namespace: str, op: str, change: Change, earliest: int, latest: int, *, yields: bool, replay: bool
-    ) -> Committed:
-        window = self._window_if_tidying()
-        values: dict[str, object] = {
-            "namespace": namespace,
-            "op": op,
-            "job": change.job,
-            "key": change.key,
-            "lane": change.lane,
-            "due_at": change.due_at,
-            "body": change.body,
-            "earliest": earliest,
-            "latest": latest,
-            "yields_to": INBOX if yields else None,
-            "horizon": HINT_HORIZON,
-            "window": window,
-        }
-        with self._writer.session() as session:
-            was_added = replay and session.fetch("refused_before", Any, **values) is not None
-            if was_added or session.fire("add", () if window else ("window",), values):
-                answer = session.fetch("time", int) if latest < NEVER or self._nudges else 0
-            else:
-                answer = session.fetch("in_the_way", Added, **values)
-        committed = answer_to(change, answer)
-        self._nudge(change.due_at, committed.now)
-        return committed
-
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         # The app may hold the write lock, so all of this uses its connection, even setting up the tables.
         sql = queries()
@@ -161,7 +132,9 @@ class SQLiteStore(TransactionalStore, AddingStore):
                 horizon=HINT_HORIZON,
                 **steps,
             )
-        self._nudge(min(wakes.values(), default=NEVER), now)
+        if min(wakes.values(), default=NEVER) <= now + HINT_HORIZON:
+            for nudge in self._nudges.copy():
+                nudge.set()
         conflicts = dict.fromkeys(refused) | {(record.job, record.key): record for record in records}
         return Committed(now, conflicts), gave_way
 
@@ -170,11 +143,6 @@ class SQLiteStore(TransactionalStore, AddingStore):
             return 0
         self._tidies_at = now + _TIDY_EVERY
         return REPLAY_WINDOW
-
-    def _nudge(self, wake: int, now: int) -> None:
-        if self._nudges and wake <= now + HINT_HORIZON:
-            for nudge in self._nudges.copy():
-                nudge.set()
 
     def renew(self, namespace: str, leases: Sequence[tuple[str, str, int]], lease: int) -> list[RecordId]:
         with self._writer.session() as session:

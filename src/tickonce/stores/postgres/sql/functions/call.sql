@@ -115,15 +115,7 @@ BEGIN
     IF _request ? 'role' THEN  -- behind a pooler, a role lasts only for a transaction
         PERFORM set_config('role', _request ->> 'role', true);
     END IF;
-    IF _operation = 'add' THEN
-        _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_add(
-            _format, _request ->> 'namespace', _request ->> 'op', _request ->> 'job', _request ->> 'key',
-            _request ->> 'body', _request ->> 'lane', (_request -> 'due_at')::bigint, (_request -> 'earliest')::bigint,
-            (_request -> 'latest')::bigint, (_request -> 'yields')::boolean
-        );
-    ELSE
-        _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_dispatch(_format, _operation, _request);
-    END IF;
+    _result := $procedure$ || quote_ident(target) || $procedure$.tickonce_dispatch(_format, _operation, _request);
     _message := convert_to(_result.answer::text, 'UTF8');
     COMMIT;
     -- NOTIFY takes a lock on the whole server until its transaction ends, which must not include a wait for the disk.
