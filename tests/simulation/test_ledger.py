@@ -7,7 +7,6 @@ The scenarios are the same on every run. `TICKONCE_SIMULATIONS=5000` tries that 
 import logging
 import os
 import random
-import traceback
 
 import pytest
 
@@ -16,6 +15,7 @@ from tests.simulation.ledger.forms import MINUTE
 from tests.simulation.ledger.releases import HANDLERS
 from tests.simulation.ledger.scenarios import LEVELS, TARGETS, scenario
 from tests.simulation.ledger.world import World
+from tests.simulation.shrinking import shrink
 from tickonce.values.times import iso
 
 MORE = int(os.environ.get("TICKONCE_SIMULATIONS", 0))
@@ -30,7 +30,7 @@ def test_every_tick_ends_in_exactly_one_way(monkeypatch):
     first = int(os.environ.get("TICKONCE_SEED", random.randrange(10**9) if MORE else 0))
     for seed in range(first, first + (MORE or 300)):
         if simulate(scenario(seed))[1] is not None:
-            world, error = simulate(shrink(scenario(seed)))
+            world, error = simulate(shrink(scenario(seed), simulate))
             error.add_note(f"TICKONCE_SEED={seed}, with the steps that matter:\n{story_of(world)}")
             raise error
 
@@ -74,21 +74,6 @@ def settle(world):
         if not (left := [tick for account in accounts for tick in account if tick.wants or tick.run or tick.owed_row]):
             return
     raise AssertionError(f"they never end: {left}")
-
-
-def shrink(scenario):
-    """Leave out each step, but the first deploy, without which the same check still fails."""
-
-    def failed_check(scenario):
-        error = simulate(scenario)[1]
-        return error and traceback.extract_tb(error.__traceback__)[-1][:2]
-
-    check = failed_check(scenario)
-    for _ in range(2):
-        for index in range(len(scenario.steps) - 1, 0, -1):
-            shorter = scenario._replace(steps=scenario.steps[:index] + scenario.steps[index + 1 :])
-            scenario = shorter if failed_check(shorter) == check else scenario
-    return scenario
 
 
 def story_of(world):

@@ -223,7 +223,8 @@ class Replica(SteppedWorker):
     def let_go(self, which, next_in, fault=None):
         if claim := self.pick(which):
             run, started = self.handlers[claim]
-            next_at = None if next_in is None or claim.draft.is_overlapping_tick else self.world.unique_time(next_in)
+            is_apart = "\t" in claim.draft.record_key
+            next_at = None if next_in is None or is_apart else self.world.unique_time(next_in)
             if not claim.is_decided:
                 started.result = "succeeded"
             with self.on(claim, fault, Edited("release", run.key, (started, next_at), at=self.world.now)):

@@ -2,8 +2,6 @@
 
 from tests.simulation.ledger.forms import DAY
 
-WEEK = 7 * DAY
-
 
 def check_problems(account, shown, now):
     """`shown` has the ids of the failures that the product reports. Those that were free to end are closed."""
@@ -11,11 +9,7 @@ def check_problems(account, shown, now):
         if (problem := tick.problem) is None:
             assert tick.id not in shown, f"it is a problem, but has not failed or is resolved: {tick}"
         elif tick.id not in shown and not tick.wants and not tick.run:
-            is_one_off = tick.origin in ("once", "request") or any(
-                each.meets(problem.since, now) for each in account.had_no_timetable
-            )
-            is_forgotten = is_one_off and now >= problem.since + WEEK and tick is not account.held_by
-            if problem.may_end or is_forgotten:
+            if problem.may_end:
                 account.resolve(tick, now)
             else:  # a retry that gives way is stored with the end of the run that it gives way to
                 assert any(each.run and each.run.since == problem.since for each in account), f"it is hidden: {tick}"

@@ -2,11 +2,18 @@
 
 from math import inf
 
+from tests.simulation.ledger.forms import DAY
+
+WEEK = 7 * DAY
 GIVING_UP = ("dismissed", "unscheduled", "replaced")
 
 
 def record(account, row, possible_rules, ledger):
     first = account.find(row.at, row.is_trigger)
+    if row.reason == "dismissed" and first.owed_row != "dismissed" and _may_lapse(account, first, ledger.now):
+        account.resolve(first, ledger.now)
+        first.endings.append(row.reason)
+        return
     if row.reason in GIVING_UP:
         _give_up(account, first, row, ledger.now)
         return
@@ -18,6 +25,14 @@ def record(account, row, possible_rules, ledger):
         assert row.reason in reasons, f"{row} should give one of {sorted(reasons)}: {tick}"
         tick.wants, tick.owed_row = None if tick.is_due else tick.wants, None
         tick.endings.append(row.reason)
+
+
+def _may_lapse(account, tick, now):
+    """A failure that no later tick could end is a problem for a week, unless it is held."""
+    if tick.problem is None or tick is account.held_by or now < tick.problem.since + WEEK:
+        return False
+    had_no_timetable = any(each.meets(tick.problem.since, now) for each in account.had_no_timetable)
+    return tick.origin in ("once", "request") or had_no_timetable
 
 
 def _waits_for_a_word(tick):

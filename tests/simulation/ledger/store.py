@@ -5,12 +5,16 @@ from collections import deque
 from tests.simulation.ledger.book import JOBS
 from tickonce import StoreError
 from tickonce.policy.deploys import AUDIT
-from tickonce.policy.names import EARLIER_FAILURE, SEPARATOR, tick_in_key
+from tickonce.policy.names import SEPARATOR, Tick
 from tickonce.testing.virtual import VirtualStore
 
 
 class Crash(BaseException):
     """Ends the pruning wherever it is."""
+
+
+class Refusal(StoreError):
+    """What the store says when a report is to be lost."""
 
 
 class WatchedStore(VirtualStore):
@@ -35,16 +39,16 @@ class WatchedStore(VirtualStore):
                 # How a run ends is decided before the ticks that it has overtaken are skipped.
                 rows = (row for row in change.rows if row.job != AUDIT)
                 self.news += (("row", row) for row in sorted(rows, key=lambda row: row.status == "skipped"))
-                self.news += (("apart", tick_in_key(each.job, each.key)) for each in change.spawn if is_apart(each))
+                self.news += (("apart", tick_of(each)) for each in change.spawn if is_apart(each) and waits(each))
                 has_ended = change.release and any(row.status != "skipped" for row in change.rows)
-                self.refuses_a_read |= self.loses_reports and is_apart(change) and has_ended
+                self.refuses_a_read |= self.loses_reports and has_ended and is_report(change)
         self.written.clear()
         return committed
 
     def read(self, *args):
         if self.refuses_a_read:
             self.refuses_a_read = False
-            raise StoreError("The store is away.")
+            raise Refusal("The store is away.")
         return super().read(*args)
 
     def prune(self, *args, **kwargs):
@@ -62,4 +66,18 @@ class WatchedStore(VirtualStore):
 
 
 def is_apart(change):
-    return change.job in JOBS and SEPARATOR in change.key and EARLIER_FAILURE not in change.key
+    return change.job in JOBS and change.key.partition(SEPARATOR)[2][:1].isdigit()
+
+
+def waits(change):
+    """The report of a tick that is over has the same key as a tick that is yet to run apart."""
+    return '"queue"' in change.body
+
+
+def is_report(change):
+    return is_apart(change) and change.body is not None and not waits(change)
+
+
+def tick_of(change):
+    key, _, time = change.key.partition(SEPARATOR)
+    return Tick(change.job, key, int(time.removesuffix("~trigger")), time.endswith("~trigger"))

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from tests.simulation.ledger import audits, edits, runs
 from tests.simulation.ledger.accounts import Row, Tick
 from tests.simulation.ledger.book import JOBS, Ledger
-from tests.simulation.ledger.store import WatchedStore
+from tests.simulation.ledger.store import Refusal, WatchedStore
 from tickonce import InvalidValue, Run, Scheduler
 from tickonce.cluster import failures
 from tickonce.cluster.namespace import Namespace
+from tickonce.policy.names import SEPARATOR
 from tickonce.stores.transactions import INBOX
 from tickonce.testing.stepping import SteppedWorker
 from tickonce.testing.virtual import VirtualClock
@@ -181,7 +182,7 @@ class World:
         any_launched = bool(replica.launched)
         while replica.launched:
             claim = replica.launched.popleft()
-            name, apart = claim.draft.tick_of(claim.attempt), claim.draft.is_overlapping_tick
+            name, apart = claim.draft.tick_of(claim.attempt), SEPARATOR in claim.draft.record_key
             account, rules = self.ledger.accounts[name.job, name.key], replica.release.rules[name.job]
             run = replica.runs.begin(claim)
             self.say("  start:" if run else "  unfit:", name.id, claim.attempt.cause, replica.id)
@@ -218,9 +219,9 @@ class World:
         return bool(ended)
 
     def check_errors(self, replica):
-        """Handlers may fail, args may not fit, and the pauses may be a newer release's."""
+        """Handlers may fail, args may not fit, a report may be lost, and the pauses may be a newer release's."""
         for error in replica.reporter.errors:
-            if type(error) not in (RuntimeError, InvalidValue) and "stored pauses" not in str(error):
+            if type(error) not in (RuntimeError, InvalidValue, Refusal) and "stored pauses" not in str(error):
                 raise error
         replica.reporter.errors.clear()
         replica.reporter.events.clear()

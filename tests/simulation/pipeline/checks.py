@@ -8,7 +8,7 @@ import pytest
 
 from tests.simulation.pipeline.world import KEYS, LEASE, PARENTS, PUT_OFF, RAISED, RETRIES, World
 from tickonce import LeaseLost, StoreUnavailable
-from tickonce.policy.names import LETTER, parse_lane
+from tickonce.policy.names import parse_lane
 from tickonce.stores.contract import NEVER
 from tickonce.values.times import to_ms
 
@@ -46,7 +46,8 @@ def settle(world):
 
 
 def has_work(record):
-    return record.lease_until or LETTER in record.key or (record.due_at < NEVER and not parse_lane(record.lane).spent)
+    is_letter = "\t " in record.key
+    return record.lease_until or is_letter or (record.due_at < NEVER and not parse_lane(record.lane).spent)
 
 
 def tick_of(run):
