@@ -16,7 +16,7 @@ from tickonce import RunFailed, at, every
 from tickonce.cluster import delivery
 from tickonce.diagnosis import why
 from tickonce.policy.shares import fair_share
-from tickonce.policy.suspects import Death, has_alibi
+from tickonce.policy.suspects import Death, has_other_cause
 from tickonce.worker import reporter, table, vitals
 
 
@@ -240,9 +240,9 @@ def test_ticks_that_kill_workers_one_after_another_fail_no_other(hostile):
         ([Death("b", 3, "w1", 15)], False),
     ],
 )
-def test_an_alibi_is_a_companion_that_has_died_twice(others, expected):
+def test_a_companion_that_has_died_twice_may_be_the_cause(others, expected):
     own = Death("a", 5, "w1", 0)
-    assert has_alibi(own, 10, [own, *others]) == expected
+    assert has_other_cause(own, 10, [own, *others]) == expected
 
 
 def test_suspicion_wears_off_and_waiting_is_overdue(make, gate):
@@ -251,7 +251,7 @@ def test_suspicion_wears_off_and_waiting_is_overdue(make, gate):
     from tickonce.policy.records import Schedule
 
     def suspects(job, count):
-        queued = Schedule(queue=(Attempt(1, cause="takeover", number=4, crashes=3, not_before=1),))
+        queued = Schedule(queue=(Attempt(1, cause="takeover", number=4, crashes=2, not_before=1),))
         scheduler.store.commit("default", job, [Draft(job, str(key), queued).change(1) for key in range(count)])
 
     scheduler = make(lease="1h")

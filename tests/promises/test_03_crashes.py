@@ -93,8 +93,10 @@ def test_a_tick_that_keeps_killing_its_workers_fails_after_a_few(cluster):
         cluster.jump(minutes=11)
     spy = cluster.spy()
     cluster.worker(spy, retries=3)
-    rows = cluster.ended(5)
-    assert [row.status for row in rows] == ["lost"] * 4 + ["failed"]
+    cluster.ended(5)
+    cluster.jump(minutes=11)  # it waits for any run that died with it
+    rows = cluster.ended(6)
+    assert [row.status for row in rows] == ["lost"] * 5 + ["failed"]
     assert "died 5 times" in rows[-1].error
     assert spy.runs == []
 

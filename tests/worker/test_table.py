@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.table import LEASE, Bench
 from tickonce import Cancelled
-from tickonce.policy.formats import Attempt
 from tickonce.worker.table import MOVES
 
 EVENTS = {
@@ -150,13 +149,6 @@ def test_nothing_is_claimed_while_renewals_lag():
     assert not bench.table.may_claim
     bench.wait(0)
     assert bench.table.may_claim
-
-
-@pytest.mark.parametrize(("crashes", "together"), [(1, 10), (2, 8), (3, 1)])
-def test_suspects_run_in_ever_smaller_company(crashes, together):
-    bench = Bench().declare()
-    claims = bench.claim(10, phase="preparing")
-    assert sum(bench.table.may_start(claim, Attempt(0, crashes=crashes)) for claim in claims) == together
 
 
 def test_a_stopping_table_is_idle_once_all_is_written():

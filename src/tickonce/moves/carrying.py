@@ -70,7 +70,7 @@ def without_lease(record: Record, now: int) -> Change:
             draft = open_record(record)
             draft.version, draft.releases = ABSENT, True
             if draft.body.running is not None:
-                outcomes.recover(draft, read_mark(record.mark).rules, now, lambda draft: False)
+                outcomes.recover(draft, read_mark(record.mark).rules, now)
             return draft.change(now)
     return Change(record.job, record.key, ABSENT, record.body, record.lane, record.due_at)
 

@@ -1,6 +1,5 @@
 """What follows from the way a run ended: history, retries, takeovers and failure."""
 
-from collections.abc import Callable
 from typing import Final
 
 from msgspec import Struct
@@ -134,24 +133,18 @@ def _is_replaced_one_shot(schedule: Schedule, attempt: Attempt) -> bool:
     return is_one_shot and (schedule.next is not None or bool(schedule.timetable))
 
 
-def recover(draft: Draft, rules: Rules, now: int, died_alone: Callable[[Draft], bool]) -> None:
+def recover(draft: Draft, rules: Rules, now: int) -> None:
     """Account for an attempt whose lease ran out, before its record is used again."""
     attempt = draft.body.running
     assert attempt is not None
-    attempt.crashes += 1
-    is_accused = attempt.crashes >= suspects.MAX_CRASHES and not attempt.at_most_once
-    if is_accused and died_alone(draft):
-        return convict(draft, rules, now)
     finish(draft, Outcome("lost", attempt.started_at, now, f"Worker {attempt.worker} died or lost its lease."), rules)
-    if is_accused and draft.body.queue and same_tick(draft.body.queue[0], attempt):
-        draft.body.queue[0].not_before = suspects.sits_out_until(attempt, now)
 
 
-def convict(draft: Draft, rules: Rules, now: int) -> None:
-    """Fail the running attempt for good, as the one that kills workers."""
+def fail_for_crashes(draft: Draft, rules: Rules, now: int) -> None:
+    """Fail the running attempt for good, in place of starting it."""
     attempt = draft.body.running
     assert attempt is not None
-    error = f"Its worker died {attempt.crashes} times while running this tick, so it is not run again."
+    error = f"Its worker died {attempt.crashes} times, or lost its lease, while running this tick. It is not run again."
     finish(draft, Outcome("failed", attempt.started_at, now, error, is_final=True), rules)
 
 
@@ -202,6 +195,9 @@ def _hand_back(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -
     takeover = _another(attempt, "takeover", outcome.finished_at)
     if outcome.status == "interrupted":  # its worker has outlived it
         takeover.crashes = 0
+    else:
+        takeover.crashes += 1
+        takeover.not_before = suspects.next_try_at(takeover, outcome.finished_at)
     draft.runnable.queue = (takeover, *draft.body.queue)
 
 

@@ -11,7 +11,6 @@ An older reader then at worst takes over a tick that had not started.
    and only within `PROMPT` of its time.
 """
 
-from collections.abc import Callable
 from typing import Final
 
 from tickonce.errors import InvalidValue
@@ -70,9 +69,7 @@ def _replay_claim(draft: Draft, mark: Mark, claimed_at: int) -> None:
         begin(draft, mark, claimed_at, stored_tick=True)
 
 
-def take(
-    record: Record, mark: Mark, now: int, died_alone: Callable[[Draft], bool] = lambda draft: True
-) -> tuple[Draft, bool]:
+def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     """Decide what the claimer of a record does with it, and whether it may start at once.
 
     If not, the draft is to be committed first, and then its `running` attempt, if any, started.
@@ -83,7 +80,9 @@ def take(
     draft.job_pauses = mark.pauses
     if (running := draft.body.running) is not None:
         if running.claim != mark.op:
-            outcomes.recover(draft, mark.rules, now, died_alone)
+            outcomes.recover(draft, mark.rules, now)
+            if draft.body.queue and draft.body.queue[0].crashes >= SUSPECT_AFTER:
+                return draft, False  # it is released to the suspects' lane, where it waits for its turn
         elif record.version == mark.op or running.aborted:
             return draft, True
         else:  # it has been edited since the claim, and nothing has started, so the edit comes first

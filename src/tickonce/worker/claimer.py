@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Final, NamedTuple
 
-from tickonce.cluster import deaths, transactions
+from tickonce.cluster import transactions
 from tickonce.cluster.namespace import PASSING, Namespace, isolating, new_op
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import codec, pauses, starts
@@ -154,14 +154,14 @@ class Claimer:
 
     def _open(self, claimed: Claimed, marks: _Marks, claims: dict[str, list[Claim]], deadline: float) -> list[Change]:
         """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
-        parked, died_alone = [], partial(deaths.died_alone, self.namespace)
+        parked = []
         for record in claimed.records:
             lane = record.lane
             if lane not in marks:  # an edit has moved a replayed claim's record to another lane of its job
                 lane = next(lane for lane, (job, _) in marks.items() if job.name == record.job)
             job, mark = marks[lane]
             try:
-                draft, may_start = starts.take(record, mark, claimed.now, died_alone)
+                draft, may_start = starts.take(record, mark, claimed.now)
             except Exception as error:
                 parked.append(self._park(record, mark, error, claimed.now))
                 continue

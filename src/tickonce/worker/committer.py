@@ -14,7 +14,6 @@ from tickonce.policy import misfits, outcomes, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Fault, same_tick
 from tickonce.policy.names import parse_lane
-from tickonce.policy.suspects import MAX_CRASHES
 from tickonce.stores.contract import Change, Record, RecordId, Row
 from tickonce.values.tracebacks import headline
 from tickonce.worker import completions, follow_ups, replicas, stored_ends
@@ -150,11 +149,11 @@ class Committer:
                 error = f"Its args are no longer the schedule's, and do not fit. Backfill it instead. {claim.misfit}"
                 claim.misfit, claim.outcome = "", outcomes.Outcome("failed", now, now, error, is_final=True)
                 return self._change(claim, now)
-            elif claim.phase == "ending" or not self.table.may_start(claim, attempt):
+            elif claim.phase == "ending":
                 outcomes.withdraw(draft)
                 draft.releases = True
-            elif attempt.crashes >= MAX_CRASHES and not deaths.has_alibi(self.namespace, draft):
-                outcomes.convict(draft, claim.mark.rules, now)
+            elif deaths.must_fail(self.namespace, draft):
+                outcomes.fail_for_crashes(draft, claim.mark.rules, now)
         change = draft.change(now)
         if claim.misfit:
             signature = claim.definition.handler.signature
@@ -176,7 +175,7 @@ class Committer:
                     claim.draft.releases = True
                 return True
             else:
-                claim.draft = starts.take(record, claim.mark, now, partial(deaths.died_alone, self.namespace))[0]
+                claim.draft = starts.take(record, claim.mark, now)[0]
                 return True
         except Exception as error:
             self.reporter.error(str(error), error, claim.draft.job)

@@ -28,8 +28,6 @@ LARGE_AT_ONCE: Final = 16
 MOST_LARGE_BYTES: Final = 32_000_000
 """A job whose large records come to this much in the worker waits for some of them to end."""
 
-SUSPECTS_AT_ONCE: Final = 8
-
 BRIEF_RUN: Final = 100
 """Under a limit, runs that average fewer milliseconds have their successors claimed ahead."""
 
@@ -68,7 +66,7 @@ class Slots:
         self.most_claims = 2 * (settings.concurrency + MOST_AHEAD)
         self.stopped: frozenset[str] = frozenset()
         """Jobs that the worker cannot run for now."""
-        self.takes_suspects = True
+        self.suspect_room = 1
         self.gates = Gates(clock)
         self._clock = clock
         self.standby = Standby(settings.poll)
@@ -157,6 +155,8 @@ class Slots:
                     continue
                 self._busy_jobs[job.name] = self._busy_jobs.get(job.name, 0) + slots
                 self.busy[job.pool] += slots
+                if parse_lane(lane).suspect:
+                    self.suspect_room -= slots
                 shares.append(Share(lane, job, slots))
                 free -= slots
             served.append(lane)
@@ -182,7 +182,7 @@ class Slots:
         if lane.large:
             slots = min(slots, LARGE_AT_ONCE)
         if lane.suspect:
-            slots = min(slots, SUSPECTS_AT_ONCE if self.takes_suspects else 0)
+            slots = min(slots, self.suspect_room)
         if job.max_per_worker is not None:
             return min(slots, job.max_per_worker - taken)
         if job.pool == "built_in":

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from tickonce.cluster.clock import Clock
 from tickonce.policy import suspects
-from tickonce.policy.formats import Attempt, Status
+from tickonce.policy.formats import Status
 from tickonce.policy.limits import Grant, Need
 from tickonce.policy.outcomes import Outcome
 from tickonce.policy.suspects import SUSPECT_AFTER
@@ -51,9 +51,6 @@ WIND_DOWN: Final = {"async": 5.0, "command": 5.0, "process": 5.0, "thread": 1.0,
 REPRIEVE: Final = 0.75
 """After a freeze of this many seconds, runs whose timeouts fell in it get as long to show that they had ended."""
 
-SUSPECT_WAIT: Final = 0.5
-"""Seconds for which no suspect is claimed, after one that could not start."""
-
 
 class Effects(Struct, gc=False):
     """What has to happen after a change to the table."""
@@ -81,8 +78,7 @@ class ClaimTable:
         self._claims: set[Claim] = set()
         self._handlers: set[Claim] = set()
         self._runaways: set[Claim] = set()
-        self._suspects: dict[Claim, tuple[Attempt, float]] = {}  # with the end of each one's probation
-        self._suspects_from = 0.0
+        self._suspects: dict[Claim, float] = {}  # with the end of each one's probation
         self._lease = lease / 1000
         self._ahead: defaultdict[Definition, deque[Claim]] = defaultdict(deque)
         self._planned = 0  # ticks that are being claimed
@@ -115,10 +111,11 @@ class ClaimTable:
         """Set slots aside for one claim, until `admit`. Also returns when the next lane wakes."""
         with self._lock:
             slots, now = self._slots, self._clock.now()
-            slots.takes_suspects = self._clock.monotonic() >= self._suspects_from and self._has_room(SUSPECT_AFTER)
+            slots.suspect_room = self._suspect_room()
             shares = [] if self.stopping else slots.share_out(now, self._ahead)
             self._planned += sum(share.slots + share.ahead for share in shares)
-            return shares, min(slots.next_wake(), NEVER if slots.takes_suspects else now + 100)
+            # No event marks the end of a probation, so the claimer looks again while any suspect runs.
+            return shares, min(slots.next_wake(), now + 100 if self._suspects else NEVER)
 
     def lacks_room(self) -> bool:
         with self._lock:
@@ -145,6 +142,9 @@ class ClaimTable:
                 self._cancel(earlier, "lost", effects)
             self._claims.update(arrivals)
             self._slots.weigh(arrivals, 1)
+            for claim in effects.commit:
+                if (attempt := claim.draft.body.running) is not None and attempt.crashes >= SUSPECT_AFTER:
+                    self._suspects[claim] = self._clock.monotonic() + suspects.probation(attempt.crashes, self._lease)
             for lane, job, slots, ahead in planned:
                 self._planned -= slots + ahead
                 claims = claimed.get(lane, [])
@@ -218,19 +218,6 @@ class ClaimTable:
         return effects
 
     # Committing
-
-    def may_start(self, claim: Claim, attempt: Attempt) -> bool:
-        """Whether a preparing claim's attempt may start. A suspect needs a slot, and room beside the others."""
-        if attempt.crashes < SUSPECT_AFTER:
-            return True
-        with self._lock:
-            now = self._clock.monotonic()
-            self._suspects.pop(claim, None)
-            if not (claim.has_slot and self._has_room(attempt.crashes)):
-                self._suspects_from = now + SUSPECT_WAIT
-                return False
-            self._suspects[claim] = attempt, now + suspects.probation(attempt, self._lease)
-            return True
 
     def committed(self, started: Iterable[Claim], done: Sequence[Claim], wakes: dict[str, int]) -> Effects:
         """Take in claims whose starts are now stored, and those whose records are released or no longer ours."""
@@ -435,14 +422,10 @@ class ClaimTable:
             self._move(claim, "launched")
             effects.launch.append(claim)
 
-    def _has_room(self, crashes: int) -> bool:
-        """Whether a suspect with this many deaths may start."""
-        if not self._suspects:
-            return True
-        self._suspects = {claim: trial for claim, trial in self._suspects.items() if claim.has_slot}
-        now = self._clock.monotonic()
-        on_probation = [attempt for attempt, until in self._suspects.values() if now < until]
-        return suspects.may_join(crashes, on_probation, len(self._suspects) - len(on_probation))
+    def _suspect_room(self) -> int:
+        self._suspects = {claim: until for claim, until in self._suspects.items() if claim.has_slot}
+        on_probation = sum(self._clock.monotonic() < until for until in self._suspects.values())
+        return suspects.room(on_probation, len(self._suspects) - on_probation)
 
     def _free(self, claims: Iterable[Claim], effects: Effects) -> None:
         freed: dict[Definition, int] = {}
