@@ -22,7 +22,7 @@ from tickonce.policy import codec, edits, failures, messages
 from tickonce.policy.draft import Draft, decode, new_draft
 from tickonce.policy.formats import Request
 from tickonce.policy.names import lane_name
-from tickonce.policy.records import Erased, Letter, Report, message_lane
+from tickonce.policy.records import Letter, Report, message_lane
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record, unstarted
 from tickonce.policy.steps import MOST_WAITING
@@ -60,9 +60,8 @@ def deliver(namespace: Namespace, ids: Sequence[RecordId], rules: Mapping[str, R
         undone = raced.keys() | writer.locked
         written += (change for change in changes if (change.job, change.key) not in undone)
         handled = [each for address, own in mail.items() if address not in undone for each in own.values()]
-        resolved = [each for each in earlier.values() if isinstance(each.body, Erased)]
-        # A failure goes before its report does, or a crash between the two would leave it for good.
-        namespace.commit([each.change(now) for each in resolved])
+        # A failure is written before its report is deleted, or a crash between the two would leave it as it was.
+        namespace.commit([each.change(now) for id_, each in earlier.items() if _address(id_) not in undone])
         afterwards = [each.change(now) for each in handled]
         held_up = [each.record_id for address in mail.keys() & writer.locked for each in mail[address].values()]
         for record in namespace.read(held_up).values():

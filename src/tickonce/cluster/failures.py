@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps, tallies, transactions
-from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing, erase
+from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import codec, edits, failures, pauses
 from tickonce.policy.codec import failure_key, read_entry
@@ -74,14 +74,6 @@ def earlier_ticks(namespace: Namespace, draft: Draft) -> set[int]:
     return {found.tick.at for record in records if (found := _in(record)) and not found.tick.triggered}
 
 
-def forget_earlier(namespace: Namespace, ticks: Sequence[Tick]) -> None:
-    """Delete the failures' own records, now that the ticks are queued again. One that fails again is recorded again.
-
-    If the caller dies before this, the tick's success deletes the record: see `failures.report_success`.
-    """
-    namespace.rewrite({(tick.job, failure_key(tick)): erase for tick in ticks})
-
-
 def _edit_tick(namespace: Namespace, tick: Tick, edit: Edit) -> bool:
     """Edit the record in which a tick runs or waits: its own if it has one, and otherwise its schedule."""
     has_own = False
@@ -97,9 +89,7 @@ def _edit_tick(namespace: Namespace, tick: Tick, edit: Edit) -> bool:
 
 def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
     transactions.drain(namespace, awaits=lambda id_: id_ == (tick.job, tick.key))
-    queued = _edit_tick(namespace, tick, _retrier(namespace, tick, tz))
-    forget_earlier(namespace, [tick])
-    return queued
+    return _edit_tick(namespace, tick, _retrier(namespace, tick, tz))
 
 
 def abort(namespace: Namespace, tick: Tick) -> bool:
@@ -147,12 +137,12 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
         kept = _in(namespace.read([(tick.job, failure_key(tick))]).get((tick.job, failure_key(tick))))
         if (latest := _of(draft)) is not None and latest.tick == tick:
             kept = latest
-        elif kept is not None and isinstance(draft.body, Schedule):
-            draft.body.has_other_records = True
         if draft.version == ABSENT:
             draft.schedule.tz = tz
         if kept is not None and (last is None or last.at < kept.failure.at or last.status != "succeeded"):
-            return edits.retry(draft, tick, kept.entry(read_entry(last) if last else None), now)
+            return edits.retry(draft, tick, kept.entry(read_entry(last) if last else None), now, is_apart=kept.is_apart)
+        if last is None and any(map(tick.is_of, edits.waiting_in(draft.body))):
+            return False
         if last is None and not rows:
             raise NotFound(f"The history has no run {tick.id!r}, or no finished run of it. Copy an id from there.")
         if last is None or last.status in ("succeeded", "skipped"):
@@ -171,8 +161,9 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
 
 
 def dismiss(namespace: Namespace, tick: Tick) -> bool:
-    dismissal = partial(_dismisser(namespace, tick.job), tick)
-    if _edit_tick(namespace, tick, dismissal) | namespace.edit(tick.job, failure_key(tick), dismissal):
+    if found := _in(namespace.read([(tick.job, failure_key(tick))]).get((tick.job, failure_key(tick)))):
+        return bool(dismiss_all(namespace, tick.job, [found]))
+    if _edit_tick(namespace, tick, partial(_dismisser(namespace, tick.job), tick)):
         return True
     if not reads.attempts(namespace, tick):
         raise NotFound(f"There is no run {tick.id!r}.")
@@ -199,11 +190,24 @@ def matching(namespace: Namespace, job: str, prefix: str, since: int, until: int
 
 
 def dismiss_all(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> list[str]:
+    """A tick that is running again is left alone. Each schedule comes first, so that no retry starts afterwards."""
     dismissal = _dismisser(namespace, job)
-    changed = namespace.rewrite(
-        {each.record_id: editing(*each.record_id, partial(dismissal, each.tick)) for each in found}
-    )
-    return [each.tick.id for each in found if each.record_id in changed]
+    dismissed: dict[Tick, bool] = {}
+
+    def dismiss_in(own: list[Unresolved], draft: Draft, now: int) -> bool:
+        running, changed = draft.body.running, False
+        for each in own:
+            is_done = dismissal(each.tick, draft, now)
+            dismissed[each.tick] = not (running and each.tick.is_of(running)) if each.is_apart else is_done
+            changed |= is_done
+        return changed
+
+    by_key = {key: list(own) for key, own in groupby(found, lambda each: each.tick.key)}
+    namespace.rewrite({(job, key): editing(job, key, partial(dismiss_in, own)) for key, own in by_key.items()})
+    apart = {each.record_id: each.tick for each in found if each.is_apart and dismissed[each.tick]}
+    deleted = namespace.rewrite({id_: editing(*id_, partial(dismissal, tick)) for id_, tick in apart.items()})
+    dismissed |= {tick: id_ in deleted for id_, tick in apart.items()}
+    return [tick.id for tick, is_done in dismissed.items() if is_done]
 
 
 def retry_all(namespace: Namespace, job: str, found: Sequence[Unresolved], tz: str, *, dry_run: bool) -> list[str]:
@@ -221,13 +225,10 @@ def retry_all(namespace: Namespace, job: str, found: Sequence[Unresolved], tz: s
                 id_ = job, own[0].tick.key
                 with suppress(UnreadableRecord):
                     draft = open_record(records[id_]) if id_ in records else Draft(*id_, Schedule(tz=tz))
-                    draft.schedule.has_other_records |= any(each.is_apart for each in own)
                     ticks[id_] = _queue(draft, own, apart, last, now)
                     changes += [draft.change(now)] if ticks[id_] else []
             raced = {} if dry_run else namespace.commit(changes)
-            done = [tick for id_, own_ticks in ticks.items() if id_ not in raced for tick in own_ticks]
-            forget_earlier(namespace, [tick for tick in done if (job, failure_key(tick)) in apart and not dry_run])
-            queued += done
+            queued += (tick for id_, own_ticks in ticks.items() if id_ not in raced for tick in own_ticks)
             if not (pending := [own for own in pending if (job, own[0].tick.key) in raced]):
                 break
     return [tick.id for tick in queued]
@@ -242,7 +243,8 @@ def _queue(
         if len(draft.schedule.queue) >= MOST_QUEUED or (queued and size > MOST_QUEUED_BYTES):
             break
         is_open = each.record_id in apart if each.is_apart else draft.schedule.failure == each.failure
-        if is_open and edits.retry(draft, each.tick, entry := each.entry(last.get(each.tick)), now, MOST_QUEUED):
+        entry = each.entry(last.get(each.tick))
+        if is_open and edits.retry(draft, each.tick, entry, now, MOST_QUEUED, is_apart=each.is_apart):
             queued.append(each.tick)
             size += len(entry.args)
     return queued

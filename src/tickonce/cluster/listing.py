@@ -63,7 +63,7 @@ def schedules(
         for scanned, (key, group) in enumerate(groupby(records, lambda record: schedule_key(record.key)), 1):
             own, *others = group
             if own.key != key:  # its schedule is gone, and its failures or its steps are left
-                own, others = Record(name, key, ABSENT, name, NEVER, "{}"), [own, *others]
+                own, others = _absent(name, key), [own, *others]
             if not key.startswith(prefix) or (after is not None and key <= after):
                 continue
             if sign in own.body and (status != "failing" or others or parse_lane(own.lane).health):
@@ -150,20 +150,33 @@ def _has(info: ScheduleInfo, status: ScheduleStatus) -> bool:
 
 
 def get(namespace: Namespace, job: str, key: str, *, with_failed: bool = False) -> ScheduleInfo | None:
-    if (record := namespace.read([(job, key)]).get((job, key))) is None:
-        return None
-    has_others = isinstance(schedule := readable_body(record), Schedule) and schedule.has_other_records
+    record = namespace.read([(job, key)]).get((job, key))
+    has_others = record is None or (isinstance(body := readable_body(record), Schedule) and body.has_other_records)
     others = list(namespace.scan(job, prefix=codec.others_prefix(key))) if has_others else []
-    info = describe(record, others, namespace.control()[0], namespace.now(), with_failed=with_failed)
+    if record is None and not others:
+        return None
+    control, now = namespace.control()[0], namespace.now()
+    info = describe(record or _absent(job, key), others, control, now, with_failed=with_failed, with_idle_step=True)
     return info and live.with_schedules(namespace, [info])[0]
 
 
+def _absent(job: str, key: str) -> Record:
+    """An empty schedule, for a key that has only records of other kinds."""
+    return Record(job, key, ABSENT, job, NEVER, "{}")
+
+
 def describe(
-    record: Record, others: Sequence[Record], control: Control, now: int, *, with_failed: bool = False
+    record: Record,
+    others: Sequence[Record],
+    control: Control,
+    now: int,
+    *,
+    with_failed: bool = False,
+    with_idle_step: bool = False,
 ) -> ScheduleInfo | None:
     """`others` are its key's other records. Returns None for a record that only remembers something.
 
-    `with_failed` describes one that remembers a failure.
+    `with_failed` describes one that remembers a failure, and `with_idle_step` a step's between its ticks.
     """
     try:
         draft = open_record(record)
@@ -174,12 +187,14 @@ def describe(
     bodies = {each.key: readable_body(each) for each in others}
     earlier = [body.failure for body in bodies.values() if isinstance(body, EarlierFailure)]
     failure = schedule.failure or (earlier[-1] if earlier else None)
-    is_over = not edits.is_scheduled(schedule) and not (schedule.has_work and schedule.running is None)
-    if is_over and not (with_failed and failure):
-        return None
     received = schedule.steps.received if schedule.steps else ()
     in_letters = (body.step for key, body in bodies.items() if isinstance(body, Letter) and key not in received)
     waiting = (*edits.waiting_in(schedule), *in_letters)
+    is_over = not (waiting or edits.is_scheduled(schedule) or (schedule.has_work and schedule.running is None))
+    if with_idle_step and schedule.steps is not None and schedule.watermark is not None:
+        is_over = False
+    if is_over and not (with_failed and failure):
+        return None
     schedule.pauses, tz = pauses.lapsed(schedule.pauses, now), zone(schedule.tz)
     in_force = views.pauses_in_force(control, record.job, schedule.pauses)
     due = NEVER if in_force else schedule.due_at(now)

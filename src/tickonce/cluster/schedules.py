@@ -158,9 +158,13 @@ class Schedules:
 
     def followed(self, key: str) -> Schedule | None:
         """For a step: the schedule from which this key's ticks come, if there is one."""
-        if (parent := self.parent()) is None:
+        if self.declared is not None and self.declared.after is None:
             return None
-        chains = Chains({**steps.stored_chains(self.namespace).parents, self.job: parent})
+        chains = steps.stored_chains(self.namespace)
+        if self.declared is not None and self.declared.after is not None:  # perhaps no worker has stored it yet
+            chains = Chains({**chains.parents, self.job: self.declared.after})
+        if self.job not in chains.parents:
+            return None
         found = steps.followed(self.namespace, chains, [(self.job, key)]).get((self.job, key))
         first = chains.before(self.job)[-1]
         if found is None and not key and (other := next(self.namespace.scan(first, after="", batch=1), None)):
@@ -211,8 +215,7 @@ class Schedules:
             queued[:] = (from_ms(tick, zone(draft.schedule.tz)) for tick in ticks)
             return bool(ticks) and not dry_run
 
-        if self.edit(key, backfill):
-            failures.forget_earlier(self.namespace, [Tick(self.job, key, tick, False) for tick in ticks])
+        self.edit(key, backfill)
         return queued
 
     def _registration(self) -> Registration | None:

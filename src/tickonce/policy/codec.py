@@ -4,10 +4,11 @@ Released workers read and write the same records, so some spellings are odd. The
 tells a record's kind from its key. Read "Stored formats" in docs/architecture.md before changing one.
 """
 
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Final
 
-from msgspec import field, json
+from msgspec import Struct, field, json
 from msgspec.structs import asdict, replace
 
 from tickonce.errors import InvalidValue
@@ -100,6 +101,8 @@ def read_body(record_key: str, text: str) -> tuple[Body, bool]:
         raise InvalidValue(f"it has format {stored.format}, and this release reads format {FORMAT}")
     if stored.pauses:
         stored.pauses = _read_pauses(stored.pauses)
+    if stored.running or stored.queue or stored.steps:
+        stored = _with_attempts(stored, _read_attempt)
     return _as_its_kind(record_key, stored) if SEPARATOR in record_key else stored, stored.pinned
 
 
@@ -125,6 +128,8 @@ def write_body(body: Body, *, is_leased: bool) -> str:
     if stored.pauses:
         has_an_end = pauses.ends_at(stored.pauses) < NEVER
         stored = replace(stored, pauses=_stored_pauses(stored.pauses), timed_pause=has_an_end)
+    if stored.running or stored.queue or stored.steps:
+        stored = _with_attempts(stored, _stored_attempt)
     return _encode(stored).decode()
 
 
@@ -146,6 +151,39 @@ def _as_stored(body: Body) -> _Stored:
             return stored
         case Erased():
             return _Stored()
+
+
+# Release 0.2.0 refuses a record that has a field which it does not know, but it carries any route along. So an
+# attempt's newer fields are stored as one more pair in its route: a tab, and their JSON.
+
+_NEWER_IN_ATTEMPTS: Final = {"failed_before": False}
+
+
+def _with_attempts(stored: _Stored, convert: Callable[[Attempt], Attempt]) -> _Stored:
+    steps = stored.steps and replace(stored.steps, waiting=tuple(map(convert, stored.steps.waiting)))
+    running = stored.running and convert(stored.running)
+    return replace(stored, running=running, queue=tuple(map(convert, stored.queue)), steps=steps)
+
+
+def _read_attempt(stored: Attempt) -> Attempt:
+    route = dict(stored.route)
+    if (newer := route.pop(SEPARATOR, None)) is None:
+        return stored
+    return replace(stored, route=tuple(route.items()), **_known(newer, _NEWER_IN_ATTEMPTS))
+
+
+def _stored_attempt(attempt: Attempt) -> Attempt:
+    if not (newer := _set_in(attempt, _NEWER_IN_ATTEMPTS)):
+        return attempt
+    return replace(attempt, route=(*attempt.route, (SEPARATOR, _encode(newer).decode())), **_NEWER_IN_ATTEMPTS)
+
+
+def _set_in(struct: Struct, defaults: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, default in defaults.items() if (value := getattr(struct, name)) != default}
+
+
+def _known(text: str, defaults: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in json.decode(text, type=dict[str, object]).items() if name in defaults}
 
 
 # Pauses have only `since`, `until` and `reason` in the store. One that ends by itself has its end between two tabs,

@@ -11,7 +11,7 @@ from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses
 from tickonce.policy.backfills import can_be_cancelled, drop_backfills, walk
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Plan, Request, same_tick
+from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Plan, Request, same_tick
 from tickonce.policy.names import Tick
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Body, Erased, Letter, OwnTick, Schedule
@@ -172,10 +172,11 @@ def unschedule(draft: Draft, now: int) -> bool:
         draft.body = Erased()
     if old.running is not None:
         old.running.final = True
-    dropped: tuple[Attempt | Failure | None, ...] = (*waiting_in(old), old.failure)
-    for each in {draft.tick_of(each): each for each in dropped if each is not None}.values():
-        if old.running is None or not same_tick(each, old.running):
-            draft.log_dropped(each, "unscheduled", now)
+    for attempt in waiting_in(old):
+        if not attempt.failed_before:  # or else that failure's record gives the row
+            draft.log_dropped(attempt, "unscheduled", now)
+    if old.failure is not None and not any(same_tick(each, old.failure) for each in (old.running, *old.queue) if each):
+        draft.log_dropped(old.failure, "unscheduled", now)
     return True
 
 
@@ -241,8 +242,11 @@ def trigger(draft: Draft, now: int, followed: Schedule | None = None) -> Tick:
     return draft.tick_of(attempt)
 
 
-def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED) -> bool:
-    """Queue another attempt at a tick that ended badly. A retry that is backing off is brought forward."""
+def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED, *, is_apart: bool = False) -> bool:
+    """Queue another attempt at a tick that ended badly. A retry that is backing off is brought forward.
+
+    `is_apart` says that the tick has an `EarlierFailure`.
+    """
     schedule = draft.runnable
     if schedule.running is not None and draft.tick_of(schedule.running) == tick:
         return False
@@ -251,20 +255,28 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUE
             changed = not queued.manual
             queued.not_before, queued.manual = now, True
             return changed
-    if any(map(tick.is_of, waiting_in(schedule))):  # a step that has come again
-        return False
-    backfills = schedule.backfills if isinstance(schedule, Schedule) and not tick.triggered else ()
-    if any(span.last >= tick.at and tick.at in walk(span) for span in backfills):
-        return False
+    if isinstance(schedule, Schedule):
+        schedule.has_other_records |= is_apart
+        if is_coming_again(schedule, tick):
+            return False
     if len(schedule.queue) >= most:
         raise InvalidValue(
             f"{len(schedule.queue):,} runs already wait on this schedule. Let them run, or use a backfill."
         )
-    again = Attempt(tick.at, last.args, origin=last.origin, cause="retry", number=last.attempt + 1)
+    again = Attempt(
+        tick.at, last.args, origin=last.origin, cause="retry", number=last.attempt + 1, failed_before=is_apart
+    )
     if last.tz and draft.version == ABSENT and not schedule.queue:
         schedule.tz = last.tz
     schedule.queue += (replace(again, not_before=now, manual=True, tz=own_zone(tick.at, last.tz, schedule.tz)),)
     return True
+
+
+def is_coming_again(schedule: Schedule, tick: Tick) -> bool:
+    """Whether a backfill is about to run a tick, here or as a step."""
+    if schedule.steps is not None and not schedule.is_held and any(map(tick.is_of, schedule.steps.waiting)):
+        return True
+    return not tick.triggered and any(span.last >= tick.at and tick.at in walk(span) for span in schedule.backfills)
 
 
 def abort(draft: Draft, tick: Tick, now: int) -> bool:

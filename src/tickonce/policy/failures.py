@@ -6,8 +6,9 @@ a record of its own, so that neither depends on the history.
 
 from typing import Final, Literal
 
+from msgspec import Raw
+
 from tickonce.policy import codec
-from tickonce.policy.backfills import walk
 from tickonce.policy.draft import Draft, new_draft
 from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, same_tick
 from tickonce.policy.names import Tick
@@ -26,40 +27,45 @@ def give_up(
     if attempt.final:
         return
     body = draft.runnable
-    held = rules.on_failure == "hold" and (attempt.origin != "trigger" or attempt.is_step)
+    held = rules.on_failure == "hold" and (attempt.origin != "trigger" or attempt.is_step or _is_a_step(body))
     failure = Failure(kind, now, attempt.tick, attempt.origin, headline(error), held, attempt.tz)
     if not isinstance(body, Schedule):
         body.failure = failure
         return
     is_latest = body.failure is not None and same_tick(body.failure, failure)
-    if attempt.is_step and attempt.origin == "backfill" and not held and not is_latest:
-        # The tick may have failed before, and still have that record. In the schedule it would then count twice.
-        _give_own_record(draft, failure, attempt)
-        return
-    record(draft, failure, rules)
-    if body.steps is not None and not body.timetable and body.next is None:
-        body.args = attempt.args  # a step's args come with each tick, and a retry needs them
+    if body.has_other_records and attempt.may_have_failed_before and not is_latest:
+        # It may have a record from its earlier failure, and would count twice if the schedule had it too.
+        report(draft, Report(attempt, body.tz, False, failure), now)
+        if not held and _outlasts_later_ticks(body, failure, rules):
+            _give_own_record(draft, failure, attempt.args)
+            return
+    record(draft, failure, attempt.args, rules)
 
 
-def record(draft: Draft, failure: Failure, rules: Rules) -> None:
+def record(draft: Draft, failure: Failure, args: Raw, rules: Rules) -> None:
     """Add a failure to a schedule, without losing the one that it has."""
     schedule = draft.schedule
     earlier = schedule.failure
     if earlier is not None and not same_tick(earlier, failure):
         if earlier.held:
-            _give_own_record(draft, failure)
+            _give_own_record(draft, failure, args)
             return
-        if _outlasts_later_ticks(schedule, earlier, rules) and not _runs_again(schedule, earlier):
-            _give_own_record(draft, earlier)
+        if _outlasts_later_ticks(schedule, earlier, rules):
+            _give_own_record(draft, earlier, schedule.args)
+            for attempt in (schedule.running, *schedule.queue):
+                if attempt is not None and same_tick(attempt, earlier):
+                    attempt.failed_before = True
     elif earlier is not None and earlier.held:
         failure.held, failure.at = True, earlier.at  # the hold goes on, whatever the retrying worker's rules
     schedule.failure = failure
+    if not schedule.timetable and schedule.next is None:
+        schedule.args = args  # no later tick needs the schedule's, and a retry needs these
 
 
-def _give_own_record(draft: Draft, failure: Failure, attempt: Attempt | None = None) -> None:
+def _give_own_record(draft: Draft, failure: Failure, args: Raw) -> None:
     schedule = draft.schedule
     schedule.has_other_records = True
-    args, keep_until = (attempt or schedule).args, schedule.steps.keep_until if schedule.steps else None
+    keep_until = schedule.steps.keep_until if schedule.steps else None
     own = EarlierFailure(failure, args, schedule.tz, schedule.timetable, keep_until)
     draft.create(draft.job, codec.failure_key(draft.tick_of(failure)), own, failure.at)
 
@@ -74,10 +80,18 @@ def succeed(body: Runnable, attempt: Attempt, rules: Rules) -> None:
         body.failure = None
 
 
-def report_success(draft: Draft, attempt: Attempt, now: int) -> None:
-    """A tick that has run before may have an `EarlierFailure`. A commit cannot delete that, but a report can."""
-    report = Report(attempt, draft.schedule.tz, has_succeeded=True)
-    draft.create(draft.job, codec.own_key(draft.tick_of(attempt)), report, now)
+def report(draft: Draft, message: Report, now: int) -> None:
+    """A commit cannot change or delete its tick's `EarlierFailure`, but the delivery of a report can."""
+    draft.create(draft.job, codec.own_key(draft.tick_of(message.attempt)), message, now)
+
+
+def withdraw_retries(body: Runnable, tick: Tick) -> list[Attempt] | None:
+    """Take a tick's retries out of the queue, and return them. None if it is running, and so may yet succeed."""
+    if body.running is not None and tick.is_of(body.running):
+        return None
+    retries = [each for each in body.queue if each.cause == "retry" and tick.is_of(each)]
+    body.queue = tuple(each for each in body.queue if each not in retries)
+    return retries
 
 
 def dismiss(draft: Draft, tick: Tick, rules: Rules, now: int) -> bool:
@@ -86,18 +100,16 @@ def dismiss(draft: Draft, tick: Tick, rules: Rules, now: int) -> bool:
     if isinstance(body, EarlierFailure):
         drop(draft, body.failure, now)
         return True
-    if not isinstance(body, Runnable):
+    if not isinstance(body, Runnable) or (retries := withdraw_retries(body, tick)) is None:
         return False
-    retries = [each for each in body.queue if each.cause == "retry" and draft.tick_of(each) == tick]
-    body.queue = tuple(each for each in body.queue if each not in retries)
     if (failure := body.failure) is not None and draft.tick_of(failure) == tick:
         drop(draft, failure, now)
         if failure.held and isinstance(body, Schedule):
             skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], "", now)
-    elif retries:
-        draft.log_dropped(retries[0], "dismissed", now)
-    else:
+    elif not retries:
         return False
+    elif not retries[0].failed_before:  # or else the row comes when that failure's record is deleted
+        draft.log_dropped(retries[0], "dismissed", now)
     count_from_finish(body, now)
     return True
 
@@ -131,19 +143,16 @@ def expire(draft: Draft, now: int, *, more_may_come: bool) -> None:
 def refused_request(request: Request, asked_at: int, error: str, now: int) -> Draft:
     """The row and the problem for an edit from the app's transaction that has turned out to be impossible."""
     draft = new_draft(request.job, request.key)
-    args = draft.schedule.args = request.plan.args if request.plan else NO_ARGS
+    args = request.plan.args if request.plan else NO_ARGS
     draft.log("failed", asked_at, now, Entry(0, "schedule", "", None, error=error, args=args))
-    _give_own_record(draft, Failure("failing", now, asked_at, "schedule", headline(error)))
+    _give_own_record(draft, Failure("failing", now, asked_at, "schedule", headline(error)), args)
     return draft
-
-
-def _runs_again(schedule: Schedule, failure: Failure) -> bool:
-    """Whether another attempt is coming. That resolves the failure or records it anew, so it needs no record now."""
-    is_queued = any(each is not None and same_tick(each, failure) for each in (schedule.running, *schedule.queue))
-    return is_queued or any(span.last >= failure.tick and failure.tick in walk(span) for span in schedule.backfills)
 
 
 def _outlasts_later_ticks(body: Runnable, failure: Failure, rules: Rules) -> bool:
     """A trigger's work is done by any later run, but at a step each tick has work of its own."""
-    is_step = isinstance(body, Schedule) and body.steps is not None
-    return failure.held or (rules.missed == "all" and (failure.origin != "trigger" or is_step))
+    return failure.held or (rules.missed == "all" and (failure.origin != "trigger" or _is_a_step(body)))
+
+
+def _is_a_step(body: Runnable) -> bool:
+    return isinstance(body, Schedule) and body.steps is not None

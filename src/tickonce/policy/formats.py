@@ -67,6 +67,8 @@ class Attempt(Stored):
     """For a step: the steps as they were when its first job started, so that moving one drops or doubles no tick."""
     tz: str = ""
     """The zone in which it fell due, if its schedule's would give it another date. See `policy.zones`."""
+    failed_before: bool = False
+    """The tick has an `EarlierFailure`."""
 
     @property
     def is_step(self) -> bool:
@@ -74,13 +76,14 @@ class Attempt(Stored):
         return bool(self.route)
 
     @property
-    def may_be_a_repeat(self) -> bool:
-        return self.number > 1 or self.origin == "backfill"
+    def may_have_failed_before(self) -> bool:
+        """A backfill does not know which of its ticks have."""
+        return self.failed_before or self.origin == "backfill"
 
     @property
     def blocks_later_ticks(self) -> bool:
-        """A timetable's ticks keep their order, and so do a step's. What a person has asked for is outside it."""
-        return (self.origin == "schedule" or self.is_step) and not self.manual
+        """A timetable's ticks keep their order. What a person has asked for is outside it."""
+        return self.origin == "schedule" and not self.manual
 
 
 class Span(Stored):

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from tickonce.policy import codec, failures, steps
 from tickonce.policy.draft import Draft
-from tickonce.policy.records import Erased, Letter, Report
+from tickonce.policy.formats import same_tick
+from tickonce.policy.records import EarlierFailure, Erased, Letter, Report, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.zones import own_zone
 from tickonce.stores.contract import RecordId
@@ -30,11 +31,20 @@ def apply(target: Draft, messages: Sequence[Draft], earlier_failures: Mapping[Re
             continue
         if isinstance(body, Report):
             earlier = earlier_failures.get((target.job, codec.failure_key(target.tick_of(body.attempt))))
-            if earlier is None or body.failure is None:  # or else this very report has led to that record
+            if earlier is None or body.failure is None:
                 _take_report(target, body, rules)
-            if earlier is not None and body.has_succeeded:
-                earlier.body = Erased()
+            if earlier is not None:
+                _update(earlier, schedule, body)
         message.body = Erased()
+
+
+def _update(earlier: Draft, schedule: Schedule, report: Report) -> None:
+    """A tick that had failed before has run again. If it has failed again, one record is to have the new error."""
+    is_in_schedule = schedule.is_held and schedule.failure is not None and same_tick(schedule.failure, report.attempt)
+    if report.failure is None or is_in_schedule:
+        earlier.body = Erased()
+    elif isinstance(earlier.body, EarlierFailure):
+        earlier.body.failure = replace(report.failure, tz=earlier.body.failure.tz)
 
 
 def _take_report(target: Draft, report: Report, rules: Rules) -> None:
@@ -45,8 +55,8 @@ def _take_report(target: Draft, report: Report, rules: Rules) -> None:
         schedule.state = report.state
     if failure is not None:
         if not schedule.timetable and not schedule.has_work:
-            schedule.args, schedule.tz = report.attempt.args, report.tz
+            schedule.tz = report.tz
         tz = own_zone(failure.tick, failure.tz or report.tz, schedule.tz)
-        failures.record(target, replace(failure, tz=tz), rules)
+        failures.record(target, replace(failure, tz=tz), report.attempt.args, rules)
     elif report.has_succeeded:
         failures.succeed(schedule, report.attempt, rules)

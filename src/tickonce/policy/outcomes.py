@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tickonce.policy import codec, pauses, suspects
 from tickonce.policy.draft import Draft
-from tickonce.policy.failures import give_up, report_success, succeed
+from tickonce.policy.failures import give_up, report, succeed
 from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Status, Trace, same_tick
 from tickonce.policy.records import OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
@@ -68,8 +68,8 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules, chains: Chains = NO_STE
     elif status != "aborted":
         _fail(draft, attempt, outcome, rules)
     if isinstance(body, Schedule):
-        if body.has_other_records and status == "succeeded" and attempt.may_be_a_repeat:
-            report_success(draft, attempt, now)
+        if body.has_other_records and attempt.may_have_failed_before and status in ("succeeded", "skipped"):
+            report(draft, Report(attempt, body.tz, status == "succeeded"), now)
         if body.timetable or body.owed:
             _account_for_its_time(draft, attempt, outcome, earlier_failure, rules)
     elif not body.queue and not attempt.final:

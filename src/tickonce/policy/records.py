@@ -183,9 +183,13 @@ class Schedule(Runnable):
     @property
     def ticks_may_start(self) -> bool:
         """False while it is paused or held, or an earlier tick waits for another attempt."""
-        if self.is_held or (self.queue and any(attempt.blocks_later_ticks for attempt in self.queue)):
+        if self.is_held or (self.queue and any(map(self._blocks, self.queue))):
             return False
         return not (self.pauses and is_paused(self.pauses))
+
+    def _blocks(self, attempt: Attempt) -> bool:
+        """At a step, every tick keeps its place, whatever began it."""
+        return attempt.blocks_later_ticks or (self.steps is not None and not attempt.manual)
 
     @property
     def backfills_may_start(self) -> bool:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tickonce.policy import codec
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Route
+from tickonce.policy.formats import Attempt, Route, same_tick
 from tickonce.policy.records import Letter, Schedule, Steps
 from tickonce.policy.ticks import previous_tick
 from tickonce.policy.zones import keep_dates, own_zone
@@ -104,13 +104,19 @@ def receive(schedule: Schedule, letter_key: str, letter: Letter) -> bool:
     steps = steps_of(schedule)
     if letter_key in steps.received:
         return True
-    steps.has_letters |= len(steps.waiting) >= MOST_WAITING
-    if steps.has_letters:
+    held = schedule.failure if schedule.is_held else None
+    ends_hold = held is not None and same_tick(held, letter.step)  # a rerun of that tick would wait behind itself
+    if not ends_hold and (steps.has_letters or len(steps.waiting) >= MOST_WAITING):
+        steps.has_letters = True
         return False
     tz = schedule.tz if schedule.timetable else letter.tz
     keep_dates(schedule, tz)
     schedule.tz = tz
-    steps.waiting += (replace(letter.step, tz=own_zone(letter.step.tick, letter.step.tz or letter.tz, tz)),)
+    step = replace(letter.step, tz=own_zone(letter.step.tick, letter.step.tz or letter.tz, tz))
+    if ends_hold:
+        schedule.queue += (replace(step, manual=True),)
+    else:
+        steps.waiting += (step,)
     steps.received += (letter_key,)
     steps.keep_until = max(steps.keep_until, letter.keep_until)
     return True

@@ -21,7 +21,7 @@ def takes_more_calls(chains: Chains, claim: Claim) -> bool:
     if not isinstance(body, Schedule) or body.steps is not None or claim.draft.job in chains.routes:
         return True
     if (attempt := body.running) is not None and (
-        attempt.crashes or (body.has_other_records and attempt.may_be_a_repeat)
+        attempt.crashes or (body.has_other_records and attempt.may_have_failed_before)
     ):
         return True
     return claim.completion is not None

@@ -69,6 +69,7 @@ def job_page(
         counted_up_to=COUNT_LIMIT,
         standing=standing_of(scheduler, under_way, failed),
         followers=_followers(scheduler, job),
+        later_backfill=_backfill_at_later_steps(scheduler, name, key),
         schedules=schedules,
         scanned=MOST_SCANNED if schedules.cursor and len(schedules) < ROWS_PER_PAGE else 0,
         has_keys=not key and bool(prefix or status or after or any(each.key for each in schedules)),
@@ -84,3 +85,9 @@ def job_page(
 def _followers(scheduler: Scheduler, job: JobInfo) -> list[str]:
     parents = steps.stored_chains(scheduler.core.namespace).parents
     return sorted(step for step, parent in parents.items() if parent == job.name)
+
+
+def _backfill_at_later_steps(scheduler: Scheduler, job: str, key: str) -> int:
+    namespace = scheduler.core.namespace
+    later = (listing.get(namespace, step, key) for step in steps.stored_chains(namespace).after(job))
+    return sum(schedule.backfill_left for schedule in later if schedule is not None)
