@@ -217,3 +217,20 @@ def test_a_step_that_has_never_run_is_triggered_only_with_a_key_of_the_first_job
     chain.advance()
     assert (chain.runs[0].job, chain.runs[-1].job) == (step, "archive")
     assert all((run.key, run.args) == (KEY, {"price": 5}) for run in chain.runs)
+
+
+def test_a_rerun_of_the_parent_mends_a_held_step(make_chain):
+    chain = make_chain(email={"on_failure": "hold"})
+    chain.failing.add("email")
+    chain.advance(day(11, 1))
+    chain.failing.clear()
+    chain["invoice"].backfill(day(11), day(11), key=KEY, rerun=True)
+    chain.advance(day(12, 1))
+    assert (chain.days("archive"), chain.problems()) == ([11, 12], [])
+
+
+def test_a_steps_state_can_be_read_between_its_ticks(make_chain):
+    chain = make_chain()
+    chain.advance(day(12, 1))
+    schedule = chain["email"].get(KEY)
+    assert (schedule.state, schedule.last_success_at) == ([11, 12], day(12))
