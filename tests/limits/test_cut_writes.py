@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.limits.chain import JOBS, KEY, Killed, Killer, day, run_id
-from tickonce import InvalidValue, Scheduler, daily
+from tickonce import Scheduler, daily
 from tickonce.cli import main
 from tickonce.cluster import delivery
 from tickonce.policy import steps
@@ -126,28 +126,27 @@ def requests_from_the_inbox(chain):
     assert [row.key for row in chain.scheduler.history("archive", status="succeeded")] == ["order"]
 
 
-@case(by="client", **KEEPING_FAILURES)
+@case(by="worker", **KEEPING_FAILURES)
 def retrying_an_earlier_failure(chain):
-    def retry():
-        with suppress(InvalidValue):  # the first call's retry has succeeded since
-            chain.scheduler.retry(run_id("invoice", 11))
-
     fail_three_days(chain, "invoice")
-    yield retry
+    chain.scheduler.retry(run_id("invoice", 11))
+    yield until(chain, day(13, 2))
     assert (succeeded(chain, "archive"), chain.problems()) == ([11], [("invoice", "failing", 2)])
 
 
-@case(by="client")
+@case(by="worker")
 def retrying_all_failures_of_a_step(chain):
     fail_three_days(chain, "email")
-    yield chain["email"].retry_failed
+    chain["email"].retry_failed()
+    yield until(chain, day(13, 2))
     assert (succeeded(chain, "archive"), chain.problems()) == ([11, 12, 13], [])
 
 
-@case(by="client", **KEEPING_FAILURES)
+@case(by="worker", **KEEPING_FAILURES)
 def backfilling_earlier_failures(chain):
     fail_three_days(chain, "invoice")
-    yield lambda: chain["invoice"].backfill(day(11), day(12), key=KEY)
+    chain["invoice"].backfill(day(11), day(12), key=KEY)
+    yield until(chain, day(13, 2))
     assert (succeeded(chain, "archive"), chain.problems()) == ([11, 12], [("invoice", "failing", 1)])
 
 

@@ -43,14 +43,14 @@ SECOND_FAILURES = {
     "it is the same tick": (Schedule(failure=failed(5)), "all", 5, []),
     "the first was a trigger": (Schedule(failure=failed(1, "trigger")), "all", 5, []),
     "the same at a step": (Schedule(failure=failed(1, "trigger"), steps=Steps()), "all", 5, ["k\t!1~trigger"]),
-    "the first is about to run again": (Schedule(failure=failed(1), queue=(Attempt(1),)), "all", 5, []),
+    "the first is about to run again": (Schedule(failure=failed(1), queue=(Attempt(1),)), "all", 5, ["k\t!1"]),
     "the first holds": (Schedule(failure=failed(1, held=True)), "latest", 1, ["k\t!5"]),
 }
 
 
 @pytest.mark.parametrize(("schedule", "missed", "kept", "apart"), SECOND_FAILURES.values(), ids=SECOND_FAILURES)
 def test_a_second_failure(schedule, missed, kept, apart):
-    failures.record(draft := Draft("job", "k", schedule), failed(5), Rules(missed=missed))
+    failures.record(draft := Draft("job", "k", schedule), failed(5), NO_ARGS, Rules(missed=missed))
     assert (schedule.failure.tick, [change.key for change in draft.spawn]) == (kept, apart)
     assert schedule.has_other_records == bool(apart)
 
