@@ -61,11 +61,11 @@ def succeeded(chain, job):
 @case(by="worker", jobs={"invoice": None})
 def declaring_a_step(chain):
     parent = chain.harness
+    parent.advance()
     yield lambda: chain.deploy({"email": "invoice"})
     parent.advance(day(12, 1))
     chain.advance()
     assert succeeded(chain, "email") == [11, 12]
-    parent.advance()
 
 
 @case(by="worker", jobs={**JOBS, "ledger": "invoice"})
@@ -156,6 +156,33 @@ def a_rerun_that_mends_a_steps_earlier_failures(chain):
     chain["invoice"].backfill(day(11), day(12), key=KEY, rerun=True)
     yield until(chain, day(13, 2))
     assert (succeeded(chain, "archive"), chain.problems()) == ([11, 12], [("email", "failing", 1)])
+
+
+@case(by="worker")
+def retries_of_earlier_failures_that_fail_again(chain):
+    fail_three_days(chain, "email")
+    chain.failing.add("email")
+    chain["email"].retry_failed()
+    yield until(chain, day(13, 2))
+    assert chain.problems() == [("email", "failing", 3)]
+
+
+@case(by="worker", email={"on_failure": "hold"})
+def a_rerun_that_ends_a_steps_hold(chain):
+    chain.failing.add("email")
+    chain.advance(day(15, 1))
+    chain.failing.clear()
+    chain["invoice"].backfill(day(11), day(11), key=KEY, rerun=True)
+    yield until(chain, day(15, 2))
+    assert (succeeded(chain, "archive"), chain.problems()) == ([11, 12, 13, 14, 15], [])
+    chain.advance(day(16, 1))  # the next delivery deletes any letter that has waited
+
+
+@case(by="client")
+def dismissing_all_failures_of_a_step(chain):
+    fail_three_days(chain, "email")
+    yield chain["email"].dismiss_failed
+    assert (chain.skips("email"), chain.problems()) == ([(number, "dismissed") for number in (11, 12, 13)], [])
 
 
 @case(by="client")
@@ -285,6 +312,7 @@ def test_a_route_that_is_stored_reaches_the_workers_though_its_writer_never_come
     outcomes = []
     for writes in count():
         chain = make_chain({"invoice": None})
+        chain.advance()  # its worker has now read that there are no steps
         with suppress(Killed), chain.killer.allowing(writes):
             chain.start_worker({"email": "invoice"})
             break
