@@ -1,15 +1,19 @@
 """The awaitable form of calls."""
 
 import asyncio
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from threading import Barrier, Event, current_thread
 
 import pytest
 
+from tests.servers.redis import RedisServer
+from tests.support.waiting import wait_until
 from tickonce import Scheduler
-from tickonce.values import threads
+from tickonce.values import aio, threads
 from tickonce.values.aio import Call
 
 APP = """
@@ -88,7 +92,7 @@ def test_calls_in_a_row_keep_to_one_thread():
 
 
 def test_calls_beyond_the_most_threads_wait_for_one(monkeypatch):
-    monkeypatch.setattr(threads, "MAX_THREADS", 3)
+    monkeypatch.setattr(aio, "MOST_CALLS", 3)
     monkeypatch.setattr(threads, "_pools", {})
     together = Barrier(3, timeout=30)
 
@@ -101,3 +105,45 @@ def test_calls_beyond_the_most_threads_wait_for_one(monkeypatch):
 
     assert len(set(asyncio.run(main()))) == 3
     threads._finish_calls()
+
+
+def test_a_slow_moment_under_many_calls_takes_few_threads_and_connections(monkeypatch):
+    monkeypatch.setattr(threads, "_pools", {})
+    monkeypatch.setattr(threads, "IDLE_SECONDS", 0.2)
+    with RedisServer() as server:
+        job, used = Scheduler(server.url)["job"], set()
+
+        def get():
+            used.add(current_thread())
+            return job.get("k")
+
+        async def main():
+            server.admin.client_pause(500)
+            await asyncio.gather(*(Call(get, None).aio() for _ in range(400)))
+
+        asyncio.run(main())
+        assert len(used) <= 32 and len(server.admin.client_list()) <= 40
+    wait_until(lambda: not any(thread.is_alive() for thread in used), "the idle threads to end")
+
+
+def test_calls_that_wait_for_the_apps_transaction_leave_a_thread_for_its_owner(tmp_path):
+    path = tmp_path / "app.db"
+    scheduler = Scheduler(f"sqlite:///{path}")
+    job = scheduler["job"]
+    scheduler.ping()
+
+    async def post():
+        with closing(sqlite3.connect(path, timeout=60, check_same_thread=False)) as connection, connection:
+            await job.once.aio(delay="1h", connection=connection)
+
+    async def main():
+        with closing(sqlite3.connect(path)) as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            others = asyncio.gather(*(post() for _ in range(aio.MOST_CALLS)))
+            await asyncio.sleep(0)
+            await asyncio.wait_for(job.get.aio("k"), 30)
+        await others
+
+    asyncio.run(main())
+    assert len(scheduler.schedules("job")) == aio.MOST_CALLS
+    scheduler.shutdown()

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 
 import pytest
 
-from tickonce.values.parallel import side_by_side
+from tickonce.values.threads import side_by_side
 
 
 def test_parts_overlap_in_the_callers_context_and_answer_in_order():
@@ -21,10 +21,10 @@ def test_parts_overlap_in_the_callers_context_and_answer_in_order():
 
 def test_an_error_is_raised_only_when_no_part_is_under_way():
     """A replay must not overtake what is left of its original."""
-    began, raised, ended, caller = threading.Event(), threading.Event(), [], threading.current_thread()
+    began, raised, ended = threading.Event(), threading.Event(), []
 
     def work(part):
-        if threading.current_thread() is caller:
+        if part == 0:
             assert began.wait(30)
             raise OSError
         began.set()
@@ -36,11 +36,3 @@ def test_an_error_is_raised_only_when_no_part_is_under_way():
     was_over = bool(ended)
     raised.set()
     assert was_over
-
-
-def test_the_caller_does_it_all_when_no_thread_can_start(monkeypatch):
-    def refuse(thread):
-        raise RuntimeError("can't create new thread at interpreter shutdown")
-
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert side_by_side(str, range(5), 3) == list("01234")

@@ -15,7 +15,7 @@ from tests.support.drivers import connect
 from tests.support.waiting import wait_until
 from tests.support.watching import Watch
 from tickonce import InvalidValue, Scheduler, StoreError, StoreUnavailable, daily
-from tickonce.values import batches, threads
+from tickonce.values import aio, batches, threads
 
 LATER = datetime(2100, 1, 1, tzinfo=UTC)
 
@@ -167,7 +167,7 @@ def test_a_cancelled_call_does_not_undo_a_later_one(job, call):
 
 
 def test_a_batch_gets_a_thread_when_every_other_waits_for_it(job, monkeypatch):
-    monkeypatch.setattr(threads, "MAX_THREADS", 1)
+    monkeypatch.setattr(aio, "MOST_CALLS", 1)
     monkeypatch.setattr(threads, "_pools", {})
     other = job.scheduler["other"]
 

@@ -34,8 +34,8 @@ from tickonce.stores.contract import (
     Store,
 )
 from tickonce.stores.support import caller, in_batches
-from tickonce.values.parallel import side_by_side
 from tickonce.values.payloads import UNDECODABLE
+from tickonce.values.threads import side_by_side
 
 Answer = TypeVar("Answer")
 Body = TypeVar("Body")

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from functools import partial, update_wrapper
-from threading import Lock
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Final, Generic, ParamSpec, Self, TypeVar, overload
 
 from msgspec import Struct
 
 from tickonce.values.batches import Batcher
+from tickonce.values.threads import on_shared_pool
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -24,8 +25,12 @@ Result = TypeVar("Result")
 awaiting_task: "ContextVar[AwaitingTask | None]" = ContextVar("awaiting_task", default=None)
 """The task that awaits the `.aio` call that this thread is making."""
 
-_abandoned: "dict[Lock, tuple[int, str]]" = {}
-"""The calls that go on although their tasks were cancelled: a lock that each holds, its process and its subject."""
+MOST_CALLS: Final = 32
+MOST_CALLS_ON_CONNECTIONS: Final = 256
+"""Calls on the app's connections have a pool of their own. They may wait for a task that is in one of the others."""
+
+_cancelled: dict[Future[Any], tuple[int, str]] = {}
+"""The calls that go on although their tasks were cancelled, each with its process and its subject."""
 
 
 def calling_loop() -> "AbstractEventLoop | None":
@@ -35,8 +40,8 @@ def calling_loop() -> "AbstractEventLoop | None":
 class Call(Generic[Params, Result]):
     """A method that blocks when it is called, and does not through `await method.aio(...)`.
 
-    A thread cannot be cancelled. So a call with a `subject` first waits for those on it that were, or one of them
-    could undo it.
+    A thread cannot be cancelled. So a call with a `subject` first waits for cancelled calls on that subject, whose
+    threads may still write and would undo it.
     """
 
     def __init__(self, method: Callable[Params, Result], subject: str | None) -> None:
@@ -45,52 +50,40 @@ class Call(Generic[Params, Result]):
         self._subject = subject
 
     def __call__(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
-        if _abandoned:
-            _wait_for(self._earlier())
+        if _cancelled:
+            wait(self._earlier())
         return self.__wrapped__(*args, **kwargs)
 
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         """Make the call on a thread, leaving the event loop free."""
-        return await self._on_thread(partial(self.__wrapped__, *args, **kwargs))
+        return await self._on_thread(partial(self.__wrapped__, *args, **kwargs), kwargs)
 
-    async def _on_thread(self, work: Callable[[], Item]) -> Item:
-        import asyncio
-
+    async def _on_thread(self, work: Callable[[], Item], kwargs: dict[str, Any]) -> Item:
         from tickonce.values.awaiting import AwaitingTask
 
         def in_turn() -> Item:
             awaiting_task.set(task)
-            _wait_for(earlier)
+            if earlier:
+                wait(earlier)
             return work()
 
         task, earlier = AwaitingTask(), self._earlier()
-        call = task.start(in_turn)
+        if kwargs.get("connection") is not None or self.__wrapped__.__name__ == "complete_in":
+            call = on_shared_pool("connection", MOST_CALLS_ON_CONNECTIONS, in_turn)
+        else:
+            call = on_shared_pool("aio", MOST_CALLS, in_turn)
         try:
             return await task.serve(call)
-        except asyncio.CancelledError:
-            (under_way := Lock()).acquire()
-            call.add_done_callback(lambda _: under_way.release())
-            self._abandon(under_way)
-            raise
+        finally:
+            self._remember_if_under_way(call)
 
-    def _abandon(self, under_way: "Lock") -> None:
-        if self._subject is not None:
-            _abandoned[under_way] = os.getpid(), self._subject
+    def _remember_if_under_way(self, call: Future[Any]) -> None:
+        if not call.done() and self._subject is not None:
+            _cancelled[call] = os.getpid(), self._subject
+            call.add_done_callback(lambda _: _cancelled.pop(call, None))
 
-    def _earlier(self) -> "list[Lock]":
-        found = []
-        for under_way, owner in _abandoned.copy().items():
-            if not under_way.locked():
-                _abandoned.pop(under_way, None)
-            elif owner == (os.getpid(), self._subject):
-                found.append(under_way)
-        return found
-
-
-def _wait_for(calls: "list[Lock]") -> None:
-    for under_way in calls:
-        with under_way:
-            pass
+    def _earlier(self) -> list[Future[Any]]:
+        return [call for call, owner in _cancelled.copy().items() if owner == (os.getpid(), self._subject)]
 
 
 class Ending(Struct):
@@ -119,7 +112,7 @@ class _CallThatBlocksLast(Call[Params, Result]):
     async def aio(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         import asyncio
 
-        if _abandoned and self._earlier():
+        if _cancelled and self._earlier():
             return await super().aio(*args, **kwargs)
         endings: list[Ending] = []
         token = _endings.set(endings)
@@ -129,14 +122,14 @@ class _CallThatBlocksLast(Call[Params, Result]):
             _endings.reset(token)
         for ending in endings:
             if (part := ending.part) is not None:
-                done, under_way = part[0].start(part[1], asyncio.get_running_loop())
+                awaited, end = part[0].start(part[1], asyncio.get_running_loop())
                 try:
-                    await done
+                    await awaited
                 except asyncio.CancelledError:
-                    self._abandon(under_way)
+                    self._remember_if_under_way(end)
                     raise
             if ending.is_rest_needed():
-                await self._on_thread(ending.rest)
+                await self._on_thread(ending.rest, kwargs)
         return result
 
 

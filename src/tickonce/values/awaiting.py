@@ -8,16 +8,17 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
-from tickonce.values.threads import on_a_thread
+from tickonce.values.threads import call_when_done
 
 Result = TypeVar("Result")
 
 
 class AwaitingTask:
-    """`start` and `serve` are for the task, and the others for the thread. Once the task has left, those raise."""
+    """`serve` is for the task, and the others for the thread. Once the task has left, those raise."""
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
@@ -46,26 +47,9 @@ class AwaitingTask:
         finally:
             end.set_result(None)
 
-    def start(self, work: Callable[[], Result]) -> Future[Result]:
-        """Give the call a thread."""
-        call: Future[Result] = Future()
-
-        def run() -> None:
-            if call.set_running_or_notify_cancel():
-                try:
-                    call.set_result(work())
-                except BaseException as error:
-                    call.set_exception(error)
-
-        def tell() -> None:
-            with suppress(RuntimeError):  # the loop is closed
-                self.loop.call_soon_threadsafe(self._errands.put_nowait, None)
-
-        on_a_thread(run, tell)
-        return call
-
     async def serve(self, call: Future[Result]) -> Result:
         """Do the thread's errands until the call ends, and return its result."""
+        call_when_done(call, self.loop, partial(self._errands.put_nowait, None))
         try:
             while errand := await self._errands.get():
                 work, answer = errand

@@ -1,36 +1,35 @@
 """Doing the work of calls that come at about the same time in one go, from threads and coroutines alike."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future
 from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Final, Generic, TypeVar
 
-from tickonce.values.threads import are_threads_green, is_main_thread, on_a_thread
+from tickonce.values.threads import are_threads_green, call_when_done, is_main_thread, on_shared_pool
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop, Future
+    import asyncio
 
 Item = TypeVar("Item")
 
 PATIENCE: Final = 0.02
 """Seconds that a batch waits for the one before it, which may be held up by something that concerns only itself."""
 
+MOST_BATCHES: Final = 8
+"""Batches that coroutines begin have a pool of this size to themselves, since `.aio` calls may wait for them."""
+
 
 class _Batch(Generic[Item]):
     def __init__(self) -> None:
         self.items: list[Item] = []
-        self.futures: dict[AbstractEventLoop, list[Future[None]]] = {}
-        self.threads = 0
+        self.coroutines: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
+        self.threads = 1
         """The one that does its work, and those that wait for that, until they leave."""
+        self.end: Future[None] = Future()
         self.under_way, self.occupied = Lock(), Lock()
         self.under_way.acquire()
         self.occupied.acquire()
-
-    def wake_coroutines(self) -> None:
-        for loop, futures in self.futures.items():
-            with suppress(RuntimeError):  # the loop is closed
-                loop.call_soon_threadsafe(_finish, futures)
 
 
 class Batcher(Generic[Item]):
@@ -54,10 +53,11 @@ class Batcher(Generic[Item]):
         with self._lock:
             batch = self._open or _Batch()
             batch.items.append(item)
-            batch.threads += 1
             is_first, self._open = self._open is None, batch
+            if not is_first:
+                batch.threads += 1
         if is_first:
-            self._lead_here(batch)
+            self._lead(batch)
             return
         try:
             with batch.under_way:
@@ -65,33 +65,24 @@ class Batcher(Generic[Item]):
         finally:
             self._leave(batch)
 
-    def start(self, item: Item, loop: "AbstractEventLoop") -> "tuple[Future[None], Lock]":
-        """Return a future, whose cancelling leaves the item in its batch, and a lock that is held until that ends."""
-        future: Future[None] = loop.create_future()
-        try:
-            with self._lock:
-                batch = self._open or _Batch()
-                batch.items.append(item)
-                batch.futures.setdefault(loop, []).append(future)
-                if self._open is None:
-                    batch.threads += 1
-                    on_a_thread(partial(self._lead, batch), batch.wake_coroutines, may_queue=False)
-                    self._open = batch  # last, so that nobody can join a batch that has no thread
-        except RuntimeError:  # the system has no more threads
-            self._lead_here(batch)
-        return future, batch.under_way
+    def start(self, item: Item, loop: "asyncio.AbstractEventLoop") -> "tuple[asyncio.Future[None], Future[None]]":
+        """Return a future to await, whose cancelling leaves the item in its batch, and the end of that batch."""
+        with self._lock:
+            if (batch := self._open) is None:
+                batch = _Batch()
+                on_shared_pool("batch", MOST_BATCHES, partial(self._lead, batch))
+                self._open = batch  # last, so that nobody can join a batch that has no thread
+            if loop not in batch.coroutines:
+                call_when_done(batch.end, loop, partial(_finish, batch.coroutines.setdefault(loop, [])))
+            batch.items.append(item)
+            batch.coroutines[loop].append(awaited := loop.create_future())
+        return awaited, batch.end
 
     def _leave(self, batch: _Batch[Item]) -> None:
         with self._lock:
             batch.threads -= 1
             if not batch.threads:
                 batch.occupied.release()
-
-    def _lead_here(self, batch: _Batch[Item]) -> None:
-        try:
-            self._lead(batch)
-        finally:
-            batch.wake_coroutines()
 
     def _lead(self, batch: _Batch[Item]) -> None:
         try:
@@ -104,9 +95,10 @@ class Batcher(Generic[Item]):
         finally:
             batch.under_way.release()
             self._leave(batch)
+            batch.end.set_result(None)
 
 
-def _finish(futures: "list[Future[None]]") -> None:
+def _finish(futures: "list[asyncio.Future[None]]") -> None:
     for future in futures:
         if not future.done():
             future.set_result(None)

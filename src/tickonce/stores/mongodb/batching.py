@@ -1,8 +1,7 @@
 """Ways to do in one command what would otherwise take one for each document or lane."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, Final, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, Final, NamedTuple
 
 from pymongo import UpdateMany, UpdateOne
 from pymongo.collection import Collection
@@ -10,11 +9,8 @@ from pymongo.errors import BulkWriteError
 
 from tickonce.stores.mongodb.layout import Collections, Document
 from tickonce.stores.support import in_batches
-from tickonce.values.parallel import side_by_side
 
 Pipeline = list[Document]
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 NOW: Final = {"$toLong": "$$NOW"}
 ONE_REPLY: Final = 1_000_000
@@ -22,8 +18,6 @@ ONE_REPLY: Final = 1_000_000
 
 _DUPLICATE_KEY: Final = 11000
 _IDS_PER_STATEMENT: Final = 100  # each document searches the ids for its own
-_DOCUMENTS_PER_COMMAND: Final = 250
-_COMMANDS_AT_ONCE: Final = 4
 _CHARACTERS_PER_STATEMENT: Final = 2_000_000  # at up to four bytes each, well within a document's 16 MB
 _PIPELINES_PER_COMMAND: Final = 200  # the server allows 1,000 stages
 
@@ -79,22 +73,13 @@ def run_updates(db: Collections, updates: Sequence[Update]) -> int:
         else:
             named = ({"_id": {"$in": some}, **condition} for some in in_batches(ids, _IDS_PER_STATEMENT))
             statements += [UpdateMany(each, change, hint="_id_") for each in named]
-    size = sum(len(update.ids) for update in updates)
-    return sum(_shared_out(lambda some: db.records.bulk_write(some, ordered=False).matched_count, statements, size))
+    return db.records.bulk_write(statements, ordered=False).matched_count if statements else 0
 
 
 def insert_new(collection: Collection[Document], documents: Sequence[Document]) -> set[str]:
     """Insert the documents whose ids are free, and return the ids that were taken."""
-    return set().union(*_shared_out(partial(_insert_new, collection), documents, len(documents)))
-
-
-def _shared_out(send: Callable[[Sequence[Item]], Answer], items: Sequence[Item], documents: int) -> list[Answer]:
-    """The server gives a command one core, so writes to many documents go in several commands at once."""
-    count = min(len(items), _COMMANDS_AT_ONCE, 1 + documents // _DOCUMENTS_PER_COMMAND)
-    return side_by_side(send, [items[first::count] for first in range(count)], count)
-
-
-def _insert_new(collection: Collection[Document], documents: Sequence[Document]) -> set[str]:
+    if not documents:
+        return set()
     try:
         collection.insert_many(documents, ordered=False)
     except BulkWriteError as error:

@@ -7,13 +7,14 @@ from contextlib import ExitStack
 from contextvars import Context
 from functools import partial
 from itertools import islice
-from queue import SimpleQueue
-from threading import Lock, Thread
+from math import inf
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Final
 
 from tickonce.registry.definitions import Registry, running_under
 from tickonce.stores.support import caller
 from tickonce.values.signals import is_from_signal
+from tickonce.values.threads import ThreadPool
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import Runs
 from tickonce.worker.runners.calls import call_handler, drive
@@ -102,40 +103,29 @@ class ThreadRunner:
         self._registry = registry
         self._arounds = registry.arounds
         self._processes: ProcessPool | None = None
-        self._queue: SimpleQueue[Claim | None] = SimpleQueue()
+        self._threads = ThreadPool("run", inf)
         self._lock = Lock()
-        self._threads = 0
-        self._taken = 0
 
     def launch(self, claims: list[Claim]) -> None:
-        with self._lock:
-            while self._threads < self._taken + len(claims):
-                Thread(target=self._serve, name=f"tickonce-run-{self._threads}", daemon=True).start()
-                self._threads += 1
-            self._taken += len(claims)
         for claim in claims:
-            self._queue.put(claim)
+            self._threads.start(partial(self._serve, claim))
 
     def close(self) -> None:
-        for _ in range(self._threads):
-            self._queue.put(None)
+        self._threads.close()
         if self._processes is not None:
             self._processes.close()
 
-    def _serve(self) -> None:
-        while (claim := self._queue.get()) is not None:
-            while claim is not None:
-                run = self._run_in_child if claim.definition.pool == "process" else self._run
-                Context().run(run, claim)  # one run's context variables never reach the next
-                effects = self._runs.table.end((claim,))
-                # A tick that was claimed ahead gets this slot. Running it on this thread spares a hand-over.
-                # Under a shared limit, it may be another job's coroutine.
-                is_next = effects.launch and effects.launch[-1].definition.pool != "async"
-                claim = effects.launch.pop() if is_next else None
-                if claim is None:
-                    with self._lock:
-                        self._taken -= 1
-                self._runs.carry_out(effects)
+    def _serve(self, claim: Claim) -> Callable[[], None]:
+        while True:
+            run = self._run_in_child if claim.definition.pool == "process" else self._run
+            Context().run(run, claim)  # one run's context variables never reach the next
+            effects = self._runs.table.end((claim,))
+            # A tick that was claimed ahead gets this slot. Running it on this thread spares a hand-over.
+            # Under a shared limit, it may be another job's coroutine.
+            if not effects.launch or effects.launch[-1].definition.pool == "async":
+                return partial(self._runs.carry_out, effects)
+            claim = effects.launch.pop()
+            self._runs.carry_out(effects)
 
     def _run(self, claim: Claim) -> None:
         if (run := self._runs.begin(claim)) is None:
