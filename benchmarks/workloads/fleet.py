@@ -28,6 +28,6 @@ WORKLOAD = Workload(
     "30 workers at the defaults share one schedule that ticks every second: the claims that they make for each tick, "
     "and how late it starts.",
     measure,
-    [Target(store, CLAIMS, 5) for store in NATIVE_STORES],
+    [Target(store, CLAIMS, 10) for store in NATIVE_STORES],
     most_rounds=1,
 )

@@ -7,8 +7,11 @@ from tests.servers.redis import RedisServer
 from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Retention, Scheduler, daily, every, monthly
+from tickonce.cluster.namespace import overwrite
 from tickonce.policy import retention
-from tickonce.stores.contract import HistoryQuery, Store
+from tickonce.policy.codec import write_entry
+from tickonce.policy.formats import Entry
+from tickonce.stores.contract import HistoryQuery, Row, Store
 
 
 def count(app, key=None, status="succeeded"):
@@ -89,21 +92,14 @@ def stored_bytes(app):
     return sum(len(each.body) for each in (*rows, *shared)), len(shared)
 
 
-def test_one_traceback_is_stored_once_whatever_its_message_and_goes_with_its_rows(app):
-    def deep(levels, key):
-        return deep_too(levels - 1, key) if levels else {}[key]
-
-    def deep_too(levels, key):
-        return deep(levels, key)
-
-    job = app.deploy(handler=lambda run: deep(20, run.key), retention=Retention(failure_age="1h"))
-    for number in range(200):
-        job.once(key=f"order-{number}")
-    app.advance()
-    [run] = app.scheduler.history("job", key="order-7")
-    assert len(run.error) > 3000 and run.error.count("KeyError: 'order-7'") == 2
-    size, shared = stored_bytes(app)
-    assert size < len(run.error) + 200 * 200 and shared == 1
+def test_a_traceback_that_the_last_release_shared_is_read_and_goes_with_its_rows(app):
+    app.deploy(retention=Retention(failure_age="1h"))
+    now, text = app.store.now(), "Traceback:\n\x01"
+    body = write_entry(Entry(1, "schedule", "w", now, error="KeyError: 7", traceback=("digest", len(text))))
+    shared = overwrite(("tickonce:tracebacks", "job\tfailed\tdigest"), None, text)
+    shared.rows = (Row("job", "k", "failed", now, 0, now, body),)
+    app.store.commit("default", "op", [shared])
+    assert app.scheduler.history("job")[0].error == "Traceback:\nKeyError: 7"
     app.advance("2h")
     app.clean_up()
     assert stored_bytes(app) == (0, 0)
@@ -118,8 +114,7 @@ def test_rows_that_all_differ_are_bounded_in_bytes(app, monkeypatch):
     app.deploy(every("1m"), handler=fail)
     app.advance("3h")
     app.clean_up()
-    size, shared = stored_bytes(app)
-    assert 150_000 < size < 210_000 and shared == count(app, status="failed")
+    assert 150_000 < stored_bytes(app)[0] < 210_000
 
 
 def test_a_full_redis_gives_up_history_and_no_tick():

@@ -45,14 +45,14 @@ class Bench:
 
     def plan(self, *jobs):
         """Return each due job's slots and how many more it would claim, and give the slots back."""
-        self.table.note(dict.fromkeys(jobs or self.jobs, 0))
+        self.table.add_wakes(dict.fromkeys(jobs or self.jobs, 0))
         shares = self.table.plan()[0]
         self.table.admit(shares, {}, {})
         return {share.lane: (share.slots, share.ahead) for share in shares}
 
     def claim(self, count=1, job="job", *, phase="waiting", key=None, size=100, **attempt):
         """Claim up to `count` records of a job, as far as the table has room."""
-        self.table.note({job: 0})
+        self.table.add_wakes({job: 0})
         shares = self.table.plan()[0]
         room = sum(share.slots + share.ahead for share in shares if share.lane == job)
         claims = [self._open(job, phase, key, size, Attempt(0, **attempt)) for _ in range(min(count, room))]

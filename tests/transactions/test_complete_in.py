@@ -136,3 +136,31 @@ def test_other_stores_refuse():
     with scheduler:
         [run] = wait_until(lambda: scheduler.history(status="failed"), "the failure")
     assert "complete_in needs a PostgreSQL store" in run.error
+
+
+def test_it_works_in_pipeline_mode(books):
+    @books.scheduler.job("bill")
+    def bill(run):
+        with books.charge(run) as connection, connection.pipeline():
+            run.complete_in(connection)
+
+    bill.once()
+    with books.scheduler:
+        wait_until(lambda: {"succeeded", "lost"} & set(books.statuses()), "its end")
+    assert books.statuses() == ["succeeded"] and len(books.rows()) == 1
+
+
+def test_a_run_that_loses_its_lease_every_time_backs_off_and_fails(books, monkeypatch):
+    def refuse(*_):
+        raise LeaseLost("Refused.")
+
+    @books.scheduler.job("bill")
+    def bill(run):
+        with books.charge(run) as connection:
+            run.complete_in(connection)
+
+    monkeypatch.setattr(books.scheduler.store, "commit_in", refuse)
+    bill.once()
+    with books.scheduler:
+        wait_until(lambda: "failed" in books.statuses() or len(books.statuses()) > 6, "it to fail")
+    assert books.statuses() == ["lost"] * 5 + ["failed"]

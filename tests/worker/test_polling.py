@@ -2,20 +2,17 @@
 
 import threading
 from collections import Counter
-from functools import partial
+from random import SystemRandom
 
 import pytest
 
 from tests.support.table import Bench
 from tests.support.waiting import wait_until
-from tickonce import Scheduler, daily
+from tickonce import Scheduler, SchedulerError, daily
 from tickonce.policy import polling
-from tickonce.policy.formats import Heartbeat, Manifest
 from tickonce.stores.contract import Lanes
 from tickonce.stores.memory import MemoryStore
-from tickonce.worker import standby
-
-FLEET = [f"w{number:02}" for number in range(30)]
+from tickonce.worker.slots import HEAD_START
 
 
 @pytest.mark.parametrize(
@@ -26,101 +23,49 @@ def test_listings_are_spaced_by_their_size(poll, lanes, interval):
     assert polling.listing_interval(poll, lanes) == interval
 
 
-def test_each_job_has_three_workers_first_in_line_and_the_jobs_are_spread():
-    first = {
-        job: [each for each in FLEET if polling.is_first_in_line(each, job, FLEET)] for job in map(str, range(300))
-    }
-    assert {len(workers) for workers in first.values()} == {3}
-    assert {worker for workers in first.values() for worker in workers} == set(FLEET)
-    assert all(polling.is_first_in_line(worker, "job", FLEET[:8]) for worker in FLEET)
-
-
-def standing_by(**others):
-    """The table of a worker that is not first in line, among others whose heartbeats have these fields."""
+def standing_by(monkeypatch):
+    """The table of a worker in a large fleet, whose claim has just got nothing. The lane next wakes in a second."""
+    monkeypatch.setattr(SystemRandom, "randrange", lambda _, most: most)
     bench = Bench().declare()
-    own = next(worker for worker in FLEET if not polling.is_first_in_line(worker, "job", FLEET))
-    beats = {worker: Heartbeat("", 0, "", 0, 0, 0, "m", 1, 1, **{} if worker == own else others) for worker in FLEET}
-    bench.slots.standby.hears_bell = True
-    bench.slots.standby.meet(own, beats, {"m": Manifest({"job": ""})})
-    bench.table.note({"job": bench.clock.now() + 10})
-    bench.clock.time += 10
+    bench.slots.may_stand_by = True
+    bench.table.add_wakes({"job": 0})
+    bench.table.admit(bench.table.plan()[0], {}, {"job": bench.clock.now() + 1000})
+    bench.clock.time += 1000
     return bench
 
 
-def test_a_worker_that_stands_by_makes_no_claim_for_a_tick_that_another_took():
-    bench = standing_by()
+def test_a_worker_that_stands_by_claims_a_tick_only_once_a_poll_finds_it_still_due(monkeypatch):
+    bench = standing_by(monkeypatch)
+    due = bench.clock.now()
+    bench.table.add_wakes({"job": due})
     assert not bench.table.plan()[0]
-    bench.clock.time += 500
-    bench.table.note({}, bench.clock.now())
-    bench.clock.time += 5000
-    assert not bench.table.plan()[0]
-
-
-def test_it_steps_in_when_a_poll_finds_the_tick_still_due():
-    bench = standing_by()
-    due, bench.clock.time = bench.clock.now(), bench.clock.now() + standby.HEAD_START
-    bench.table.note({"job": due}, bench.clock.now())
+    bench.clock.time += HEAD_START
+    bench.table.add_wakes({"job": due})
     assert bench.table.plan()[0]
 
 
-def test_it_steps_in_without_a_poll_too():
-    bench = standing_by()
-    bench.clock.time += 1100
+def test_it_claims_on_time_again_after_a_while(monkeypatch):
+    bench = standing_by(monkeypatch)
+    bench.clock.time += polling.LONGEST_STANDING_BY
+    bench.table.add_wakes({"job": bench.clock.now()})
     assert bench.table.plan()[0]
 
 
-@pytest.mark.parametrize("others", [{"paused": True}, {"stopping": True}, {"paused_jobs": ("job",)}])
-def test_it_waits_for_no_worker_that_would_not_claim(others):
-    assert standing_by(**others).table.plan()[0]
+@pytest.mark.parametrize(("workers", "interval", "expected"), [(9, 1000, True), (8, 1000, False), (30, 5000, False)])
+def test_only_a_large_fleet_that_lists_its_lanes_often_stands_by(workers, interval, expected):
+    assert polling.may_stand_by(workers, interval) == expected
 
 
-@pytest.fixture
-def fleet(monkeypatch):
-    """Twelve workers on which only the first in line and the bell can start a tick."""
-    store, release, started = MemoryStore(), threading.Event(), Counter()
-
-    def hold(worker):
-        started.update([worker])
-        release.wait()
-
-    workers = [Scheduler(store, worker_id=name, poll="1h", threads=1) for name in FLEET[:12]]
-    for each in workers:
-        each.job("job")(partial(hold, each.core.worker_id))
-        each.start()
-    for each in workers:
-        each.core.worker.slots.standby.delay = 3_600_000
-    monkeypatch.setattr("tickonce.worker.slots.HEAD_START", 3_600_000)
-
-    def have_met():
-        for each in workers:
-            each.core.tell_worker()
-        return all(len(each.core.worker.slots.standby._fleet) == 12 for each in workers) and all(
-            each.core.worker.slots.standby.is_in_use for each in workers
-        )
-
-    wait_until(have_met, "the workers to know of each other")
-    yield workers, release, started
-    release.set()
-    for each in workers:
-        each.shutdown()
-
-
-def test_in_a_large_fleet_three_workers_race_for_a_tick(fleet, monkeypatch):
-    workers, release, started = fleet
-    release.set()
-    monkeypatch.setattr(standby.Standby, "ring", lambda *_: None)
-    for number in range(1, 21):
-        workers[0]["job"].once()
-        wait_until(lambda number=number: len(workers[0].history("job", status="succeeded")) == number, "its run")
-    first = {name for name in FLEET[:12] if polling.is_first_in_line(name, "job", FLEET[:12])}
-    assert started.keys() <= first
-
-
-def test_workers_that_have_no_room_call_the_others(fleet):
-    workers, _, started = fleet
-    for _ in workers:
-        workers[0]["job"].once()
-    wait_until(lambda: len(started) == 12, "every worker to take one")
+def test_removing_a_job_beside_its_worker_is_not_reported_as_a_loss(make):
+    scheduler, errors = make(), []
+    job = scheduler.job("job", daily())(lambda: None)
+    scheduler.on(SchedulerError)(errors.append)
+    scheduler.start()
+    wait_until(job.get, "its schedule")
+    job.remove()
+    wait_until(lambda: scheduler.core.tell_worker() or job.get(), "it to be created again")
+    scheduler.shutdown()
+    assert errors == []
 
 
 def test_with_many_jobs_most_polls_list_no_lanes_and_still_see_a_pause(monkeypatch):

@@ -9,6 +9,7 @@ from typing import Final, get_args
 
 from msgspec import json
 
+from tickonce.cluster import reads
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace
 from tickonce.policy.deploys import AUDIT
 from tickonce.policy.formats import Action, AuditBody
@@ -56,6 +57,11 @@ class Audited(Namespace):
         """Write the entry, unless an edit has carried it."""
         if not self._is_written:
             self.edit_control(lambda control, now: True)
+
+
+def has_entry(namespace: Namespace, action: Action, job: str, since: int) -> bool:
+    query = HistoryQuery(job=AUDIT, statuses=[action], since=since, limit=BATCH_RECORDS)
+    return any(row.key == job for row in reads.rows(namespace, query))
 
 
 def prune(namespace: Namespace) -> None:

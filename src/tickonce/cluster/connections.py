@@ -68,13 +68,13 @@ def executor_for(connection: Any) -> Execute:
 def _on_dbapi(connection: Any, sql: str, values: Values, *, percent_style: bool) -> Any:
     with closing(connection.cursor()) as cursor:
         cursor.execute(_percent_style(sql) if percent_style else sql, values)
-        return _first(cursor.fetchone()) if cursor.description else None
+        return _first(cursor.fetchone()) if _has_rows(cursor, sql) else None
 
 
 async def _on_async_dbapi(connection: Any, sql: str, values: Values) -> Any:
     async with connection.cursor() as cursor:
         await cursor.execute(_percent_style(sql), values)
-        return _first(await cursor.fetchone()) if cursor.description else None
+        return _first(await cursor.fetchone()) if _has_rows(cursor, sql) else None
 
 
 async def _on_asyncpg(connection: Any, sql: str, values: Values) -> Any:
@@ -92,6 +92,11 @@ def _on_sqlalchemy(connection: Any, sql: str, values: Values) -> Any:
 async def _on_async_sqlalchemy(connection: Any, sql: str, values: Values) -> Any:
     session = connection if hasattr(connection, "run_sync") else connection()  # a scoped session gives the task's own
     return await session.run_sync(_on_sqlalchemy, sql, values)
+
+
+def _has_rows(cursor: Any, sql: str) -> bool:
+    """In psycopg's pipeline mode, a cursor has no description until its result is fetched."""
+    return bool(cursor.description) or sql.startswith("SELECT")
 
 
 def _percent_style(sql: str) -> str:

@@ -1,41 +1,24 @@
-"""Long errors are stored once. A row keeps the first line, and names a shared record that has the rest."""
+"""Reading the long errors of release 0.2.0, whose rows keep one line and name a shared record that has the rest."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
 from typing import Final
 
 from msgspec import json
 from msgspec.structs import replace
 
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, overwrite
+from tickonce.cluster.namespace import Namespace
 from tickonce.policy.codec import read_entry
 from tickonce.policy.deploys import TRACEBACKS
 from tickonce.policy.names import SEPARATOR
-from tickonce.stores.contract import Change, Row
-from tickonce.values.tracebacks import headline
+from tickonce.stores.contract import Row
 
-SHORTEST_SHARED: Final = 400
 _FIRST_LINE: Final = "\x01"
 """Stands for the row's own line in a shared text, so that errors which differ only in their messages share one."""
 
 
 def prefix_of(job: str, status: str) -> str:
     return f"{job}{SEPARATOR}{status}{SEPARATOR}"
-
-
-def sharing(change: Change) -> Change:
-    """Return the change with its last row's long error in a shared record, which it creates unless that exists."""
-    row = change.rows[-1]
-    if len(row.body) < SHORTEST_SHARED or len(text := (entry := read_entry(row)).error or "") < SHORTEST_SHARED:
-        return change
-    if _FIRST_LINE in text or not (line := headline(text)):
-        return change
-    shared = text.replace(line, _FIRST_LINE)
-    digest = blake2b(shared.encode(), digest_size=10).hexdigest()
-    short = replace(row, body=json.encode(replace(entry, error=line, traceback=(digest, len(shared)))).decode())
-    record = overwrite((TRACEBACKS, prefix_of(row.job, row.status) + digest), None, shared)
-    return replace(change, rows=(*change.rows[:-1], short), spawn=(*change.spawn, record))
 
 
 def shared_by(row: Row) -> tuple[str, int] | None:

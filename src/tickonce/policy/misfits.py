@@ -3,6 +3,9 @@
 Such a tick keeps its due time, in a lane that names the handler's signature and the worker's time of birth. Workers
 with another signature take it at once. A younger one with the same tries too, since a type may have changed under its
 old name. Any edit puts the record back in its usual lane.
+
+Putting the tick off for a moment would be simpler. But it would lose its due time, and so never show as overdue, which
+guarantee 10 needs, and its worker would claim it again and again.
 """
 
 from typing import Final

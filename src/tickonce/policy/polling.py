@@ -1,14 +1,14 @@
-"""How often a worker asks the store, and which workers of a large fleet are the first to ask."""
+"""How often a worker asks the store."""
 
-from collections.abc import Sequence
 from typing import Final
-from zlib import crc32
 
 from tickonce.stores.contract import HINT_HORIZON
 
-SMALL_FLEET: Final = 8
-FIRST_IN_LINE: Final = 3
+LONGEST_STANDING_BY: Final = 8000
+"""A worker that loses the race for a tick leaves that lane to the others for a random time, up to this long."""
 
+
+_SMALL_FLEET: Final = 8
 _LANES_A_SECOND: Final = 400
 _LONG_POLL: Final = 10_000
 
@@ -27,8 +27,9 @@ def cleanup_interval(poll: int) -> int:
     return 20 * poll if poll > _LONG_POLL else 60_000
 
 
-def is_first_in_line(worker: str, job: str, able: Sequence[str]) -> bool:
-    """`able` are the workers that may run the job, in order. Each job has its own few, so that the work is spread."""
-    if len(able) <= SMALL_FLEET or worker not in able:
-        return True
-    return (able.index(worker) - crc32(job.encode())) % len(able) < FIRST_IN_LINE
+def may_stand_by(workers: int, listing_interval: int) -> bool:
+    """In a large fleet, every worker would otherwise make a claim for every tick.
+
+    A worker that stands by relies on its listings to find the ticks that nobody took, so those must be frequent.
+    """
+    return workers > _SMALL_FLEET and listing_interval <= 1000

@@ -147,7 +147,7 @@ class Harness:
         failure = None
         if is_due and lane:
             worker.slots.forget_wakes()  # so that lanes run in the order of their times, and take no turns
-            worker.table.note({lane: wake})
+            worker.table.add_wakes({lane: wake})
             worker.claim()
             worker.commit()
             if worker.launched:

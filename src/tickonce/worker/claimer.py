@@ -32,9 +32,6 @@ CONTENDED_WAIT: Final = 5
 
 REFUSED_WAIT: Final = 1000
 
-LONG_ANSWER: Final = 200
-"""Opening this many records takes about a millisecond, which is more than handing them to another thread does."""
-
 
 class _Answer(NamedTuple):
     claimed: Claimed
@@ -56,46 +53,23 @@ class Claimer:
     carry_out: Callable[[Effects], None]
     on_control_change: Callable[[], None]
 
-    def claim(self, shares: list[Share], hand_over: Callable[[Callable[[], None]], None] | None = None) -> None:
-        """`hand_over` has another thread take in a long answer, so that the store can work on the next claim."""
+    def claim(self, shares: list[Share]) -> None:
         control, version = self.controls.current
-        answers: list[_Answer] = []
+        claims: dict[str, list[Claim]] = {share.lane: [] for share in shares}
         wakes: dict[str, int] = {}
+        parked: list[Change] = []
+        stored_version = version
         try:
             for part, answer in isolating(partial(self._send, control, version), shares):
                 if isinstance(answer, Exception):
                     wakes[part[0].lane] = self._refused(part[0].job, answer)
                 else:
-                    answers.append(answer)
                     wakes |= self._wakes(part, answer)
-        finally:
-            if hand_over is not None and len(answers) == 1 and _can_overlap(shares, answers[0].claimed):
-                self.carry_out(self.table.note(wakes))
-                hand_over(partial(self._take_in, shares, version, answers, {}))
-            else:
-                self._take_in(shares, version, answers, wakes)
-
-    def _wakes(self, shares: Sequence[Share], answer: _Answer) -> dict[str, int]:
-        claimed, clock = answer.claimed, self.namespace.clock
-        later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - answer.sent) * 1000))
-        got = Counter(map(attrgetter("lane"), claimed.records))
-        short = {lane for lane, _, slots, ahead in shares if got[lane] < slots + ahead}
-        wakes = ((lane, at) for lane, at in claimed.wakes.items() if lane != INBOX)
-        return {lane: later if at <= claimed.now and lane in short else at for lane, at in wakes}
-
-    def _take_in(self, shares: list[Share], version: str, answers: list[_Answer], wakes: dict[str, int]) -> None:
-        claims: dict[str, list[Claim]] = {share.lane: [] for share in shares}
-        parked: list[Change] = []
-        stored_version = version
-        try:
-            for claimed, marks, sent in answers:
-                if INBOX in claimed.wakes and claimed.records:
-                    claimed.records = self._after_requests(claimed.records, next(iter(marks.values()))[1].op)
-                parked += self._open(claimed, marks, claims, self.table.deadline_from(sent))
-                stored_version = claimed.control
-                strict = (lane for lane, (job, _) in marks.items() if job.rules.delivery == "at_most_once")
-                ready = (claim for lane in strict for claim in claims[lane] if claim.phase == "waiting")
-                replicas.secure(self.namespace, self.health, ready, self.lease)
+                    parked += self._open(answer, claims)
+                    stored_version = answer.claimed.control
+                    strict = (share.lane for share in part if share.job.rules.delivery == "at_most_once")
+                    ready = (claim for lane in strict for claim in claims[lane] if claim.phase == "waiting")
+                    replicas.secure(self.namespace, self.health, ready, self.lease)
         finally:
             self.carry_out(self.table.admit(shares, claims, wakes))
         for _ in isolating(self.namespace.commit, parked):
@@ -104,6 +78,14 @@ class Claimer:
             self.controls.reload()
         if self.controls.version != version:  # a run may have been aborted before the table had its claim
             self.on_control_change()
+
+    def _wakes(self, shares: Sequence[Share], answer: _Answer) -> dict[str, int]:
+        claimed, clock = answer.claimed, self.namespace.clock
+        later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - answer.sent) * 1000))
+        got = Counter(map(attrgetter("lane"), claimed.records))
+        short = {lane for lane, _, slots, ahead in shares if got[lane] < slots + ahead}
+        wakes = ((lane, at) for lane, at in claimed.wakes.items() if lane != INBOX)
+        return {lane: later if at <= claimed.now and lane in short else at for lane, at in wakes}
 
     def _after_requests(self, records: list[Record], op: str) -> list[Record]:
         """A transaction that committed before the claim may have unscheduled or replaced what it got."""
@@ -152,9 +134,12 @@ class Claimer:
         self.health.answered(CLAIMING)
         return _Answer(claimed, marks, sent)
 
-    def _open(self, claimed: Claimed, marks: _Marks, claims: dict[str, list[Claim]], deadline: float) -> list[Change]:
+    def _open(self, answer: _Answer, claims: dict[str, list[Claim]]) -> list[Change]:
         """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
-        parked = []
+        claimed, marks, sent = answer
+        if INBOX in claimed.wakes and claimed.records:
+            claimed.records = self._after_requests(claimed.records, next(iter(marks.values()))[1].op)
+        parked, deadline = [], self.table.deadline_from(sent)
         for record in claimed.records:
             lane = record.lane
             if lane not in marks:  # an edit has moved a replayed claim's record to another lane of its job
@@ -181,10 +166,3 @@ class Claimer:
         self.reporter.error(message, error, record.job)
         # After a takeover, the earlier claim's mark is the only trace of what it started. Releasing would clear it.
         return park(record, now, release=mark.op in record.mark)
-
-
-def _can_overlap(shares: Sequence[Share], claimed: Claimed) -> bool:
-    """Whether an answer is long, and taking it in neither waits for the store nor decides what a limit has left."""
-    if len(claimed.records) < LONG_ANSWER or INBOX in claimed.wakes:
-        return False
-    return all(job.limit is None and job.rules.delivery != "at_most_once" for _, job, _, _ in shares)

@@ -8,7 +8,6 @@ from typing import Final
 
 from tickonce.cluster import deaths
 from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
-from tickonce.cluster.tracebacks import sharing
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
 from tickonce.policy import misfits, outcomes, starts
 from tickonce.policy.draft import park
@@ -85,8 +84,7 @@ class Committer:
     def _send(self, patience: Patience | None, writes: Sequence[Write]) -> _Answer:
         op = new_op()
         try:
-            changes = [c if not c.rows or c.rows[-1].status == "succeeded" else sharing(c) for _, c in writes]
-            conflicts = self.namespace.commit_as(op, changes, patience)
+            conflicts = self.namespace.commit_as(op, [change for _, change in writes], patience)
         except Exception as error:
             [(claim, change), *others] = writes
             if isinstance(error, PASSING) or others or not change.rows:
@@ -195,7 +193,7 @@ class Committer:
                 self._report(claim, change)
             if change.spawn or change.body is not None:
                 for write in (change, *change.spawn) if change.release else change.spawn:
-                    _note_wake(wakes, write)
+                    _add_wake(wakes, write)
                 messages += follow_ups.to_deliver(claim, change)
             if change.release:
                 done.append(claim)
@@ -208,7 +206,7 @@ class Committer:
             self._tell_table(started, [], {})
             started = []
             for write in follow_ups.deliver(self.namespace, self.reporter, messages, (claim for claim, _ in writes)):
-                _note_wake(wakes, write)
+                _add_wake(wakes, write)
         self._tell_table(started, done, wakes)
 
     def _report(self, claim: Claim, change: Change) -> None:
@@ -232,7 +230,7 @@ class Committer:
         self.carry_out(self.table.committed(started, done, wakes))
 
 
-def _note_wake(wakes: dict[str, int], write: Change) -> None:
+def _add_wake(wakes: dict[str, int], write: Change) -> None:
     if write.body is not None:
         wakes[write.lane] = min(write.due_at, wakes.get(write.lane, write.due_at))
 

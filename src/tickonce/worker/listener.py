@@ -11,7 +11,6 @@ from tickonce.stores.contract import CONTROL, Change
 from tickonce.stores.support import hints_for, merge_hints
 from tickonce.stores.transactions import INBOX
 from tickonce.worker.health import LISTENING, Health
-from tickonce.worker.standby import BELL_LANE, Standby
 from tickonce.worker.table import ClaimTable, Effects
 
 
@@ -19,7 +18,6 @@ from tickonce.worker.table import ClaimTable, Effects
 class Listener:
     namespace: Namespace
     table: ClaimTable
-    standby: Standby
     health: Health
     carry_out: Callable[[Effects], None]
     poll_again: Callable[..., None]
@@ -34,24 +32,23 @@ class Listener:
                 subscription = self.namespace.store.subscribe(self.namespace.name)
                 with closing(subscription or OwnWrites(self.namespace)) as hints:
                     self.health.recovered(LISTENING)
-                    self.hears_everyone = self.standby.hears_bell = subscription is not None
+                    self.hears_everyone = subscription is not None
                     self.poll_again()  # for what was written while nobody was listening
                     while not self.table.stopping:
                         self._hear(hints.wait(1))
             except Exception as error:
-                self.hears_everyone = self.standby.hears_bell = False
+                self.hears_everyone = False
                 if not self.table.stopping:
                     self.health.failed(LISTENING, error)
                     self.health.closed.wait(1)
 
     def _hear(self, wakes: dict[str, int] | None) -> None:
-        is_called = wakes and BELL_LANE in wakes and self.standby.hear_bell(self.namespace.clock.now())
-        if wakes is None or CONTROL[0] in wakes or is_called:
+        if wakes is None or CONTROL[0] in wakes:
             self.poll_again()
         elif INBOX in wakes:
             self.poll_again(is_hinted=True)
         if wakes:
-            self.carry_out(self.table.note(wakes))
+            self.carry_out(self.table.add_wakes(wakes))
         self.tell_limiter(wakes)
 
 
@@ -62,9 +59,9 @@ class OwnWrites:
         self._namespace = namespace
         self._process = os.getpid()
         self._written: SimpleQueue[dict[str, int]] = SimpleQueue()
-        namespace.on_write = self._note
+        namespace.on_write = self._add
 
-    def _note(self, changes: Sequence[Change]) -> None:
+    def _add(self, changes: Sequence[Change]) -> None:
         # In a forked child, no thread would empty the queue.
         if os.getpid() == self._process and (wakes := hints_for(changes, self._namespace.clock.now())):
             self._written.put(wakes)
@@ -77,5 +74,5 @@ class OwnWrites:
         return wakes
 
     def close(self) -> None:
-        if self._namespace.on_write == self._note:  # a restarted worker may have taken its place
+        if self._namespace.on_write == self._add:  # a restarted worker may have taken its place
             self._namespace.on_write = None

@@ -62,9 +62,9 @@ class Poller:
         if self._aborts_seen != self.controls.version:
             self._cancel_aborted()
             self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again
-        self.carry_out(self.table.note(lanes.wakes, lanes.now))
+        self.carry_out(self.table.add_wakes(lanes.wakes))
         if moved := self.takeovers.bring_forward(lanes):
-            self.carry_out(self.table.note(moved))
+            self.carry_out(self.table.add_wakes(moved))
         return lanes
 
     def has_news(self) -> bool:

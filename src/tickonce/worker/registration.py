@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import directory, reads, steps, tallies
+from tickonce.cluster import audit, directory, reads, steps, tallies
 from tickonce.cluster.namespace import Namespace, Rewrite, editing, erase, isolating, overwrite
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits, polling
@@ -22,12 +22,12 @@ from tickonce.stores.support import in_batches
 from tickonce.version import VERSION
 from tickonce.worker.health import Health
 from tickonce.worker.reporter import Reporter
-from tickonce.worker.standby import Standby
 
 JOBS_PER_BEAT: Final = 500
 """With nothing to suggest a change, each heartbeat checks this many declared jobs against the store, in turn."""
 
 INSPECT_EVERY: Final = 300
+REMOVAL_NOTICED_WITHIN: Final = 3_600_000
 
 
 @dataclass
@@ -39,7 +39,6 @@ class Registrar:
     settings: Settings
     reporter: Reporter
     health: Health
-    standby: Standby
 
     def __post_init__(self) -> None:
         self._id = self.reporter.worker_id
@@ -54,6 +53,7 @@ class Registrar:
         self._next_job = 0
         self._warnings: list[str] = []
         self._inspected_at = 0.0
+        self.fleet_size = 1
         self.barred: dict[str, str] = {}
         """The jobs that have frozen or blocked another worker, with its id."""
 
@@ -79,7 +79,7 @@ class Registrar:
             directory.alert_workers(namespace)
         own_manifest = {self._digest: self._manifest}
         live = directory.manifests(namespace, beats, self._live | own_manifest) | own_manifest
-        self.standby.meet(self._id, beats | ({self._id: own} if own else {}), live)
+        self.fleet_size = len(beats) + 1
         came_or_went = [live.get(digest) or self._live[digest] for digest in live.keys() ^ self._live.keys()]
         jobs = list(self._declared)
         # If this worker's own heartbeat is missing, the store has lost data, so every job is checked.
@@ -196,12 +196,16 @@ class Registrar:
         self._unannounced.difference_update(jobs)
         for job in jobs:
             self._declared[job][0].is_announced = True
-        if lost := [job for job in lost if (job, "") in changed]:
+        if lost := [job for job in lost if (job, "") in changed and not self._was_removed(job)]:
             self.reporter.error(
                 f"The store had lost the declared schedule of {len(lost)} job(s), such as {lost[0]!r}. They are "
                 "created again, but run-time schedules, pauses and history may be gone too.",
                 job=lost[0] if len(lost) == 1 else None,
             )
+
+    def _was_removed(self, job: str) -> bool:
+        """Whether a job is missing because someone has called `remove()`, and not because the store lost it."""
+        return audit.has_entry(self.namespace, "remove", job, since=self.namespace.now() - REMOVAL_NOTICED_WITHIN)
 
 
 def _write_registration(

@@ -5,19 +5,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from heapq import heapify, heappop, heappush
 from itertools import groupby
 from operator import attrgetter, itemgetter
+from random import SystemRandom
 from typing import Final, NamedTuple, get_args
 
 from tickonce.cluster.clock import Clock
 from tickonce.policy.names import parse_lane
+from tickonce.policy.polling import LONGEST_STANDING_BY
 from tickonce.policy.shares import LARGE_RECORD, fair_share
 from tickonce.registry.definitions import Definition, Pool, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import NEVER
 from tickonce.worker.claim import Claim
 from tickonce.worker.gates import Gate, Gates
-from tickonce.worker.standby import HEAD_START, Standby
 
 BUILT_IN_SLOTS: Final = 4
+
+HEAD_START: Final = 25
+"""A tick that has been due for this many milliseconds is claimed even by a worker that stands by."""
 
 AHEAD_WINDOW: Final = 20
 """A tick is claimed without a slot only if one should come free for it within this many milliseconds."""
@@ -69,39 +73,29 @@ class Slots:
         self.suspect_room = 1
         self.gates = Gates(clock)
         self._clock = clock
-        self.standby = Standby(settings.poll)
-        self._stood_by: set[str] = set()
+        self.may_stand_by = False
+        self._stands_by_until: dict[str, int] = {}
 
-    def note(self, wakes: dict[str, int]) -> bool:
+    def stand_by(self, lane: str) -> None:
+        """After a claim that got nothing, leave the lane's next few ticks to the workers that were quicker."""
+        if self.may_stand_by:
+            now = self._clock.now()
+            self._stands_by_until = {each: until for each, until in self._stands_by_until.items() if until > now}
+            self._stands_by_until[lane] = now + SystemRandom().randrange(LONGEST_STANDING_BY)
+
+    def add_wakes(self, wakes: dict[str, int]) -> bool:
         """Take in wake times, and say whether the earliest moved. One that is too early costs an empty claim."""
-        earliest, standby = self.next_wake(), self.standby
-        now = self._clock.now() if standby.is_in_use else 0
+        earliest = self.next_wake()
         for lane, wake in wakes.items():
-            if wake < self._wakes.get(lane, NEVER) and (job := self._job_of(lane)) is not None:
-                self._stood_by.discard(lane)
-                if now and wake > now - HEAD_START and standby.waits_for(lane, job, now):
-                    wake = min(wake + standby.delay, self._wakes.get(lane, NEVER))
-                    self._stood_by.add(lane)
+            if wake < self._stands_by_until.get(lane, 0) and wake > self._clock.now() - HEAD_START:
+                continue
+            if wake < self._wakes.get(lane, NEVER) and self._job_of(lane) is not None:
                 self._wakes[lane] = wake
                 heappush(self._heap, (wake, lane))
         if len(self._heap) > 2 * len(self._wakes) + 100:
             self._heap = [(wake, lane) for lane, wake in self._wakes.items()]
             heapify(self._heap)
         return self.next_wake() < earliest
-
-    def forget_taken(self, listed_at: int) -> None:
-        """Drop the wakes that this worker has stood by for, as a listing made since then has the truth."""
-        if self._stood_by:
-            passed = {lane for lane in self._stood_by if self._wakes.get(lane, 0) - self.standby.delay < listed_at}
-            self._stood_by -= passed
-            for lane in passed:
-                self._wakes.pop(lane, None)
-
-    @property
-    def lacks_room(self) -> bool:
-        """Whether due work is left after a share-out, other than what waits for a limit."""
-        jobs = (self._job_of(lane) for lanes in self._due.values() for lane in lanes)
-        return any(job is not None and job.limit is None for job in jobs)
 
     def forget_wakes(self) -> None:
         self._wakes, self._heap = {}, []

@@ -81,7 +81,7 @@ class ClaimTable:
         self._suspects: dict[Claim, float] = {}  # with the end of each one's probation
         self._lease = lease / 1000
         self._ahead: defaultdict[Definition, deque[Claim]] = defaultdict(deque)
-        self._planned = 0  # ticks that are being claimed
+        self._is_claiming = False
         self._renewed_until = self.deadline_from(clock.monotonic())
         self.next_check = 0.0
         """The monotonic time at which `check_times` next has something to do."""
@@ -94,17 +94,14 @@ class ClaimTable:
 
     # Claiming
 
-    def note(self, wakes: dict[str, int], listed_at: int = 0) -> Effects:
-        """Take in lanes' wake times. With `listed_at`, they are all that the store had then."""
+    def add_wakes(self, wakes: dict[str, int]) -> Effects:
         with self._lock:
-            if listed_at:
-                self._slots.forget_taken(listed_at)
-            return Effects(wake_claimer=self._slots.note(wakes))
+            return Effects(wake_claimer=self._slots.add_wakes(wakes))
 
     @property
     def may_claim(self) -> bool:
         """False while commits or renewals lag, when a claim could take over this worker's own runs."""
-        count = len(self._claims) + self._planned
+        count = len(self._claims)
         return not count or (count <= self._slots.most_claims and self._clock.monotonic() < self._renewed_until)
 
     def plan(self) -> tuple[list[Share], int]:
@@ -113,13 +110,9 @@ class ClaimTable:
             slots, now = self._slots, self._clock.now()
             slots.suspect_room = self._suspect_room()
             shares = [] if self.stopping else slots.share_out(now, self._ahead)
-            self._planned += sum(share.slots + share.ahead for share in shares)
+            self._is_claiming = bool(shares)
             # No event marks the end of a probation, so the claimer looks again while any suspect runs.
             return shares, min(slots.next_wake(), now + 100 if self._suspects else NEVER)
-
-    def lacks_room(self) -> bool:
-        with self._lock:
-            return self._slots.lacks_room
 
     def stop_jobs(self, jobs: frozenset[str]) -> Effects:
         """Claim nothing of these jobs, in place of those given before, and hand back what has not started."""
@@ -135,7 +128,10 @@ class ClaimTable:
         effects = Effects(commit=[claim for claim in arrivals if claim.phase == "preparing"])
         patience = self._clock.monotonic() + AHEAD_PATIENCE
         with self._lock:
-            self._slots.note(wakes)
+            for share in planned:
+                if not claimed.get(share.lane):
+                    self._slots.stand_by(share.lane)
+            self._slots.add_wakes(wakes)
             if taken := {claim.draft.record_id: claim.draft.token for claim in effects.commit}:
                 # A takeover of this worker's own expired lease means that the earlier claim has lost it.
                 earlier = [each for each in self._claims if each.draft.token < taken.get(each.draft.record_id, 0)]
@@ -145,8 +141,8 @@ class ClaimTable:
             for claim in effects.commit:
                 if (attempt := claim.draft.body.running) is not None and attempt.crashes >= SUSPECT_AFTER:
                     self._suspects[claim] = self._clock.monotonic() + suspects.probation(attempt.crashes, self._lease)
-            for lane, job, slots, ahead in planned:
-                self._planned -= slots + ahead
+            self._is_claiming = False
+            for lane, job, slots, _ in planned:
                 claims = claimed.get(lane, [])
                 for claim in claims[:slots]:
                     self._seat(claim, effects)
@@ -244,7 +240,7 @@ class ClaimTable:
             self._slots.time_runs(done)
             effects.wake_claimer = self._slots.weigh(done, -1)
             self._free([claim for claim in done if not claim.started_at], effects)
-            if wakes and self._slots.note(wakes):
+            if wakes and self._slots.add_wakes(wakes):
                 effects.wake_claimer = True
         return effects
 
@@ -332,7 +328,7 @@ class ClaimTable:
         """Whether nothing is being claimed, run or committed, but for these."""
         excepted = set(but_for)
         with self._lock:
-            return not self._planned and self._claims <= excepted and self._handlers <= excepted
+            return not self._is_claiming and self._claims <= excepted and self._handlers <= excepted
 
     def abandon(self) -> Effects:
         """End every tick that is under way, since the process is about to exit."""

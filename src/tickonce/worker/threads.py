@@ -61,20 +61,11 @@ class ThreadedWorker(Worker):
     ) -> None:
         self._loop = Loop(app_loop, lambda: self.ask_to_stop(HAND_BACK_WAIT))
         super().__init__(namespace, registry, settings, Reporter(registry, worker_id, self._loop.wait_for))
-        self.listener = Listener(
-            namespace,
-            self.table,
-            self.slots.standby,
-            self.health,
-            self.carry_out,
-            self.poll_again,
-            self._hear_limits,
-        )
+        self.listener = Listener(namespace, self.table, self.health, self.carry_out, self.poll_again, self._hear_limits)
         self._before_beat = before_beat
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry)
         self._threads = ThreadRunner(self.runs, self._loop, registry)
-        self._to_take_in: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
@@ -95,7 +86,7 @@ class ThreadedWorker(Worker):
         loops = (self._poll, self._listen, self._claim, self._commit, self._follow_up, self._renew, self._watch)
         self._loop.on_closing(self._on_loop_closing)
         # They all start now, since no thread can be started at exit.
-        for loop in (*loops, self._take_in, self._limit, self._trace, self._hooks, self._logs, self._stop):
+        for loop in (*loops, self._limit, self._trace, self._hooks, self._logs, self._stop):
             Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
 
     def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
@@ -211,7 +202,9 @@ class ThreadedWorker(Worker):
         if not may_skip or self.poller.has_news():
             self._must_list, self._lists_at, began = False, 0.0, monotonic()
             lanes, poll = self.poller.poll(), self.settings.poll
-            self._lists_at = began + (polling.listing_interval(poll, len(lanes.wakes)) - poll) / 1000
+            interval = polling.listing_interval(poll, len(lanes.wakes))
+            self._lists_at = began + (interval - poll) / 1000
+            self.slots.may_stand_by = polling.may_stand_by(self.registrar.fleet_size, interval)
             self.after_poll(lanes)
 
     def _beat(self) -> None:
@@ -243,24 +236,14 @@ class ThreadedWorker(Worker):
             shares, next_wake = self.table.plan()
             self._wake_limiter()
             if not shares:
-                if self.slots.standby.is_in_use and self.table.lacks_room():
-                    with suppress(Exception):  # the others' polls find the work anyway
-                        self.slots.standby.ring(self.namespace)
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
                 self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
                 continue
-            self._claiming(partial(self.claimer.claim, shares, self._to_take_in.put))
-
-    def _take_in(self) -> None:
-        while not self.health.closed.is_set():
-            self._claiming(self._to_take_in.get())
-
-    def _claiming(self, step: Callable[[], None]) -> None:
-        try:
-            step()
-        except Exception as error:
-            self.health.failed(CLAIMING, error)
-            self.health.delay_claims(1)
+            try:
+                self.claimer.claim(shares)
+            except Exception as error:
+                self.health.failed(CLAIMING, error)
+                self.health.delay_claims(1)
 
     def _commit(self) -> None:
         self._commit_from(self._to_commit)
@@ -375,7 +358,6 @@ class ThreadedWorker(Worker):
         self.health.closed.set()
         self._limit_now.set()
         self.runs.traces.any_open.set()
-        self._to_take_in.put(lambda: None)
         self._to_commit.put([])
         self._to_follow_up.put([])
         self._check_now.set()

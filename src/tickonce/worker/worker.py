@@ -41,7 +41,7 @@ class Worker(ABC):
         board = self.make_board(2 * self.slots.most_claims + MOST_RUNAWAYS)  # more than it can ever have
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
-        self.registrar = Registrar(namespace, registry, settings, reporter, health, self.slots.standby)
+        self.registrar = Registrar(namespace, registry, settings, reporter, health)
         takeovers = Takeovers(lease, namespace, controls.job_of)
         self.poller = Poller(namespace, table, controls, takeovers, health, reporter, act, self.poll_again)
         self.claimer = Claimer(
