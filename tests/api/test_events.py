@@ -1,12 +1,15 @@
 """Hooks hear what the worker does, and cannot harm it."""
 
 import asyncio
+import logging
+import threading
 
 import pytest
 
 from tests.support.inprocess import HOURLY, heard, hour
 from tests.support.waiting import wait_until
 from tickonce import Event, RunFailed, RunFinished, RunSkipped, RunStarted, RunSucceeded, SchedulerError
+from tickonce.worker.backlog import Backlog
 
 
 def test_events_tell_a_ticks_story_in_order(cluster):
@@ -87,3 +90,18 @@ def test_a_failure_is_logged_with_its_traceback_when_no_hook_listens(cluster, ca
     run_id = worker["job"].trigger()
     (record,) = wait_until(lambda: [each for each in caplog.records if run_id in each.message], "the log")
     assert (record.levelname, record.exc_info[0]) == ("ERROR", RuntimeError)
+
+
+def test_the_line_that_a_coroutine_has_started_does_not_hold_up_its_loop(cluster, caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "tickonce")
+    waited, ran_on = [], []
+    monkeypatch.setattr(Backlog, "is_empty", True)
+    monkeypatch.setattr(Backlog, "flush", lambda *_: waited.append(threading.current_thread()))
+
+    async def handler():
+        ran_on.append(threading.current_thread())
+
+    cluster.worker(handler)["job"].once(key="k")
+    [run] = cluster.ended(1)
+    wait_until(lambda: f"{run.id} started" in caplog.text, "the line")
+    assert ran_on[0] not in waited

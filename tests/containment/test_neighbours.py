@@ -279,15 +279,18 @@ async def job(run):
     time.sleep(600)
 
 async def main():
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     async with scheduler:
         await asyncio.Event().wait()
 
-asyncio.run(main())
+try:
+    asyncio.run(main())
+except KeyboardInterrupt:
+    sys.exit(7)
 """
 
 
-def test_an_exit_from_the_apps_signal_handler_is_not_swallowed_by_a_coroutine(hostile):
+def test_a_coroutines_exit_fails_only_its_run_and_an_interrupt_ends_the_app(hostile):
     hostile.project.append("exits.py", EXITS)
     worker, job = hostile.start("python exits.py"), hostile.client["job"]
     job.once(key="own")

@@ -18,8 +18,8 @@ logger = logging.getLogger("shop.import")
 
 @pytest.fixture(autouse=True)
 def default_level(caplog):
-    caplog.set_level(logging.WARNING)
-    caplog.handler.setLevel(0)
+    caplog.set_level(logging.DEBUG, "shop")
+    caplog.handler.setLevel(logging.WARNING)
 
 
 def work(run, gate):
@@ -85,6 +85,18 @@ def test_logs_are_kept_only_when_asked_for_and_are_bounded(caplog):
     assert plain.output is None and [each.message for each in caplog.records if "shop" in each.name] == ["the end"] * 2
     with pytest.raises(InvalidValue, match="Did you mean 'INFO'"):
         scheduler.job("bad", capture_logs="INFOO")
+
+
+def test_capturing_leaves_an_app_without_handlers_as_it_was(monkeypatch, capsys):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    scheduler, methods = Scheduler(), dict(vars(logging.Logger))
+    job = scheduler.job("job", capture_logs="INFO")(lambda: (logger.info("quiet"), logger.warning("loud")))
+    with Harness(scheduler) as harness:
+        job.once()
+        [run] = harness.advance()
+    assert [line.rpartition(" ")[2] for line in run.output.splitlines()] == ["quiet", "loud"]
+    assert (capsys.readouterr().err, logging.root.handlers) == ("loud\n", [])
+    assert dict(vars(logging.Logger)) == methods and logging.Logger.isEnabledFor.__module__ == "logging"
 
 
 def test_progress_never_raises():

@@ -285,21 +285,24 @@ def test_a_call_that_is_interrupted_leaves_its_reply_to_no_other(namespace, monk
         wait_until(lambda: len(server.admin.client_list()) == 1, "the store's connections to close")
 
 
-def test_a_connection_whose_set_up_was_interrupted_is_not_used(namespace, monkeypatch):
+@pytest.mark.parametrize("query", ["", "?max_connections=9"], ids=["direct", "through the pool"])
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, TimeoutError])
+def test_a_connection_whose_set_up_was_interrupted_is_not_used(namespace, monkeypatch, interruption, query):
     def interrupt_select(connection, *command, **options):
         if command[0] == "SELECT":
             monkeypatch.undo()
-            raise KeyboardInterrupt
+            raise interruption
         send(connection, *command, **options)
 
     send = redis.Connection.send_command
     with RedisServer() as server:
-        store = RedisStore(server.url_for("", [server], "/3"))
+        store = RedisStore(server.url_for("", [server], "/3") + query)
         store.now()
         server.admin.client_kill_filter(_type="normal", skipme=True)
         monkeypatch.setattr(redis.Connection, "send_command", interrupt_select)
-        with pytest.raises(KeyboardInterrupt):
-            once_available(store.now)
+        with pytest.raises((KeyboardInterrupt, StoreUnavailable)):
+            store.now()
+        assert redis.Connection.send_command is send
         put(store, namespace, "a")
         assert list(server.admin.info("keyspace")) == ["db3"]
         store.close()

@@ -188,7 +188,9 @@ def test_a_search_for_paused_schedules_says_how_far_it_has_looked(virtual, monke
     assert "has looked at" not in text(second)
 
 
-def test_progress_output_and_the_use_of_a_limit_show_while_a_run_lasts(site, http):
+def test_progress_output_and_the_use_of_a_limit_show_while_a_run_lasts(site, http, caplog):
+    caplog.set_level(logging.INFO, "app")
+
     async def copy(run):
         logging.getLogger("app").info("copied a batch")
         run.progress(250, 1000, "orders")

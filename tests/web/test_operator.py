@@ -76,7 +76,8 @@ def test_recovering_from_an_outage(stage):
     expect(page.locator(".changes .tag")).to_have_text(["dismiss", "resume", "pause", "retry"])
 
 
-def test_following_a_run_and_aborting_it(stage):
+def test_following_a_run_and_aborting_it(stage, caplog):
+    caplog.set_level(logging.INFO, "app")
     site, page, _ = stage
     halfway = Event()
 

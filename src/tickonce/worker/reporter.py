@@ -64,13 +64,14 @@ class Reporter:
             drop_frames(error)
         return raised
 
-    def started(self, run: Run) -> None:
+    def started(self, run: Run, *, is_on_loop: bool) -> None:
         if logger.isEnabledFor(logging.INFO):
             detail = "" if run.cause == "schedule" else f" ({run.cause}, attempt {run.attempt})"
             line = self._line(logging.INFO, "%s started%s", (run.id, detail), None, _fields(run))
             was_empty = self.for_log.is_empty
             self.write(line, 0)
-            if was_empty and not self.for_log.is_empty:  # so that it comes before what the handler logs
+            # A short wait puts the line before what the handler logs. On a loop it would hold up every other task.
+            if was_empty and not is_on_loop:
                 self.for_log.flush(0.005)
         self.emit(events.RunStarted(run.job, run))
 

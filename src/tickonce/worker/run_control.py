@@ -56,7 +56,7 @@ class Runs:
             return None
         run = Run(claim.draft, claim.attempt, ClaimControl(self, claim))
         if self.reporter.is_heard(claim.definition):
-            self.reporter.started(run)
+            self.reporter.started(run, is_on_loop=claim.definition.pool == "async")
         return run
 
     def _misfit(self, claim: Claim, error: Exception) -> None:

@@ -15,7 +15,6 @@ from tickonce.stores.mysql.script import FORMAT, Script, queries, schema_sql
 from tickonce.stores.mysql.session import Rows, Session
 from tickonce.stores.pool import Pool
 from tickonce.stores.urls import scrub
-from tickonce.values.signals import interruption_behind
 
 
 class Link:
@@ -33,9 +32,7 @@ class Link:
         except (pymysql.MySQLError, OSError) as error:
             code = failures.code_of(error)
             said = str(error.args[-1] if code else error) or "the connection is closed"
-            failure = interruption_behind(error) or failures.explain(
-                self.address.name, code, scrub(said, self.address.url)
-            )
+            failure = failures.explain(self.address.name, code, scrub(said, self.address.url))
         if not isinstance(failure, StoreUnavailable):
             self.close()  # after a failover, these lead to a replica and new ones to the primary
         raise failure  # outside the handler, so that the driver's error and its password are not chained

@@ -15,7 +15,6 @@ from tickonce.stores.postgres.listener import Listener
 from tickonce.stores.postgres.schema import FORMAT, SUFFIX, check_schema, literal, migration_sql
 from tickonce.stores.postgres.source import UrlSource
 from tickonce.stores.postgres.wire import Refusal, Wire
-from tickonce.values.signals import interruption_behind
 
 if TYPE_CHECKING:
     from tickonce.stores.postgres.app_pool import PoolSource
@@ -104,7 +103,7 @@ class Link:
         try:
             return self._pool.lend(work)
         except self.source.errors as error:
-            failure, sqlstate = interruption_behind(error) or self._explain(error), getattr(error, "sqlstate", None)
+            failure, sqlstate = self._explain(error), getattr(error, "sqlstate", None)
         if sqlstate == failures.READ_ONLY or not isinstance(failure, StoreUnavailable):
             self.close()  # after a failover, these lead to a replica and new ones to the primary
         raise failure  # outside the handler, so that the driver's error and its password are not chained

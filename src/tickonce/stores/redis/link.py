@@ -18,7 +18,6 @@ from tickonce.stores.redis.layout import key_prefix, pack
 from tickonce.stores.redis.scripts import RAW, DirectSender, Sender
 from tickonce.stores.support import after_fork, caller, notice_fork
 from tickonce.stores.urls import redact, scrub
-from tickonce.values.signals import interruption_behind
 from tickonce.values.threads import is_main_thread
 
 Result = TypeVar("Result")
@@ -117,9 +116,10 @@ class Link:
             sender = sender or self._connect(owner)
             return action(sender, *arguments)
         except _DRIVER_ERRORS as error:
-            if interruption := interruption_behind(error):
+            # The driver takes a signal handler's `TimeoutError` for the socket's, so this may have been an interrupt.
+            if owner == "main thread" and not isinstance(error, exceptions.ResponseError):
                 self._abandon(owner)
-            failure = interruption or self._translate(error)
+            failure = self._translate(error)
             # A new client resolves the host's name again, and knows the seeds that a Cluster's client gives up on.
             if isinstance(error, exceptions.RedisClusterException) or _REPLICA.search(str(error)):
                 self._senders = {}  # not closed, as other threads may be using them: they close when collected

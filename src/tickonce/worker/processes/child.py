@@ -120,8 +120,7 @@ class Child:
         control = self._control = _Control(self)
         draft = Draft(start.job, start.record_key, read_body(start.record_key, start.body)[0], token=start.token)
         args, run = job.handler.decode_args(start.attempt.args), Run(draft, start.attempt, control)
-        with logs.down_to(start.capture_logs):
-            ran, error = drive(self._caller.call(job, args, run, arounds))
+        ran, error = drive(self._caller.call(job, args, run, arounds))
         control.close()
         self._memory.limit = None
         return Ended(ran, None if error is None else Thrown.of(error), self._surroundings.end_run())

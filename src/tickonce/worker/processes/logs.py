@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from msgspec import to_builtins
@@ -21,19 +21,6 @@ def forward(send: Callable[[Logged], None], levels: dict[str, int]) -> None:
     for name, level in levels.items():
         logging.getLogger(name).setLevel(level)
     logging.root.addHandler(_Forwarder(send))
-
-
-@contextmanager
-def down_to(level: int | None) -> Iterator[None]:
-    """In a child, also send what only `capture_logs` wants."""
-    before = logging.root.level
-    if is_lower := level is not None and level < before:
-        logging.root.setLevel(level or 1)
-    try:
-        yield
-    finally:
-        if is_lower:
-            logging.root.setLevel(before)
 
 
 def handle(logged: Logged) -> None:

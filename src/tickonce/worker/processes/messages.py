@@ -47,7 +47,6 @@ class Start(Struct):
     token: int
     attempt: Attempt
     max_memory: int | None
-    capture_logs: int | None
 
 
 class Thrown(Struct):

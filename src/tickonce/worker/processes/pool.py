@@ -170,11 +170,7 @@ class ChildProcess:
         body = write_body(claim.draft.body, is_leased=True)
         control.adopt(self._group)
         try:
-            self._send(
-                Start(
-                    *claim.draft.record_id, body, claim.draft.token, claim.attempt, most, claim.definition.capture_logs
-                )
-            )
+            self._send(Start(*claim.draft.record_id, body, claim.draft.token, claim.attempt, most))
             while not isinstance(message := self._receive(), Ended):
                 if message is not None:
                     self._send(self._answer(control, message))

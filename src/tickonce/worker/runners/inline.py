@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from concurrent.futures import Future
 from contextvars import Context
+from functools import partial
 from typing import Any
 
 from tickonce.registry.definitions import Around, Definition
 from tickonce.run import Run
 from tickonce.worker.runners.calls import call_handler, drive
-from tickonce.worker.runners.loop import resolve
+from tickonce.worker.runners.loop import enter_from_thread, resolve
 
 Ending = tuple[bool, BaseException | None]
 """Whether the job's `when` let it run, and what it raised."""
@@ -48,7 +49,8 @@ class SyncCaller(AsyncCaller):
     async def call(self, job: Definition, args: dict[str, Any], run: Run, arounds: Sequence[Around]) -> Ending:
         if job.handler.is_async:
             return self.loop.run_until_complete(_ending(job, args, run, arounds, resolve))
-        return Context().run(drive, _ending(job, args, run, arounds, self.wait_for, self._enter))
+        enter = partial(enter_from_thread, self._runner.get_loop, self._result_of)
+        return Context().run(drive, _ending(job, args, run, arounds, self.wait_for, enter))
 
     async def wait_for(self, pending: Any) -> Any:
         return self.loop.run_until_complete(super().wait_for(pending))
@@ -60,22 +62,5 @@ class SyncCaller(AsyncCaller):
     def close(self) -> None:
         self._runner.close()
 
-    async def _enter(self, stack: AsyncExitStack, context: Any) -> Any:
-        """Hold an async context open, in one task, around a handler that runs while the loop stands still."""
-        loop = self.loop
-        entered, leaving = loop.create_future(), loop.create_future()
-
-        async def hold() -> Any:
-            entered.set_result(await context.__aenter__())
-            return await context.__aexit__(*await leaving)
-
-        def leave(*failure: Any) -> Any:
-            leaving.set_result(failure)
-            return loop.run_until_complete(held)
-
-        held = loop.create_task(hold())
-        loop.run_until_complete(asyncio.wait((entered, held), return_when=asyncio.FIRST_COMPLETED))
-        if held.done():
-            held.result()  # raises what kept it from being entered
-        stack.push(leave)
-        return entered.result()
+    def _result_of(self, future: Future[Any]) -> Any:
+        return self.loop.run_until_complete(asyncio.wrap_future(future, loop=self.loop))

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any, Final, NamedTuple
 
 from tickonce.errors import Cancelled
-from tickonce.values.signals import is_from_signal
+from tickonce.values.signals import is_ctrl_c
 from tickonce.worker.claim import Claim
 from tickonce.worker.runners.executor import ThreadsPerJob
 
@@ -29,7 +29,7 @@ class Loop:
     """Lets the worker's threads use an event loop."""
 
     def __init__(self, app_loop: asyncio.AbstractEventLoop | None, on_exit: Callable[[], None]) -> None:
-        """`on_exit` is called when a signal to end the process interrupts a coroutine of the worker's."""
+        """`on_exit` is called when Ctrl-C interrupts a coroutine of the worker's."""
         self.on_exit = on_exit
         self._loop = app_loop
         self._lock = Lock()
@@ -112,7 +112,7 @@ class Loop:
                         self.cancel(claim)
                 done.set_result(await resolve(pending))
             except BaseException as error:
-                if is_from_signal(error):
+                if is_ctrl_c(error):
                     self.on_exit()
                     done.set_exception(Cancelled("The process is exiting."))
                     raise
@@ -125,28 +125,6 @@ class Loop:
         asyncio.run_coroutine_threadsafe(wait(), loop)
         return done.result()
 
-    async def enter_from_thread(self, stack: AsyncExitStack, context: Any) -> Any:
-        """Hold an async context open, in one task, around a handler that runs on a thread."""
-        entered: Future[Any] = Future()
-        leaving: Future[tuple[Any, ...]] = Future()
-
-        async def hold() -> Any:
-            try:
-                entered.set_result(await context.__aenter__())
-            except BaseException as error:
-                return entered.set_exception(error)
-            return await context.__aexit__(*await asyncio.wrap_future(leaving))
-
-        held = asyncio.run_coroutine_threadsafe(hold(), self.get())
-
-        def leave(*failure: Any) -> Any:
-            leaving.set_result(failure)
-            return held.result()
-
-        yielded = entered.result()
-        stack.push(leave)
-        return yielded
-
     def close(self) -> None:
         self._call_if_open(self._closed.set)
 
@@ -154,6 +132,34 @@ class Loop:
         if self._loop is not None:
             with suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(callback)
+
+
+async def enter_from_thread(
+    get_loop: Callable[[], asyncio.AbstractEventLoop],
+    result_of: Callable[[Future[Any]], Any],
+    stack: AsyncExitStack,
+    context: Any,
+) -> Any:
+    """Hold an async context open, in one task, around a handler that is a plain function. `result_of` blocks."""
+    entered: Future[Any] = Future()
+    leaving: Future[tuple[Any, ...]] = Future()
+
+    async def hold() -> Any:
+        try:
+            entered.set_result(await context.__aenter__())
+        except BaseException as error:
+            return entered.set_exception(error)
+        return await context.__aexit__(*await asyncio.wrap_future(leaving))
+
+    held = asyncio.run_coroutine_threadsafe(hold(), get_loop())
+
+    def leave(*failure: Any) -> Any:
+        leaving.set_result(failure)
+        return result_of(held)
+
+    yielded = result_of(entered)
+    stack.push(leave)
+    return yielded
 
 
 def resolve(pending: Any) -> Awaitable[Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import Context
 from functools import partial
@@ -13,14 +14,14 @@ from typing import TYPE_CHECKING, Any, Final
 
 from tickonce.registry.definitions import Registry, running_under
 from tickonce.stores.support import caller
-from tickonce.values.signals import is_from_signal
+from tickonce.values.signals import is_ctrl_c
 from tickonce.values.threads import ThreadPool
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import Runs
 from tickonce.worker.runners.calls import call_handler, drive
 from tickonce.worker.runners.capture import capturing
 from tickonce.worker.runners.executor import running_job
-from tickonce.worker.runners.loop import Loop, resolve
+from tickonce.worker.runners.loop import Loop, enter_from_thread, resolve
 
 if TYPE_CHECKING:
     from tickonce.worker.processes.pool import ProcessPool
@@ -66,7 +67,7 @@ class TaskRunner:
             except BaseException as error:
                 if isinstance(error, GeneratorExit) and not self._loop.is_current:
                     raise  # the task is being collected, along with its loop
-                if (is_exit := is_from_signal(error)) or self._loop.is_closing:
+                if (is_exit := is_ctrl_c(error)) or self._loop.is_closing:
                     runs.cancel(claim, "interrupted")
                 runs.conclude(claim, True, error)
                 if is_exit:
@@ -103,6 +104,7 @@ class ThreadRunner:
         self._registry = registry
         self._arounds = registry.arounds
         self._processes: ProcessPool | None = None
+        self._enter = partial(enter_from_thread, loop.get, Future.result)
         self._threads = ThreadPool("run", inf)
         self._lock = Lock()
 
@@ -133,7 +135,7 @@ class ThreadRunner:
         running_under.set(self._registry)
         if claim.definition.pool == "built_in":
             caller.set("run")
-        wait, enter = partial(self._block_on, claim), self._loop.enter_from_thread
+        wait, enter = partial(self._block_on, claim), self._enter
         try:
             ran = drive(call_handler(claim.definition, claim.take_values(), run, self._arounds, wait, enter))
             self._runs.conclude(claim, ran, None)
