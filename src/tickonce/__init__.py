@@ -34,11 +34,25 @@ from tickonce.registry.options import JobOptions
 from tickonce.registry.settings import Retention
 from tickonce.run import Run
 from tickonce.stores import Store
-from tickonce.timetables import Timetable, at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
+from tickonce.timetables import (
+    Period,
+    Timetable,
+    at,
+    cron,
+    daily,
+    every,
+    hourly,
+    monthly,
+    quarterly,
+    rrule,
+    weekly,
+    yearly,
+)
 from tickonce.verdicts import Fail, Retry
 from tickonce.version import VERSION
 from tickonce.views import (
     AuditEntry,
+    BackfillInfo,
     JobInfo,
     LimitInfo,
     Page,
@@ -54,6 +68,7 @@ __version__ = VERSION
 
 __all__ = [
     "AuditEntry",
+    "BackfillInfo",
     "Cancelled",
     "CommandFailed",
     "ConfigurationError",
@@ -71,6 +86,7 @@ __all__ = [
     "NotFound",
     "Page",
     "PauseInfo",
+    "Period",
     "Problem",
     "ProblemCleared",
     "ProblemRaised",

@@ -33,7 +33,7 @@ def why(scheduler: Scheduler, job: str, key: str = "") -> str:
     return f"{subject} {_Diagnosis(scheduler, info, key).finding()}."
 
 
-def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None, *, catch_up: bool = False) -> str:
+def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None, *, catch_up: bool | None = None) -> str:
     """Say what a `resume` now would skip, or nothing if that is nothing."""
     ticks, schedules = paused_ticks(scheduler.core.caught_up(), job, key, catch_up=catch_up)
     if not ticks:

@@ -11,6 +11,7 @@ from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Cause, Status, StoredProgress
 from tickonce.policy.records import OwnTick
 from tickonce.policy.ticks import previous_tick
+from tickonce.timetables import Period
 from tickonce.values.aio import blocking
 from tickonce.values.payloads import encode_payload
 from tickonce.values.times import from_ms, to_ms, zone
@@ -103,6 +104,11 @@ class Run:
     def scheduled_at(self) -> datetime:
         """The tick, in the timetable's zone. A change of zone never moves it to another date."""
         return from_ms(self._attempt.tick, self._zone)
+
+    @property
+    def period(self) -> Period | None:
+        """The day, week, month, quarter or year that the tick is for, under `missed="all"` or `once_per`."""
+        return Period.parse(self._attempt.period) if self._attempt.period else None
 
     @property
     def previous_at(self) -> datetime | None:

@@ -12,14 +12,14 @@ from tickonce.policy.formats import NO_ARGS, Action, Cause, Control, Entry, Paus
 from tickonce.policy.names import Tick, is_built_in
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import Row
-from tickonce.timetables import Timetable
+from tickonce.timetables import Period, Timetable
 from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import END, from_ms
 
 Item = TypeVar("Item")
 
 ProblemKind = Literal["overdue", "stuck", "failing", "lost", "dormant", "unreadable"]
-ScheduleStatus = Literal["scheduled", "running", "retrying", "paused", "held", "failing", "unreadable"]
+ScheduleStatus = Literal["scheduled", "running", "retrying", "paused", "held", "failing", "ended", "unreadable"]
 
 
 class Page(list[Item]):
@@ -54,6 +54,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     job: str
     key: str
     scheduled_at: datetime
+    period: Period | None = None
+    """What the tick is for, under `missed="all"` or `once_per`."""
     attempt: int
     """From 1; 0 for ticks that were skipped without a start."""
     cause: Cause
@@ -109,6 +111,14 @@ class AuditEntry(Struct, frozen=True, kw_only=True):
     detail: str
 
 
+class BackfillInfo(Struct, frozen=True, kw_only=True):
+    """A backfill that has ticks left."""
+
+    start: datetime
+    end: datetime
+    left: int
+
+
 class ScheduleInfo(Struct, frozen=True, kw_only=True):
     """A stored schedule."""
 
@@ -119,7 +129,7 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     """None where only triggers, retries or the last run are left."""
     args: dict[str, Any] = {}
     next_at: datetime | None = None
-    """When it next has work, `spread` and backoff included. None while it is paused or held."""
+    """When it next has work, `spread` and backoff included. None while it is held, or paused with no end."""
     next_tick_at: datetime | None = None
     """When its first tick that has not started falls due, whatever holds that back or comes before it."""
     counted_from: datetime | None = None
@@ -131,6 +141,7 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     """The ids of the first 1,000 triggers, retries, takeovers and steps that wait."""
     queued_count: int = 0
     backfill_left: int = 0
+    backfills: tuple[BackfillInfo, ...] = ()
     paused_at: datetime | None = None
     pause_reason: str | None = None
     pauses: tuple[PauseInfo, ...] = ()
@@ -255,6 +266,7 @@ def run_record(job: str, key: str, tick: int, status: Status, finished_at: int |
         job=job,
         key=key,
         scheduled_at=scheduled_at,
+        period=Period.parse(entry.period) if entry.period else None,
         attempt=entry.attempt,
         cause=entry.cause,
         worker=entry.worker,

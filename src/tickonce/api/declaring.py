@@ -8,6 +8,7 @@ from typing import Any, Final, Unpack
 from tickonce.api.jobs import Job, Params, Result, check_timetable
 from tickonce.errors import InvalidValue
 from tickonce.policy.names import RESERVED, check_job_name, is_built_in
+from tickonce.policy.periods import check_fits
 from tickonce.registry.definitions import Definition, Pool, check_beside
 from tickonce.registry.handlers import Handler
 from tickonce.registry.limits import stored_limit
@@ -17,7 +18,7 @@ from tickonce.run import Run
 from tickonce.timetables import Timetable
 from tickonce.values.checks import shown
 
-_FOR_STEPS: Final[JobOptions] = {"missed": "all", "lookback": None, "spread": None}
+_FOR_STEPS: Final[JobOptions] = {"missed": "all", "once_per": None, "lookback": None, "spread": None}
 _IN_WORKER: Final[JobOptions] = {"isolation": None, "max_memory": None}
 
 
@@ -154,10 +155,14 @@ def _refuse_conflicts(name: str, timetable: Timetable | None, values: Mapping[st
         )
     if "max_memory" in values and "isolation" not in values:
         raise InvalidValue("max_memory= needs isolation='process', and applies to functions only.")
+    if timetable is not None:
+        check_fits(name, timetable, rules)
     if parent is not None and timetable is not None:
         raise InvalidValue(f"Job {name!r} has both a timetable and after=. Keep one.")
-    if parent is not None and (rules.missed != "all" or rules.lookback or rules.spread):
-        raise InvalidValue(f"Job {name!r} runs for each success of {parent!r}. Drop missed=, lookback= and spread=.")
+    if parent is not None and (rules.missed != "all" or rules.once_per or rules.lookback or rules.spread):
+        raise InvalidValue(
+            f"Job {name!r} runs for each success of {parent!r}. Drop missed=, once_per=, lookback= and spread=."
+        )
 
 
 def _portable(handler: Handler, when: Handler | None) -> tuple[Portable, ...]:

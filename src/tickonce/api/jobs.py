@@ -19,7 +19,7 @@ from tickonce.cluster.schedules import Schedules
 from tickonce.cluster.sharing import OneShot
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
-from tickonce.policy import edits, pauses
+from tickonce.policy import edits, pauses, periods
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Action, Plan, Request
 from tickonce.policy.names import Tick, check_job_name, check_key
@@ -134,7 +134,10 @@ class StoredJob:
 
         def put() -> int:
             stored = self._schedules()
-            return stored.put(plans) + (stored.unschedule(stored.keys_but(plans)) if prune else 0)
+            changed = stored.put(plans)
+            if prune and (others := stored.keys_but(plans)):
+                changed += self._schedules(self._audit_of_pruning(others)).unschedule(others)
+            return changed
 
         if (transaction := self._core.open_transaction()) is None:
             return put()
@@ -145,6 +148,8 @@ class StoredJob:
         others = self._schedules(namespace).keys_but(plans) if prune else []
         for request in (*starmap(self._request, plans.items()), *(Request(self.name, key) for key in others)):
             transactions.post(namespace, transaction.connection, request)
+        if others:
+            transaction.on_commit(self._audit_of_pruning(others).write_now)
         return len(plans) + len(others)
 
     @blocking
@@ -163,16 +168,19 @@ class StoredJob:
 
     @blocking
     def trigger(self, key: str = "") -> str:
-        """Run now, behind any current run and even if paused. Returns the run id, shared by triggers that coalesce."""
+        """Run now, behind any current run and even if paused. Returns the run id, shared by triggers that coalesce.
+
+        With `once_per` it runs the current period's tick early, and is refused if that period has had one.
+        """
         ticks: list[Tick] = []
         audited = self._audited("trigger", key)
         stored = self._schedules(audited)
-        followed = stored.followed(key)
+        rules, followed = stored.rules(), stored.followed(key)
 
         def trigger(draft: Draft, now: int) -> bool:
             if not key and draft.version == ABSENT and not draft.schedule.declared and followed is None:
                 self._encode(None)
-            ticks.append(edits.trigger(draft, now, followed))
+            ticks.append(edits.trigger(draft, now, rules, followed))
             audited.entry.detail = ticks[-1].id
             return True
 
@@ -194,12 +202,17 @@ class StoredJob:
         return self._schedules(audited).backfill(key, first, last, rerun=rerun, dry_run=dry_run)
 
     @blocking
-    def cancel_backfill(self, key: str = "") -> int:
-        """Drop the ticks of a backfill that wait, here or at a later step, and return how many.
+    def cancel_backfill(self, key: str = "", start: datetime | None = None, end: datetime | None = None) -> int:
+        """Drop the ticks of backfills that wait, here or at a later step, and return how many.
 
-        The history shows them as skipped.
+        With `start` or `end`, only those in that range go. The history shows them as skipped, except that ticks which
+        a backfill took from behind a pause or a hold are owed again.
         """
-        return self._schedules(self._audited("backfill", key, "cancelled")).cancel_backfill(key)
+        first, last = 0 if start is None else to_ms(start, "start"), NEVER if end is None else to_ms(end, "end")
+        if first > last:
+            raise InvalidValue(f"The range starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
+        detail = "cancelled" + (f" from {iso(first)}" if start else "") + (f" to {iso(last)}" if end else "")
+        return self._schedules(self._audited("backfill", key, detail)).cancel_backfill(key, first, last)
 
     @blocking
     def retry_failed(
@@ -243,14 +256,18 @@ class StoredJob:
         return stored.edit_with_ticks(key, lambda draft, now: edits.pause(draft, reason, now, end, is_step=is_step))
 
     @blocking
-    def resume(self, key: str | None = None, *, catch_up: bool = False) -> bool:
+    def resume(self, key: str | None = None, *, catch_up: bool | None = None) -> bool:
         """Undo `pause` with the same key, and return whether anything changed. A hold needs `retry` or `dismiss`.
 
-        Ticks that fell in the pause are skipped, unless `missed="all"`. With `catch_up`, it counts as downtime.
+        Ticks that fell in the pause are skipped, unless `missed="all"`. With `catch_up=False` they are skipped even
+        then, and with `catch_up=True` the pause counts as downtime.
         """
-        audited = self._audited("resume", key, "catching up" * catch_up)
+        audited = self._audited(
+            "resume", key, "" if catch_up is None else "catching up" if catch_up else "skipping its ticks"
+        )
         if key is not None:
-            return self._schedules(audited).edit_with_ticks(key, partial(edits.resume, catch_up=catch_up))
+            stored = self._schedules(audited)
+            return stored.edit_with_ticks(key, partial(edits.resume, rules=stored.rules(), catch_up=catch_up))
         return audited.edit_control(lambda control, now: pauses.resume(control, self.name, now, catch_up=catch_up))
 
     @blocking
@@ -283,6 +300,8 @@ class StoredJob:
 
     def _plan(self, timetable: object, args: Args | None, keep: bool) -> Plan:
         zoned = check_timetable(timetable).in_zone(self._core.settings.tz)
+        if (declared := self._declared) is not None:
+            periods.check_fits(self.name, zoned, declared.rules)
         return edits.plan_for(zoned, self._encode(args), keep=keep)
 
     def _request(self, key: str, plan: Plan) -> Request:
@@ -305,6 +324,10 @@ class StoredJob:
         self._core.require_job(self.name)
         namespace = self._core.caught_up(self.name, key)
         return Audited(namespace, action, self.name, None if key is None else check_key(key), detail)
+
+    def _audit_of_pruning(self, keys: list[str]) -> Audited:
+        detail = f"pruned {len(keys):,} key(s): {', '.join(map(repr, keys[:20])):.2000}{', ...' if keys[20:] else ''}"
+        return Audited(self._core.namespace, "remove", self.name, keys[0] if len(keys) == 1 else None, detail)
 
     def _failures(
         self, action: Action, prefix: str, since: datetime | None, until: datetime | None

@@ -7,6 +7,7 @@ import typer
 
 from tickonce import InvalidValue, Scheduler
 from tickonce.cli.controls import await_all, warn_if_unserved, watch
+from tickonce.cli.listings import backfill_in_words
 from tickonce.cli.options import JobName, Key, Timeout, Wait, read_time
 from tickonce.cli.output import clock, console, say
 from tickonce.cli.target import targeted
@@ -28,7 +29,7 @@ def backfill(
     key: Key = None,
     rerun: Annotated[bool, typer.Option("--rerun", help="Run the ticks that succeeded too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the ticks.")] = False,
-    cancel: Annotated[bool, typer.Option("--cancel", help="Drop what is left of a backfill.")] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Drop what is left of a backfill, or of a range.")] = False,
     wait: Wait = False,
     timeout: Timeout = None,
 ) -> None:
@@ -36,17 +37,20 @@ def backfill(
     info, now = find_job(scheduler, job), scheduler.now()
     if key is None:
         refuse_forgotten_key(scheduler, info, "--key")
-    if cancel == (start is not None) or (cancel and (end or rerun or dry_run)):
-        raise InvalidValue("Give the range with --from, or else pass --cancel with no range.")
-    if start is None:
-        dropped = scheduler[job].cancel_backfill(key or "")
-        return say(f"Cancelled {counted(dropped, 'tick')}." if dropped else "Nothing changed: no backfill waits.")
+    if (start is None and not cancel) or (cancel and (rerun or dry_run)):
+        raise InvalidValue("Give the range with --from. To drop a backfill, pass --cancel, with or without its range.")
     schedule = scheduler[job].get(key or "")
     zone = schedule.timetable.zone if schedule and schedule.timetable else UTC
-    first = read_time(start, "--from", now, zone)
-    last = read_time(end, "--to", now, zone, end=True) if end else now
+    first = read_time(start, "--from", now, zone) if start else None
+    last = read_time(end, "--to", now, zone, end=True) if end else None
+    if cancel or first is None:
+        if schedule and len(schedule.backfills) > 1 and not (first or last):
+            waiting = "; ".join(map(backfill_in_words, schedule.backfills))
+            raise InvalidValue(f"Several backfills wait: {waiting}. Give --from and --to, around one or all of them.")
+        dropped = scheduler[job].cancel_backfill(key or "", first, last)
+        return say(f"Cancelled {counted(dropped, 'tick')}." if dropped else "Nothing changed: no backfill waits.")
     outcomes = watch(scheduler, info, key or "", timeout)
-    ticks = scheduler[job].backfill(first, last, key or "", rerun=rerun, dry_run=dry_run)
+    ticks = scheduler[job].backfill(first, last or now, key or "", rerun=rerun, dry_run=dry_run)
     if not ticks:
         return say("Nothing to run: that range has no past tick, except any that succeeded or are on their way.")
     span = f"{counted(len(ticks), 'tick')} of job {job!r}, from {clock(ticks[0])} to {clock(ticks[-1])}"

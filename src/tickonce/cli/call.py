@@ -19,6 +19,7 @@ from tickonce.cli.target import Target, targeted
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Status, StoredProgress
 from tickonce.policy.names import check_key
+from tickonce.policy.periods import period_for
 from tickonce.policy.records import Schedule
 from tickonce.run import RunControl
 from tickonce.values.checks import shown
@@ -65,6 +66,7 @@ def call(
             if at
             else Attempt(tick, encoded, None, 0, "trigger", "trigger", worker="call")
         )
+        attempt.period = period_for(schedule, tick, definition.rules)
         run = Run(Draft(job, check_key(key or ""), schedule, token=1000 * to_ms(now, "now")), attempt, _Foreground())
         set_up_logging(None)
         values = definition.handler.fit(encoded, registry.provided)

@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from tickonce import JobInfo, Problem, ScheduleInfo, Scheduler, WorkerInfo
+from tickonce import BackfillInfo, JobInfo, Problem, ScheduleInfo, Scheduler, WorkerInfo
 from tickonce.cli.options import Json, Limit, MaybeJobName, Prefix
-from tickonce.cli.output import Cell, badge, complain, heading, plain, print_json, say, table
+from tickonce.cli.output import Cell, badge, clock, complain, heading, plain, print_json, say, table
 from tickonce.cli.target import targeted
 from tickonce.cluster.status import how_many
 from tickonce.diagnosis import find_job
-from tickonce.wording import relative, statuses
+from tickonce.wording import counted, relative, statuses
 
 
 @targeted
@@ -84,6 +84,10 @@ def in_words(job: JobInfo) -> str:
     if job.after is not None:
         return f"After {job.after}"
     return "On demand" if job.status == "idle" else "Set at run time"
+
+
+def backfill_in_words(backfill: BackfillInfo) -> str:
+    return f"{counted(backfill.left, 'tick')} left, from {clock(backfill.start)} to {clock(backfill.end)}"
 
 
 def print_schedules(page: Iterable[ScheduleInfo], now: datetime) -> None:

@@ -12,7 +12,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from tickonce import RunRecord, Timetable
+from tickonce import Period, RunRecord, Timetable
 from tickonce.wording import relative, tone
 
 Cell = str | Text
@@ -91,6 +91,8 @@ def print_json(value: object) -> None:
 
 
 def _with_computed(value: Any) -> Any:
+    if isinstance(value, Period):
+        return str(value)
     if isinstance(value, Timetable):
         return {"spec": value.spec, "description": value.describe()}
     if isinstance(value, msgspec.Struct):

@@ -74,7 +74,8 @@ def resume(
     key: Key = None,
     everything: Everything = False,
     catch_up: Annotated[
-        bool | None, typer.Option(help="Treat the pause as downtime, so that the newest tick in it runs. --all does.")
+        bool | None,
+        typer.Option(help="Treat the pause as downtime, as --all does; or skip its ticks, even under missed=all."),
     ] = None,
 ) -> None:
     """Undo a pause. Ticks that fell in it are skipped, unless the job has missed="all"."""
@@ -84,8 +85,8 @@ def resume(
         fate = 'are skipped, except under missed="all"' if catch_up is False else "follow each job's `missed`"
         told = f"Resumed {what}. Any ticks that fell in the pause {fate}."
         return say(told if changed else f"Nothing changed: {what} has no pause of its own.")
-    skips = skipped_by_resuming(scheduler, job, key, catch_up=bool(catch_up))
-    changed = scheduler[job].resume(key, catch_up=bool(catch_up))
+    skips = skipped_by_resuming(scheduler, job, key, catch_up=catch_up)
+    changed = scheduler[job].resume(key, catch_up=catch_up)
     say(f"Resumed {what}. {skips}".rstrip() if changed else f"Nothing changed: {what} has no pause of its own.")
     schedule, wider = scheduler[job].get(key or ""), pauses_over(scheduler, job, key or "")
     if schedule and schedule.held and schedule.failed_run_id:

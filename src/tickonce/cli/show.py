@@ -8,7 +8,7 @@ import typer
 
 from tickonce import JobInfo, NotFound, RunRecord, ScheduleInfo, Scheduler, diagnosis
 from tickonce.cli.history import print_runs
-from tickonce.cli.listings import badges, in_words, print_problems, print_schedules
+from tickonce.cli.listings import backfill_in_words, badges, in_words, print_problems, print_schedules
 from tickonce.cli.options import JobName, Json, Key
 from tickonce.cli.output import badge, block, facts, heading, moment, plain, print_json, say
 from tickonce.cli.target import targeted
@@ -85,7 +85,8 @@ def _schedule_facts(schedule: ScheduleInfo, now: datetime) -> dict[str, str]:
         "State": _as_json(schedule.state),
         "Waiting": counted(schedule.queued_count, "run") if schedule.queued else "",
         "Queued": ", ".join(schedule.queued[:SHOWN]) + (", ..." if schedule.queued_count > SHOWN else ""),
-        "Backfill": f"{counted(schedule.backfill_left, 'tick')} left" if schedule.backfill_left else "",
+        "Backfill": "; ".join(map(backfill_in_words, schedule.backfills))
+        or (f"{counted(schedule.backfill_left, 'tick')} left" if schedule.backfill_left else ""),
     }
 
 
@@ -121,6 +122,7 @@ def _run_facts(run: RunRecord, now: datetime) -> dict[str, str]:
         "Job": run.job,
         "Key": run.key,
         "Tick": moment(run.scheduled_at, now),
+        "Period": str(run.period or ""),
         "Skipped": outcome(run) if run.reason else "",
         "Attempt": f"{run.attempt} ({run.cause})" if run.attempt else "",
         "Worker": run.worker,

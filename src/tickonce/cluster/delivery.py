@@ -148,8 +148,7 @@ def deliver_requests(
     `claimed` has the op of each record that the caller has just claimed, and in which it has started nothing.
     """
     now, records = namespace.now(), namespace.read([(request.job, request.key) for _, request in waiting])
-    recurring = {request.job for _, request in waiting if request.plan and request.plan.timetable}
-    rules = directory.rules_of(namespace, recurring) if recurring else {}
+    rules = directory.rules_of(namespace, {request.job for _, request in waiting if not request.from_once})
     drafts: dict[RecordId, Draft] = {}
     changes: list[Change] = []
 

@@ -46,7 +46,9 @@ class Unresolved(NamedTuple):
     def entry(self, last: Entry | None) -> Entry:
         """What a retry needs, given the tick's last row if the history still has it."""
         entry = last or Entry(1, "schedule", "", None, origin=self.failure.origin, args=self.body.args)
-        return replace(entry, tz=entry.tz or self.failure.tz or self.body.tz)
+        return replace(
+            entry, tz=entry.tz or self.failure.tz or self.body.tz, period=entry.period or self.failure.period
+        )
 
 
 def unresolved(namespace: Namespace, job: str) -> Iterator[Unresolved]:
@@ -66,12 +68,6 @@ def _of(draft: Draft) -> Unresolved | None:
     if isinstance(body := draft.body, Schedule | EarlierFailure) and body.failure is not None:
         return Unresolved(draft.tick_of(body.failure), body.failure, draft.record_id, body)
     return None
-
-
-def earlier_ticks(namespace: Namespace, draft: Draft) -> set[int]:
-    """The ticks of a schedule's timetable whose failures have records of their own."""
-    records = namespace.scan(draft.job, prefix=codec.failures_prefix(draft.key)) if draft.may_have_others else ()
-    return {found.tick.at for record in records if (found := _in(record)) and not found.tick.triggered}
 
 
 def _edit_tick(namespace: Namespace, tick: Tick, edit: Edit) -> bool:
@@ -132,7 +128,7 @@ def controls_for(namespace: Namespace, tick: Tick) -> list[Action]:
 def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
     def retry(draft: Draft, now: int) -> bool:
         # Read between the record's read and its write, so that an attempt that succeeds meanwhile is seen.
-        rows = reads.rows_of(namespace, tick)
+        rows = reads.all_rows_of(namespace, tick)
         last = next((row for row in rows if read_entry(row).attempt or row.status != "skipped"), None)
         kept = _in(namespace.read([(tick.job, failure_key(tick))]).get((tick.job, failure_key(tick))))
         if (latest := _of(draft)) is not None and latest.tick == tick:

@@ -3,37 +3,46 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import groupby, islice
 from typing import Final
 
 from msgspec import Raw, json
 
 from tickonce import views
-from tickonce.cluster import live, reads
+from tickonce.cluster import directory, live, reads
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import codec, edits, pauses
-from tickonce.policy.backfills import can_be_cancelled
+from tickonce.policy.backfills import can_be_cancelled, ranges_of
 from tickonce.policy.codec import schedule_key
 from tickonce.policy.draft import readable_body
-from tickonce.policy.formats import Control
 from tickonce.policy.names import SEPARATOR, is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import EarlierFailure, Letter, Schedule
 from tickonce.policy.retiming import given_timetable
+from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
-from tickonce.policy.ticks import count_ticks
+from tickonce.policy.ticks import clipped, count_ticks, next_run_after_pauses
 from tickonce.stores.contract import ABSENT, NEVER, Record
 from tickonce.timetables import at, from_spec
 from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import END, from_ms, zone
-from tickonce.views import Page, ScheduleInfo, ScheduleStatus
+from tickonce.views import BackfillInfo, Page, ScheduleInfo, ScheduleStatus
 
 FEW_FAILURES: Final = 10_000
 """Up to this many are found through their lanes. Among more, a scan by key soon fills a page."""
 
 MOST_IDS: Final = 1000
 """How many ids of waiting runs a `ScheduleInfo` lists."""
+
+
+class Look:
+    """What describing any schedule needs, read once for a whole listing."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self.control, self.now = namespace.control()[0], namespace.now()
+        self.rules = cache(lambda job: directory.rules_of(namespace, [job]).get(job, Rules()))
 
 
 def schedules(
@@ -51,14 +60,14 @@ def schedules(
         raise reads.bad_cursor(cursor)
     lanes = namespace.lanes().wakes if status or not job else {}
     jobs = [job] if job else sorted(name for name in reads.scheduled_jobs(lanes) if not is_built_in(name))
-    control, now = namespace.control()[0], namespace.now()
+    look = Look(namespace)
     cut_short: list[str] = []
 
     def of_job(name: str) -> Iterator[ScheduleInfo]:
         after = after_key if name == after_job else None
         few = _few_candidates(namespace, name, status, lanes)
         records = namespace.scan(name, prefix=prefix, after=after, batch=limit + 1) if few is None else few
-        is_paused_whole = status == "paused" and is_paused(pauses.of_job(control, name))
+        is_paused_whole = status == "paused" and is_paused(pauses.of_job(look.control, name))
         sign = "" if is_paused_whole else codec.SIGNS_OF_STATUS.get(status or "", "")
         for scanned, (key, group) in enumerate(groupby(records, lambda record: schedule_key(record.key)), 1):
             own, *others = group
@@ -67,7 +76,7 @@ def schedules(
             if not key.startswith(prefix) or (after is not None and key <= after):
                 continue
             if sign in own.body and (status != "failing" or others or parse_lane(own.lane).health):
-                info = describe(own, others, control, now, with_failed=status == "failing")
+                info = describe(own, others, look, with_failed=status == "failing", with_ended=status == "ended")
                 if info is not None and (status is None or _has(info, status)):
                     yield info
             if few is None and most_scanned is not None and scanned >= most_scanned:
@@ -118,8 +127,8 @@ def waking_by(namespace: Namespace, jobs: Container[str], time: int, most: int) 
 
 def _described(namespace: Namespace, records: Iterable[Record]) -> list[ScheduleInfo]:
     """For a glance: without the failures and the progress that have records of their own."""
-    control, now = namespace.control()[0], namespace.now()
-    return [info for record in records if (info := describe(record, (), control, now, with_failed=True))]
+    look = Look(namespace)
+    return [info for record in records if (info := describe(record, (), look, with_failed=True))]
 
 
 def _few_candidates(
@@ -155,8 +164,7 @@ def get(namespace: Namespace, job: str, key: str, *, with_failed: bool = False) 
     others = list(namespace.scan(job, prefix=codec.others_prefix(key))) if has_others else []
     if record is None and not others:
         return None
-    control, now = namespace.control()[0], namespace.now()
-    info = describe(record or _absent(job, key), others, control, now, with_failed=with_failed, with_idle_step=True)
+    info = describe(record or _absent(job, key), others, Look(namespace), with_failed=with_failed, with_idle_step=True)
     return info and live.with_schedules(namespace, [info])[0]
 
 
@@ -168,16 +176,17 @@ def _absent(job: str, key: str) -> Record:
 def describe(
     record: Record,
     others: Sequence[Record],
-    control: Control,
-    now: int,
+    look: Look,
     *,
     with_failed: bool = False,
+    with_ended: bool = False,
     with_idle_step: bool = False,
 ) -> ScheduleInfo | None:
     """`others` are its key's other records. Returns None for a record that only remembers something.
 
-    `with_failed` describes one that remembers a failure, and `with_idle_step` a step's between its ticks.
+    The options describe some of those too: one with a failure, an ended timetable, and a step between its ticks.
     """
+    control, now = look.control, look.now
     try:
         draft = open_record(record)
         state = json.decode(draft.schedule.state)
@@ -193,14 +202,17 @@ def describe(
     is_over = not (waiting or edits.is_scheduled(schedule) or (schedule.has_work and schedule.running is None))
     if with_idle_step and schedule.steps is not None and schedule.watermark is not None:
         is_over = False
-    if is_over and not (with_failed and failure):
+    if is_over and not ((with_failed and failure) or (with_ended and schedule.has_ended)):
         return None
     schedule.pauses, tz = pauses.lapsed(schedule.pauses, now), zone(schedule.tz)
     in_force = views.pauses_in_force(control, record.job, schedule.pauses)
-    due = NEVER if in_force else schedule.due_at(now)
+    due = schedule.due_at(now)
+    if in_force:
+        due = next_run_after_pauses(schedule, control, record.job, look.rules(record.job), now)
     retrying = any(attempt.cause == "retry" for attempt in schedule.queue)
     states: Sequence[tuple[object, ScheduleStatus]] = (
         (schedule.running, "running"),
+        (is_over and with_ended, "ended"),
         (is_over, "failing"),
         (schedule.is_held, "held"),
         (in_force, "paused"),
@@ -223,6 +235,7 @@ def describe(
         queued=tuple(draft.tick_of(attempt).id for attempt in waiting[:MOST_IDS]),
         queued_count=len(waiting),
         backfill_left=sum(map(count_ticks, schedule.backfills)) + sum(map(can_be_cancelled, waiting)),
+        backfills=tuple(_backfill_info(schedule, first, last) for first, last in ranges_of(schedule)),
         paused_at=in_force[0].at if in_force else None,
         pause_reason=in_force[0].reason if in_force else None,
         pauses=in_force,
@@ -231,6 +244,11 @@ def describe(
         failed_run_id=draft.tick_of(failure).id if failure else None,
         error=failure.error if failure else None,
     )
+
+
+def _backfill_info(schedule: Schedule, first: int, last: int) -> BackfillInfo:
+    tz, left = zone(schedule.tz), sum(map(count_ticks, clipped(schedule.backfills, first, last)))
+    return BackfillInfo(start=from_ms(first, tz), end=from_ms(last, tz), left=left)
 
 
 def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:

@@ -25,6 +25,7 @@ from tickonce.values.times import from_ms, to_ms
 from tickonce.views import AuditEntry, Page, RunRecord, WorkerInfo, stored_run
 
 MAX_LEASED: Final = 100_000
+_LONGEST_PERIOD: Final = 380 * 86_400_000
 
 
 class Leased(NamedTuple):
@@ -53,7 +54,7 @@ def running_in(record: Record, draft: Draft, now: int) -> RunRecord | None:
     if attempt is None:
         return None
     entry = Entry(attempt.number, attempt.cause, attempt.worker, attempt.started_at, attempt.delay, attempt.origin)
-    entry.args = attempt.args
+    entry.args, entry.period = attempt.args, attempt.period
     return views.run_record(
         draft.job, draft.key, attempt.tick, "running" if record.lease_until > now else "lost", None, entry
     )
@@ -74,11 +75,20 @@ def _page_after(found: list[Row]) -> int:
     return min(2000, max(200, 2_000_000 * len(found) // sum(len(row.body) + 1 for row in found)), 8 * len(found) + 200)
 
 
-def rows_of(namespace: Namespace, tick: Tick, statuses: Sequence[str] | None = None) -> list[Row]:
+def rows_of(
+    namespace: Namespace, tick: Tick, statuses: Sequence[str] | None = None, *, may_be_early: bool = False
+) -> list[Row]:
     """The rows of one run id, newest first."""
-    query = HistoryQuery(job=tick.job, key=tick.key, tick=tick.at, statuses=statuses, since=tick.at - 60_000)
+    since = tick.at - (_LONGEST_PERIOD if may_be_early else 60_000)
+    query = HistoryQuery(job=tick.job, key=tick.key, tick=tick.at, statuses=statuses, since=since)
     own = [row for row in rows(namespace, query) if stored_run(row).id == tick.id]
     return sorted(own, key=lambda row: (row.at, read_entry(row).attempt), reverse=True)  # two may share a millisecond
+
+
+def all_rows_of(namespace: Namespace, tick: Tick) -> list[Row]:
+    """The same for any run id. Under `once_per`, a trigger may have run the tick long before its time."""
+    rules = directory.rules_of(namespace, [tick.job]).get(tick.job)
+    return rows_of(namespace, tick, may_be_early=rules is not None and rules.once_per is not None)
 
 
 def has_run(namespace: Namespace, tick: Tick) -> bool:
@@ -89,7 +99,7 @@ def attempts(namespace: Namespace, tick: Tick) -> list[RunRecord]:
     now = namespace.now()
     records = namespace.read([(tick.job, tick.key), (tick.job, own_key(tick))]).values()
     running = [run for record in records if (run := running_in(record, open_record(record), now)) and run.id == tick.id]
-    finished = [stored_run(row) for row in tracebacks.whole(namespace, rows_of(namespace, tick))]
+    finished = [stored_run(row) for row in tracebacks.whole(namespace, all_rows_of(namespace, tick))]
     return live.with_traces(namespace, _still_running(running, finished)) + finished
 
 

@@ -8,17 +8,18 @@ from functools import partial
 from itertools import islice
 from typing import Final
 
-from tickonce.cluster import directory, failures, reads, steps, tallies, transactions
-from tickonce.cluster.namespace import Edit, Namespace, edited, editing, erase, in_parallel
+from msgspec.structs import replace
+
+from tickonce.cluster import directory, reads, steps, tallies, transactions
+from tickonce.cluster.namespace import Edit, Namespace, edited, erase, in_parallel
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
-from tickonce.policy import backfills, codec, edits, pauses
+from tickonce.policy import backfills, codec, edits, pauses, periods
 from tickonce.policy.codec import read_entry
 from tickonce.policy.draft import Draft, decode, readable_body
-from tickonce.policy.formats import Attempt, Plan, Registration, SkipReason
+from tickonce.policy.formats import Attempt, Failure, Plan, Registration, SkipReason
 from tickonce.policy.names import Tick
-from tickonce.policy.records import Letter, OwnTick, Report, Schedule
+from tickonce.policy.records import EarlierFailure, Letter, OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.stand_ins import logged_time, stand_ins
 from tickonce.policy.steps import Chains
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
@@ -27,7 +28,6 @@ from tickonce.timetables import from_spec
 from tickonce.values.times import from_ms, iso, zone
 
 _WEEK: Final = 7 * 86_400_000
-_YEAR: Final = 367 * 86_400_000
 
 
 @dataclass
@@ -41,11 +41,11 @@ class Schedules:
 
     def put(self, plans: Mapping[str, Plan], *, from_once: bool = False, are_new: bool = False) -> int:
         """Create or replace schedules, and return how many changed. `are_new` says that the keys were never used."""
-        rules = self.rules() if any(plan.timetable for plan in plans.values()) else edits.ONE_SHOT_RULES
+        rules = edits.ONE_SHOT_RULES if from_once else self.rules()
+        for spec in {plan.timetable for plan in plans.values() if plan.timetable} if rules.once_per else ():
+            periods.check_fits(self.job, from_spec(spec), rules)  # before any is stored
         done = set() if are_new else self._already_run(plans, from_once)
-        return sum(
-            in_parallel(partial(self._put_batch, plans, rules, from_once), [key for key in plans if key not in done])
-        )
+        return sum(in_parallel(partial(self._put_batch, plans, rules, from_once, done), list(plans)))
 
     def _already_run(self, plans: Mapping[str, Plan], from_once: bool) -> set[str]:
         """The keys of one-shots whose very tick has run before, which left no record."""
@@ -64,17 +64,22 @@ class Schedules:
             return done | {tick.key for tick in ticks if reads.has_run(self.namespace, tick)}
         return done | {row.key for row in rows if past.get(row.key) == row.tick and read_entry(row).attempt}
 
-    def _put_batch(self, plans: Mapping[str, Plan], rules: Rules, from_once: bool, keys: Sequence[str]) -> int:
+    def _put_batch(
+        self, plans: Mapping[str, Plan], rules: Rules, from_once: bool, done: Container[str], keys: Sequence[str]
+    ) -> int:
         created: dict[int, Change] = {}
         unchecked: set[str] = set()
 
         def rewrite(key: str, record: Record | None, now: int) -> Change | None:
             plan = plans[key]
             # Without `spread`, new records with one plan differ only in their keys. Copying makes bulk 1.5x as fast.
-            if record is None and (alike := created.get(id(plan))) is not None:
+            if record is None and key not in done and (alike := created.get(id(plan))) is not None:
                 return Change(self.job, key, ABSENT, alike.body, alike.lane, alike.due_at)
-            put = editing(self.job, key, lambda draft, now: edits.put(draft, plan, rules, now, from_once=from_once))
-            change = put(record, now)
+
+            def put(draft: Draft, now: int) -> bool:
+                return edits.put(draft, plan, rules, now, from_once=from_once, has_run=lambda tick: key in done)
+
+            change = edited(self.job, key, put, record, now)
             if record is None and change is not None and not rules.spread:
                 created[id(plan)] = change
             if record is None and change is None:
@@ -87,9 +92,9 @@ class Schedules:
 
     def unschedule(self, keys: Sequence[str]) -> int:
         """Remove schedules, unreadable ones too, and return how many there were."""
-        return sum(in_parallel(self._unschedule_batch, keys))
+        return sum(in_parallel(partial(self._unschedule_batch, self.rules()), keys))
 
-    def _unschedule_batch(self, keys: Sequence[str]) -> int:
+    def _unschedule_batch(self, rules: Rules, keys: Sequence[str]) -> int:
         """A key's other records go first, so that a call which is cut short leaves none without its schedule."""
         records, were_over, with_others = self.namespace.read([(self.job, key) for key in keys]), set(), set()
 
@@ -98,7 +103,7 @@ class Schedules:
                 with_others.add(draft.record_key)
             if not edits.is_scheduled(draft.schedule) and draft.schedule.failure is None:
                 were_over.add(draft.record_id)
-            return edits.unschedule(draft, now)
+            return edits.unschedule(draft, now, rules)
 
         for record in records.values():
             with suppress(UnreadableRecord):
@@ -131,7 +136,9 @@ class Schedules:
     def keys_but(self, kept: Container[str]) -> list[str]:
         """The job's other run-time keys, with those of requests that have committed."""
         keys = transactions.requested_keys(self.namespace, self.job)  # first, as applying one moves it to the records
-        keys += (codec.schedule_key(record.key) for record in self.namespace.scan(self.job))
+        for record in self.namespace.scan(self.job):
+            if (key := codec.schedule_key(record.key)) not in kept and not edits.only_remembers(readable_body(record)):
+                keys.append(key)
         return [key for key in dict.fromkeys(keys) if key and key not in kept]
 
     def edit(self, key: str, edit: Edit) -> bool:
@@ -174,45 +181,50 @@ class Schedules:
             )
         return found
 
-    def cancel_backfill(self, key: str) -> int:
+    def cancel_backfill(self, key: str, start: int, end: int) -> int:
         """Drop a backfill's ticks that wait at this job and at each step after it, and return how many."""
-        counts: dict[str, int] = {}
+        counts, rules, chains = dict[str, int](), self.rules(), steps.stored_chains(self.namespace)
+        parents = chains.parents
+
+        def is_cancelled(job: str, attempt: Attempt) -> bool:
+            # A deploy may have moved the step since, so the tick's own route says where it came from.
+            is_from_here = job == self.job or self.job in Chains(dict(attempt.route) or parents).before(job)
+            return start <= attempt.tick <= end and backfills.can_be_cancelled(attempt) and is_from_here
 
         def cancel(draft: Draft, now: int) -> int:
-            counts[draft.job] = edits.cancel_backfill(draft, now)
+            counts[draft.job] = edits.cancel_waiting(draft, partial(is_cancelled, draft.job), now)
+            if draft.job == self.job:
+                counts[self.job] += backfills.drop_backfills(draft, start, end, "cancelled", rules, now)
             return counts[draft.job]
 
         in_letters, log = 0, partial(_log_dropped, "cancelled")
-        for job in (self.job, *steps.stored_chains(self.namespace).after(self.job)):
-            in_letters += steps.drop_letters(self.namespace, job, key, backfills.can_be_cancelled, log)
+        for job in (self.job, *sorted(parents.keys() - {self.job}, key=lambda step: len(chains.before(step)))):
+            in_letters += steps.drop_letters(self.namespace, job, key, partial(is_cancelled, job), log)
             self.namespace.edit(job, key, cancel)
         return in_letters + sum(counts.values())
 
     def backfill(self, key: str, first: int, last: int, *, rerun: bool, dry_run: bool) -> list[datetime]:
         queued: list[datetime] = []
-        ticks: list[int] = []
-
         job_pauses, rules = pauses.of_job(self.namespace.control()[0], self.job), self.rules()
 
         def backfill(draft: Draft, now: int) -> bool:
-            if not draft.schedule.timetable and (parent := self.parent()) is not None:
+            schedule, draft.job_pauses = draft.schedule, job_pauses
+            if not schedule.timetable and (parent := self.parent()) is not None:
                 raise InvalidValue(f"Job {self.job!r} has no ticks of its own. Backfill {parent!r}, with rerun=True.")
-            if not draft.schedule.timetable:  # one that has ended still has its past ticks
+            if not schedule.timetable:  # one that has ended still has its past ticks
                 edits.require_schedule(draft)
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
-            taken = self._overlapping_ticks(draft) if draft.schedule.has_other_records else set()
-            pending, failure = pending_spans(draft.schedule, now), draft.schedule.failure
-            failed = failures.earlier_ticks(self.namespace, draft)
-            if failure is not None and failure.origin != "trigger":
-                failed.add(failure.tick)
-            if not rerun and draft.schedule.timetable:
-                taken |= self._seen_to(draft, first, failed, taken)
-            draft.job_pauses = job_pauses
-            ticks[:] = backfills.backfill(draft, first, last, taken, rules, now)
-            if not rerun:
-                unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))
-                self._require_history(key, next(unknown, None))
-            queued[:] = (from_ms(tick, zone(draft.schedule.tz)) for tick in ticks)
+            overlapping, unresolved = self._in_other_records(draft)
+            unresolved += [schedule.failure] if schedule.failure else []
+            known = backfills.Known((), (), overlapping)
+            if not rerun and schedule.timetable:
+                known = backfills.Known(self._succeeded(draft, first, rules), unresolved, overlapping)
+            pending, failed = pending_spans(schedule, now), {each.tick for each in unresolved}
+            ticks = backfills.backfill(draft, first, last, known, rules, now)
+            unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))
+            if not rerun and (oldest := next(unknown, None)) is not None:
+                self._require_history(draft, oldest, rules)
+            queued[:] = (from_ms(tick, zone(schedule.tz)) for tick in ticks)
             return bool(ticks) and not dry_run
 
         self.edit(key, backfill)
@@ -232,34 +244,32 @@ class Schedules:
             return self.declared.after
         return registration.declaration.after if (registration := self._registration()) else None
 
-    def _overlapping_ticks(self, draft: Draft) -> set[int]:
-        """The ticks that have records of their own: to run in, or to report a failure."""
-        prefix, after = codec.others_prefix(draft.key), codec.before_own_ticks(draft.key)
+    def _in_other_records(self, draft: Draft) -> tuple[list[Attempt], list[Failure]]:
+        """The attempts and the failures that a key has outside its schedule, each with its own zone."""
+        attempts, unresolved = list[Attempt](), list[Failure]()
+        prefix = codec.others_prefix(draft.key)
+        stored = self.namespace.scan(self.job, prefix=prefix) if draft.schedule.has_other_records else ()
         spawned = (Record(each.job, each.key, ABSENT, each.lane, each.due_at, each.body or "") for each in draft.spawn)
-        attempts: list[Attempt | None] = []
-        for body in map(readable_body, (*self.namespace.scan(self.job, prefix=prefix, after=after), *spawned)):
+        for body in map(readable_body, (*stored, *spawned)):
             if isinstance(body, OwnTick):
-                attempts += (body.running, *body.queue)
-            elif isinstance(body, Report) and not body.has_succeeded:
-                attempts.append(body.attempt)
-        return {each.tick for each in attempts if each is not None and each.origin != "trigger"}
+                attempts += (replace(each, tz=each.tz or body.tz) for each in (body.running, *body.queue) if each)
+            elif isinstance(body, Report | EarlierFailure) and body.failure is not None:
+                unresolved.append(replace(body.failure, tz=body.failure.tz or body.tz))
+        return attempts, unresolved
 
-    def _seen_to(self, draft: Draft, since: int, failed: set[int], overlapping: set[int]) -> set[int]:
-        """The ticks that have succeeded, or whose work was done or is still to be retried under another zone or day."""
-        timetable = from_spec(draft.schedule.timetable)
-        since -= _YEAR if timetable.names_times else 0
-        statuses = None if timetable.names_times and (failed or overlapping) else ["succeeded"]
-        query = HistoryQuery(job=self.job, key=draft.key, statuses=statuses, since=since, limit=2000)
-        succeeded, times = set[int](), dict.fromkeys(failed | overlapping)
+    def _succeeded(self, draft: Draft, first: int, rules: Rules) -> set[str | int]:
+        """The time and the purpose of each success that may stand for a tick from `first` on."""
+        timetable, found = from_spec(draft.schedule.timetable), set[str | int]()
+        since = periods.earliest_run_for(timetable, rules, first)
+        query = HistoryQuery(job=self.job, key=draft.key, statuses=["succeeded"], since=since, limit=2000)
         for row in reads.rows(self.namespace, query):
-            if (entry := read_entry(row)).origin != "trigger" and (row.status == "succeeded" or row.tick in times):
-                times[row.tick] = logged_time(timetable, row.tick, entry) or times.get(row.tick)
-                if row.status == "succeeded":
-                    succeeded.add(row.tick)
-        return succeeded | stand_ins(timetable, draft.schedule.anchor, times)
+            if (entry := read_entry(row)).origin != "trigger" or entry.period:
+                found |= {row.tick, periods.purpose_of_row(timetable, rules, row.tick, entry)}
+        return found
 
-    def _require_history(self, key: str, tick: int | None) -> None:
-        if tick is not None and tick <= (pruned := tallies.pruned_through(self.namespace, self.job, key, tick)):
+    def _require_history(self, draft: Draft, tick: int, rules: Rules) -> None:
+        asked = min(tick, periods.period_begins(from_spec(draft.schedule.timetable), rules, tick))
+        if asked <= (pruned := tallies.pruned_through(self.namespace, self.job, draft.key, asked)):
             raise InvalidValue(
                 f"The history of job {self.job!r} is pruned up to {iso(pruned)}, so it cannot tell whether the tick "
                 f"at {iso(tick)} succeeded. Start after that, or pass rerun=True."

@@ -14,13 +14,14 @@ from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import deploys, pauses, problems
 from tickonce.policy.codec import schedule_key
-from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode
+from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode, readable_body
 from tickonce.policy.formats import Declaration, Status
 from tickonce.policy.names import Tick, is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Schedule
+from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
-from tickonce.policy.ticks import ticks_between
+from tickonce.policy.ticks import next_run_after_pauses, ticks_between
 from tickonce.registry.options import show_options
 from tickonce.stores.contract import NEVER, Record, Row
 from tickonce.stores.support import in_batches
@@ -93,7 +94,8 @@ class ClusterStatus:
 
     def _dormant_problems(self) -> Iterator[Problem]:
         for job in self._dormant:
-            if (wake := min(self._wakes[job].values(), default=NEVER)) < NEVER:
+            wakes = (wake for lane, wake in self._wakes[job].items() if not parse_lane(lane).only_remembers)
+            if (wake := min(wakes, default=NEVER)) < NEVER:
                 registration = self._registrations.get(job)
                 since = (
                     registration.dormant_since if registration and registration.dormant_since else min(wake, self._now)
@@ -231,6 +233,8 @@ class ClusterStatus:
         declaration = self._declaration(name)
         options = show_options(declaration) | ({"limit": limit.terms} if (limit := self._limits.get(name)) else {})
         pause = next(iter(in_force := pauses_in_force(self._control, name)), None)
+        if pause is not None:
+            due = self._next_after_pauses(name, declaration.rules) if all(each.until for each in in_force) else NEVER
         running = sum(leased.run.status == "running" for leased in self._leased.get(name, ()))
         manifests = (self._manifests.get(beat.manifest) for beat in self._beats.values())
         return JobInfo(
@@ -247,7 +251,7 @@ class ClusterStatus:
             uses_threads=declaration.pool == "thread",
             capture_logs=options.get("capture_logs"),
             limit=limit,
-            next_at=from_ms(due) if due < END and not pause else None,
+            next_at=from_ms(due) if due < END else None,
             running=running,
             workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),
             paused_at=pause.at if pause else None,
@@ -257,6 +261,14 @@ class ClusterStatus:
             last_success_at=maybe_time(succeeded),
             recent=tuple(map(stored_run, recent)),
         )  # fmt: skip
+
+    def _next_after_pauses(self, job: str, rules: Rules) -> int:
+        """It goes by the schedules that are first in line, so with very many keys it may be somewhat late."""
+        lanes = [lane for lane in self._wakes[job] if not parse_lane(lane).spent]
+        schedules = (body for body in map(readable_body, self._peek(lanes, 100)) if isinstance(body, Schedule))
+        return min(
+            (next_run_after_pauses(each, self._control, job, rules, self._now) for each in schedules), default=NEVER
+        )
 
     def _next_times(self, names: Sequence[str]) -> dict[str, int]:
         """Where a lease may be what wakes a lane, its wake time is no due time, so its first records are read."""
@@ -288,7 +300,7 @@ class ClusterStatus:
         return self._namespace.ask(self._namespace.store.count, lanes, limit) if lanes else {}
 
 
-def paused_ticks(namespace: Namespace, job: str, key: str | None, *, catch_up: bool = False) -> tuple[int, int]:
+def paused_ticks(namespace: Namespace, job: str, key: str | None, *, catch_up: bool | None = None) -> tuple[int, int]:
     """Count the ticks that ending a job's or a key's pause would skip, and their schedules, up to `COUNT_LIMIT`."""
     lanes, rules = namespace.lanes(), directory.rules_of(namespace, [job]).get(job)
     due = [lane for lane, wake in lanes.wakes.items() if parse_lane(lane).job == job and wake <= lanes.now]
@@ -296,11 +308,11 @@ def paused_ticks(namespace: Namespace, job: str, key: str | None, *, catch_up: b
         namespace.ask(namespace.store.peek, due, COUNT_LIMIT) if key is None else namespace.read([(job, key)]).values()
     )
     of_job, counts = namespace.control()[0].jobs.get(job, ()), []
-    for record in records if rules is None or rules.missed != "all" else ():
+    for record in records if rules is None or rules.missed != "all" or catch_up is False else ():
         with suppress(UnreadableRecord):
             schedule = open_record(record).body
             if isinstance(schedule, Schedule) and (pause := pauses.current(of_job if key is None else schedule.pauses)):
-                spared = catch_up and (rules is None or rules.missed == "latest")
+                spared = bool(catch_up) and (rules is None or rules.missed == "latest")
                 counts.append(max(0, ticks_between(schedule, pause.since, lanes.now) - spared))
     return sum(counts), sum(map(bool, counts))
 

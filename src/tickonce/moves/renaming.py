@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps
 from tickonce.cluster.audit import Audited
-from tickonce.cluster.namespace import Namespace, erase, in_parallel, overwrite
+from tickonce.cluster.namespace import Namespace, editing, erase, in_parallel, overwrite
 from tickonce.cluster.status import may_still_run
 from tickonce.errors import InvalidValue
 from tickonce.moves.carrying import (
@@ -20,10 +20,10 @@ from tickonce.moves.carrying import (
     refuse_live_workers,
     without_lease,
 )
-from tickonce.policy import pauses
+from tickonce.policy import edits, pauses
 from tickonce.policy.codec import schedule_key
 from tickonce.policy.deploys import REGISTRATIONS, TALLIES, TRACEBACKS
-from tickonce.policy.draft import decode
+from tickonce.policy.draft import Draft, decode, readable_body
 from tickonce.policy.formats import Control, Registration
 from tickonce.policy.names import SEPARATOR, is_built_in
 from tickonce.policy.pauses import is_paused
@@ -48,6 +48,7 @@ class Rename:
             namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
         place.save()
         self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
+        self._rename_in_routes()
         # Before any tick moves, or one that succeeded under the new name would look for its steps under the old.
         parents = self._parents
         moved = {new if job == old else job: new if parent == old else parent for job, parent in parents.items()}
@@ -106,6 +107,26 @@ class Rename:
                     f"Jobs {self._old!r} and {self._new!r} both have a schedule with key {schedule_key(record.key)!r}. "
                     f"Unschedule one of the two. If {self._new!r} is declared in code, pause it before it is deployed."
                 )
+
+    def _rename_in_routes(self) -> None:
+        """A step's tick keeps the route that it began with, which may name the job."""
+
+        def renamed(job: str) -> str:
+            return self._new if job == self._old else job
+
+        def rename(draft: Draft, now: int) -> bool:
+            attempts = filter(None, (draft.body.running, *edits.waiting_in(draft.body)))
+            naming_it = [each for each in attempts if any(self._old in pair for pair in each.route)]
+            for attempt in naming_it:
+                # Since the deploy a route may have both names. The old one's place is that with which the tick began.
+                route = sorted(attempt.route, key=lambda pair: pair[0] == self._old)
+                attempt.route = tuple({renamed(step): renamed(parent) for step, parent in route}.items())
+            return bool(naming_it)
+
+        for job in self._parents if self._old in self._parents else ():
+            for records in batches(each for each in self._namespace.scan(job) if readable_body(each) is not None):
+                known = {(job, each.key): each for each in records}
+                self._namespace.rewrite({id_: editing(*id_, rename) for id_ in known}, known)
 
     def _copy_bookkeeping(self) -> None:
         namespace, old, new = self._namespace, self._old, self._new

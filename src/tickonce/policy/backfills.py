@@ -1,18 +1,27 @@
 """Running a timetable's past ticks again, or for the first time."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import groupby, islice
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
+from tickonce.policy import periods
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Entry, SkipReason, Span
+from tickonce.policy.formats import Attempt, Failure, SkipReason, Span
 from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.stand_ins import local_time, stand_ins
-from tickonce.policy.ticks import count_ticks, first_pending, pending_spans
+from tickonce.policy.ticks import (
+    clipped,
+    count_ticks,
+    drop_through,
+    first_pending,
+    log_skipped,
+    pending_spans,
+    take_pending,
+)
+from tickonce.policy.zones import zone_among
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 
@@ -20,54 +29,133 @@ MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
 
 
-def backfill(draft: Draft, start: int, end: int, left_out: Container[int], rules: Rules, now: int) -> list[int]:
-    """Queue the timetable's past ticks from `start` to `end`, except those left out or already on their way."""
+class Known(NamedTuple):
+    """What the history and a key's other records say of its ticks."""
+
+    succeeded: Container[str | int]
+    """The purpose and the time of each tick that has. See `periods.purpose`."""
+    failures: Sequence[Failure]
+    """Those that are unresolved."""
+    overlapping: Sequence[Attempt]
+
+
+def backfill(draft: Draft, start: int, end: int, known: Known, rules: Rules, now: int) -> list[int]:
+    """Queue the timetable's past ticks from `start` to `end`, except those whose work is done or on its way."""
     schedule = draft.schedule
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
-    first, end = from_spec(schedule.timetable).after(start - 1, schedule.anchor), min(end, now)
-    past = min(end, first_pending(schedule) - 1)
-    asked = [Span(schedule.timetable, schedule.anchor, first, past)] if first is not None and first <= past else []
-    if (owed := schedule.owed) and first is not None:  # an earlier backfill may have left gaps in them
-        older = max((span.last for span in owed if span.timetable != schedule.timetable), default=owed[0].first)
-        onward = Span(schedule.timetable, schedule.anchor, first, NEVER)
-        asked += _clipped([onward], older + 1, min(end, schedule.previous or 0))
-    taken = _take_pending(schedule, start, end, now) if _is_held_back(draft, rules, now) else []
+    end, had_backfills = min(end, now), ranges_of(schedule)
+    asked = _not_pending(schedule, start, end)
+    is_left_out = _done_or_coming(schedule, known, rules) if asked else lambda tick: False
+    taken = take_pending(schedule, start, end) if _is_held_back(draft, rules, now) else []
     _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
-    attempts = [each for each in (*schedule.queue, schedule.running) if each and each.origin != "trigger"]
-    coming = {tick for span in schedule.backfills for tick in walk(span)} | {each.tick for each in attempts}
-    if asked:
-        coming |= _stood_in_for(schedule, attempts, (*owed, *taken, *schedule.backfills))
-    coming.update(tick for span in (asked if owed else ()) for tick in walk(span) if within(owed, tick))
-    spans = [part for span in asked for part in _stretches(span, lambda tick: tick in left_out or tick in coming)]
-    spans = sorted(spans + taken, key=lambda span: span.first)
+    spans = sorted(
+        (*(part for span in asked for part in _stretches(span, is_left_out)), *taken), key=lambda span: span.first
+    )
     schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
+    if spans:
+        last = spans[-1]
+        schedule.backfill_ranges = (*had_backfills, (spans[0].first, last.last))
+        schedule.backfills_owed += tuple((span.first, span.last) for span in taken)
+        periods.remember(schedule, periods.backfill_period(schedule, last.timetable, last.last, rules))
     return [tick for span in spans for tick in walk(span)]
 
 
-def _stood_in_for(schedule: Schedule, attempts: Iterable[Attempt], spans: Iterable[Span]) -> set[int]:
+def _not_pending(schedule: Schedule, start: int, end: int) -> list[Span]:
+    """The timetable's ticks in a range, up to the last that has been started or skipped."""
+    first = from_spec(schedule.timetable).after(start - 1, schedule.anchor)
+    if first is None:
+        return []
+    whole, last = Span(schedule.timetable, schedule.anchor, first, NEVER), first_pending(schedule) - 1
+    if schedule.owed:  # an earlier backfill may have taken later ticks from among them
+        last = max(last, schedule.previous or 0)
+    return list(clipped([whole], start, min(end, last)))
+
+
+def _done_or_coming(schedule: Schedule, known: Known, rules: Rules) -> Callable[[int], bool]:
     timetable = from_spec(schedule.timetable)
-    times = {each.tick: local_time(timetable, each.tick, each.tz) for each in attempts}
-    for span in spans:
-        if span.timetable != schedule.timetable or span.first == span.last:  # a lone one may have been put off
-            times |= {tick: local_time(from_spec(span.timetable), tick) for tick in islice(walk(span), MAX_BACKFILL)}
-    return stand_ins(timetable, schedule.anchor, times)
+
+    def purpose_of(each: Attempt | Failure) -> str | int:
+        return periods.purpose(timetable, rules, each.tick, each.tz, each.period)
+
+    attempts = filter(None, (schedule.running, *schedule.queue, *known.overlapping))
+    coming = {value for each in attempts if _is_a_tick(each) for value in (each.tick, purpose_of(each))}
+    for span in (*schedule.owed, *schedule.backfills):
+        for tick in islice(walk(span), MAX_BACKFILL):
+            period, tz = periods.backfill_period(schedule, span.timetable, tick, rules), from_spec(span.timetable).tz
+            coming |= {tick, periods.purpose(timetable, rules, tick, tz or "", period)}
+    failed = {each.tick: purpose_of(each) for each in known.failures if _is_a_tick(each)}
+    to_be_retried = set(failed.values())
+
+    def is_left_out(tick: int) -> bool:
+        purpose = periods.purpose(timetable, rules, tick)
+        if tick in coming or purpose in coming or tick in known.succeeded:
+            return True
+        return tick not in failed and (purpose in known.succeeded or purpose in to_be_retried)
+
+    return is_left_out
 
 
-def drop_backfills(draft: Draft, now: int, reason: SkipReason) -> int:
-    """Drop the ticks that have not started, with a row for each stretch of them, and return how many."""
-    spans, draft.schedule.backfills = draft.schedule.backfills, ()
+def _is_a_tick(each: Attempt | Failure) -> bool:
+    """A trigger is outside the timetable, unless it stands for a period's tick."""
+    return each.origin != "trigger" or bool(each.period)
+
+
+def take_backfill(schedule: Schedule, rules: Rules) -> Attempt:
+    span, tick = schedule.backfills[0], schedule.backfills[0].first
+    schedule.backfills = drop_through((span,), tick) + schedule.backfills[1:]
+    previous = from_spec(span.timetable).at_or_before(tick - 1, span.anchor)
+    attempt = Attempt(tick, schedule.args, previous, origin="backfill", cause="backfill", manual=True)
+    attempt.tz = zone_among([span], tick, schedule.tz)
+    attempt.period = periods.backfill_period(schedule, span.timetable, tick, rules)
+    if _was_owed(schedule, tick):
+        attempt.args, attempt.was_owed = schedule.args_for(tick), True
+        _forget_owed(schedule, tick, tick)
+    return attempt
+
+
+def drop_backfills(draft: Draft, start: int, end: int, reason: SkipReason, rules: Rules, now: int) -> int:
+    """Take the ticks in a range out of the backfills, and return how many.
+
+    Those that were owed are owed again, and the others get a row for each stretch.
+    """
+    schedule, spans = draft.schedule, list(clipped(draft.schedule.backfills, start, end))
+    outside = ((*clipped([span], 0, start - 1), *clipped([span], end + 1, NEVER)) for span in schedule.backfills)
+    schedule.backfills = tuple(span for parts in outside for span in parts)
     for span in spans:
-        entry = Entry(0, "backfill", "", None, origin="backfill", ticks=count_ticks(span), last_tick=span.last)
-        draft.log("skipped", span.first, now, replace(entry, reason=reason))
+        if _was_owed(schedule, span.first):
+            schedule.owed = tuple(sorted((*schedule.owed, span), key=lambda each: each.first))
+        else:
+            period = periods.backfill_period(schedule, span.timetable, span.first, rules)
+            log_skipped(draft, [span], period, reason, "", now, "backfill")
+    _forget_owed(schedule, start, end)
+    schedule.backfill_ranges = ranges_of(schedule)
     return sum(map(count_ticks, spans))
+
+
+def ranges_of(schedule: Schedule) -> tuple[tuple[int, int], ...]:
+    """The first and last ticks of each backfill that has any left. Earlier releases did not tell them apart."""
+    spans = schedule.backfills
+    ranges = tuple(each for each in schedule.backfill_ranges if any(clipped(spans, *each)))
+    if ranges or not spans:
+        return ranges
+    return ((min(span.first for span in spans), max(span.last for span in spans)),)
+
+
+def _was_owed(schedule: Schedule, tick: int) -> bool:
+    return any(first <= tick <= last for first, last in schedule.backfills_owed)
+
+
+def _forget_owed(schedule: Schedule, start: int, end: int) -> None:
+    parts = (((first, min(last, start - 1)), (max(first, end + 1), last)) for first, last in schedule.backfills_owed)
+    schedule.backfills_owed = tuple((first, last) for both in parts for first, last in both if first <= last)
 
 
 def can_be_cancelled(attempt: Attempt) -> bool:
     """A takeover has half-done work to finish, and a retry that a person asked for is no part of the backfill."""
     is_asked_for = attempt.cause == "retry" and attempt.manual
-    return attempt.origin == "backfill" and attempt.cause != "takeover" and not is_asked_for
+    return attempt.origin == "backfill" and attempt.cause != "takeover" and not (is_asked_for or attempt.was_owed)
 
 
 def within(spans: Iterable[Span], tick: int) -> bool:
@@ -81,7 +169,7 @@ def _past_the_hold(schedule: Schedule, spans: list[Span], now: int) -> tuple[Spa
         return tuple(spans)
     if any(failure.tick in walk(span) for span in spans):
         again = Attempt(failure.tick, schedule.args, origin="backfill", cause="backfill", not_before=now, manual=True)
-        schedule.queue += (replace(again, tz=failure.tz),)
+        schedule.queue += (replace(again, tz=failure.tz, period=failure.period),)
     return tuple(part for span in spans for part in _stretches(span, lambda tick: tick == failure.tick))
 
 
@@ -94,28 +182,6 @@ def _is_held_back(draft: Draft, rules: Rules, now: int) -> bool:
     if rules.missed == "all":
         return rules.lookback is not None and due < now - rules.lookback
     return due < now - rules.grace or sum(map(count_ticks, pending_spans(schedule, now))) > 1
-
-
-def _take_pending(schedule: Schedule, start: int, end: int, now: int) -> list[Span]:
-    """Remove the pending ticks from `start` to `end`, so that they run as the backfill's alone."""
-    due = pending_spans(schedule, now)
-    if not (taken := list(_clipped(due, start, end))):
-        return []
-    if schedule.next is not None and schedule.next <= now:
-        schedule.next = from_spec(schedule.timetable).after(now, schedule.anchor)
-    earlier = tuple(_clipped(due, 0, start - 1))
-    schedule.owed = (*earlier, *_clipped(due, end + 1, now))
-    schedule.previous = max(schedule.previous or 0, taken[-1].last)
-    return taken
-
-
-def _clipped(spans: Iterable[Span], start: int, end: int) -> Iterator[Span]:
-    for span in spans:
-        timetable = from_spec(span.timetable)
-        first = span.first if span.first >= start else timetable.after(start - 1, span.anchor)
-        if first is not None and first <= min(end, span.last):
-            last = span.last if span.last <= end else max(first, timetable.at_or_before(end, span.anchor) or 0)
-            yield replace(span, first=first, last=last)
 
 
 def _stretches(span: Span, is_left_out: Callable[[int], bool]) -> Iterator[Span]:

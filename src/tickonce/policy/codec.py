@@ -4,8 +4,9 @@ Released workers read and write the same records, so some spellings are odd. The
 tells a record's kind from its key. Read "Stored formats" in docs/architecture.md before changing one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Final
 
 from msgspec import Struct, field, json
@@ -13,7 +14,20 @@ from msgspec.structs import asdict, replace
 
 from tickonce.errors import InvalidValue
 from tickonce.policy import pauses
-from tickonce.policy.formats import NO_STATE, Attempt, Control, Entry, Failure, Mark, Pause, Plan, Request, Stored
+from tickonce.policy.formats import (
+    NO_STATE,
+    Attempt,
+    Control,
+    EarlierArgs,
+    Entry,
+    Failure,
+    Mark,
+    MovedTick,
+    Pause,
+    Plan,
+    Request,
+    Stored,
+)
 from tickonce.policy.names import SEPARATOR, TRIGGER, Tick
 from tickonce.policy.records import Body, EarlierFailure, Erased, Letter, OwnTick, Report, Runnable, Schedule, Steps
 from tickonce.policy.rules import Rules
@@ -100,7 +114,11 @@ def read_body(record_key: str, text: str) -> tuple[Body, bool]:
     if stored.format != FORMAT:
         raise InvalidValue(f"it has format {stored.format}, and this release reads format {FORMAT}")
     if stored.pauses:
+        stored = _with_newer_fields_read(stored)
         stored.pauses = _read_pauses(stored.pauses)
+    if stored.failure:
+        error, _, period = stored.failure.error.partition(_BEFORE_PERIOD)
+        stored.failure.error, stored.failure.period = error, period
     if stored.running or stored.queue or stored.steps:
         stored = _with_attempts(stored, _read_attempt)
     return _as_its_kind(record_key, stored) if SEPARATOR in record_key else stored, stored.pinned
@@ -128,6 +146,12 @@ def write_body(body: Body, *, is_leased: bool) -> str:
     if stored.pauses:
         has_an_end = pauses.ends_at(stored.pauses) < NEVER
         stored = replace(stored, pauses=_stored_pauses(stored.pauses), timed_pause=has_an_end)
+    if any(_newer_in_schedule(stored)):
+        stored = _with_newer_fields_stored(stored)
+    if (failure := stored.failure) and failure.period:
+        stored = replace(
+            stored, failure=replace(failure, error=failure.error + _BEFORE_PERIOD + failure.period, period="")
+        )
     if stored.running or stored.queue or stored.steps:
         stored = _with_attempts(stored, _stored_attempt)
     return _encode(stored).decode()
@@ -153,10 +177,44 @@ def _as_stored(body: Body) -> _Stored:
             return _Stored()
 
 
-# Release 0.2.0 refuses a record that has a field which it does not know, but it carries any route along. So an
-# attempt's newer fields are stored as one more pair in its route: a tab, and their JSON.
+# Release 0.2.0 refuses a record that has a field which it does not know, and would leave it unrun after a rollback. So
+# newer fields travel inside older ones that it carries along:
+# - A schedule's are JSON in the reason of a pause that began and ended in 1970. That release drops it at the next tick.
+# - An attempt's are JSON in one more pair of its route, after a tab.
+# - A failure's period is a second line of its error.
 
-_NEWER_IN_ATTEMPTS: Final = {"failed_before": False}
+
+class _NewerInSchedule(Struct, omit_defaults=True):
+    last_periods: tuple[str, ...] = ()
+    remembered_through: int = 0
+    moved: tuple[MovedTick, ...] = ()
+    earlier_args: tuple[EarlierArgs, ...] = ()
+    backfill_ranges: tuple[tuple[int, int], ...] = ()
+    backfills_owed: tuple[tuple[int, int], ...] = ()
+
+
+class _NewerInAttempt(Struct, omit_defaults=True):
+    period: str = ""
+    wait_until: int = 0
+    was_owed: bool = False
+    failed_before: bool = False
+
+
+_BEFORE_PERIOD: Final = "\n"
+_newer_in_schedule: Final = attrgetter(*_NewerInSchedule.__struct_fields__)
+_newer_in_attempt: Final = attrgetter(*_NewerInAttempt.__struct_fields__)
+
+
+def _with_newer_fields_read(stored: _Stored) -> _Stored:
+    if stored.pauses[0].until:
+        return stored
+    newer = json.decode(stored.pauses[0].reason, type=_NewerInSchedule)
+    return replace(stored, pauses=stored.pauses[1:], **asdict(newer))
+
+
+def _with_newer_fields_stored(stored: _Stored) -> _Stored:
+    newer = Pause(0, 0, _encode(_NewerInSchedule(*_newer_in_schedule(stored))).decode())
+    return replace(stored, pauses=(newer, *stored.pauses), **asdict(_NewerInSchedule()))
 
 
 def _with_attempts(stored: _Stored, convert: Callable[[Attempt], Attempt]) -> _Stored:
@@ -169,25 +227,24 @@ def _read_attempt(stored: Attempt) -> Attempt:
     route = dict(stored.route)
     if (newer := route.pop(SEPARATOR, None)) is None:
         return stored
-    return replace(stored, route=tuple(route.items()), **_known(newer, _NEWER_IN_ATTEMPTS))
+    return replace(stored, route=tuple(route.items()), **_read_newer_in_attempt(newer))
+
+
+@lru_cache(maxsize=1024)
+def _read_newer_in_attempt(text: str) -> dict[str, object]:
+    return asdict(json.decode(text, type=_NewerInAttempt))
 
 
 def _stored_attempt(attempt: Attempt) -> Attempt:
-    if not (newer := _set_in(attempt, _NEWER_IN_ATTEMPTS)):
+    if not any(values := _newer_in_attempt(attempt)):
         return attempt
-    return replace(attempt, route=(*attempt.route, (SEPARATOR, _encode(newer).decode())), **_NEWER_IN_ATTEMPTS)
-
-
-def _set_in(struct: Struct, defaults: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, default in defaults.items() if (value := getattr(struct, name)) != default}
-
-
-def _known(text: str, defaults: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in json.decode(text, type=dict[str, object]).items() if name in defaults}
+    pair = SEPARATOR, _encode(_NewerInAttempt(*values)).decode()
+    return replace(attempt, route=(*attempt.route, pair), **asdict(_NewerInAttempt()))
 
 
 # Pauses have only `since`, `until` and `reason` in the store. One that ends by itself has its end between two tabs,
-# before its reason. One that counts as downtime has no length, and its true start as its reason.
+# before its reason. One that counts as downtime has no length, and its true start as its reason. One whose
+# ticks are all skipped has a tab as its reason.
 
 
 def _read_pauses(stored: tuple[Pause, ...]) -> tuple[Pause, ...]:
@@ -198,6 +255,8 @@ def _read_pause(stored: Pause) -> Pause:
     if stored.since == stored.until and stored.reason.isdecimal():
         return Pause(int(stored.reason), stored.until, is_downtime=True)
     match stored.reason.split(SEPARATOR):
+        case ["", ""]:
+            return Pause(stored.since, stored.until, skips_all=True)
         case ["", end, reason] if end.isdecimal():
             return Pause(stored.since, stored.until, reason, ends_at=int(end))
     return stored
@@ -210,6 +269,8 @@ def _stored_pauses(own: tuple[Pause, ...]) -> tuple[Pause, ...]:
 def _stored_pause(pause: Pause) -> Pause:
     if pause.is_downtime:
         return Pause(pause.until, pause.until, str(pause.since))
+    if pause.skips_all:
+        return Pause(pause.since, pause.until, SEPARATOR)
     if pause.ends_at < NEVER:
         return Pause(pause.since, pause.until, SEPARATOR.join(("", str(pause.ends_at), pause.reason)))
     return pause

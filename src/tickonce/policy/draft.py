@@ -76,7 +76,9 @@ class Draft(Struct, gc=False):
 
     def log_dropped(self, attempt: Attempt | Failure, reason: SkipReason, at: int, why: str | None = None) -> None:
         """Record that a tick which waited for a run, or for a person, gets none."""
-        entry = Entry(0, attempt.origin, "", None, origin=attempt.origin, reason=reason, error=why)
+        entry = Entry(
+            0, attempt.origin, "", None, origin=attempt.origin, reason=reason, error=why, period=attempt.period
+        )
         self.log("skipped", attempt.tick, at, entry)
 
     def create(self, job: str, record_key: str, body: Body, now: int) -> None:

@@ -8,22 +8,28 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue, NotFound
-from tickonce.policy import pauses
-from tickonce.policy.backfills import can_be_cancelled, drop_backfills, walk
+from tickonce.policy import pauses, periods
+from tickonce.policy.backfills import drop_backfills, ranges_of, walk
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Plan, Request, same_tick
+from tickonce.policy.formats import NO_ARGS, Attempt, EarlierArgs, Entry, Plan, Request, Span, same_tick
 from tickonce.policy.names import Tick
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Body, Erased, Letter, OwnTick, Schedule
-from tickonce.policy.retiming import given_timetable, retime
+from tickonce.policy.retiming import close_timetable, given_timetable, retime
 from tickonce.policy.rules import Rules
 from tickonce.policy.steps import steps_of
-from tickonce.policy.ticks import count_from_finish, skip_through
-from tickonce.policy.zones import own_zone
+from tickonce.policy.ticks import count_from_finish, due_spans, first_pending, skip_between, skip_through, take_pending
+from tickonce.policy.zones import own_zone, zone_among
 from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable, from_spec
+from tickonce.timetables.offsets import local_day
+from tickonce.timetables.periods import PeriodUnit, period_holding
+from tickonce.timetables.tick_periods import tick_for
+from tickonce.values.times import zone
 
 MAX_QUEUED: Final = 20
+MAX_EARLIER_ARGS: Final = 100
+MAX_EARLIER_ARGS_BYTES: Final = 1_000_000
 
 ONE_SHOT_RULES: Final = Rules()
 """No rule of its job concerns the storing of a one-shot."""
@@ -42,7 +48,7 @@ def carry_out(
     """`others` are the key's other records, which only unscheduling needs. `rules` are the job's, if it has any."""
     if request.plan is None:
         received = draft.schedule.steps.received if draft.schedule.steps else ()
-        unschedule(draft, asked_at)
+        unschedule(draft, asked_at, rules or Rules())
         for other in others:
             if other.record_key in received:  # its tick was in the schedule
                 other.body = Erased()
@@ -64,20 +70,28 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if schedule.declared:
         raise declared_in_code(draft.job)
     was_scheduled = is_scheduled(schedule)
-    if (plan.keep and was_scheduled) or _has_begun(draft, plan, now, has_run):
+    if plan.keep and was_scheduled:
         return False
+    if _has_begun(draft, plan, now, has_run):
+        if schedule.timetable or schedule.next is None:
+            return False
+        plan = Plan(tz=plan.tz, args=schedule.args)  # it does not run again, but it still replaces the pending one-shot
+    if plan.timetable:
+        periods.check_fits(draft.job, from_spec(plan.timetable), rules)
     if from_once and schedule.timetable and (schedule.next is not None or from_spec(schedule.timetable).from_finish):
         raise InvalidValue(
             f"Key {draft.key!r} of job {draft.job!r} has a recurring schedule, which once() would replace. "
             "Use trigger(key) to run it now, or give once() another key."
         )
-    for queued in schedule.queue:
-        if queued.number == 1 and queued.cause != "retry":  # it has not started, perhaps since its args do not fit
-            queued.args = plan.args
-    if (was_scheduled or schedule.has_ended) and plan.timetable and plan.timetable == given_timetable(schedule):
-        changed = schedule.args != plan.args
+    is_same = bool(plan.timetable) and plan.timetable == given_timetable(schedule)
+    if is_same and schedule.has_ended:
+        return False
+    is_new_args = schedule.args != plan.args
+    if is_new_args:
+        _prepare_for_new_args(schedule, plan.args, rules, now)
+    if is_same and was_scheduled:
         schedule.args = plan.args
-        return changed
+        return is_new_args
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
         plan = replace(plan, at=max(plan.at, before.tick + 1 if before else 0, (schedule.watermark or 0) + 1))
@@ -85,6 +99,30 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
         _replace_one_shot(draft, now)
     retime(draft, plan, rules, now)
     return True
+
+
+def _prepare_for_new_args(schedule: Schedule, args: Raw, rules: Rules, now: int) -> None:
+    """Under `missed="all"` the ticks that are due keep the old args. Other work that has not started gets the new."""
+    keeps_old = rules.missed == "all" and bool(schedule.timetable)
+    for queued in schedule.queue:
+        if queued.number == 1 and queued.cause != "retry" and not (keeps_old and queued.origin == "schedule"):
+            queued.args = args
+    if keeps_old:
+        due = [span.last for span in due_spans(schedule, now)] + [last for _, last in schedule.backfills_owed]
+        kept = schedule.earlier_args
+        size = len(schedule.args) + sum(len(each.args) for each in kept)
+        has_room = len(kept) < MAX_EARLIER_ARGS and size <= MAX_EARLIER_ARGS_BYTES
+        if has_room and max(due, default=0) > (kept[-1].through if kept else 0):
+            schedule.earlier_args += (EarlierArgs(max(due), schedule.args),)
+
+
+def forget_past_edits(schedule: Schedule, rules: Rules, now: int) -> None:
+    """Drop what edits and backfills have left in a schedule, once no tick needs it."""
+    oldest = min((first_pending(schedule), *(first for first, _ in schedule.backfills_owed)))
+    schedule.moved = tuple(each for each in schedule.moved if each.tick >= oldest)
+    schedule.earlier_args = tuple(each for each in schedule.earlier_args if each.through >= oldest)
+    schedule.backfill_ranges = ranges_of(schedule)
+    periods.forget_old(schedule, now if rules.has_periods else NEVER)
 
 
 def _replace_one_shot(draft: Draft, now: int) -> None:
@@ -150,22 +188,32 @@ def is_scheduled(schedule: Schedule) -> bool:
     return bool(attempts) and any(not attempt.final for attempt in attempts)
 
 
-def unschedule(draft: Draft, now: int) -> bool:
+def only_remembers(body: Body | None) -> bool:
+    """Whether a record is a schedule in which `unschedule` would find nothing to remove."""
+    return isinstance(body, Schedule) and not (is_scheduled(body) or body.failure or body.steps or body.has_ended)
+
+
+def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
     """Drop all that is pending in a record of any kind, with a row for what was due or had failed.
 
-    A run under way finishes, with no retry.
+    A run under way finishes, with no retry. If the job has periods, the key remembers its last.
     """
     old = draft.body
     if isinstance(old, Schedule):
         if old.declared:
             raise declared_in_code(draft.job)
-        if not (is_scheduled(old) or old.failure or old.steps or old.has_ended):
+        if only_remembers(old):
             return False
         if not old.timetable and old.next is not None and old.next <= now:
             draft.log_dropped(Attempt(old.next), "unscheduled", now)
-        skip_through(draft, now, "unscheduled", "", now)
-        drop_backfills(draft, now, "unscheduled")
-        draft.body = Schedule(running=old.running, tz=old.tz, previous=old.previous)
+        drop_backfills(draft, 0, NEVER, "unscheduled", rules, now)
+        if old.timetable:
+            close_timetable(old, rules, now)
+        if old.owed:
+            skip_through(draft, old.owed[-1].last, "unscheduled", rules, "", now)
+        periods.forget_old(old, now if rules.has_periods else NEVER)
+        draft.body = left = Schedule(running=old.running, tz=old.tz, previous=old.previous)
+        left.last_periods, left.remembered_through = old.last_periods, old.previous or 0
     elif isinstance(old, OwnTick):
         draft.body = OwnTick(running=old.running, tz=old.tz)
     else:
@@ -196,12 +244,12 @@ def _take_out(body: Schedule | OwnTick, is_chosen: Callable[[Attempt], bool]) ->
     return chosen
 
 
-def cancel_backfill(draft: Draft, now: int) -> int:
-    """Drop a backfill's ticks that wait for their first attempt or for a retry, and return how many."""
-    waiting = _take_out(draft.schedule, can_be_cancelled)
+def cancel_waiting(draft: Draft, is_cancelled: Callable[[Attempt], bool], now: int) -> int:
+    """Drop some of the ticks that wait for their first attempt or for a retry, and return how many."""
+    waiting = _take_out(draft.schedule, is_cancelled)
     for attempt in waiting:
         draft.log_dropped(attempt, "cancelled", now)
-    return len(waiting) + drop_backfills(draft, now, "cancelled")
+    return len(waiting)
 
 
 def set_timer(draft: Draft, plan: Plan, rules: Rules, now: int) -> bool:
@@ -223,7 +271,7 @@ def clear_timer(draft: Draft, now: int) -> bool:
     return cleared
 
 
-def trigger(draft: Draft, now: int, followed: Schedule | None = None) -> Tick:
+def trigger(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES, followed: Schedule | None = None) -> Tick:
     """Queue a run outside the timetable, unless one is already waiting.
 
     A step has no args of its own, so it takes those of the schedule that it follows.
@@ -238,8 +286,36 @@ def trigger(draft: Draft, now: int, followed: Schedule | None = None) -> Tick:
     if attempt is None:
         at = schedule.last_trigger = max(now, schedule.last_trigger + 1)
         attempt = Attempt(at, args, origin="trigger", cause="trigger", not_before=now, manual=True)
+        if rules.once_per and schedule.timetable and periods.unit_of(from_spec(schedule.timetable), rules.once_per):
+            _make_it_the_periods_tick(draft, attempt, rules.once_per, rules, now)
         schedule.queue += (attempt,)
     return draft.tick_of(attempt)
+
+
+def _make_it_the_periods_tick(draft: Draft, attempt: Attempt, unit: PeriodUnit, rules: Rules, now: int) -> None:
+    """Under `once_per`, a trigger takes the place of the current period's tick."""
+    schedule = draft.schedule
+    period = period_holding(unit, local_day(zone(schedule.tz), now))
+    attempt.period = str(period)
+    spans = [
+        *schedule.owed,
+        *([Span(schedule.timetable, schedule.anchor, schedule.next, NEVER)] if schedule.next else []),
+    ]
+    for span in spans:
+        tick = span.first if span.first == span.last else tick_for(from_spec(span.timetable), period, span.anchor)
+        if tick and span.first <= tick <= span.last and periods.period_for(schedule, tick, rules) == attempt.period:
+            attempt.tick, attempt.origin, attempt.args = tick, "schedule", schedule.args_for(tick)
+            attempt.tz = zone_among([span], tick, schedule.tz)
+            take_pending(schedule, tick, tick)
+            break
+    else:
+        periods.remember_last(schedule, rules, None)
+        if (last := periods.last_period(schedule, unit)) is not None and last >= period:
+            raise InvalidValue(
+                f"Job {draft.job!r} has once_per={unit!r}, and key {draft.key!r} has had its tick for {period}. "
+                "To run that again, use backfill(rerun=True), or retry if it failed."
+            )
+    periods.remember(schedule, attempt.period)
 
 
 def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED, *, is_apart: bool = False) -> bool:
@@ -253,7 +329,7 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUE
     for queued in schedule.queue:
         if draft.tick_of(queued) == tick:
             changed = not queued.manual
-            queued.not_before, queued.manual = now, True
+            queued.not_before, queued.wait_until, queued.manual = now, 0, True
             return changed
     if isinstance(schedule, Schedule):
         schedule.has_other_records |= is_apart
@@ -266,6 +342,7 @@ def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUE
     again = Attempt(
         tick.at, last.args, origin=last.origin, cause="retry", number=last.attempt + 1, failed_before=is_apart
     )
+    again.period = last.period
     if last.tz and draft.version == ABSENT and not schedule.queue:
         schedule.tz = last.tz
     schedule.queue += (replace(again, not_before=now, manual=True, tz=own_zone(tick.at, last.tz, schedule.tz)),)
@@ -294,7 +371,7 @@ def abort(draft: Draft, tick: Tick, now: int) -> bool:
 
 def log_aborted(draft: Draft, attempt: Attempt, now: int) -> None:
     entry = Entry(attempt.number, attempt.cause, "", None, attempt.delay, attempt.origin, args=attempt.args)
-    draft.log("aborted", attempt.tick, now, replace(entry, tz=attempt.tz or draft.runnable.tz))
+    draft.log("aborted", attempt.tick, now, replace(entry, tz=attempt.tz or draft.runnable.tz, period=attempt.period))
 
 
 def save(draft: Draft, state: Raw) -> None:
@@ -316,12 +393,16 @@ def pause(draft: Draft, reason: str, now: int, until: int = NEVER, *, is_step: b
     return body.pauses != before
 
 
-def resume(draft: Draft, now: int, *, catch_up: bool = False) -> bool:
+def resume(draft: Draft, now: int, rules: Rules, *, catch_up: bool | None = None) -> bool:
     """End a schedule's own pause."""
     require_schedule(draft)
-    body, before = draft.runnable, draft.runnable.pauses
-    body.pauses = pauses.end(before, now, catch_up=catch_up)
-    return body.pauses != before
+    body = draft.runnable
+    if (own := pauses.current(body.pauses)) is None:
+        return False
+    if catch_up is False and rules.missed == "all" and isinstance(body, Schedule):
+        skip_between(draft, own.since, now, "paused", rules)
+    body.pauses = pauses.end(body.pauses, now, catch_up=catch_up or None)
+    return True
 
 
 def require_schedule(draft: Draft) -> None:

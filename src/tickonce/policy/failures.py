@@ -12,6 +12,7 @@ from tickonce.policy import codec
 from tickonce.policy.draft import Draft, new_draft
 from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Request, same_tick
 from tickonce.policy.names import Tick
+from tickonce.policy.periods import forget_old
 from tickonce.policy.records import FAILURE_LASTS, EarlierFailure, Erased, Report, Runnable, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken
@@ -28,7 +29,7 @@ def give_up(
         return
     body = draft.runnable
     held = rules.on_failure == "hold" and (attempt.origin != "trigger" or attempt.is_step or _is_a_step(body))
-    failure = Failure(kind, now, attempt.tick, attempt.origin, headline(error), held, attempt.tz)
+    failure = Failure(kind, now, attempt.tick, attempt.origin, headline(error), held, attempt.tz, attempt.period)
     if not isinstance(body, Schedule):
         body.failure = failure
         return
@@ -78,6 +79,14 @@ def succeed(body: Runnable, attempt: Attempt, rules: Rules) -> None:
     is_past_it = attempt.tick >= failure.tick or failure.origin == "trigger"  # a backfill of an older tick is not
     if same_tick(failure, attempt) or (is_past_it and not _outlasts_later_ticks(body, failure, rules)):
         body.failure = None
+
+
+def log_if_replaced(draft: Draft, failure: Failure, attempt: Attempt, rules: Rules, now: int) -> None:
+    """A later run ends a failure, as it does the same work. A one-shot's may have been other work, so it gets a row."""
+    schedule = draft.schedule
+    is_gone = schedule.failure is not failure and not _outlasts_later_ticks(schedule, failure, rules)
+    if is_gone and failure.origin != "trigger" and not same_tick(failure, attempt):
+        draft.log_dropped(failure, "replaced", now)
 
 
 def report(draft: Draft, message: Report, now: int) -> None:
@@ -136,8 +145,10 @@ def expire(draft: Draft, now: int, *, more_may_come: bool) -> None:
     else:
         if body.failure is not None:
             drop(draft, body.failure, now, _LAPSED)
-        if isinstance(body, Schedule) and body.expires_at <= now:
-            body.steps = None
+        if isinstance(body, Schedule):
+            forget_old(body, now)
+            if body.expires_at <= now:
+                body.steps = None
 
 
 def refused_request(request: Request, asked_at: int, error: str, now: int) -> Draft:

@@ -38,6 +38,8 @@ class Pause(Stored):
     """When it is to end by itself."""
     is_downtime: bool = False
     """It has ended, and no tick is skipped merely for having fallen in it."""
+    skips_all: bool = False
+    """It has ended, and its ticks are skipped even under `missed="all"`."""
 
 
 class Attempt(Stored):
@@ -67,6 +69,12 @@ class Attempt(Stored):
     """For a step: the steps as they were when its first job started, so that moving one drops or doubles no tick."""
     tz: str = ""
     """The zone in which it fell due, if its schedule's would give it another date. See `policy.zones`."""
+    period: str = ""
+    """What the tick is for. See `policy.periods`."""
+    wait_until: int = 0
+    """For a retry that gives way to the next tick, and so wakes for that: when it may run itself."""
+    was_owed: bool = False
+    """A backfill took the tick from behind a pause or a hold, so cancelling that backfill does not drop it."""
     failed_before: bool = False
     """The tick has an `EarlierFailure`."""
 
@@ -105,6 +113,23 @@ class Failure(Stored):
     error: str
     held: bool = False
     tz: str = ""
+    period: str = ""
+
+
+class MovedTick(Stored):
+    """An owed tick that an edit has put in the past."""
+
+    tick: int
+    moved_at: int
+    """It counts as having fallen due then."""
+    period: str = ""
+
+
+class EarlierArgs(Stored):
+    """The args that a schedule had when its ticks up to `through` fell due."""
+
+    through: int
+    args: Raw
 
 
 def same_tick(one: Attempt | Failure, other: Attempt | Failure) -> bool:
@@ -121,7 +146,7 @@ class Mark(Struct, gc=False):
     pauses: tuple[Pause, ...] = ()
     limited_since: int | None = None
     """Since when the job's limit has kept this worker's ticks waiting."""
-    edition: int = 2
+    edition: int = 3
     """Which starts the claim marks by itself. See `policy.starts`."""
 
 
@@ -151,6 +176,7 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """The tick's zone. Kept where it may be retried, or a backfill may have to tell which period it was for."""
     unrolled: int | None = None
     """Under `roll`, the time on the wall clock that the tick stood for."""
+    period: str = ""
 
 
 class Trace(Struct, omit_defaults=True, gc=False):

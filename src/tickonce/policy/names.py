@@ -90,6 +90,11 @@ class Lane(Struct, frozen=True, gc=False):
     """Its records' args did not fit these handlers. See `policy.misfits`."""
 
     @property
+    def only_remembers(self) -> bool:
+        """Its records have no work, no failure and no message."""
+        return self.spent and not self.manual and not self.health
+
+    @property
     def has_messages(self) -> bool:
         return self.manual and self.spent
 

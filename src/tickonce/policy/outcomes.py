@@ -7,14 +7,17 @@ from msgspec.structs import replace
 
 from tickonce.policy import codec, pauses, suspects
 from tickonce.policy.draft import Draft
-from tickonce.policy.failures import give_up, report, succeed
+from tickonce.policy.edits import forget_past_edits
+from tickonce.policy.failures import give_up, log_if_replaced, report, succeed
 from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Status, Trace, same_tick
 from tickonce.policy.records import OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.stand_ins import local_time
 from tickonce.policy.steps import NO_STEPS, Chains, write_letters
-from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through
+from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through, wake_for_retry
 from tickonce.timetables import from_spec
+from tickonce.timetables.offsets import wall_time
+from tickonce.timetables.tick_periods import own_day
+from tickonce.values.times import DAY
 
 MAX_DEFERRALS: Final = 1000
 
@@ -51,7 +54,7 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules, chains: Chains = NO_STE
     if body.pauses:
         body.pauses = pauses.lapsed(body.pauses, now)
     if outcome.next_at is not None and not attempt.final:
-        _name_next_tick(draft, attempt, outcome.next_at, now)
+        _name_next_tick(draft, attempt, outcome.next_at, rules, now)
     entry = _entry_for(body, attempt, outcome)
     if status == "succeeded":
         if not attempt.final:
@@ -72,6 +75,10 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules, chains: Chains = NO_STE
             report(draft, Report(attempt, body.tz, status == "succeeded"), now)
         if body.timetable or body.owed:
             _account_for_its_time(draft, attempt, outcome, earlier_failure, rules)
+        elif earlier_failure is not None:
+            log_if_replaced(draft, earlier_failure, attempt, rules, now)
+        if body.remembered_through or body.last_periods or body.earlier_args or body.backfill_ranges:
+            forget_past_edits(body, rules, now)
     elif not body.queue and not attempt.final:
         state = body.state if body.has_saved else None
         draft.body = Report(attempt, body.tz, status == "succeeded", body.failure, state)
@@ -80,11 +87,13 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules, chains: Chains = NO_STE
 
 def _entry_for(body: Schedule | OwnTick, attempt: Attempt, outcome: Outcome) -> Entry:
     entry = Entry(attempt.number, attempt.cause, attempt.worker, outcome.started_at, attempt.delay, attempt.origin)
+    entry.period = attempt.period
     if not isinstance(body, Schedule):
         entry.tz = attempt.tz or body.tz
     elif body.timetable and (timetable := from_spec(body.timetable)).names_times:
         entry.tz = attempt.tz or body.tz
-        entry.unrolled = local_time(timetable, attempt.tick, entry.tz) if timetable.filters.rolling else None
+        if timetable.filters.rolling and not attempt.period and timetable.search.is_a_tick(attempt.tick):
+            entry.unrolled = own_day(timetable, attempt.tick) * DAY + wall_time(timetable.zone, attempt.tick) % DAY
     if outcome.status == "skipped":
         entry.reason = "when"
     elif outcome.status != "succeeded":
@@ -180,8 +189,7 @@ def _defer(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -> No
         return draft.log_dropped(attempt, "unscheduled" if attempt.final else "dismissed", outcome.finished_at)
     retry_at = outcome.retry_at or outcome.finished_at + rules.retry_delay(1, f"{draft.record_key}{attempt.tick}")
     retry = replace(_another(attempt, "retry", max(retry_at, outcome.finished_at)), crashes=0, manual=False)
-    if rules.missed != "all" and retry.origin == "schedule":  # it wakes for the next tick, and gives way to that
-        retry.not_before = min(retry.not_before, draft.runnable.next_tick_due)
+    wake_for_retry(draft.runnable, retry, rules)
     draft.runnable.queue += (retry,)
     return None
 
@@ -202,10 +210,12 @@ def _hand_back(draft: Draft, attempt: Attempt, outcome: Outcome, rules: Rules) -
 
 
 def _another(attempt: Attempt, cause: Cause, not_before: int) -> Attempt:
-    return replace(attempt, cause=cause, number=attempt.number + 1, not_before=not_before, claim="", worker="")
+    return replace(
+        attempt, cause=cause, number=attempt.number + 1, not_before=not_before, claim="", worker="", wait_until=0
+    )
 
 
-def _name_next_tick(draft: Draft, attempt: Attempt, next_at: int, now: int) -> None:
+def _name_next_tick(draft: Draft, attempt: Attempt, next_at: int, rules: Rules, now: int) -> None:
     schedule = draft.schedule
     if not schedule.timetable:
         if schedule.next is None:  # or else a follow-up is already queued
@@ -213,7 +223,7 @@ def _name_next_tick(draft: Draft, attempt: Attempt, next_at: int, now: int) -> N
         return
     if next_at <= now:
         return
-    skip_through(draft, now, "released", attempt.worker, now)
+    skip_through(draft, now, "released", rules, attempt.worker, now)
     timetable = from_spec(schedule.timetable)
     if not timetable.counts_from_anchor:  # or `times` would count again from here
         schedule.anchor = next_at

@@ -34,14 +34,20 @@ def begin(pauses: tuple[Pause, ...], reason: str, now: int, until: int = NEVER) 
     return (*pauses[:-1], Pause(earlier.since, reason=reason or earlier.reason, ends_at=until))
 
 
-def end(pauses: tuple[Pause, ...], now: int, *, catch_up: bool = False) -> tuple[Pause, ...]:
-    return tuple(pause if pause.until != NEVER else Pause(pause.since, now, is_downtime=catch_up) for pause in pauses)
+def end(pauses: tuple[Pause, ...], now: int, *, catch_up: bool | None = None) -> tuple[Pause, ...]:
+    """`catch_up` is as for `resume`."""
+    return tuple(
+        pause
+        if pause.until != NEVER
+        else Pause(pause.since, now, is_downtime=bool(catch_up), skips_all=catch_up is False)
+        for pause in pauses
+    )
 
 
-def lapsed(pauses: tuple[Pause, ...], now: int, *, catch_up: bool = False) -> tuple[Pause, ...]:
-    """As if whoever paused for a time had resumed on time."""
+def lapsed(pauses: tuple[Pause, ...], now: int, *, catch_up: bool | None = None) -> tuple[Pause, ...]:
+    """As if whoever paused for a time had resumed just in time for a tick at its end."""
     until = ends_at(pauses)
-    return end(pauses, until, catch_up=catch_up) if until <= now < NEVER else pauses
+    return end(pauses, until - 1, catch_up=catch_up) if until <= now < NEVER else pauses
 
 
 def of_job(control: Control, job: str) -> tuple[Pause, ...]:
@@ -54,7 +60,7 @@ def pause(control: Control, job: str | None, reason: str, now: int, until: int =
     return _change(control, job, lambda pauses: begin(pauses, reason, now, until))
 
 
-def resume(control: Control, job: str | None, now: int, *, catch_up: bool = False) -> bool:
+def resume(control: Control, job: str | None, now: int, *, catch_up: bool | None = None) -> bool:
     return _change(control, job, lambda pauses: end(pauses, now, catch_up=catch_up))
 
 

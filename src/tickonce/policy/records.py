@@ -10,17 +10,23 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from tickonce.policy import pauses
-from tickonce.policy.formats import NO_ARGS, NO_STATE, Attempt, Failure, Pause, Span, Stored
+from tickonce.policy.formats import NO_ARGS, NO_STATE, Attempt, EarlierArgs, Failure, MovedTick, Pause, Span, Stored
 from tickonce.policy.names import Lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.stores.contract import NEVER
+from tickonce.timetables import Period
+from tickonce.timetables.days import day_of
+from tickonce.values.times import DAY
 
 FAILURE_LASTS: Final = 7 * 86_400_000
 """How long a one-shot's failure stays a problem. No later success would ever clear it."""
 
 DELIVER_WITHIN: Final = 5000
 """The worker that writes a message delivers it at once. In case it dies first, the message wakes after this long."""
+
+PERIOD_REMEMBERED: Final = 10 * DAY
+"""How long after a period's end a key remembers it. Another zone, or `roll`, could still give it a tick by then."""
 
 Wake = tuple[int, Lane]
 """When a record can next be claimed, and the lane in which it waits."""
@@ -139,6 +145,17 @@ class Schedule(Runnable):
     """Its key may have records of the other kinds. Without this, nobody needs to look for them."""
     steps: Steps | None = None
 
+    # These are empty unless an edit or a backfill has left something that the timetable cannot tell.
+    last_periods: tuple[str, ...] = ()
+    """The latest period of each unit that has had its tick, among the ticks up to `remembered_through`."""
+    remembered_through: int = 0
+    moved: tuple[MovedTick, ...] = ()
+    earlier_args: tuple[EarlierArgs, ...] = ()
+    backfill_ranges: tuple[tuple[int, int], ...] = ()
+    """The first and last ticks of each backfill."""
+    backfills_owed: tuple[tuple[int, int], ...] = ()
+    """The stretches of `backfills` that were owed before a backfill took them."""
+
     @property
     def has_work(self) -> bool:
         if self.next is not None or self.running or self.queue or self.owed or self.backfills:
@@ -178,7 +195,24 @@ class Schedule(Runnable):
             due = self.next + self.delay if self.timetable else self.next
         if self.steps is not None and self.steps.waiting:
             due = min(due, self.steps.waiting[0].not_before)
-        return min(due, self.owed[0].first + self.delay) if self.owed else due
+        return min(due, self.falls_due(self.owed[0].first)) if self.owed else due
+
+    def falls_due(self, tick: int) -> int:
+        """When one of its timetable's ticks may start."""
+        if not self.moved:
+            return tick + self.delay
+        return max(tick + self.delay, next((each.moved_at for each in self.moved if each.tick == tick), 0))
+
+    def due_by(self, time: int) -> int:
+        """The opposite: its ticks up to the answer had fallen due by this time."""
+        return min((time - self.delay, *(each.tick - 1 for each in self.moved if each.moved_at > time)))
+
+    def args_for(self, tick: int) -> Raw:
+        """The args that it had when one of its pending ticks fell due."""
+        for earlier in self.earlier_args:
+            if tick <= earlier.through:
+                return earlier.args
+        return self.args
 
     @property
     def ticks_may_start(self) -> bool:
@@ -200,12 +234,12 @@ class Schedule(Runnable):
 
     @property
     def expires_at(self) -> int:
-        """When, if it has no work, its failure may lapse or its key may stop being a step's."""
+        """When, if it has no work, it may let go of its failure, of a step's state or of its last periods."""
         kept_until = self.steps.keep_until if self.steps else 0
         if self.failure is not None:
             return _lapses_at(self.failure, bool(self.timetable), kept_until)
         if self.steps is None:
-            return NEVER
+            return NEVER if self.has_ended else max(map(forgotten_at, self.last_periods), default=NEVER)
         return pauses.ends_at(self.pauses) if is_paused(self.pauses) else kept_until
 
     def _new_work_due(self, now: int) -> int:
@@ -217,7 +251,7 @@ class Schedule(Runnable):
         return min(due, now) if self.backfills and self.backfills_may_start else due
 
     def _idle_wake(self, job: str) -> Wake | None:
-        if self.failure is None and self.steps is None and not self.has_ended:
+        if self.failure is None and self.steps is None and not self.last_periods and not self.has_ended:
             return None
         return self.expires_at, Lane(job, self.failure.kind if self.failure else "", spent=True)
 
@@ -299,6 +333,10 @@ Body = Schedule | OwnTick | EarlierFailure | Letter | Report | Erased
 def message_lane(job: str, *, large: bool = False) -> Lane:
     """Messages are delivered even while their job is paused, and are never overdue."""
     return Lane(job, manual=True, spent=True, large=large)
+
+
+def forgotten_at(period: str) -> int:
+    return day_of(Period.parse(period).end) * DAY + PERIOD_REMEMBERED
 
 
 def _lapses_at(failure: Failure, recurs: bool, not_before: int) -> int:

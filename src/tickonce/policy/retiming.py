@@ -1,22 +1,36 @@
 """Changing a schedule's timetable, so that no tick is lost and none comes twice."""
 
 from bisect import bisect_left
-from typing import Final
+from collections.abc import Iterator
+from itertools import islice
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
+from tickonce.policy import periods
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Plan, Span
+from tickonce.policy.formats import Attempt, MovedTick, Plan, Span
 from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.ticks import pending_spans
+from tickonce.policy.ticks import due_spans, wake_for_retry
 from tickonce.policy.zones import keep_dates
-from tickonce.timetables import Timetable, from_spec
+from tickonce.timetables import Period, Timetable, from_spec
 from tickonce.timetables.offsets import local_day, reached, wall_time
-from tickonce.timetables.periods import Periods
-from tickonce.values.times import DAY, zone
+from tickonce.timetables.periods import PeriodUnit
+from tickonce.timetables.tick_periods import first_tick_from, period_of, tick_for
+from tickonce.values.times import HOUR, zone
 
-_HOUR: Final = 3_600_000
+_ANY_TIME: Final = 0
+"""The anchor of a timetable whose ticks do not depend on one."""
+
+
+class _Before(NamedTuple):
+    """A schedule's timetable as it was before an edit."""
+
+    timetable: Timetable
+    anchor: int
+    upcoming: int | None
+    """Its first tick that was not yet due."""
 
 
 def given_timetable(schedule: Schedule) -> str:
@@ -33,80 +47,174 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
     if old is not None and new is not None and new.from_finish and _only_zone_differs(old, new):
         schedule.timetable, schedule.tz, schedule.args = plan.timetable, plan.tz, plan.args
         return
-    upcoming = schedule.next
+    before = left = None
     if old is not None:
-        schedule.owed = tuple(pending_spans(schedule, max(now, schedule.owed[-1].last if schedule.owed else 0)))
-        upcoming = upcoming if upcoming is None or upcoming > now else old.after(now, schedule.anchor)
-    elif upcoming is not None and upcoming <= now and not _stands_in(plan, schedule, upcoming, rules, now):
-        draft.log_dropped(Attempt(upcoming), "replaced", now)
-    given, schedule.asked = old and from_spec(given_timetable(schedule)), ""
+        before = _Before(old, schedule.anchor, close_timetable(schedule, rules, now))
+        left = None if new is None else _ticks_left(schedule, before, new)
+    elif schedule.next is not None and schedule.next <= now and not _does_same_work(plan, schedule, rules, now):
+        draft.log_dropped(Attempt(schedule.next), "replaced", now)
     schedule.timetable, schedule.tz, schedule.args, schedule.next = plan.timetable, plan.tz, plan.args, plan.at
+    schedule.asked = ""
     if new is not None:
         schedule.delay = rules.spread_delay(draft.job, draft.record_key)
-        left = _ticks_left(schedule, old, upcoming) if old and given and _is_same_plan(given, new, upcoming) else None
-        _set_first_tick(schedule, old, new, upcoming, left, rules, now, is_rollback)
+        _set_first_tick(schedule, before, new, left, rules, now, is_rollback)
     for attempt in schedule.queue:
-        attempt.not_before = min(attempt.not_before, schedule.next_tick_due)
+        wake_for_retry(schedule, attempt, rules)
 
 
-def _stands_in(plan: Plan, schedule: Schedule, due: int, rules: Rules, now: int) -> bool:
+def close_timetable(schedule: Schedule, rules: Rules, now: int) -> int | None:
+    """Make the ticks that are due owed, remember their period, and return the first tick that is not due."""
+    upcoming, schedule.owed = schedule.next, tuple(due_spans(schedule, now))
+    if upcoming is not None and upcoming <= now:
+        upcoming = from_spec(schedule.timetable).after(now, schedule.anchor)
+    schedule.next = upcoming
+    periods.remember_last(schedule, rules, upcoming)
+    return upcoming
+
+
+def _does_same_work(plan: Plan, schedule: Schedule, rules: Rules, now: int) -> bool:
     """Whether a one-shot does the work of the due one that it replaces, without ending an `overdue` unseen."""
     is_same_work = plan.at is not None and plan.at <= now and plan.args == schedule.args
-    return plan.at == due or (is_same_work and due > now - rules.grace)
+    return plan.at == schedule.next or (is_same_work and (schedule.next or 0) > now - rules.grace)
 
 
 def _set_first_tick(
     schedule: Schedule,
-    old: Timetable | None,
+    before: _Before | None,
     new: Timetable,
-    upcoming: int | None,
     left: int | None,
     rules: Rules,
     now: int,
     is_rollback: bool,
 ) -> None:
+    """`left` is the number of ticks that a plan still has, if its count of `times` goes on."""
     last = max(schedule.owed[-1].last, schedule.previous or 0) if schedule.owed else schedule.previous
-    stored_at = schedule.anchor if old is not None and old.period is None and schedule.anchor <= now else now
-    start, anchor = max(now, last or 0), now if new.period is not None else stored_at
-    if old is not None and old.period is not None and new.period is not None:
-        start, anchor = _countdown(schedule, old, new, last, start, is_rollback)
-    elif old is not None and upcoming is not None:
-        if (resumed := _resumes_after(old, new, upcoming, schedule.anchor, last, rules, now)) is not None:
-            start = resumed if last is not None else max(resumed, stored_at)
-        elif is_rollback and new.period is None:  # a tick that fell due while the other timetable ruled is run now
-            start = max(last or stored_at or now, (new.at_or_before(now, anchor) or now) - 1)
-    if new.counts_from_anchor:
-        used = 0 if left is None else (new.bounds.times or 0) - left
-        anchor = _anchor_leaving(new, used, start, anchor if new.period else start)
-    elif left is not None:
-        new = _with_ticks_left(schedule, new, left, start, anchor)
-    schedule.anchor, following = anchor, None if left == 0 else new.after(start, anchor)
-    # A run id is its tick's time, so ticks that the change has put at or before the last one come just after it.
-    taken = last or 0
+    unit = _unit_to_keep(before, new, rules)
+    if new.counts_from_anchor and left is None:
+        left = new.bounds.times
+    endless = new if left is None else _with_times(new, None)
+    past: list[int] = []
+    if before is not None and unit is not None and periods.unit_of(before.timetable, rules.once_per) == unit:
+        start, anchor = _just_before_start(new, rules, now), now
+        past = list(islice(_moved_into_the_past(before, endless, unit, start), left))
+    else:
+        start, anchor = _goes_on_after(schedule, before, new, last, rules, now, is_rollback)
+    if unit is not None and (done := periods.last_period(schedule, unit)) is not None:
+        first_free = first_tick_from(endless, Period(unit, done.end), anchor)
+        start, left = (start, 0) if first_free is None else (max(start, first_free - 1), left)
+    if left is not None:
+        left = max(0, left - len(past))
+        if new.counts_from_anchor:
+            anchor = _anchor_leaving(new, (new.bounds.times or 0) - left, start, anchor if new.period else start)
+        elif new.bounds.times is not None:
+            new = _with_ticks_left(schedule, new, left, start, anchor)
+    following = None if left == 0 else new.after(start, anchor)
     while following is not None and following <= (last or 0):
-        taken += 1
-        schedule.owed += (Span(_dated_as(new, following, taken, old).spec, anchor, taken, taken),)
+        past.append(following)
         following = new.after(following, anchor)
-    schedule.next = None if following is None else max(following, taken + 1)
+    schedule.anchor, last = anchor, last or 0
+    for tick in past:
+        # A run id is its tick's time, so one that would come at or before the last tick comes just after it.
+        last = max(tick, last + 1)
+        period = str(period_of(new, unit, tick)) if unit is not None else ""
+        schedule.owed += (Span(_dated_as(new, tick, last, before).spec, anchor, last, last),)
+        schedule.moved += (MovedTick(last, now, period),)
+        schedule.remembered_through = last
+        periods.remember(schedule, period)
+    schedule.next = None if following is None else max(following, last + 1)
 
 
-def _dated_as(timetable: Timetable, tick: int, put_off_to: int, old: Timetable | None) -> Timetable:
+def _unit_to_keep(before: _Before | None, new: Timetable, rules: Rules) -> PeriodUnit | None:
+    """The unit in which an edit gives no period a second tick. In any job, new holidays only move each tick."""
+    if rules.has_periods:
+        return periods.unit_of(new, rules.once_per)
+    if before is None or (before.timetable.rule.spec, before.timetable.tz) != (new.rule.spec, new.tz):
+        return None
+    return new.unit if before.timetable.filters.rolling or new.filters.rolling else None
+
+
+def _moved_into_the_past(before: _Before, new: Timetable, unit: PeriodUnit, through: int) -> Iterator[int]:
+    """The new timetable's ticks, up to a time, for periods that still had a tick coming."""
+    if before.upcoming is None:
+        return
+    coming = period_of(before.timetable, unit, before.upcoming)
+    tick = first_tick_from(new, coming, _ANY_TIME)
+    while tick is not None and tick <= through:
+        period = period_of(new, unit, tick)
+        if period == coming or tick_for(before.timetable, period, before.anchor) is not None:
+            yield tick
+        tick = new.after(tick, _ANY_TIME)
+
+
+def _just_before_start(timetable: Timetable, rules: Rules, now: int) -> int:
+    """Usually now. But `starting(now)` is past by the time that it is stored, so a start within `grace` is not."""
+    if timetable.bounds.starting is not None or timetable.rule.has_start:
+        first = timetable.after(now - rules.grace - 1, now)
+        if first is not None and first <= now and timetable.at_or_before(first - 1, now) is None:
+            return first - 1
+    return now
+
+
+def _goes_on_after(
+    schedule: Schedule,
+    before: _Before | None,
+    new: Timetable,
+    last: int | None,
+    rules: Rules,
+    now: int,
+    is_rollback: bool,
+) -> tuple[int, int]:
+    """Where no period decides it: the time after which the new timetable's first tick comes, and its anchor."""
+    start = max(_just_before_start(new, rules, now), last or 0)
+    if before is None:
+        return start, now
+    old = before.timetable
+    if new.period is not None:
+        return (start, now) if old.period is None else _countdown(schedule, old, new, last, start, is_rollback)
+    stored_at = before.anchor if old.period is None and before.anchor <= now else now
+    if before.upcoming is not None and new.names_times and _only_zone_differs(old, new):
+        # Halfway between two ticks, since a gap in either zone's clock may have moved either of them a little.
+        earlier = old.at_or_before(before.upcoming - 1, before.anchor) or before.upcoming - 4 * HOUR
+        start = reached(new.zone, (wall_time(old.zone, earlier) + wall_time(old.zone, before.upcoming)) // 2)
+        return start if last is not None else max(start, stored_at), stored_at
+    if before.upcoming is not None and is_rollback:  # the newest tick that fell due under the other timetable runs now
+        start = max(last or stored_at, (new.at_or_before(now, stored_at) or now) - 1)
+    return start, stored_at
+
+
+def _countdown(
+    schedule: Schedule, old: Timetable, new: Timetable, last: int | None, now: int, is_rollback: bool
+) -> tuple[int, int]:
+    """The same between two forms of `every`."""
+    if _only_zone_differs(old, new):
+        return now, schedule.anchor
+    if last is None:
+        schedule.previous = schedule.anchor  # for a rollback to count from
+    elif (is_rollback or last < schedule.anchor) and new.bounds.starting is None:
+        # If its tick fell due while the other period ruled, that is run now. The anchor is after `last` until then.
+        return max(last, (new.at_or_before(now, last) or 0) - 1), last + (new.period or 0)
+    return now, now
+
+
+def _dated_as(timetable: Timetable, tick: int, put_off_to: int, before: _Before | None) -> Timetable:
     """The timetable in a zone where a tick that is put off still has its date, which its run is then given."""
     date = local_day(timetable.zone, tick)
-    zones = filter(None, (timetable.tz, old.tz if old else None, "UTC", "-12:00"))
+    zones = filter(None, (timetable.tz, before.timetable.tz if before else None, "UTC", "-12:00"))
     tz = next((each for each in zones if local_day(zone(each), put_off_to) == date), timetable.tz)
     return timetable if tz == timetable.tz else Timetable(timetable.rule, timetable.filters, tz, timetable.bounds)
 
 
-def _is_same_plan(old: Timetable, new: Timetable, upcoming: int | None) -> bool:
-    """Whether the count of `times` goes on. Once it has ended, any change but the zone's makes a new plan."""
-    if new.bounds.times is None or (old.bounds.times, old.bounds.starting) != (new.bounds.times, new.bounds.starting):
-        return False
-    return upcoming is not None or _only_zone_differs(old, new)
-
-
-def _ticks_left(schedule: Schedule, old: Timetable, upcoming: int | None) -> int:
-    return 0 if upcoming is None else (old.bounds.times or 0) - old.count(0, upcoming - 1, schedule.anchor)
+def _ticks_left(schedule: Schedule, before: _Before, new: Timetable) -> int | None:
+    """None unless the count of `times` goes on. Once a plan is over, any change but the zone's makes a new one."""
+    given, old = from_spec(given_timetable(schedule)), before.timetable
+    if new.bounds.times is None or (given.bounds.times, given.bounds.starting) != (
+        new.bounds.times,
+        new.bounds.starting,
+    ):
+        return None
+    if before.upcoming is not None:
+        return (old.bounds.times or 0) - old.count(0, before.upcoming - 1, before.anchor)
+    return 0 if schedule.has_work or schedule.is_held or _only_zone_differs(given, new) else None
 
 
 def _with_ticks_left(schedule: Schedule, timetable: Timetable, left: int, start: int, anchor: int) -> Timetable:
@@ -120,46 +228,6 @@ def _with_ticks_left(schedule: Schedule, timetable: Timetable, left: int, start:
 
 def _with_times(timetable: Timetable, times: int | None) -> Timetable:
     return Timetable(timetable.rule, timetable.filters, timetable.tz, replace(timetable.bounds, times=times))
-
-
-def _countdown(
-    schedule: Schedule, old: Timetable, new: Timetable, last: int | None, now: int, is_rollback: bool
-) -> tuple[int, int]:
-    """Between two forms of `every`: the time after which the first tick comes, and the anchor."""
-    if _only_zone_differs(old, new):
-        return now, schedule.anchor
-    if last is None:
-        schedule.previous = schedule.anchor  # for a rollback to count from
-    elif (is_rollback or last < schedule.anchor) and new.bounds.starting is None:
-        # If its tick fell due while the other period ruled, that is run now. The anchor is after `last` until then.
-        return max(last, (new.at_or_before(now, last) or 0) - 1), last + (new.period or 0)
-    return now, now
-
-
-def _resumes_after(
-    old: Timetable, new: Timetable, upcoming: int, anchor: int, last: int | None, rules: Rules, now: int
-) -> int | None:
-    """The time after which the new timetable goes on, where that is not simply now. It may be past."""
-    before, after = Periods.of(old), Periods.of(new)
-    is_rolled_anew = (old.rule.spec, old.tz) == (new.rule.spec, new.tz) and (old.filters.rolling or new.filters.rolling)
-    if (rules.missed == "all" or is_rolled_anew) and before and after and before.kind == after.kind:
-        period, current = before.of_tick(upcoming), before.holding(now)
-        if (old.after(now, anchor) or upcoming) < upcoming:  # an earlier change has seen to the periods before it
-            return after.just_before(period)
-        if period > current + 1 and last is not None and before.of_tick(last) >= current:
-            return after.just_before(before.of_tick(last) + 1)
-        if period <= current + 1:
-            return after.just_before(period)
-    if new.names_times and _only_zone_differs(old, new):
-        # Halfway, since a gap in either zone's clock may have moved either tick a little.
-        earlier = old.at_or_before(upcoming - 1, anchor) or upcoming - 4 * _HOUR
-        return reached(new.zone, (wall_time(old.zone, earlier) + wall_time(old.zone, upcoming)) // 2)
-    if rules.missed == "all" and new.names_times and old.names_times:
-        today = local_day(new.zone, now) * DAY
-        eve, night = reached(new.zone, today) - 1, reached(new.zone, today + DAY) - 1
-        if old.count(eve, night, anchor) == new.count(eve, night, anchor) == 1:  # today's tick has only moved
-            return eve if eve < upcoming <= night else night if (last or 0) > eve else None
-    return None
 
 
 def _anchor_leaving(timetable: Timetable, used: int, start: int, phase: int) -> int:

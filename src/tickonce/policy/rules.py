@@ -5,6 +5,8 @@ from zlib import crc32
 
 from msgspec import Struct
 
+from tickonce.timetables.periods import PeriodUnit
+
 Missed = Literal["latest", "all", "skip"]
 Delivery = Literal["at_least_once", "at_most_once"]
 OnFailure = Literal["continue", "hold"]
@@ -25,6 +27,12 @@ class Rules(Struct, frozen=True, omit_defaults=True, gc=False):
     on_failure: OnFailure = "continue"
     timeout: int | None = None
     spread: int = 0
+    once_per: PeriodUnit | None = None
+
+    @property
+    def has_periods(self) -> bool:
+        """Whether its ticks are given periods, and each period at most one tick."""
+        return self.missed == "all" or self.once_per is not None
 
     def spread_delay(self, job: str, key: str) -> int:
         return _stable_share(f"{job}\t{key}", self.spread) if self.spread else 0

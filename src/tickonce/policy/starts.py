@@ -9,20 +9,22 @@ An older reader then at worst takes over a tick that had not started.
 1. The claim marks whatever `begin` chooses.
 2. Where another machine's time zone data could choose differently, it marks only the tick that is stored in the record,
    and only within `PROMPT` of its time.
+3. A one-shot past `lookback` is skipped, and so are the ticks of a pause that was ended with `catch_up=False`.
 """
 
 from typing import Final
 
 from tickonce.errors import InvalidValue
 from tickonce.policy import codec, outcomes, pauses
+from tickonce.policy.backfills import take_backfill
 from tickonce.policy.draft import Draft, decode, unreadable
 from tickonce.policy.failures import give_up
 from tickonce.policy.formats import Attempt, Mark
 from tickonce.policy.pauses import is_paused
+from tickonce.policy.periods import fill_in
 from tickonce.policy.records import OwnTick, Runnable, Schedule
 from tickonce.policy.suspects import SUSPECT_AFTER
-from tickonce.policy.ticks import drop_through, first_pending, previous_tick, take_tick
-from tickonce.policy.zones import zone_among
+from tickonce.policy.ticks import first_pending, move_off_new_holiday, previous_tick, take_tick, wake_for_retry
 from tickonce.stores.contract import Record
 from tickonce.timetables import from_spec
 from tickonce.timetables.timetable import is_arithmetic
@@ -77,6 +79,11 @@ def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     draft = open_record(record)
     if draft.presumed and mark.op in record.mark and mark.rules.missed != "all" and draft.schedule.next_tick_due <= now:
         draft = decode(record)  # a later tick is due too, so the stored one is not the one to run
+    if _has_named_holidays(draft) and record.version == mark.op and mark.op in record.mark:
+        # Only the claimer does this. Whoever replays the claim may not know the holiday, and takes the tick as started.
+        stored = decode(record)
+        if move_off_new_holiday(stored.schedule):
+            draft = stored
     draft.job_pauses = mark.pauses
     if (running := draft.body.running) is not None:
         if running.claim != mark.op:
@@ -90,6 +97,13 @@ def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     begin(draft, mark, now)
     draft.releases = draft.body.running is None
     return draft, False
+
+
+def _has_named_holidays(draft: Draft) -> bool:
+    if not isinstance(schedule := draft.body, Schedule) or not schedule.timetable:
+        return False
+    days = from_spec(schedule.timetable).filters.business_calendar
+    return days is not None and bool(days.calendars)
 
 
 def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> None:
@@ -122,8 +136,12 @@ def _choose(draft: Draft, body: Runnable, mark: Mark, now: int, stored_tick: boo
         if not paused:
             _drop_overtaken_retries(draft, mark, now)
         for queued in body.startable(paused=paused):
+            if queued.wait_until:
+                wake_for_retry(body, queued, mark.rules)
             if queued.not_before <= now:
                 body.queue = tuple(other for other in body.queue if other is not queued)
+                if isinstance(body, Schedule):
+                    fill_in(body, queued, mark.rules)
                 return queued
             if queued.cause == "takeover":
                 return None
@@ -135,13 +153,15 @@ def _choose(draft: Draft, body: Runnable, mark: Mark, now: int, stored_tick: boo
         if body.timetable or body.owed:
             attempt = take_tick(draft, mark, now, stored_tick)
         if attempt is None and not body.timetable and body.next is not None and body.next <= now:
-            attempt = Attempt(body.next, body.args)  # a one-shot runs however late
-            body.next = None
+            attempt, body.next = Attempt(body.next, body.args), None
+            if mark.rules.lookback is not None and now - attempt.tick > mark.rules.lookback and mark.edition >= 3:
+                draft.log_dropped(attempt, "lookback", now)
+                attempt = None
         if attempt is None and body.steps is not None and body.steps.waiting:
             attempt, body.steps.waiting = body.steps.waiting[0], body.steps.waiting[1:]
     if backfilling:
         body.backfill_next = attempt is not None
-        return attempt or _take_backfill(body)
+        return attempt or take_backfill(body, mark.rules)
     return attempt
 
 
@@ -156,14 +176,6 @@ def _drop_overtaken_retries(draft: Draft, mark: Mark, now: int) -> None:
                 give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
             else:
                 draft.log_dropped(attempt, "deferred", now)
-
-
-def _take_backfill(schedule: Schedule) -> Attempt:
-    span = schedule.backfills[0]
-    schedule.backfills = drop_through((span,), span.first) + schedule.backfills[1:]
-    previous = from_spec(span.timetable).at_or_before(span.first - 1, span.anchor)
-    tz = zone_among([span], span.first, schedule.tz)
-    return Attempt(span.first, schedule.args, previous, origin="backfill", cause="backfill", manual=True, tz=tz)
 
 
 def _has_later_ticks(body: Runnable) -> bool:

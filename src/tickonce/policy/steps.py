@@ -76,9 +76,9 @@ def _path_up(job: str, parents: Mapping[str, str | None]) -> list[str]:
 def write_letters(draft: Draft, attempt: Attempt, chains: Chains, now: int) -> None:
     """Tell each step that follows this job of a tick's success."""
     body, route = draft.runnable, chains.route_from(draft.job, attempt.route)
-    previous, origin = previous_tick(body, attempt), attempt.origin
+    previous, origin = previous_tick(body, attempt), "schedule" if attempt.was_owed else attempt.origin
     step = Attempt(attempt.tick, attempt.args, previous, origin=origin, cause=origin, not_before=now, route=route)
-    step.tz = attempt.tz
+    step.tz, step.period = attempt.tz, attempt.period
     # An idle step has to check whether more ticks can come. Waiting for three periods spares it that between ticks.
     keep_until = now + max(LEAST_KEPT, 3 * (attempt.tick - (previous or attempt.tick)))
     if isinstance(body, Schedule) and body.steps is not None:

@@ -1,16 +1,20 @@
 """Which of a timetable's due ticks runs, and which are recorded as skipped."""
 
+from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Entry, Mark, Pause, SkipReason, Span
+from tickonce.policy.formats import Attempt, Control, Entry, Mark, Origin, Pause, SkipReason, Span
+from tickonce.policy.pauses import current
+from tickonce.policy.periods import period_for
 from tickonce.policy.records import Runnable, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.zones import zone_among
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, from_spec
+from tickonce.timetables.offsets import local_day
 from tickonce.timetables.timetable import is_arithmetic
 
 _SHIFTED_BY: Final = 2 * 3_600_000
@@ -33,26 +37,36 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         return None
     if rules.missed == "all":
         if rules.lookback is not None:
-            skip_through(draft, horizon - rules.lookback - 1, "lookback", mark.worker, now)
+            skip_through(draft, schedule.due_by(now - rules.lookback - 1), "lookback", rules, mark.worker, now)
+        if mark.pauses and mark.edition >= 3:
+            _skip_suspended(draft, mark, now)
         tick = first_pending(schedule)
         if tick > horizon:
             return None
     else:
         tick = first_pending(schedule) if stored_tick else _newest_pending(schedule, horizon)
-        reason = _reason_to_skip(schedule, mark, tick, horizon)
+        reason = _reason_to_skip(schedule, mark, tick, now)
         if reason or tick != first_pending(schedule):
             obstacles = _pauses(mark.pauses + schedule.pauses) + _busy(schedule)
             obstacles += [Obstacle(mark.limited_since - 1, NEVER, "limited")] if mark.limited_since else []
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
-            _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, mark.worker, now)
+            _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, rules, mark.worker, now)
         if reason:
             return None
     previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may have taken later ticks
-    attempt = Attempt(tick, schedule.args, previous, schedule.delay)
+    attempt = Attempt(tick, schedule.args_for(tick), previous, schedule.delay, period=period_for(schedule, tick, rules))
     if schedule.owed:
-        attempt.tz = zone_among(schedule.owed, tick, schedule.tz)
+        attempt.tz, attempt.delay = zone_among(schedule.owed, tick, schedule.tz), schedule.falls_due(tick) - tick
     _consume(schedule, tick)
     return attempt
+
+
+def _skip_suspended(draft: Draft, mark: Mark, now: int) -> None:
+    """Skip the next ticks if they fell in a pause of the whole job that was ended with `catch_up=False`."""
+    schedule = draft.schedule
+    for pause in sorted(mark.pauses, key=lambda pause: pause.since):
+        if pause.skips_all and pause.since < schedule.falls_due(first_pending(schedule)):
+            skip_through(draft, schedule.due_by(pause.until), "paused", mark.rules, mark.worker, now)
 
 
 def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker: str, now: int) -> None:
@@ -60,9 +74,9 @@ def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker
     schedule, horizon = draft.schedule, now - draft.schedule.delay
     if rules.missed != "all" and first_pending(schedule) <= horizon:
         newest = _newest_pending(schedule, horizon)
-        is_too_late = rules.missed == "skip" and horizon - newest > rules.grace
+        is_too_late = rules.missed == "skip" and now - schedule.falls_due(newest) > rules.grace
         obstacles = [*obstacles, *_busy(schedule), *_pauses(draft.job_pauses + schedule.pauses)]
-        _skip_explained(draft, newest if is_too_late else newest - 1, obstacles, "missed", worker, now)
+        _skip_explained(draft, newest if is_too_late else newest - 1, obstacles, "missed", rules, worker, now)
 
 
 def _pauses(pauses: tuple[Pause, ...]) -> list[Obstacle]:
@@ -74,14 +88,42 @@ def _busy(schedule: Schedule) -> list[Obstacle]:
 
 
 def _skip_explained(
-    draft: Draft, through: int, obstacles: list[Obstacle], otherwise: SkipReason, worker: str, now: int
+    draft: Draft, through: int, obstacles: list[Obstacle], otherwise: SkipReason, rules: Rules, worker: str, now: int
 ) -> None:
-    """Skip the pending ticks up to `through`, with a row for each stretch that has one reason."""
-    delay = draft.schedule.delay
-    while (due := first_pending(draft.schedule) + delay) <= through + delay:
-        clear_until = min((each.since for each in obstacles if each.since >= due), default=NEVER)
-        met = next((each for each in obstacles if each.since < due <= each.until), Obstacle(0, clear_until, otherwise))
-        skip_through(draft, min(through, met.until - delay), met.reason, worker, now)
+    """Skip the pending ticks up to `through`, with a row for each stretch that has one reason.
+
+    Where several obstacles were in a tick's way, the first in the list gives the reason.
+    """
+    schedule = draft.schedule
+    while (tick := first_pending(schedule)) <= through:
+        due, until, reason = schedule.falls_due(tick), NEVER, otherwise
+        for each in obstacles:
+            if each.since < due <= each.until:
+                until, reason = min(until, each.until), each.reason
+                break
+            if each.since >= due:
+                until = min(until, each.since)
+        skip_through(draft, min(through, max(tick, schedule.due_by(until))), reason, rules, worker, now)
+
+
+def wake_for_retry(body: Runnable, attempt: Attempt, rules: Rules) -> None:
+    """Unless `missed="all"`, a retry gives way to the next tick, and so wakes for that if it comes first."""
+    if attempt.cause == "retry" and attempt.blocks_later_ticks:
+        wait_until = attempt.wait_until or attempt.not_before
+        attempt.not_before = wait_until if rules.missed == "all" else min(wait_until, body.next_tick_due)
+        attempt.wait_until = wait_until if attempt.not_before < wait_until else 0
+
+
+def next_run_after_pauses(schedule: Schedule, control: Control, job: str, rules: Rules, now: int) -> int:
+    """When a paused schedule will next run, if each of its pauses ends by itself."""
+    resumed = replace(schedule, pauses=())
+    skipping = [each for each in map(current, (schedule.pauses, control.jobs.get(job, ()))) if each is not None]
+    ends = [each.ends_at for each in (*skipping, current(control.everything)) if each is not None]
+    if skipping and rules.missed != "all" and schedule.timetable and not from_spec(schedule.timetable).from_finish:
+        since, until = min(each.since for each in skipping), max(each.ends_at for each in skipping)
+        if until < NEVER and ticks_between(schedule, since, until - 1):
+            take_pending(resumed, 0, schedule.due_by(until - 1))
+    return max(resumed.due_at(now), *ends)
 
 
 def previous_tick(body: Runnable, attempt: Attempt) -> int | None:
@@ -102,17 +144,55 @@ def first_pending(schedule: Schedule) -> int:
     return schedule.next if schedule.timetable and schedule.next is not None else NEVER
 
 
-def skip_through(draft: Draft, through: int, reason: SkipReason, worker: str, now: int) -> None:
+def skip_through(draft: Draft, through: int, reason: SkipReason, rules: Rules, worker: str, now: int) -> None:
     """Record every pending tick up to `through` in one history row."""
     schedule = draft.schedule
-    first = first_pending(schedule)
-    if first > through:
-        return
-    count = sum(count_ticks(span) for span in pending_spans(schedule, through))
-    last = _newest_pending(schedule, through)
-    _consume(schedule, last)
-    draft.log("skipped", first, now, Entry(0, "schedule", worker, None, ticks=count, last_tick=last, reason=reason))
-    count_from_finish(schedule, now)
+    if spans := pending_spans(schedule, through):
+        log_skipped(draft, spans, period_for(schedule, spans[0].first, rules), reason, worker, now)
+        _consume(schedule, spans[-1].last)
+        count_from_finish(schedule, now)
+
+
+def skip_between(draft: Draft, since: int, until: int, reason: SkipReason, rules: Rules) -> None:
+    """The same for the ticks that fell due after `since`. Earlier ones stay owed."""
+    schedule = draft.schedule
+    start, end = schedule.due_by(since) + 1, schedule.due_by(until)
+    if spans := list(clipped(pending_spans(schedule, end), start, end)):
+        log_skipped(draft, spans, period_for(schedule, spans[0].first, rules), reason, "", until)
+        take_pending(schedule, start, end)
+
+
+def log_skipped(
+    draft: Draft, spans: list[Span], period: str, reason: SkipReason, worker: str, now: int, origin: Origin = "schedule"
+) -> None:
+    entry = Entry(0, origin, worker, None, origin=origin, reason=reason, period=period)
+    entry.ticks, entry.last_tick = sum(map(count_ticks, spans)), spans[-1].last
+    draft.log("skipped", spans[0].first, now, entry)
+
+
+def take_pending(schedule: Schedule, start: int, end: int) -> list[Span]:
+    """Remove the pending ticks from `start` to `end`, and return them. Earlier ones stay owed."""
+    pending = due_spans(schedule, end)
+    if taken := list(clipped(pending, start, end)):
+        if schedule.timetable and schedule.next is not None and schedule.next <= end:
+            schedule.next = from_spec(schedule.timetable).after(end, schedule.anchor)
+        schedule.owed = (*clipped(pending, 0, start - 1), *clipped(pending, end + 1, NEVER))
+        schedule.previous = max(schedule.previous or 0, taken[-1].last)
+    return taken
+
+
+def clipped(spans: Iterable[Span], start: int, end: int) -> Iterator[Span]:
+    """The parts of these spans from `start` to `end`."""
+    for span in spans:
+        if span.first <= end and start <= span.last:
+            first = span.first if span.first >= start else from_spec(span.timetable).after(start - 1, span.anchor)
+            if first is not None and first <= min(end, span.last):
+                yield replace(span, first=first, last=max(first, _last_tick(span, end)))
+
+
+def due_spans(schedule: Schedule, now: int) -> list[Span]:
+    """All that is owed, and the timetable's pending ticks up to now."""
+    return pending_spans(schedule, max(now, schedule.owed[-1].last if schedule.owed else 0))
 
 
 def count_from_finish(schedule: Runnable, now: int) -> None:
@@ -140,7 +220,7 @@ def count_ticks(span: Span) -> int:
 
 def ticks_between(schedule: Schedule, since: int, until: int) -> int:
     """How many pending ticks fell due after `since`, up to `until`."""
-    through, before = (sum(map(count_ticks, pending_spans(schedule, time - schedule.delay))) for time in (until, since))
+    through, before = (sum(map(count_ticks, pending_spans(schedule, schedule.due_by(time)))) for time in (until, since))
     return through - before
 
 
@@ -181,6 +261,21 @@ def _consume(schedule: Schedule, tick: int) -> None:
         schedule.pauses = tuple(pause for pause in schedule.pauses if pause.until > tick + schedule.delay)
 
 
+def move_off_new_holiday(schedule: Schedule) -> bool:
+    """The stored tick may lie on a day that has since become a holiday. Say whether it has moved.
+
+    One that would roll back is past its new time, and so stays as it is and runs at once.
+    """
+    timetable, tick = from_spec(schedule.timetable), schedule.next
+    days = timetable.filters.business_calendar
+    if tick is None or tick == schedule.anchor or days is None or days.roll == "back":  # `release` sets the anchor
+        return False
+    if days.is_open(local_day(timetable.zone, tick)):
+        return False
+    schedule.next = timetable.after(tick, schedule.anchor)
+    return True
+
+
 def _following(timetable: Timetable, tick: int, anchor: int) -> int | None:
     """New zone rules or a new holiday may have moved a stored tick later, where it must not run a second time."""
     following = timetable.after(tick, anchor)
@@ -196,16 +291,16 @@ def _following(timetable: Timetable, tick: int, anchor: int) -> int | None:
     return following
 
 
-def _reason_to_skip(schedule: Schedule, mark: Mark, tick: int, horizon: int) -> SkipReason | None:
-    rules, due = mark.rules, tick + schedule.delay
+def _reason_to_skip(schedule: Schedule, mark: Mark, tick: int, now: int) -> SkipReason | None:
+    rules, due = mark.rules, schedule.falls_due(tick)
     for pause in mark.pauses + schedule.pauses:
         if pause.since < due <= pause.until and not pause.is_downtime:
             return "paused"
-    if rules.lookback is not None and horizon - tick > rules.lookback:
+    if rules.lookback is not None and now - due > rules.lookback:
         return "lookback"
     if rules.missed == "skip":
         if schedule.busy is not None and schedule.busy[0] < due < schedule.busy[1]:
             return "busy"
-        if min(horizon + schedule.delay, mark.limited_since or NEVER) - due > rules.grace:  # a limit uses up no grace
+        if min(now, mark.limited_since or NEVER) - due > rules.grace:  # a limit uses up no grace
             return "missed"
     return None

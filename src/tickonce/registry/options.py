@@ -16,6 +16,7 @@ from tickonce.policy.names import check_job_name
 from tickonce.policy.rules import Delivery, Missed, OnFailure, Rules
 from tickonce.registry.limits import Limit
 from tickonce.registry.settings import Retention, as_retention
+from tickonce.timetables.periods import PeriodUnit
 from tickonce.values.checks import as_names, check_choice, check_count, check_text, shown, suggest
 from tickonce.values.sizes import format_size, memory_bytes
 from tickonce.values.times import Duration, duration_ms, format_duration
@@ -85,6 +86,8 @@ class JobOptions(TypedDict, total=False):
 
     missed: Annotated[Missed, _one_of(Missed)]
     """Of ticks that were missed, run the `"latest"` (the default), `"all"`, or `"skip"` those later than `grace`."""
+    once_per: Annotated[PeriodUnit | None, _one_of(PeriodUnit)]
+    """Each key gets at most one tick in each `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`."""
     grace: Annotated[Duration, _DURATION]
     """How late a start may be before it is a problem. One minute by default."""
     lookback: Annotated[Duration | None, _DURATION]

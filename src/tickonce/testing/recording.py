@@ -15,6 +15,7 @@ from tickonce.policy.names import check_job_name, check_key
 from tickonce.policy.records import Schedule
 from tickonce.registry.handlers import encode_args
 from tickonce.run import Run, RunControl
+from tickonce.timetables import Period
 from tickonce.values.checks import check_choice, check_count
 from tickonce.values.payloads import encode_payload
 from tickonce.values.times import from_ms, to_ms
@@ -103,6 +104,7 @@ def make_run(
     *,
     key: str = "",
     scheduled_at: datetime = START,
+    period: Period | str | None = None,
     previous_at: datetime | None = None,
     last_success_at: datetime | None = None,
     attempt: int = 1,
@@ -120,6 +122,7 @@ def make_run(
     tick = to_ms(scheduled_at, "scheduled_at")
     previous = None if previous_at is None else to_ms(previous_at, "previous_at")
     running = Attempt(tick, encode_args(args), previous, origin=origin, cause=cause, number=number, worker="test")
+    running.period = "" if period is None else str(Period.parse(str(period)))
     schedule = Schedule(
         tz=zone_of(scheduled_at, "UTC"),
         watermark=None if last_success_at is None else to_ms(last_success_at, "last_success_at"),

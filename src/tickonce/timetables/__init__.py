@@ -2,11 +2,13 @@
 
 from tickonce.timetables.builders import at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
 from tickonce.timetables.fields import Fields
+from tickonce.timetables.periods import Period
 from tickonce.timetables.specs import from_spec
 from tickonce.timetables.timetable import Timetable
 
 __all__ = [
     "Fields",
+    "Period",
     "Timetable",
     "at",
     "cron",

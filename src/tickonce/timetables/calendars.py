@@ -13,8 +13,9 @@ from tickonce.errors import InvalidValue
 from tickonce.timetables.days import MOST_UNITS, Dates, Unit, dates_where, every_nth
 from tickonce.timetables.filters import Filters
 from tickonce.timetables.offsets import local_day
+from tickonce.timetables.periods import PeriodUnit
 from tickonce.timetables.rule import call
-from tickonce.timetables.wallclock import Day, WallClock
+from tickonce.timetables.wallclock import Day, WallClock, units_of_dates
 from tickonce.timetables.words import (
     MONTHS,
     TimeOfDay,
@@ -64,6 +65,10 @@ class Calendar(WallClock):
     @property
     def needs_start(self) -> bool:
         return self.every > 1
+
+    @property
+    def units(self) -> frozenset[PeriodUnit]:
+        return units_of_dates(self.dates, self.every, _UNITS[self.form]) if len(self.times) == 1 else frozenset()
 
     def days(self, first: int, stop: int, backwards: bool, anchor: int, zone: tzinfo) -> Iterator[Day]:
         days = self.dates.between(first, stop, backwards)

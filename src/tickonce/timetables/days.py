@@ -26,6 +26,11 @@ def day_of(when: date) -> int:
     return when.toordinal() - _FIRST_ORDINAL
 
 
+TRIAL_DAY = day_of(date(2030, 1, 1))
+"""Where a rule is tried out. Any date under today's daylight saving rules would do; a fixed one gives every replica
+the same answer."""
+
+
 def date_of(day: int) -> date:
     """The date with this number."""
     return date.fromordinal(_FIRST_ORDINAL + day)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import tzinfo
 
 from tickonce.timetables.filters import Filters
+from tickonce.timetables.periods import PeriodUnit
 from tickonce.values.times import DAY
 
 Batch = tuple[int, int, int]
@@ -53,6 +54,11 @@ class Rule(ABC):
     def has_phase(self) -> bool:
         """Whether its ticks depend on the anchor."""
         return self.needs_start
+
+    @property
+    def units(self) -> frozenset[PeriodUnit]:
+        """The units of the calendar in which it never has two ticks, wherever it starts and ends."""
+        return frozenset()
 
     @abstractmethod
     def batches(

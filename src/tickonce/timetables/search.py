@@ -62,6 +62,10 @@ class Search(Struct, frozen=True, gc=False):
         """The rule's ticks from `start` up to `end`, whatever the bounds."""
         return self.rule.batches(start, end, self._phase(anchor), self.filters, self.zone, False) if start < end else ()
 
+    def is_a_tick(self, instant: int) -> bool:
+        """Whether a rule that needs no anchor ticks at this instant, whatever the bounds."""
+        return any(self.batches(instant, instant + 1, 0))
+
     def _phase(self, anchor: int) -> int:
         return anchor if self.phase is None else self.phase
 

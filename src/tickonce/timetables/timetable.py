@@ -14,6 +14,7 @@ from tickonce.timetables.business import Holidays, Roll, read_business_days
 from tickonce.timetables.fields import Fields, fields_of
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
+from tickonce.timetables.periods import UNITS, PeriodUnit
 from tickonce.timetables.rule import Rule
 from tickonce.timetables.search import Search, search_for
 from tickonce.timetables.wallclock import WallClock
@@ -146,6 +147,11 @@ class Timetable:
     def names_times(self) -> bool:
         """Whether its ticks are fixed times on the local clock, each of which comes once a day."""
         return isinstance(self.rule, WallClock) and self.rule.fixed_time
+
+    @property
+    def unit(self) -> PeriodUnit | None:
+        """The longest of day, week, month, quarter and year in which it never has two ticks, whatever its filters."""
+        return max(self.rule.units, key=UNITS.index, default=None)
 
     @property
     def counts_from_anchor(self) -> bool:

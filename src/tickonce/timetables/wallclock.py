@@ -6,18 +6,17 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, tzinfo
+from datetime import UTC, tzinfo
+from functools import lru_cache
 from itertools import groupby
 from typing import Protocol
 
-from tickonce.timetables.days import day_of
+from tickonce.timetables.days import TRIAL_DAY, Dates, Unit, every_nth
 from tickonce.timetables.filters import ALL_DAY, NO_FILTERS, Filters, Window
 from tickonce.timetables.offsets import Stretch, in_order, stretches
-from tickonce.timetables.rule import Batch, Rule
+from tickonce.timetables.periods import PeriodUnit, units_with_one_tick
+from tickonce.timetables.rule import HORIZON, Batch, Rule
 from tickonce.values.times import DAY, END
-
-# Any date under today's daylight saving rules would do; a fixed one keeps the verdict the same on every replica.
-_TRIAL_DAY = day_of(date(2030, 1, 1))
 
 
 class TimesOfDay(Protocol):
@@ -88,7 +87,7 @@ class WallClock(Rule):
                 yield landing, _union([times for _, times in met])
 
     def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
-        start = (_TRIAL_DAY if self.extent is None else self.extent[0]) * DAY
+        start = (TRIAL_DAY if self.extent is None else self.extent[0]) * DAY
         end = min(start + self.reach, END)
 
         def fires(filters: Filters) -> bool:
@@ -104,6 +103,14 @@ class WallClock(Rule):
         if filters.windows != ALL_DAY and fires(unmoved.at_any_time()):
             return "never fires: none of its times passes the filters. A window includes its start but not its end"
         return "never fires: none of its days passes the filters. Change the days or the filters"
+
+
+@lru_cache(maxsize=4096)
+def units_of_dates(dates: Dates, every: int = 1, step: Unit = "day") -> frozenset[PeriodUnit]:
+    """`Rule.units` for one tick on each of these dates, in every so many days, weeks, months or years."""
+    stop = TRIAL_DAY + HORIZON // DAY
+    first = next(dates.between(TRIAL_DAY, stop, False), TRIAL_DAY)
+    return units_with_one_tick((day, 1) for day in every_nth(dates.between(first, stop, False), every, step, first))
 
 
 def _slices(times: TimesOfDay, windows: tuple[Window, ...]) -> list[tuple[int, int]]:

@@ -99,7 +99,7 @@ def resume_job(
 
     def resume() -> models.Changed:
         job = scheduler[name]
-        skips = "" if order.catch_up else skipped_by_resuming(scheduler, name, order.key)
+        skips = "" if order.catch_up else skipped_by_resuming(scheduler, name, order.key, catch_up=order.catch_up)
         changed = job.resume(order.key, catch_up=order.catch_up)
         holds = [_STILL_PAUSED[pause.scope] for pause in pauses_over(scheduler, name, order.key or "")]
         if (schedule := job.get(order.key or "")) and schedule.held:
@@ -136,12 +136,14 @@ def backfill_job(scheduler: Client, caller: Caller, name: JobName, order: models
 
 @router.post("/api/jobs/{name:path}/cancel_backfill")
 def cancel_backfill(
-    scheduler: Client, caller: Caller, name: JobName, order: models.Keyed = models.Keyed()
+    scheduler: Client, caller: Caller, name: JobName, order: models.CancelBackfill = models.CancelBackfill()
 ) -> models.Cancelled:
     """Drop the ticks of a backfill that have not started."""
 
     def cancel() -> models.Cancelled:
-        return models.Cancelled(count=scheduler[name].cancel_backfill(_key_of(scheduler, name, order)))
+        return models.Cancelled(
+            count=scheduler[name].cancel_backfill(_key_of(scheduler, name, order), order.start, order.end)
+        )
 
     return caller.does("backfill", name, models.Cancelled, cancel)
 

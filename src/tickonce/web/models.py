@@ -75,6 +75,9 @@ class Timetable(Answer):
 MaybeTimetable = Annotated[Timetable | None, BeforeValidator(_timetable)]
 
 
+MaybePeriod = Annotated[str | None, BeforeValidator(lambda period: period and str(period))]
+
+
 def _model(name: str, view: type[Struct], **replaced: object) -> Any:
     """Make the model of what a read returns. A field that is replaced with None is left out."""
     kinds = {field.name: field.type for field in structs.fields(view)} | replaced
@@ -84,7 +87,9 @@ def _model(name: str, view: type[Struct], **replaced: object) -> Any:
 
 Progress: Any = _model("Progress", views.Progress)
 PauseInForce: Any = _model("PauseInForce", views.PauseInfo)
-Run: Any = _model("Run", RunRecord, duration=Seconds | None, lateness=Seconds | None, progress=Progress | None)
+Run: Any = _model(
+    "Run", RunRecord, duration=Seconds | None, period=MaybePeriod, lateness=Seconds | None, progress=Progress | None
+)
 AuditEntry: Any = _model("AuditEntry", views.AuditEntry)
 Problem: Any = _model("Problem", views.Problem)
 Options = _model(
@@ -107,8 +112,14 @@ Job: Any = _model(
     limit=Limit | None,
     pauses=list[PauseInForce],
 )
+BackfillLeft: Any = _model("BackfillLeft", views.BackfillInfo)
 Schedule: Any = _model(
-    "Schedule", ScheduleInfo, timetable=MaybeTimetable, running=Run | None, pauses=list[PauseInForce]
+    "Schedule",
+    ScheduleInfo,
+    timetable=MaybeTimetable,
+    running=Run | None,
+    backfills=list[BackfillLeft],
+    pauses=list[PauseInForce],
 )
 Worker: Any = _model("Worker", WorkerInfo, running=list[Run])
 
@@ -172,7 +183,9 @@ class Resume(Order):
     """Which schedule to resume. With no key, the whole job."""
 
     key: str | None = None
-    catch_up: StrictBool = Field(default=False, description="Treat the pause as downtime.")
+    catch_up: StrictBool | None = Field(
+        default=None, description='True treats the pause as downtime. False skips its ticks even under missed="all".'
+    )
 
 
 class PauseAll(Order):
@@ -197,6 +210,13 @@ class Failures(Order):
     since: Instant | None = None
     until: Instant | None = None
     dry_run: StrictBool = False
+
+
+class CancelBackfill(Keyed):
+    """Which of a schedule's backfilled ticks to drop, both ends included. By default, all."""
+
+    start: Instant | None = None
+    end: Instant | None = None
 
 
 class Backfill(Keyed):

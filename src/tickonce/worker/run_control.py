@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -11,7 +12,8 @@ from tickonce.cluster.namespace import Namespace, new_op, number_rows
 from tickonce.errors import LeaseLost, StoreError
 from tickonce.policy import edits, outcomes
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Status, StoredProgress
+from tickonce.policy.formats import Attempt, Status, StoredProgress
+from tickonce.policy.records import Schedule
 from tickonce.policy.starts import open_record
 from tickonce.registry.definitions import Registry
 from tickonce.run import Run
@@ -46,7 +48,7 @@ class Runs:
         """Return the `Run` for a launched claim, or None if its handler is no longer to be called."""
         assert claim.attempt is not None
         try:
-            claim.values = claim.definition.handler.fit(claim.attempt.args, self.registry.provided)
+            claim.values = self._fit(claim, claim.attempt)
         except Exception as error:
             self._misfit(claim, error)
             return None
@@ -58,6 +60,18 @@ class Runs:
         if self.reporter.is_heard(claim.definition):
             self.reporter.started(run, is_on_loop=claim.definition.pool == "async")
         return run
+
+    def _fit(self, claim: Claim, attempt: Attempt) -> dict[str, Any]:
+        """A tick that has kept the args with which it fell due gets the newest, if only those fit the handler."""
+        handler, body = claim.definition.handler, claim.draft.body
+        try:
+            return handler.fit(attempt.args, self.registry.provided)
+        except Exception:
+            if not (claim.mark.rules.missed == "all" and isinstance(body, Schedule) and body.timetable):
+                raise
+        values = handler.fit(body.args, self.registry.provided)
+        attempt.args = body.args
+        return values
 
     def _misfit(self, claim: Claim, error: Exception) -> None:
         """Leave the tick for a worker whose handler takes its args."""

@@ -13,8 +13,9 @@ from itertools import repeat
 from tickonce.errors import InvalidValue
 from tickonce.timetables.crons import syntax
 from tickonce.timetables.days import Dates, date_of, dates_where, days_in
+from tickonce.timetables.periods import PeriodUnit
 from tickonce.timetables.rule import HORIZON, call
-from tickonce.timetables.wallclock import Day, WallClock
+from tickonce.timetables.wallclock import Day, WallClock, units_of_dates
 from tickonce.timetables.words import WEEKDAYS, listed, ordinal
 from tickonce.values.times import DAY, HOUR, MINUTE, SECOND
 
@@ -57,6 +58,10 @@ class Cron(WallClock):
     @property
     def reach(self) -> int:
         return (self.years[-1] - self.years[0] + 2) * 366 * DAY if self.years else HORIZON
+
+    @property
+    def units(self) -> frozenset[PeriodUnit]:
+        return units_of_dates(self.dates) if self.fixed_time and len(self.times) == 1 else frozenset()
 
     def days(self, first: int, stop: int, backwards: bool, anchor: int, zone: tzinfo) -> Iterator[Day]:
         days = self.dates.between(first, stop, backwards)

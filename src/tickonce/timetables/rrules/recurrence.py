@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from functools import lru_cache
 from heapq import merge
 from itertools import groupby
@@ -13,13 +13,14 @@ from operator import itemgetter
 
 from tickonce.errors import InvalidValue
 from tickonce.timetables.bounds import MOST_TIMES
-from tickonce.timetables.days import Dates, day_of
+from tickonce.timetables.days import TRIAL_DAY, Dates, date_of, day_of, days_in
 from tickonce.timetables.filters import Filters
 from tickonce.timetables.offsets import in_order
+from tickonce.timetables.periods import UNITS, PeriodUnit, units_with_one_tick
 from tickonce.timetables.rrules.expansion import Occurrences, dates_of, occurrences, selection
 from tickonce.timetables.rrules.pattern import Pattern, read_number, read_pattern, split_parts
 from tickonce.timetables.rrules.words import describe_exceptions, describe_pattern
-from tickonce.timetables.rule import ROLLS_TOO_OFTEN, call
+from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN, call
 from tickonce.timetables.wallclock import Day, WallClock
 from tickonce.timetables.words import counted, format_moment
 from tickonce.values.checks import shown
@@ -93,6 +94,16 @@ class Recurrence(WallClock):
     @property
     def why_no_date(self) -> str:
         return "no time from its start to its end, or within 50 years, fits all of its parts. Change one of them"
+
+    @property
+    def units(self) -> frozenset[PeriodUnit]:
+        if not self.fixed_time:
+            return frozenset()
+        # Tenants have starts of their own, but only INTERVAL makes the days depend on that.
+        units = _units(self.pattern, self.dates, self.first if self.pattern.interval > 1 else TRIAL_DAY * DAY)
+        if self.exceptions is None or not self.exceptions.added_days:
+            return units
+        return units & _units_around_added(self)
 
     def days(self, first: int, stop: int, backwards: bool, anchor: int, zone: tzinfo) -> Iterable[Day]:
         regular = _between(self.pattern, self.dates, self.first, self.last, first, stop, backwards)
@@ -179,6 +190,24 @@ def _stored_time(text: str) -> datetime:
     if len(text) != len("2027-01-01T09:00:00") or (found := datetime.fromisoformat(text)).tzinfo:
         raise InvalidValue(f"{shown(text)} is not a local time.")
     return found
+
+
+@lru_cache(maxsize=4096)
+def _units(pattern: Pattern, dates: Dates, start: int) -> frozenset[PeriodUnit]:
+    first = start // DAY
+    days = occurrences(pattern, dates, start, first, min(first + HORIZON // DAY, END // DAY), False)
+    return units_with_one_tick((day, len(times)) for day, times in days if len(times))
+
+
+@lru_cache(maxsize=4096)
+def _units_around_added(rule: Recurrence) -> frozenset[PeriodUnit]:
+    """An RDATE may only move an occurrence, with an EXDATE, or may give its period a second one."""
+    assert rule.exceptions is not None
+    units = frozenset(UNITS)
+    for year in {date_of(day).year for day in rule.exceptions.added_days}:
+        days = rule.days(days_in(year).start - 7, days_in(year).stop + 7, False, 0, UTC)
+        units &= units_with_one_tick((day, len(times)) for day, times in days if len(times))
+    return units
 
 
 def _between(

@@ -45,7 +45,7 @@ def job_page(
     schedule = listing.get(scheduler.core.caught_up(), name, check_key(key), with_failed=bool(key))
     schedules: Page[ScheduleInfo] = Page()
     if not key:
-        most = MOST_SCANNED if status in ("paused", "retrying") else None
+        most = MOST_SCANNED if status in ("paused", "retrying", "ended") else None
         namespace = scheduler.core.namespace
         schedules = listing.schedules(namespace, name, check_key(prefix), status or None, ROWS_PER_PAGE, after, most)
     newest = scheduler.history(name, key=key or None, limit=RUNS_CHARTED)

@@ -28,6 +28,7 @@ def run_command(
         "TICKONCE_ATTEMPT": str(run.attempt),
         "TICKONCE_FENCING_TOKEN": str(run.token),
         "TICKONCE_SCHEDULED_AT": run.scheduled_at.isoformat(),
+        "TICKONCE_PERIOD": str(run.period or ""),
     }
     with (
         _input(stdin) as source,
