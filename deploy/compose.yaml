@@ -3,7 +3,6 @@ x-app: &app
   build:
     context: ..
     dockerfile: deploy/Dockerfile
-  init: true
   read_only: true
   tmpfs: [/tmp]
   environment: &store

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import logging
+import multiprocessing
 import os
 import re
 import signal
@@ -86,7 +87,9 @@ scheduler.command("ends_in_time", ["sh", "-c", script], timeout="5s")
 @scheduler.job("litters", **in_process)
 def litters(threads):
     signal.alarm(1)
-    os.environ["LITTER"] = "1"
+    note("surroundings", os.environ.get("LITTER"), os.getcwd(), os.umask(0o777 - 0o600), time.strftime("%z"))
+    os.environ.update(LITTER="1", TZ="XXX-7:13")
+    time.tzset()
     note("pids", os.getpid())
     os.chdir("/")
     if threads:
@@ -165,6 +168,36 @@ def breaks(how):
 def leaks_a_little(kept=[]):  # noqa: B006
     kept.append(b"x" * 60_000_000)
     time.sleep(0.1)
+
+
+@scheduler.job("shares_memory", max_memory="250MB", **in_process)
+def shares_memory():
+    table = b"x" * 100_000_000
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        pool.map(time.sleep, [1] * 4)  # the worker searches for descendants twice a second
+    del table
+
+
+# Like pg_dump, it exits with 1 on SIGTERM.
+DUMP = """
+import signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+with open("dumps.notes", "a") as notes: print("began", file=notes)
+time.sleep(600)
+"""
+scheduler.command("dumps", [sys.executable, "-c", DUMP])
+
+
+@scheduler.job("dumps_in_child", **in_process)
+def dumps_in_child():
+    subprocess.run([sys.executable, "-c", DUMP], check=True)
+
+
+@scheduler.job("dies_of_sigterm", **in_process)
+def dies_of_sigterm():
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    note("dumps", "began")
+    time.sleep(600)
 
 
 def hang_in_c():

@@ -4,6 +4,7 @@ import os
 import signal
 from functools import partial
 
+import psutil
 import pytest
 
 from tests.containment.conftest import is_gone
@@ -65,6 +66,117 @@ def test_a_child_has_its_workers_store_and_nothing_that_another_job_left(hostile
     assert hostile.client["beat"].get("follow-up") is not None
 
 
+def test_a_run_gets_nothing_that_the_same_job_left_for_another_key(hostile):
+    hostile.start()
+    for count, key in enumerate("ab", 1):
+        hostile.client["litters"].once(key=key, args={"threads": False})
+        finished(hostile.client, "litters", "succeeded", count)
+    first, second = hostile.notes("surroundings")
+    assert second == first and len(set(hostile.notes("pids"))) == 1
+
+
+def test_pages_that_forks_share_count_once(hostile):
+    hostile.start()
+    hostile.client["shares_memory"].once()
+    assert finished(hostile.client, "shares_memory", ["succeeded", "failed"])[0].error is None
+
+
+DUMPS = ("dumps", "dumps_in_child", "dies_of_sigterm")
+
+
+def start_dumps(hostile):
+    """Return a worker that runs each of them, and its descendants."""
+    worker = hostile.start()
+    for job in DUMPS:
+        hostile.client[job].once(key="k")
+    wait_until(lambda: len(hostile.notes("dumps")) == len(DUMPS), "the starts")
+    return worker, psutil.Process(worker.popen.pid).children(recursive=True)
+
+
+@pytest.mark.parametrize("worker_is", ["first", "last"])
+def test_runs_are_handed_back_when_every_process_gets_sigterm(hostile, worker_is):
+    worker, family = start_dumps(hostile)
+    for process in [worker.popen, *family] if worker_is == "first" else [*family, worker.popen]:
+        process.terminate()
+    worker.popen.wait(120)
+    assert [hostile.statuses(job) for job in DUMPS] == [["interrupted"]] * len(DUMPS)
+    assert all(hostile.client[job].get("k").next_at for job in DUMPS)
+
+
+def test_sigterm_fails_runs_whose_worker_goes_on(hostile):
+    for process in start_dumps(hostile)[1]:
+        process.terminate()
+    for job in DUMPS:
+        finished(hostile.client, job, "failed")
+
+
+SHOP = "def send(): ..."
+SHOP_APP = """
+import shop, tickonce
+scheduler = tickonce.Scheduler(namespace="default", poll=0.25)
+scheduler.job("send", isolation="process", delivery="at_most_once")(shop.send)
+scheduler.job("other")(lambda: None)
+if __name__ == "__main__":
+    scheduler.run()
+"""
+
+
+def fault_of(client, job):
+    return next((fault for worker in client.workers() for fault, jobs in worker.faults.items() if job in jobs), None)
+
+
+@pytest.mark.parametrize(
+    ("new_code", "said"),
+    [("def renamed(): ...", "AttributeError"), ("def send(to): ...", "other parameters"), ("exit(3)", "SystemExit")],
+)
+def test_ticks_wait_for_the_restart_when_new_code_is_on_disk(hostile, new_code, said):
+    shop = hostile.project.folder / "shop.py"
+    shop.write_text(SHOP)
+    hostile.project.append("script.py", SHOP_APP)
+    old = hostile.start("python -B script.py")
+    shop.write_text(new_code)
+    hostile.client["send"].once()
+    assert said in old.until(lambda: fault_of(hostile.client, "send"), "the fault")
+    hostile.client["other"].once()
+    finished(hostile.client, "other", "succeeded")
+    assert old.stop() == 0 and hostile.statuses("send") == []
+    shop.write_text(SHOP)
+    hostile.start("python -B script.py")
+    assert finished(hostile.client, "send", "succeeded")[0].attempt == 1
+
+
+POOLS = """
+import multiprocessing, tickonce
+from concurrent.futures import ProcessPoolExecutor
+if __package__:
+    from . import sibling
+scheduler = tickonce.Scheduler(namespace="default")
+
+def square(number):
+    return number * number
+
+@scheduler.job("job", isolation="process", when=lambda: True)
+def use_pools():
+    for method in ("spawn", "forkserver"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+            assert pool.submit(square, 3).result() == 9
+
+if __name__ == "__main__":
+    use_pools()
+    scheduler.run()
+"""
+
+
+@pytest.mark.parametrize("command", ["python package/script.py", "python -m package.script"])
+def test_a_script_and_its_process_job_can_both_spawn(hostile, command):
+    (hostile.project.folder / "package").mkdir()
+    hostile.project.append("package/sibling.py", "")
+    hostile.project.append("package/script.py", POOLS)
+    hostile.start(command)
+    hostile.client["job"].once()
+    assert finished(hostile.client, "job", ["succeeded", "failed"])[0].error is None
+
+
 def test_what_earlier_runs_leaked_fails_no_later_one(hostile):
     hostile.start()
     for count in range(1, 6):
@@ -102,8 +214,6 @@ def test_a_coroutine_is_cancelled_and_sees_a_shutdown(hostile):
 
 
 def test_a_killed_worker_leaves_no_process(hostile):
-    import psutil
-
     worker = hostile.start()
     hostile.client["hangs"].once()
     hostile.client["report"].once(args={"month": "2027-01-01"})
@@ -129,8 +239,8 @@ def test_a_script_with_no_guard_is_told_so_and_starts_nothing_in_its_child(hosti
     hostile.start("python script.py")
     if "once" not in ending:
         hostile.client["job"].once()
-    assert "if __name__ == '__main__'" in finished(hostile.client, "job", "failed")[0].error
-    assert (len(hostile.client.workers()), hostile.statuses("job")) == (1, ["failed"])
+    assert "if __name__ == '__main__'" in wait_until(lambda: fault_of(hostile.client, "job"), "the fault")
+    assert (len(hostile.client.workers()), len(hostile.client.schedules("job"))) == (1, 1)
 
 
 def test_a_handler_under_the_guard_is_refused_when_declared(hostile):

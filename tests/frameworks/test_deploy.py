@@ -31,6 +31,8 @@ EXEC_START = shlex.split(UNIT["Service"]["ExecStart"])
 
 def here(words, port):
     """A container has its ports to itself. A process takes a free one, on loopback."""
+    if words[0] == "tini":
+        require("tini", hint="Install tini.")
     return [re.sub("8080|8421", str(port), word).replace("0.0.0.0", "127.0.0.1") for word in words]
 
 

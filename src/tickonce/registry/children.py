@@ -14,7 +14,8 @@ class Script(NamedTuple):
     """The worker's `__main__`."""
 
     path: str | None
-    package: str | None
+    module: str | None
+    """Its name, if it was started with `python -m`."""
 
 
 class Key(NamedTuple):
@@ -46,6 +47,9 @@ def refuse_in_script(action: str) -> None:
 
 
 def own_script() -> Script:
-    main = sys.modules["__main__"]
-    path = getattr(main, "__file__", None)
-    return Script(os.path.abspath(path) if path and os.path.isfile(path) else None, main.__package__)
+    """While multiprocessing imports the script in a new process, it has only the second of its names."""
+    for name in SCRIPT:
+        main = sys.modules.get(name)
+        if main is not None and os.path.isfile(path := getattr(main, "__file__", None) or ""):
+            return Script(os.path.abspath(path), main.__spec__.name if main.__spec__ else None)
+    return Script(None, None)

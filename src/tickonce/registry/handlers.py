@@ -84,6 +84,10 @@ class Handler:
             )
         return args
 
+    @property
+    def parameter_names(self) -> list[str]:
+        return sorted(self._parameters)
+
     @cached_property
     def signature(self) -> str:
         """A short digest of its parameters."""

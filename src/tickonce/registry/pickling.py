@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_loader
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from tickonce.errors import InvalidValue
@@ -73,11 +73,10 @@ def _by_declaration(key: Key) -> Any:
 
 def _import(name: str) -> Any:
     if name in SCRIPT and child.script and child.script.path and sys.modules["__main__"].__name__ == "__main__":
-        loader = SourceFileLoader("__mp_main__", child.script.path)
-        spec = spec_from_loader(loader.name, loader)
-        assert spec is not None
-        script = module_from_spec(spec)
-        script.__spec__, script.__package__ = None, child.script.package
+        script, loader = ModuleType("__mp_main__"), SourceFileLoader("__mp_main__", child.script.path)
+        script.__file__, script.__loader__ = loader.path, loader
+        if child.script.module is not None:  # relative imports and multiprocessing both go by this
+            script.__spec__ = ModuleSpec(child.script.module, loader)
         sys.modules["__main__"] = sys.modules["__mp_main__"] = script
         child.is_importing_script = True
         loader.exec_module(script)

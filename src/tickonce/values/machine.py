@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from math import ceil
 from pathlib import Path
+from typing import IO
 
 
 def usable_cpus() -> int:
@@ -21,3 +22,12 @@ def python_executable() -> str:
     if Path(sys.executable or "").name.lower().startswith(("python", "pypy")):
         return sys.executable
     return str(Path(sys.exec_prefix, "bin", f"python{sys.version_info.major}.{sys.version_info.minor}"))
+
+
+def nameless_file() -> IO[bytes]:
+    """An unbuffered scratch file. On Linux it is in memory, so that it needs no folder that can be written to."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("tickonce"), "r+b", buffering=0)
+    from tempfile import TemporaryFile
+
+    return TemporaryFile(buffering=0)

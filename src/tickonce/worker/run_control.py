@@ -28,6 +28,7 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.table import ClaimTable, Effects
 from tickonce.worker.traces import Traces
+from tickonce.worker.vitals import Vitals
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Runs:
     carry_out: Callable[[Effects], None]
     registry: Registry
     traces: Traces
+    vitals: Vitals
     _quiet_until: dict[str, float] = field(default_factory=dict)
 
     def begin(self, claim: Claim) -> Run | None:
@@ -80,6 +82,12 @@ class Runs:
         if now >= self._quiet_until.get(job, 0):
             self._quiet_until[job] = now + REPEAT_ERRORS_AFTER
             self.reporter.error(f"{claim.run_id} waits for a worker whose handler takes its args. {error}", error, job)
+        self.carry_out(self.table.withdraw([claim]))
+
+    def found_no_child(self, claim: Claim, error: BaseException) -> None:
+        """No child process could import its job, as when new code is on disk. Leave the tick for a worker that can."""
+        if not (claim.is_decided or self.table.stopping):
+            self.carry_out(self.vitals.note_no_child(claim.definition.name, summary(error)))
         self.carry_out(self.table.withdraw([claim]))
 
     def conclude(self, claim: Claim, ran: bool, error: BaseException | None) -> None:

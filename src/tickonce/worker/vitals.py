@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import Final
 
 from tickonce.policy.formats import Fault
@@ -19,28 +20,41 @@ MOST_LEFT_BEHIND: Final = 100
 MOST_RUNAWAYS: Final = 500
 """With this many such handlers in all, the worker is used up."""
 
+IMPORT_AGAIN_AFTER: Final = 20
+"""Seconds for which a job is left to other workers, after a child process could not import it."""
+
 _STOP_THEM: Final = "Give their calls timeouts or set isolation='process', and restart the worker."
 
 
 @dataclass
 class Vitals:
-    """Called from one thread only."""
+    """`check` is called from one thread only."""
 
     registry: Registry
     table: ClaimTable
     health: Health
     _flagged: frozenset[str] = frozenset()
     _stopped: frozenset[str] = frozenset()
+    _import_again_at: dict[str, float] = field(default_factory=dict)
+
+    def note_no_child(self, job: str, why: str) -> Effects:
+        """The fault outlasts the wait, so that it stays up for as long as each new try fails."""
+        self._import_again_at[job] = monotonic() + IMPORT_AGAIN_AFTER
+        fault = Fault(f"its child processes cannot import job {job!r} ({why})", (job,))
+        advice = "The job's ticks wait. If the code on disk has changed, restart the worker."
+        self.health.flag(f"import {job}", fault, advice, lasts=3 * IMPORT_AGAIN_AFTER, is_grave=False)
+        return Effects(wake_watchdog=True)
 
     def check(self, refused: Collection[Claim], barred: Mapping[str, str], block: Block | None) -> Effects:
         """`barred` has the jobs that have frozen or blocked another worker, with its id."""
         runaways = self.table.runaways()
-        if not (runaways or refused or barred or block or self._stopped):
+        unimportable = {job for job, at in list(self._import_again_at.items()) if monotonic() < at}
+        if not (runaways or unimportable or refused or barred or block or self._stopped):
             return Effects()
         jobs = [
             job for job in list(self.registry.jobs.values()) if job.pool != "built_in" and self.registry.serves(job)
         ]
-        stopped, flagged = set(_too_many(refused)), set()
+        stopped, flagged = {*_too_many(refused), *unimportable}, set()
 
         def stop(
             name: str,

@@ -50,7 +50,8 @@ class Worker(ABC):
         self.committer = Committer(lease, namespace, table, controls, health, reporter, act, self.commit_later)
         self.limiter = Limiter(self.id, lease, namespace, table, self.slots, act, self.poll_again)
         self.vitals = Vitals(registry, table, health)
-        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, Traces(namespace, self.id))
+        traces = Traces(namespace, self.id)
+        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, traces, self.vitals)
 
     @property
     def stopping(self) -> bool:

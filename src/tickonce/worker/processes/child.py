@@ -16,7 +16,7 @@ from typing import Any, Final
 from msgspec import Raw
 
 from tickonce.cluster.connections import executor_for
-from tickonce.errors import LeaseLost
+from tickonce.errors import InvalidValue, LeaseLost
 from tickonce.policy.codec import read_body
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Status, StoredProgress
@@ -27,7 +27,7 @@ from tickonce.registry.pickling import unpack
 from tickonce.run import Run, RunControl
 from tickonce.stores.transactions import Execute
 from tickonce.worker.processes import logs, messages
-from tickonce.worker.processes.leftovers import MemoryWatch, Surroundings
+from tickonce.worker.processes.leftovers import Surroundings
 from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Reported, Setup, Start, Thrown
 from tickonce.worker.runners.calls import drive
 from tickonce.worker.runners.inline import SyncCaller
@@ -60,8 +60,7 @@ class Child:
         self._jobs: dict[str, tuple[Definition, list[Around]]] = {}
         self._done_first: set[Callable[[], object]] = set()
         self._control: _Control | None = None
-        self._memory = MemoryWatch()
-        self._surroundings, self._last_job = Surroundings(), ""
+        self._surroundings = Surroundings()
         os.register_at_fork(after_in_child=self._after_fork)
 
     def _after_fork(self) -> None:
@@ -72,7 +71,8 @@ class Child:
     def serve(self) -> None:
         with suppress(EOFError, ConnectionError):
             while True:
-                message = messages.receive(self._connection)
+                message = self.receive()
+                self._surroundings.restore()
                 ended = self._load(message) if isinstance(message, Load) else self._run(message)
                 if os.getpid() != self._pid:  # a handler has forked, and this copy has returned too
                     os._exit(0)
@@ -90,7 +90,6 @@ class Child:
         return messages.receive(self._connection)
 
     def _load(self, load: Load) -> Ended:
-        self._surroundings.restore()
         if load.open_store is not None:
             children.child.stores[load.job] = load.open_store
         try:
@@ -99,6 +98,8 @@ class Child:
                     self._done_first.add(function)
                     function()
             handler, *when = (Handler(unpack(packed), f"Job {load.job!r}") for packed in load.functions)
+            if handler.parameter_names != load.parameter_names:
+                raise InvalidValue("The handler on disk has other parameters than the one that the worker imported.")
             handler.picks_args = load.picks_args
             job = Definition(name=load.job, handler=handler, pool="process", when=when[0] if when else None)
             self._jobs[load.job] = job, [Around(unpack(packed), ()) for packed in load.arounds]
@@ -111,18 +112,11 @@ class Child:
 
     def _run(self, start: Start) -> Ended:
         job, arounds = self._jobs[start.job]
-        if self._last_job != job.name:
-            self._surroundings.restore()
-        if start.max_memory is not None and not self._memory.is_alive():
-            self._memory.start()
-            self._surroundings = Surroundings()
-        self._last_job, self._memory.limit = job.name, start.max_memory
         control = self._control = _Control(self)
         draft = Draft(start.job, start.record_key, read_body(start.record_key, start.body)[0], token=start.token)
         args, run = job.handler.decode_args(start.attempt.args), Run(draft, start.attempt, control)
         ran, error = drive(self._caller.call(job, args, run, arounds))
         control.close()
-        self._memory.limit = None
         return Ended(ran, None if error is None else Thrown.of(error), self._surroundings.end_run())
 
     def _on_sigterm(self, number: int, frame: object) -> None:

@@ -3,28 +3,26 @@
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
-from time import sleep
-from typing import Final
-
-import psutil
-
-OVER_MAX_MEMORY: Final = 121
-"""The status with which a child ends itself."""
 
 
 class Surroundings:
     """The state of the process as the imports left it."""
 
     def __init__(self) -> None:
-        self._folder, self._environment, self._threads = os.getcwd(), dict(os.environ), threading.active_count()
+        self._folder, self._environment, self._threads = os.getcwd(), dict(os.environb), threading.active_count()
+        self._umask = os.umask(0o077)  # it can be read only by setting it
+        os.umask(self._umask)
 
     def restore(self) -> None:
+        os.umask(self._umask)
         with suppress(OSError):
             os.chdir(self._folder)
-        if os.environ != self._environment:
-            os.environ.clear()
-            os.environ.update(self._environment)
+        if os.environb != self._environment:
+            os.environb.clear()
+            os.environb.update(self._environment)
+            time.tzset()
 
     def end_run(self) -> bool:
         """Cancel the run's alarm, and return whether it has left threads or processes."""
@@ -35,18 +33,3 @@ class Surroundings:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             return True
         return False
-
-
-class MemoryWatch(threading.Thread):
-    """The worker watches a run's memory more closely, but cannot while another handler holds its GIL."""
-
-    def __init__(self) -> None:
-        super().__init__(name="tickonce-memory", daemon=True)
-        self.limit: int | None = None
-
-    def run(self) -> None:
-        process = psutil.Process()
-        while True:
-            sleep(0.1)
-            if (limit := self.limit) is not None and process.memory_info().rss > limit:
-                os._exit(OVER_MAX_MEMORY)

@@ -31,6 +31,7 @@ class Load(Struct):
     first: list[Callable[[], object]]
     functions: list[bytes]
     """Its handler, and its `when` if it has one."""
+    parameter_names: list[str]
     picks_args: bool
     arounds: list[bytes]
     log_levels: dict[str, int]
@@ -46,7 +47,6 @@ class Start(Struct):
     body: str
     token: int
     attempt: Attempt
-    max_memory: int | None
 
 
 class Thrown(Struct):

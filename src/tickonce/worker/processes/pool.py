@@ -24,21 +24,10 @@ from tickonce.run import Run
 from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
 from tickonce.values.sizes import format_size
+from tickonce.verdicts import verdict_in
 from tickonce.worker.claim import Claim
 from tickonce.worker.processes import logs, messages
-from tickonce.worker.processes.leftovers import OVER_MAX_MEMORY
-from tickonce.worker.processes.messages import (
-    Answer,
-    Ask,
-    Ended,
-    Load,
-    Logged,
-    Reported,
-    Setup,
-    Start,
-    Thrown,
-    refuse_memory_store,
-)
+from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Logged, Reported, Setup, Start, Thrown
 from tickonce.worker.run_control import ClaimControl
 from tickonce.worker.runners.groups import ProcessGroup, python_calling
 
@@ -57,7 +46,7 @@ class ProcessPool:
         self._registry = registry
         self._open_store = store.opener() if registry.was_configured else None
         if isinstance(store, MemoryStore):
-            self._open_store = refuse_memory_store
+            self._open_store = messages.refuse_memory_store
         self._lock = Lock()
         self._idle: list[ChildProcess] = []
         self._is_closed = False
@@ -92,6 +81,16 @@ class ProcessPool:
             child.hang_up()
         for child in idle:
             child.close()
+
+
+def _resident_size(process: psutil.Process) -> int:
+    return process.memory_info().rss
+
+
+def _proportional_size(process: psutil.Process) -> int:
+    with suppress(psutil.AccessDenied, AttributeError):  # only Linux has it, and only for the same user's processes
+        return process.memory_full_info().pss
+    return _resident_size(process)
 
 
 class ChildProcess:
@@ -149,9 +148,8 @@ class ChildProcess:
         functions = [function.pack() for function in job.portable]
         arounds = [around.packed for around in registry.arounds if around.wraps(job) and around.packed]
         before, self._is_busy, limit = self._memory(), True, monotonic() + LONGEST_IMPORT
-        self._send(
-            Load(job.name, registry.child_setup, functions, job.handler.picks_args, arounds, logs.levels(), open_store)
-        )
+        first, names, picks_args = registry.child_setup, job.handler.parameter_names, job.handler.picks_args
+        self._send(Load(job.name, first, functions, names, picks_args, arounds, logs.levels(), open_store))
         while (ended := self._receive()) is None:
             if monotonic() > limit or claim.is_decided:
                 raise ProcessFailed(f"A child process did not get job {job.name!r} imported in {LONGEST_IMPORT:g} s.")
@@ -163,27 +161,28 @@ class ChildProcess:
 
     def call(self, claim: Claim, run: Run) -> bool:
         """Run the handler, and return False if the job's `when` said not to."""
-        control, most = run.control, claim.definition.max_memory
+        control, draft, most = run.control, claim.draft, claim.definition.max_memory
         assert isinstance(control, ClaimControl) and claim.attempt is not None
         self._is_busy, self._next_look = True, 0 if most is not None else self._next_look
         self._most, self._control = most, control
-        body = write_body(claim.draft.body, is_leased=True)
+        body = write_body(draft.body, is_leased=True)
         control.adopt(self._group)
         try:
-            self._send(Start(*claim.draft.record_id, body, claim.draft.token, claim.attempt, most))
+            self._send(Start(*draft.record_id, body, draft.token, claim.attempt))
             while not isinstance(message := self._receive(), Ended):
                 if message is not None:
                     self._send(self._answer(control, message))
-        except ProcessFailed:
-            if self._group.was_stopped:
-                run.check()
+            self._is_busy, self.kept_for = False, run.job if message.has_leftovers else None
+            if message.thrown is not None:
+                raise message.thrown.with_traceback()
+            return message.ran
+        except BaseException as error:
+            has_died = self._is_busy  # otherwise its handler raised this, and a cancellation or a verdict stands
+            if has_died or not (self._group.was_stopped or verdict_in(error)):
+                self._group.raise_if_stopped(run)
             raise
         finally:
             claim.group = self._most = self._control = None
-        self._is_busy, self.kept_for = False, run.job if message.has_leftovers else None
-        if message.thrown is not None:
-            raise message.thrown.with_traceback()
-        return message.ran
 
     def _answer(self, control: ClaimControl, ask: Ask) -> Answer:
         def execute(sql: str, values: dict[str, Any]) -> Any:
@@ -218,28 +217,31 @@ class ChildProcess:
             message = messages.receive(self._connection)
         except (EOFError, OSError):
             raise self._death() from None
-        if isinstance(message, Reported) and self._control is not None:
+        if isinstance(message, Logged):
+            logs.handle(message)
+        elif not isinstance(message, Reported):
+            return message
+        elif self._control is not None:
             self._control.report(message.progress)
-        if isinstance(message, Reported):
-            return None
-        return logs.handle(message) if isinstance(message, Logged) else message
+        return None
 
     def _check_memory(self, most: int) -> None:
+        """The proportional size counts a shared page once. It is slow to read, and never exceeds the resident size."""
         now = monotonic()
-        self._next_look = now + MEMORY_LOOK
         if now >= self._next_search:
             self._descendants, self._next_search = self._group.descendants(), now + 25 * MEMORY_LOOK
-        if (size := self._memory()) > most:
+        if self._memory() > most and (size := self._memory(_proportional_size)) > most:
             self._group.kill()
             raise ProcessFailed(
                 f"The run passed its max_memory of {format_size(most)}, and was killed at {format_size(size)}."
             )
+        self._next_look = now + max(MEMORY_LOOK, 5 * (monotonic() - now))  # slow looks take a fifth of the time at most
 
-    def _memory(self) -> int:
+    def _memory(self, size_of: Callable[[psutil.Process], int] = _resident_size) -> int:
         size = 0
         for process in (self._process, *self._descendants):
             with suppress(psutil.Error):
-                size += process.memory_info().rss
+                size += size_of(process)
         return size
 
     def _death(self) -> ProcessFailed:
@@ -247,8 +249,6 @@ class ChildProcess:
             code = self._group.process.wait(1)
         except subprocess.TimeoutExpired:
             return ProcessFailed("The run's process closed its connection to the worker, so it was killed.")
-        if code == OVER_MAX_MEMORY and self._most is not None:
-            return ProcessFailed(f"The run passed its max_memory of {format_size(self._most)}.")
         if code >= 0:
             return ProcessFailed(f"The run's process exited with status {code} before its handler had returned.")
         if code == -signal.SIGKILL:
@@ -272,6 +272,5 @@ class ChildProcess:
         if self._group.process.poll() is None:
             self._group.kill()
         self._group.close()
-        self._group.process.wait()
         self._connection.close()
         os.close(self._crashes)

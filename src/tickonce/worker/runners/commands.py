@@ -5,16 +5,21 @@ import selectors
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from subprocess import PIPE, STDOUT
+from subprocess import DEVNULL, PIPE, STDOUT
 from time import monotonic
 from typing import IO, Final
 
 from tickonce.errors import CommandFailed
 from tickonce.run import Run
-from tickonce.worker.runners.groups import ProcessGroup
+from tickonce.values.machine import nameless_file
+from tickonce.worker.runners.groups import ProcessGroup, shell_or_python
 
-# It reads what a command's background processes print later, which SIGPIPE would otherwise kill them for.
-_DRAIN: Final = ("/bin/sh", "-c", "exec 3<&0; cat <&3 >/dev/null 2>&1 &")
+# The drain reads what a command's background processes print later, which SIGPIPE would otherwise kill them for.
+_SHELL_DRAIN: Final = "exec 3<&0; cat <&3 &"
+_PYTHON_DRAIN: Final = """
+import os
+if os.fork() == 0:
+    while os.read(0, 65536): pass"""
 
 
 def run_command(
@@ -35,11 +40,11 @@ def run_command(
         ProcessGroup(argv, cwd=cwd, env=environment, stdin=source, stdout=PIPE, stderr=STDOUT) as group,
     ):
         run.control.adopt(group)
-        _follow(group.process, run.control.write)
+        _follow(group, run.control.write)
         code = group.process.wait()
         run.control.write(b"", code)
-        if group.was_stopped:
-            run.check()  # leaving by an exception kills what is left of the group
+        if code != 0 or group.was_stopped:
+            group.raise_if_stopped(run)  # leaving by an exception kills what is left of the group
     if code != 0:
         how = f"exited with status {code}" if code > 0 else f"was killed by signal {-code}"
         raise CommandFailed(f"The command {how}.")
@@ -48,20 +53,18 @@ def run_command(
 @contextmanager
 def _input(text: str | None) -> Iterator[IO[bytes] | int]:
     if text is None:
-        yield subprocess.DEVNULL
+        yield DEVNULL
         return
-    from tempfile import TemporaryFile
-
-    with TemporaryFile() as file:  # a pipe would block this thread if the command did not read it
+    with nameless_file() as file:  # a pipe would block this thread if the command did not read it
         file.write(text.encode())
         file.seek(0)
         yield file
 
 
-def _follow(process: "subprocess.Popen[bytes]", write: Callable[[bytes], None]) -> None:
+def _follow(group: ProcessGroup, write: Callable[[bytes], None]) -> None:
     """Pass on output until the command ends. What it leaves in the background may keep the pipe open for longer."""
+    process, began = group.process, monotonic()
     assert process.stdout is not None
-    began = monotonic()
     with process.stdout as pipe, selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
         while True:
@@ -73,5 +76,6 @@ def _follow(process: "subprocess.Popen[bytes]", write: Callable[[bytes], None]) 
                         return
                     write(chunk)
             if looks_left:
-                subprocess.run(_DRAIN, stdin=pipe, start_new_session=True, check=False)
+                drain = shell_or_python(_SHELL_DRAIN, _PYTHON_DRAIN)
+                subprocess.run(drain, stdin=pipe, stdout=DEVNULL, stderr=DEVNULL, process_group=group.id, check=False)
                 return

@@ -155,8 +155,10 @@ class ThreadRunner:
                 ran = child.call(claim, run)
             self._runs.conclude(claim, ran, None)
         except BaseException as error:
-            if claim.started_at or self._runs.begin(claim) is not None:  # a child that cannot start fails the run
+            if claim.started_at:
                 self._runs.conclude(claim, True, error)
+            else:
+                self._runs.found_no_child(claim, error)
 
     def _pool(self) -> "ProcessPool":
         if self._processes is None:
