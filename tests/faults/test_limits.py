@@ -124,9 +124,10 @@ def test_calls_stay_counted_while_a_neighbour_holds_the_gil(trial, fleet, servic
     trial.end()
 
 
-def test_a_worker_that_shuts_down_gives_its_share_back(trial, service):
-    leaver = trial.begin(COROUTINES)
-    trial.add_workers(COROUTINES)
+@pytest.mark.parametrize("jobs", [COROUTINES, {"slow_call": SHARED, **PACED}], ids=["coroutines", "threads"])
+def test_a_worker_that_shuts_down_gives_its_share_back(trial, service, jobs):
+    leaver = trial.begin(jobs)
+    trial.add_workers(jobs)
     leaver.send(signal.SIGTERM)
     leaver.wait()
     service.wait_for_open(RUNNING)

@@ -6,13 +6,14 @@ from collections import Counter
 
 import pytest
 
+from tests.support.inprocess import Cluster
 from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Jobs, Limit, Scheduler, at, every
 from tickonce.contrib.crontab import read_crontab
 from tickonce.diagnosis import why
 from tickonce.policy.formats import StoredLimit, Usage
-from tickonce.policy.limits import Need, settle
+from tickonce.policy.limits import Need, update
 
 
 def burst(job, count, time):
@@ -73,7 +74,7 @@ def test_jobs_that_share_a_limit_take_turns_across_workers(make):
 
 
 @pytest.mark.parametrize("options", [{}, {"delivery": "at_most_once"}])
-def test_a_job_that_is_not_claimed_ahead_has_its_turns_beside_one_that_is(make, options):
+def test_a_slow_job_has_its_turns_beside_a_brief_one(make, options):
     scheduler, crm, brief_runs, turns = make(), Limit(running=1, name="crm"), [], []
 
     @scheduler.job("brief", limit=crm)
@@ -88,7 +89,7 @@ def test_a_job_that_is_not_claimed_ahead_has_its_turns_beside_one_that_is(make, 
 
     burst(brief, 10_000, scheduler.now())
     scheduler.start()
-    wait_until(lambda: len(brief_runs) > 5, "the brief job to be claimed ahead")
+    wait_until(lambda: len(brief_runs) > 5, "the brief job to be under way")
     burst(slow, 4, scheduler.now())
     wait_until(lambda: len(turns) == 4, "the slow job's turns")
     assert turns[-1] - turns[0] < 30
@@ -191,7 +192,30 @@ def test_two_workers_do_not_pass_a_limit_between_them_while_a_third_waits():
         holders = holders[1:] if len(holders) == 2 else holders  # the oldest run ends, and its worker asks first
         for worker in sorted("abc", key=lambda each: each not in order[-2:-1]):
             under_way = holders.count(worker)
-            grant = settle(usage, cap, worker, Need(under_way, 0, 9, (worker,), (), ""), 30_000, now)
+            grant = update(usage, cap, worker, Need(under_way, 0, 9, (worker,), (), ""), 30_000, now)
             holders += [worker] * (grant.permits - under_way)
             order += [worker] * (grant.permits - under_way)
     assert min(map(order.count, "abc")) >= 8
+
+
+def test_permits_are_renewed_after_the_stores_clock_goes_back():
+    cluster = Cluster()
+    spy = cluster.spy(blocked=True)
+    worker = cluster.worker(spy, lease="4s", limit=Limit(running=1))
+    try:
+        cluster.client["job"].once()
+        run = spy.started()
+        cluster.jump(hours=-1)
+        [gate] = worker.core.worker.slots.gates.all()
+        trusted_until = gate.trusted_until
+        wait_until(lambda: gate.trusted_until > trusted_until or run.cancelled, "a renewal")
+        assert not run.cancelled
+    finally:
+        cluster.close()
+
+
+def test_a_permit_that_lapsed_before_its_run_began_is_not_used():
+    usage, limit = Usage(), StoredLimit("crm", running=1)
+    assert update(usage, limit, "a", Need(0, 0, 1, ("job",), (), ""), 5000, 0).permits == 1
+    assert update(usage, limit, "b", Need(0, 0, 1, ("job",), (), ""), 5000, 6000).permits == 1
+    assert update(usage, limit, "a", Need(1, 1, 0, ("job",), (), ""), 5000, 6001).permits == 0

@@ -20,14 +20,14 @@ def lane_of_limit(key: str) -> str:
     return f"{lane_of(LIMITS)}{SEPARATOR}limit:{key.replace(SEPARATOR, ':')}"
 
 
-def settle(namespace: Namespace, cap: StoredLimit, worker: str, need: Need, lease: int) -> tuple[Grant, int]:
+def update(namespace: Namespace, limit: StoredLimit, worker: str, need: Need, lease: int) -> tuple[Grant, int]:
     """Return what this worker may do, and the time from which that counts."""
     answers: list[tuple[Grant, int]] = []
 
     def write(record: Record | None, now: int) -> Change | None:
         usage = directory.readable(record, Usage) or Usage()
         before = usage.workers.get(worker)
-        answers.append((limits.settle(usage, cap, worker, need, lease, now), now))
+        answers.append((limits.update(usage, limit, worker, need, lease, now), now))
         own = usage.workers.get(worker)
         if not need.starts and not limits.is_worth_writing(usage, worker, before, now):
             return None
@@ -35,9 +35,9 @@ def settle(namespace: Namespace, cap: StoredLimit, worker: str, need: Need, leas
             return erase(record)
         due_at = now if limits.is_news(before, own, len(need.starts)) else NEVER
         version, body = record.version if record else ABSENT, json.encode(usage).decode()
-        return Change(LIMITS, cap.key, version, body, lane_of_limit(cap.key), due_at)
+        return Change(LIMITS, limit.key, version, body, lane_of_limit(limit.key), due_at)
 
-    namespace.rewrite({(LIMITS, cap.key): write})
+    namespace.rewrite({(LIMITS, limit.key): write})
     return answers[-1]
 
 
@@ -55,18 +55,18 @@ def prolong(namespace: Namespace, worker: str, lease: int) -> None:
     namespace.rewrite(dict.fromkeys(records, write), records)
 
 
-def describe(namespace: Namespace, caps: Iterable[StoredLimit]) -> dict[StoredLimit, LimitInfo]:
-    distinct = set(caps)
-    records, now, found = namespace.read([(LIMITS, cap.key) for cap in distinct]), namespace.now(), {}
-    for cap in distinct:
-        usage = directory.readable(records.get((LIMITS, cap.key)), Usage) or Usage()
-        in_use, started = limits.in_use(usage, now), limits.started_within(usage, cap, now)
-        found[cap] = LimitInfo(
-            name=limits.name_of(cap),
-            running=cap.running,
-            rate=limits.rate_of(cap),
+def describe(namespace: Namespace, stored: Iterable[StoredLimit]) -> dict[StoredLimit, LimitInfo]:
+    distinct = set(stored)
+    records, now, found = namespace.read([(LIMITS, limit.key) for limit in distinct]), namespace.now(), {}
+    for limit in distinct:
+        usage = directory.readable(records.get((LIMITS, limit.key)), Usage) or Usage()
+        in_use, started = limits.in_use(usage, now), limits.started_within(usage, limit, now)
+        found[limit] = LimitInfo(
+            name=limits.name_of(limit),
+            running=limit.running,
+            rate=limits.rate_of(limit),
             in_use=in_use,
             started=started,
-            is_full=in_use >= (cap.running or NEVER) or started >= (cap.starts or NEVER) * 0.9,
+            is_full=in_use >= (limit.running or NEVER) or started >= (limit.starts or NEVER) * 0.9,
         )
     return found

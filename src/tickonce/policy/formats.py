@@ -2,7 +2,7 @@
 
 from typing import Final, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from tickonce.policy.rules import Rules
 from tickonce.stores.contract import NEVER
@@ -260,7 +260,7 @@ class Allowance(Struct, omit_defaults=True, gc=False):
     tokens_until: int = 0
     jobs: tuple[str, ...] = ()
     """Those that it has due work of."""
-    hungry_until: int = 0
+    waiting_until: int = field(default=0, name="hungry_until")
     """Until then it counts as wanting more."""
     served_at: int = 0
     life: str = ""

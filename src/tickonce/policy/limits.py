@@ -2,6 +2,9 @@
 
 Each limit has one record. A worker takes permits there for the handlers that it runs, and keeps them while it has work.
 For a rate it takes tokens, and later says when it used them; until then, they count as if used at their last moment.
+
+A worker that wants more says so in the record. Without that, jobs that share a limit would not take turns across
+workers: whoever had the permits would keep them for as long as its backlog lasted.
 """
 
 from typing import Final, NamedTuple
@@ -12,7 +15,7 @@ from tickonce.stores.contract import NEVER
 from tickonce.values.times import format_duration
 
 TOKEN_LIFE: Final = 1000
-HUNGER_LIFE: Final = 3000
+WAITING_LIFE: Final = 3000
 """A worker that waits says so again within a third of this."""
 
 MOST_TIMES: Final = 128
@@ -23,7 +26,7 @@ class Need(NamedTuple):
 
     under_way: int
     """Its handlers that run or are about to."""
-    unbegun: int
+    unstarted: int
     """Those of them that have not started yet, and so still need their tokens."""
     more: int
     """How many others it could start."""
@@ -34,24 +37,27 @@ class Need(NamedTuple):
 
 
 class Grant(NamedTuple):
-    """What the worker may do now. Both counts include what is under way."""
+    """What the worker may do now. The counts include what is under way."""
 
     permits: int
+    share: int
+    """How many of the permits it may use again."""
     tokens: int
     again_at: int
     """When the rate next has room, if that is what it lacks."""
     is_contested: bool
     """Another worker waits with other jobs, so each run's end is a chance to take turns."""
+    must_wait: bool
 
 
-def settle(usage: Usage, cap: StoredLimit, worker: str, need: Need, lease: int, now: int) -> Grant:
+def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int, now: int) -> Grant:
     """Bring a limit's record up to date with one worker."""
     own = usage.workers.pop(worker, None) or Allowance(0, life=need.life)
     if own.life != need.life:  # the worker was restarted under its id, and knows nothing of what it had used
         usage.workers[f"{worker}{SEPARATOR}{own.life}"], own = own, Allowance(0)
-    _count_starts(usage, cap, need.starts, now)
+    _count_starts(usage, limit, need.starts, now)
     others = usage.workers
-    rivals = [each for each in others.values() if each.hungry_until > now and not set(each.jobs) <= set(need.jobs)]
+    rivals = [each for each in others.values() if each.waiting_until > now and not set(each.jobs) <= set(need.jobs)]
 
     def turn(total: int, *, of_permits: bool = False) -> int:
         """An even part. What is left over goes to those who have waited longest, or who still hold it."""
@@ -59,34 +65,37 @@ def settle(usage: Usage, cap: StoredLimit, worker: str, need: Need, lease: int, 
         ahead = (each.served_at < own.served_at or (of_permits and each.permits > part) for each in rivals)
         return part + (sum(ahead) < left_over)
 
-    permits, tokens, again_at = need.under_way + need.more, 0, NEVER
-    if cap.running is not None:
-        permits = min(
-            permits, cap.running - sum(each.permits for each in others.values()), turn(cap.running, of_permits=True)
-        )
-    if cap.starts is not None:
-        free = cap.starts - started_within(usage, cap, now) - need.unbegun
-        new = min(turn(free), need.more if permits > 0 else 0, max(permits, 0) if cap.running is not None else NEVER)
-        # A larger helping spares a busy worker a write for each claim.
-        tokens = need.unbegun + (new and max(new, min(turn(free), cap.starts // 20)))
-        if need.more and not new:
-            permits = min(permits, need.under_way)
-            again_at = next((at + _counted_for(cap) for at, _ in usage.starts if at + _counted_for(cap) > now), NEVER)
-    is_served = permits > need.under_way
-    held = max(permits, need.under_way) if cap.running is not None else 0
-    is_hungry = need.more > 0 and (permits < need.under_way + need.more or cap.starts is not None)
-    if held or tokens or is_hungry:
+    share, permits, tokens, again_at = need.under_way + need.more, 0, 0, NEVER
+    if limit.running is not None:
+        free = limit.running - sum(each.permits for each in others.values())
+        share = max(0, min(share, free, turn(limit.running, of_permits=True)))
+        # If its permits had lapsed, others may have those that it has not started to use.
+        permits = max(need.under_way - need.unstarted, min(need.under_way, free))
+    if limit.starts is not None:
+        free = max(0, limit.starts - started_within(usage, limit, now))
+        tokens = min(need.unstarted, free)
+        part = turn(free - tokens)
+        if new := min(part, need.more, share):
+            tokens += max(new, min(part, limit.starts // 20))  # a larger helping spares a write for each claim
+        elif need.more:
+            share = min(share, need.under_way)
+            ends = (at + _counted_for(limit) for at, _ in usage.starts)
+            again_at = next((end for end in ends if end > now), NEVER)
+    if limit.running is not None:
+        permits = max(permits, share)
+    must_wait = need.more > 0 and (share < need.under_way + need.more or limit.starts is not None)
+    if permits or tokens or must_wait:
         others[worker] = Allowance(
-            until=now + max(lease if held else 0, HUNGER_LIFE * is_hungry),
-            permits=held,
+            until=now + max(lease if permits else 0, WAITING_LIFE if must_wait else 0),
+            permits=permits,
             tokens=tokens,
             tokens_until=now + TOKEN_LIFE if tokens else 0,
             jobs=need.jobs,
-            hungry_until=now + HUNGER_LIFE if is_hungry else 0,
-            served_at=now if is_served else own.served_at,
+            waiting_until=now + WAITING_LIFE if must_wait else 0,
+            served_at=now if share > need.under_way else own.served_at,
             life=need.life,
         )
-    return Grant(max(permits, 0), tokens, again_at, bool(rivals))
+    return Grant(permits, share, tokens, again_at, bool(rivals), must_wait)
 
 
 def is_worth_writing(usage: Usage, worker: str, before: Allowance | None, now: int) -> bool:
@@ -97,18 +106,18 @@ def is_worth_writing(usage: Usage, worker: str, before: Allowance | None, now: i
     if own is None:
         return before is not None
     if before is not None:
-        return before.jobs != own.jobs or before.hungry_until - now < HUNGER_LIFE * 2 // 3
+        return before.jobs != own.jobs or before.waiting_until - now < WAITING_LIFE * 2 // 3
     return not any(set(own.jobs) <= set(each.jobs) for key, each in usage.workers.items() if key != worker)
 
 
 def is_news(before: Allowance | None, own: Allowance | None, started: int) -> bool:
     """Whether other workers should look at once: this one has given something back, or has begun to wait."""
     before, own = before or Allowance(0), own or Allowance(0)
-    has_begun_to_wait = own.hungry_until > 0 and not before.hungry_until
+    has_begun_to_wait = own.waiting_until > 0 and not before.waiting_until
     return own.permits < before.permits or own.tokens < before.tokens - started or has_begun_to_wait
 
 
-def _count_starts(usage: Usage, cap: StoredLimit, own_starts: tuple[int, ...], now: int) -> None:
+def _count_starts(usage: Usage, limit: StoredLimit, own_starts: tuple[int, ...], now: int) -> None:
     counts = dict(usage.starts)
     spent = [(at, 1) for at in own_starts]
     for worker, each in list(usage.workers.items()):
@@ -121,7 +130,7 @@ def _count_starts(usage: Usage, cap: StoredLimit, own_starts: tuple[int, ...], n
                 del usage.workers[worker]
     for at, count in spent:
         counts[at] = counts.get(at, 0) + count
-    usage.window = max(_counted_for(cap), usage.window if usage.starts else 0)
+    usage.window = max(_counted_for(limit), usage.window if usage.starts else 0)
     usage.starts = sorted(start for start in counts.items() if start[0] + usage.window > now)
     if len(usage.starts) > MOST_TIMES:
         usage.starts = _coarser(usage.starts, usage.window // MOST_TIMES + 1)
@@ -135,14 +144,14 @@ def _coarser(starts: list[tuple[int, int]], step: int) -> list[tuple[int, int]]:
     return list(merged.values())
 
 
-def _counted_for(cap: StoredLimit) -> int:
+def _counted_for(limit: StoredLimit) -> int:
     """A little longer than the window, since calls reach the service that counts them with varying delays."""
-    return cap.window + min(cap.window // 50, 250)
+    return limit.window + min(limit.window // 50, 250)
 
 
-def started_within(usage: Usage, cap: StoredLimit, now: int) -> int:
+def started_within(usage: Usage, limit: StoredLimit, now: int) -> int:
     """How much of its rate is used or given out."""
-    since = now - _counted_for(cap)
+    since = now - _counted_for(limit)
     given_out = sum(each.tokens for each in usage.workers.values() if each.tokens_until > since)
     return given_out + sum(count for at, count in usage.starts if at > since)
 
@@ -151,9 +160,9 @@ def in_use(usage: Usage, now: int) -> int:
     return sum(each.permits for each in usage.workers.values() if each.until > now)
 
 
-def name_of(cap: StoredLimit) -> str | None:
-    return None if cap.key.startswith(SEPARATOR) else cap.key
+def name_of(limit: StoredLimit) -> str | None:
+    return None if limit.key.startswith(SEPARATOR) else limit.key
 
 
-def rate_of(cap: StoredLimit) -> str | None:
-    return None if cap.starts is None else f"{cap.starts}/{format_duration(cap.window)}"
+def rate_of(limit: StoredLimit) -> str | None:
+    return None if limit.starts is None else f"{limit.starts}/{format_duration(limit.window)}"

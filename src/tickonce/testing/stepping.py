@@ -68,12 +68,12 @@ class SteppedWorker(Worker):
         while self.to_commit:
             batch, self.to_commit = self.to_commit, []
             self.committer.commit(batch)
-        self.limiter.settle_all()
+        self.limiter.update_all()
         self.runs.traces.forget_ended()
 
     def claim(self) -> bool:
         """Claim what the table plans, and return whether it planned anything."""
-        if not (shares := self.table.plan()[0]) and self.limiter.settle_all():
+        if not (shares := self.table.plan()[0]) and self.limiter.update_all():
             shares = self.table.plan()[0]
         if shares:
             self.claimer.claim(shares)

@@ -50,7 +50,7 @@ class Claim(Struct, eq=False):
     """Its place on the board, from its start until it is done."""
     time_limit: float = inf
     """The monotonic time by which it must leave its phase."""
-    was_reprieved: bool = False
+    timeout_was_extended: bool = False
     cancellation: Status | None = None
     outcome: Outcome | None = None
     """What is recorded. None for a claim that ends without having started."""

@@ -1,7 +1,9 @@
-"""This worker's side of a cluster-wide limit. The table holds its lock around every use."""
+"""This worker's side of a cluster-wide limit. The table holds its lock around every use.
+
+A tick is claimed only for a permit and a token that the worker already has, or to follow a brief run on its permit.
+"""
 
 from dataclasses import dataclass, field
-from itertools import islice
 from math import inf
 from typing import Final
 
@@ -19,52 +21,64 @@ LOOK_AGAIN: Final = 500
 
 @dataclass(eq=False)
 class Gate:
-    """Claims pass through it to start. Times are the store's, but for `trusted_until`."""
+    """What this worker has of one limit, and what it uses."""
 
-    cap: StoredLimit
+    limit: StoredLimit
+    clock: Clock
     life: str = field(default_factory=new_op)
     due: dict[str, str] = field(default_factory=dict)
     """The lanes that have work for it, with their jobs."""
-    not_brief: set[str] = field(default_factory=set)
-    """The lanes whose ticks may be claimed only for a permit that is free."""
     planned: int = 0
-    queue: dict[Claim, None] = field(default_factory=dict)
-    passed: set[Claim] = field(default_factory=set)
-    """Until their handlers end, which may be after their ticks do."""
-    permits: int = 0
-    tokens: int = 0
-    """Not counting those of claims that have passed."""
-    tokens_until: int = 0
-    trusted_until: float = inf
+    claims: set[Claim] = field(default_factory=set)
+    """Each stays until its handler ends, which may be after its tick does."""
+    running: int = 0
     starts: list[int] = field(default_factory=list)
-    settle_at: int = NEVER
+    """The starts that the limit's record does not have yet."""
+
+    permits: int = 0
+    """How many handlers may run at once."""
+    share: int = 0
+    """How many of the permits may be used again. The others are to go to another worker."""
+    trusted_until: float = inf
+    """The monotonic time at which the permits lapse."""
+    tokens: int = 0
+    tokens_until: int = 0
     opens_at: int = 0
     blocked_since: int | None = None
     is_contested: bool = False
     was_served: bool = False
-    ceiling: int = NEVER
-    """While it is being settled: the permits that it is sure to keep."""
+    update_at: int = NEVER
+    """When to update the record, in monotonic milliseconds, so that setting the store's clock delays no renewal."""
 
     @property
-    def claimed(self) -> int:
-        """How many of the worker's slots are taken for ticks that have not passed it."""
-        return self.planned + len(self.queue)
-
-    def room(self, now: int) -> int:
-        """How many more ticks to claim. If all that is due is brief, one waits behind each run, so no permit idles."""
-        room = NEVER
-        if self.cap.running is not None:
-            # No permit ever comes free that way, so any other job or worker would wait for the whole backlog.
-            ahead = not self.is_contested and self.due.keys().isdisjoint(self.not_brief)
-            room = self.permits * (1 + ahead) - len(self.passed)
-        if self.cap.starts is not None:
-            room = min(room, self.tokens if now < self.tokens_until else 0)
-        return max(0, room - self.claimed)
+    def in_use(self) -> int:
+        return self.planned + len(self.claims)
 
     @property
-    def has_run_dry(self) -> bool:
-        """Whether it has used its tokens, and the rate may have more."""
-        return self.cap.starts is not None and self.was_served and self.tokens <= 0
+    def unstarted(self) -> int:
+        return self.in_use - self.running
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self.limit.running is not None and self.trusted_until <= self.clock.monotonic()
+
+    @property
+    def may_pass_permits_on(self) -> bool:
+        """Whether a run that ends may give its permit straight to its job's next tick, without cheating another."""
+        return self.limit.starts is None and not self.is_contested and len(self.due) == 1
+
+    def reserve(self, lane: str, job: str, most: int) -> int:
+        """Return how many ticks to claim from a due lane, and ask for more if that is none."""
+        is_new, self.due[lane] = lane not in self.due, job
+        room = NEVER if self.limit.running is None else self.share - self.in_use
+        if self.limit.starts is not None:
+            room = min(room, self._usable_tokens() - self.unstarted)
+        count = min(most, -(-max(room, 0) // len(self.due)))
+        has_used_its_tokens = self.was_served and self.tokens <= self.unstarted
+        if not count and (is_new or has_used_its_tokens):
+            self.update_at = 0
+        self.planned += count
+        return count
 
     def claim_answered(self, lane: str, planned: int, *, is_drained: bool) -> None:
         self.planned -= planned
@@ -72,52 +86,57 @@ class Gate:
             self.due.pop(lane, None)
             self._give_back_soon()
 
-    def let_through(self, now: int) -> list[Claim]:
-        room = NEVER if self.cap.running is None else min(self.permits, self.ceiling) - len(self.passed)
-        if self.cap.starts is not None:
-            room = min(room, self.tokens if now < self.tokens_until else 0)
-        claims = list(islice((claim for claim in self.queue if claim.phase == "waiting"), max(room, 0)))
-        for claim in claims:
-            del self.queue[claim]
-        self.passed.update(claims)
-        self.tokens -= len(claims)
-        return claims
+    def begin(self) -> bool:
+        """Count a start, unless its permit or its token has gone since its tick was claimed."""
+        if self.limit.running is not None and (self.has_lapsed or self.running >= self.permits):
+            return False
+        if self.limit.starts is not None:
+            if self._usable_tokens() <= 0:
+                return False
+            self.tokens -= 1
+            self.starts.append(self.clock.ceiling())
+        self.running += 1
+        return True
 
-    def leave(self, claim: Claim) -> bool:
-        """Take in that a handler has ended or will never start, and say whether a lane waits for its place."""
-        self.queue.pop(claim, None)
-        self.passed.discard(claim)
-        self._give_back_soon()
-        return bool(self.due)
+    def leave(self, claim: Claim) -> None:
+        """Take in that a handler has ended or will never start."""
+        if claim in self.claims:
+            self.claims.remove(claim)
+            self.running -= bool(claim.started_at)
+            if self.is_contested:  # the record decides whose turn is next
+                self.share = min(self.share, self.in_use)
+            self._give_back_soon()
+
+    def _usable_tokens(self) -> int:
+        return self.tokens if self.clock.ceiling() < self.tokens_until else 0
 
     def _give_back_soon(self) -> None:
-        """Have it settled if it has more than it can use, or it is another worker's turn."""
-        is_spare = self.permits > len(self.passed) + self.claimed or self.tokens > self.claimed or self.starts
-        if self.is_contested or (not self.due and is_spare):
-            self.settle_at = 0
+        has_spare = self.permits > self.in_use or self.tokens > self.unstarted or self.starts
+        if self.is_contested or (not self.due and has_spare):
+            self.update_at = 0
 
     def need(self, more: int) -> Need:
-        """Whatever this leaves out may be given away, so nothing else passes until `grant`."""
-        under_way, jobs = len(self.passed), {*self.due.values(), *(claim.definition.name for claim in self.queue)}
-        self.ceiling, self.tokens = under_way, 0
-        self.was_served = False
-        unbegun = sum(not claim.started_at for claim in self.passed)
-        return Need(under_way, unbegun, self.claimed + more, tuple(sorted(jobs)), tuple(self.starts), self.life)
+        """What this does not report as in use may go to another worker, so it is given up until `grant`."""
+        self.permits, self.share = min(self.permits, self.in_use), min(self.share, self.in_use)
+        self.tokens, self.was_served = min(self.tokens, self.unstarted), False
+        jobs = tuple(sorted(set(self.due.values())))
+        return Need(self.in_use, self.unstarted, more, jobs, tuple(self.starts), self.life)
 
-    def grant(self, need: Need, grant: Grant, now: int, renew_at: int) -> None:
+    def grant(self, need: Need, grant: Grant, now: int, renew_after: int) -> None:
+        """Take in the record's answer, which counts from the store's time `now`."""
         del self.starts[: len(need.starts)]
-        self.permits, self.tokens, self.tokens_until = grant.permits, grant.tokens - need.unbegun, now + TOKEN_LIFE
-        self.ceiling = NEVER
+        self.permits, self.share = grant.permits, grant.share
+        self.tokens, self.tokens_until = grant.tokens - len(self.starts), now + TOKEN_LIFE
         self.is_contested, self.opens_at = grant.is_contested, grant.again_at
-        is_short = need.more > 0 and (grant.permits < need.under_way + need.more or self.cap.starts is not None)
-        self.blocked_since = (self.blocked_since or now) if is_short else None
-        self.was_served = self.tokens > 0
-        if not self.due and self.permits > len(self.passed) + self.claimed:  # a run has ended meanwhile
-            self.settle_at = 0
-        is_idle = grant.permits > need.under_way or grant.tokens > 0
-        looks_again = now + LOOK_AGAIN if is_short or is_idle or (self.due and not need.more) else renew_at
-        if need.under_way or need.more or self.due:
-            self.settle_at = min(self.settle_at, grant.again_at, looks_again, renew_at)
+        self.blocked_since = (self.blocked_since or now) if grant.must_wait else None
+        self.was_served = grant.tokens > need.unstarted
+        if not self.due and self.permits > self.in_use:  # a run has ended meanwhile
+            self.update_at = 0
+        elif need.under_way or self.due:
+            has_spare = grant.permits > need.under_way or grant.tokens > 0
+            after = min(LOOK_AGAIN, renew_after) if self.due or has_spare else renew_after
+            after = min(after, grant.again_at - self.clock.now())
+            self.update_at = min(self.update_at, monotonic_ms(self.clock) + after)
 
 
 class Gates:
@@ -129,28 +148,18 @@ class Gates:
 
     def of(self, job: Definition) -> Gate:
         assert job.limit is not None
-        return self._by_key.get(job.limit.key) or self._by_key.setdefault(job.limit.key, Gate(job.limit))
+        return self._by_key.get(job.limit.key) or self._by_key.setdefault(job.limit.key, Gate(job.limit, self._clock))
 
     def all(self) -> list[Gate]:
         return list(self._by_key.values())
 
     @property
-    def next_settling(self) -> int:
-        return min(gate.settle_at for gate in self.all()) if self._by_key else NEVER
-
-    def begin(self, claim: Claim) -> bool:
-        """Count a start, unless its permit or its token has lapsed on the way."""
-        gate, now = self.of(claim.definition), self._clock.ceiling()
-        if not self.may_start(gate):
-            return False
-        gate.starts += [now] * (gate.cap.starts is not None)
-        return True
-
-    def may_start(self, gate: Gate) -> bool:
-        return not self._has_lapsed(gate) and (gate.cap.starts is None or self._clock.ceiling() < gate.tokens_until)
+    def next_update(self) -> int:
+        return min(gate.update_at for gate in self.all()) if self._by_key else NEVER
 
     def has_lost_its_permit(self, claim: Claim) -> bool:
-        return claim.definition.limit is not None and self._has_lapsed(self.of(claim.definition))
+        return claim.definition.limit is not None and self.of(claim.definition).has_lapsed
 
-    def _has_lapsed(self, gate: Gate) -> bool:
-        return gate.cap.running is not None and gate.trusted_until <= self._clock.monotonic()
+
+def monotonic_ms(clock: Clock) -> int:
+    return round(clock.monotonic() * 1000)

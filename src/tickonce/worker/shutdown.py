@@ -54,10 +54,10 @@ class Shutdown:
         self.carry_out(table.cancel([claim for claim in unfinished if not self._is_thread(claim)], "interrupted"))
         wait_until(lambda: table.is_idle(filter(self._is_thread, table.handlers())), lambda: self._give_up_at)
         self.was_clean = not unfinished and table.is_idle()
-        if not table.is_idle():
+        if not table.is_idle() or table.uses_permits():
             self.drained.set()
-            # A live thread keeps its lease, and its tick, until it ends or the process does.
-            wait_until(lambda: not table.handlers() or self._exiting, lambda: inf)
+            # A live thread keeps its tick and its permit until it ends or the process does.
+            wait_until(lambda: not (table.handlers() or table.uses_permits()) or self._exiting, lambda: inf)
             limit = monotonic() + self.lease / 1000
             wait_until(table.is_idle, lambda: limit)
         atexit.unregister(self._at_exit)

@@ -26,14 +26,14 @@ HEAD_START: Final = 25
 AHEAD_WINDOW: Final = 20
 """A tick is claimed without a slot only if one should come free for it within this many milliseconds."""
 
+LIMITED_WINDOW: Final = 100
+"""The same under a limit. Without claiming ahead, runs of 20 ms reached 77% to 87% of their limit on PostgreSQL."""
+
 MOST_AHEAD: Final = 1000
 
 LARGE_AT_ONCE: Final = 16
 MOST_LARGE_BYTES: Final = 32_000_000
 """A job whose large records come to this much in the worker waits for some of them to end."""
-
-BRIEF_RUN: Final = 100
-"""Under a limit, runs that average fewer milliseconds have their successors claimed ahead."""
 
 
 class Share(NamedTuple):
@@ -192,16 +192,10 @@ class Slots:
         return slots
 
     def _within_limit(self, lane: str, job: Definition, slots: int) -> int:
-        gate, now = self.gates.of(job), self._clock.now()
-        if not parse_lane(lane).spent:  # such records start nothing
-            runs, total = self._timings.get(job.name, (0, 0))
-            is_brief = total < BRIEF_RUN * runs and job.rules.delivery != "at_most_once"
-            (gate.not_brief.discard if is_brief else gate.not_brief.add)(lane)
-            is_new, gate.due[lane] = lane not in gate.due, job.name
-            slots = min(slots, -(-gate.room(now) // len(gate.due)))
-            if not slots and (is_new or gate.has_run_dry):
-                gate.settle_at = min(gate.settle_at, now)
-        gate.planned += slots
+        gate = self.gates.of(job)
+        if not parse_lane(lane).spent:
+            return gate.reserve(lane, job.name, slots)
+        gate.planned += slots  # such records start nothing, so they need not wait for the limit
         return slots
 
     def room_for(self, gate: Gate) -> dict[str, int]:
@@ -251,10 +245,13 @@ class Slots:
     def _ahead(self, lane: str, job: Definition, slots: int) -> int:
         """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""
         runs, total = self._timings.get(job.name, (0, 0))
-        if (
-            total > runs or job.limit is not None or job.rules.delivery == "at_most_once"
-        ):  # a crash would lose the ticks that waited
+        if job.rules.delivery == "at_most_once":  # a crash would lose the ticks that waited
             return 0
         if (flags := parse_lane(lane)).large or flags.suspect:
+            return 0
+        if job.limit is not None:
+            is_worth_it = runs > 0 and self.gates.of(job).may_pass_permits_on
+            return slots * min(4, LIMITED_WINDOW * runs // (total + 1)) if is_worth_it else 0
+        if total > runs:
             return 0
         return min(3 * runs, slots * AHEAD_WINDOW * runs // (total + 1))

@@ -5,8 +5,7 @@ must carry out. docs/architecture.md draws the phases.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from math import inf
 from threading import Lock
 from typing import Final
@@ -48,7 +47,7 @@ AHEAD_PATIENCE: Final = 0.25
 WIND_DOWN: Final = {"async": 5.0, "command": 5.0, "process": 5.0, "thread": 1.0, "built_in": 1.0}
 """Seconds that a handler has to end after a timeout or an abort, before its tick goes on without it."""
 
-REPRIEVE: Final = 0.75
+AFTER_A_FREEZE: Final = 0.75
 """After a freeze of this many seconds, runs whose timeouts fell in it get as long to show that they had ended."""
 
 
@@ -74,7 +73,8 @@ class ClaimTable:
         self._slots, self._gates = slots, slots.gates
         self._clock = clock
         self._trusted = lease / 1000 * TRUSTED_SHARE
-        self._lock = Lock()
+        self.lock = Lock()
+        """It guards the slots and the gates too."""
         self._claims: set[Claim] = set()
         self._handlers: set[Claim] = set()
         self._runaways: set[Claim] = set()
@@ -87,6 +87,7 @@ class ClaimTable:
         """The monotonic time at which `check_times` next has something to do."""
         self.stopping = False
         """Once it is set, no claim is planned and no handler starts."""
+        self.is_exiting = False
 
     def deadline_from(self, sent: float) -> float:
         """Return how long a lease can be relied on, given when the claim or the renewal was sent."""
@@ -95,7 +96,7 @@ class ClaimTable:
     # Claiming
 
     def add_wakes(self, wakes: dict[str, int]) -> Effects:
-        with self._lock:
+        with self.lock:
             return Effects(wake_claimer=self._slots.add_wakes(wakes))
 
     @property
@@ -106,7 +107,7 @@ class ClaimTable:
 
     def plan(self) -> tuple[list[Share], int]:
         """Set slots aside for one claim, until `admit`. Also returns when the next lane wakes."""
-        with self._lock:
+        with self.lock:
             slots, now = self._slots, self._clock.now()
             slots.suspect_room = self._suspect_room()
             shares = [] if self.stopping else slots.share_out(now, self._ahead)
@@ -116,7 +117,7 @@ class ClaimTable:
 
     def stop_jobs(self, jobs: frozenset[str]) -> Effects:
         """Claim nothing of these jobs, in place of those given before, and hand back what has not started."""
-        with self._lock:
+        with self.lock:
             effects = Effects(wake_claimer=not self._slots.stopped <= jobs)
             self._slots.stopped = jobs
             self._withdraw([claim for claim in self._claims if claim.definition.name in jobs] if jobs else (), effects)
@@ -127,7 +128,7 @@ class ClaimTable:
         arrivals = [claim for claims in claimed.values() for claim in claims]
         effects = Effects(commit=[claim for claim in arrivals if claim.phase == "preparing"])
         patience = self._clock.monotonic() + AHEAD_PATIENCE
-        with self._lock:
+        with self.lock:
             for share in planned:
                 if not claimed.get(share.lane):
                     self._slots.stand_by(share.lane)
@@ -165,7 +166,7 @@ class ClaimTable:
 
     def begin(self, claim: Claim) -> Effects | None:
         """Move a claim to running, and set its `started_at`, unless its handler is no longer to be called."""
-        with self._lock:
+        with self.lock:
             if claim.phase != "launched":
                 return None
             attempt, now = claim.attempt, self._clock.monotonic()
@@ -174,7 +175,7 @@ class ClaimTable:
             self.board.started(claim, started_at)  # first, so that the stand-in sees this start or this sees its recall
             is_recalled = attempt.started_at < self.board.recalled_before
             is_barred = now >= claim.deadline or is_recalled or claim.is_unsafe or attempt.aborted or self.stopping
-            if is_barred or (claim.definition.limit is not None and not self._gates.begin(claim)):
+            if is_barred or (claim.definition.limit is not None and not self._gates.of(claim.definition).begin()):
                 self.board.done(claim)
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects
@@ -190,26 +191,26 @@ class ClaimTable:
 
     def end(self, claims: Sequence[Claim]) -> Effects:
         """Take the results of handlers that have ended, and free their slots."""
-        with self._lock:
+        with self.lock:
             self._end(claims, effects := Effects())
         return effects
 
     def decide(self, claim: Claim, outcome: Outcome) -> bool:
         """Fix the outcome of a handler that goes on, unless it is cancelled. If so, the caller must commit it."""
-        with self._lock:
+        with self.lock:
             if is_open := claim.phase == "running":
                 self._decide(claim, outcome, Effects())
             return is_open
 
     def cancel(self, claims: Iterable[Claim], status: Status) -> Effects:
         """Tell handlers to end. Those that have not started never will."""
-        with self._lock:
+        with self.lock:
             self._cancel(claims, status, effects := Effects())
         return effects
 
     def withdraw(self, claims: Iterable[Claim] | None = None) -> Effects:
         """Hand back to the store those of these claims, or of all, that have not started."""
-        with self._lock:
+        with self.lock:
             self._withdraw(self._claims if claims is None else claims, effects := Effects())
         return effects
 
@@ -218,15 +219,12 @@ class ClaimTable:
     def committed(self, started: Iterable[Claim], done: Sequence[Claim], wakes: dict[str, int]) -> Effects:
         """Take in claims whose starts are now stored, and those whose records are released or no longer ours."""
         effects = Effects()
-        with self._lock:
+        with self.lock:
             for claim in started:
                 claim.attempt = claim.draft.body.running
-                is_gated = claim.definition.limit is not None
-                self._move(claim, "launched" if claim.has_slot and not is_gated else "waiting")
+                self._move(claim, "launched" if claim.has_slot else "waiting")
                 if claim.cancellation is not None or self.stopping:
                     self._cancel([claim], claim.cancellation or "interrupted", effects)
-                elif is_gated:
-                    self._seat(claim, effects)
                 elif claim.has_slot:
                     effects.launch.append(claim)
                 else:
@@ -248,13 +246,13 @@ class ClaimTable:
 
     def leased(self) -> dict[RecordId, Claim]:
         """Return the newest claim of each record. An older one stays in the table until its commit is confirmed."""
-        with self._lock:
+        with self.lock:
             claims = list(self._claims)
         return {claim.draft.record_id: claim for claim in sorted(claims, key=lambda claim: claim.draft.token)}
 
     def renewed(self, kept: Iterable[Claim], lost: Iterable[Claim], sent: float) -> Effects:
         """Take in the answer to a renewal of every lease, which was sent at this monotonic time."""
-        with self._lock:
+        with self.lock:
             self._renewed_until = self.deadline_from(sent)
             for claim in kept:
                 claim.deadline = max(claim.deadline, self._renewed_until)
@@ -265,9 +263,9 @@ class ClaimTable:
     def check_times(self) -> Effects:
         """Act on the leases and time limits that have run out, and set `next_check`."""
         effects, now = Effects(), self._clock.monotonic()
-        with self._lock:
-            if 0 < self.board.pulse < now - REPRIEVE:
-                self._reprieve(now)
+        with self.lock:
+            if 0 < self.board.pulse < now - AFTER_A_FREEZE:
+                self._extend_timeouts(now)
             self._withdraw([claim for claim in self._claims if claim.time_limit <= now], effects)
             for claim in self._claims:
                 if claim.phase in _UNDER_WAY and claim.result is not None:
@@ -287,25 +285,15 @@ class ClaimTable:
 
     # Cluster-wide limits
 
-    @contextmanager
-    def at_gate(self, gate: Gate) -> Iterator[Effects]:
-        """Hold the lock while the limiter works on a gate, and then launch what that lets through."""
-        with self._lock:
-            yield (effects := Effects())
-            self._open(gate, effects)
-
-    def settled(self, gate: Gate, need: Need, grant: Grant, now: int, sent: float) -> Effects:
+    def granted(self, gate: Gate, need: Need, grant: Grant, now: int, sent: float) -> Effects:
         """Take in a limit's answer. It does not revive what had lapsed, which another worker may have been given."""
-        with self.at_gate(gate) as effects:
-            gate.permits = 0  # so that nothing takes the place of what is cancelled here
-            monotonic = self._clock.monotonic()
-            for claim in list(gate.passed):
-                if claim.phase == "launched" and not self._gates.may_start(gate):
-                    self._withdraw([claim], effects)
-                elif self._gates.has_lost_its_permit(claim) and self.board.covered_until(claim) <= monotonic:
-                    self._cancel([claim], "lost", effects)
-            gate.grant(need, grant, now, now + round(self._lease * 250))
-            gate.trusted_until, effects.wake_claimer = self.deadline_from(sent), True
+        effects = Effects(wake_claimer=True)
+        with self.lock:
+            if gate.has_lapsed:
+                lapsed = [claim for claim in gate.claims if self.board.covered_until(claim) <= self._clock.monotonic()]
+                self._cancel([claim for claim in lapsed if claim.started_at], "lost", effects)
+            gate.grant(need, grant, now, round(self._lease * 250))
+            gate.trusted_until = self.deadline_from(sent)
         return effects
 
     def has_lapsed(self, claim: Claim) -> bool:
@@ -316,28 +304,35 @@ class ClaimTable:
 
     def handlers(self) -> list[Claim]:
         """Return the claims whose handlers are under way and have slots."""
-        with self._lock:
+        with self.lock:
             return list(self._handlers)
 
     def runaways(self) -> list[Claim]:
         """Return the claims whose handlers ignored their cancellation, and go on without a slot."""
-        with self._lock:
+        with self.lock:
             return list(self._runaways)
+
+    def uses_permits(self) -> bool:
+        """Whether a handler counts against a limit on running ones, as it does even after it is fenced off."""
+        return any(gate.running and gate.limit.running for gate in self._gates.all())
 
     def is_idle(self, but_for: Iterable[Claim] = ()) -> bool:
         """Whether nothing is being claimed, run or committed, but for these."""
         excepted = set(but_for)
-        with self._lock:
+        with self.lock:
             return not self._is_claiming and self._claims <= excepted and self._handlers <= excepted
 
     def abandon(self) -> Effects:
         """End every tick that is under way, since the process is about to exit."""
         effects = Effects()
-        with self._lock:
+        with self.lock:
             for claim in list(self._handlers):
                 self._cancel([claim], "interrupted", effects)
                 if claim.phase in _UNDER_WAY:
                     self._fence_off(claim, effects)
+            self.is_exiting = True
+            for gate in self._gates.all():
+                gate.update_at = 0
         return effects
 
     # The moves themselves. Their callers hold the lock.
@@ -349,12 +344,8 @@ class ClaimTable:
     def _seat(self, claim: Claim, effects: Effects) -> None:
         claim.has_slot, claim.time_limit = True, inf
         if claim.definition.limit is not None:
-            self._gates.of(claim.definition).queue[claim] = None
-        if claim.phase == "waiting" and claim.definition.limit is not None:
-            claim.time_limit = self._clock.monotonic() + AHEAD_PATIENCE
-            self._open(self._gates.of(claim.definition), effects)
-            self._check_by(claim.time_limit, effects)
-        elif claim.phase == "waiting":
+            self._gates.of(claim.definition).claims.add(claim)
+        if claim.phase == "waiting":
             self._move(claim, "launched")
             effects.launch.append(claim)
 
@@ -397,10 +388,10 @@ class ClaimTable:
             elif claim.phase == "running":
                 self._move(claim, "cancelled")
 
-    def _reprieve(self, now: float) -> None:
+    def _extend_timeouts(self, now: float) -> None:
         for claim in self._handlers:
-            if claim.phase == "running" and claim.time_limit <= now and not claim.was_reprieved:
-                claim.time_limit, claim.was_reprieved = now + REPRIEVE, True
+            if claim.phase == "running" and claim.time_limit <= now and not claim.timeout_was_extended:
+                claim.time_limit, claim.timeout_was_extended = now + AFTER_A_FREEZE, True
 
     def _fence_off(self, claim: Claim, effects: Effects) -> None:
         """End a tick whose cancelled handler goes on. Whatever that writes later is refused."""
@@ -412,12 +403,6 @@ class ClaimTable:
         self.board.runs_away(claim)
         self._free([claim], effects)
 
-    def _open(self, gate: Gate, effects: Effects) -> None:
-        for claim in gate.let_through(self._clock.now()):
-            claim.time_limit = inf
-            self._move(claim, "launched")
-            effects.launch.append(claim)
-
     def _suspect_room(self) -> int:
         self._suspects = {claim: until for claim, until in self._suspects.items() if claim.has_slot}
         on_probation = sum(self._clock.monotonic() < until for until in self._suspects.values())
@@ -427,8 +412,8 @@ class ClaimTable:
         freed: dict[Definition, int] = {}
         for claim in claims:
             if claim.definition.limit is not None and claim not in self._runaways:
-                effects.wake_claimer |= (gate := self._gates.of(claim.definition)).leave(claim)
-                self._open(gate, effects)
+                (gate := self._gates.of(claim.definition)).leave(claim)
+                effects.wake_claimer |= bool(gate.due)
             if claim.has_slot:
                 claim.has_slot = False
                 self._handlers.discard(claim)

@@ -276,14 +276,14 @@ class ThreadedWorker(Worker):
             self._limit_now.clear()
             self._limits_at = 0
             try:
-                self.limiter.settle_all(self._may_take_permits)
+                self.limiter.update_all(self._may_take_permits)
                 self.health.recovered(LIMITING)
             except Exception as error:
                 self.health.failed(LIMITING, error)
                 self.health.closed.wait(self.health.retry_pause)
-            self._limits_at = NEVER
-            self._limits_at = self.slots.gates.next_settling
-            self._limit_now.wait(min(self.namespace.clock.seconds_until(self._limits_at), 60))
+            self._limits_at = NEVER  # so that a change during the next line still wakes this thread
+            self._limits_at = self.slots.gates.next_update
+            self._limit_now.wait(min(self._limits_at / 1000 - monotonic(), 60))
 
     def _trace(self) -> None:
         traces = self.runs.traces
@@ -297,7 +297,7 @@ class ThreadedWorker(Worker):
         return self.health.may_claim
 
     def _wake_limiter(self) -> None:
-        if self.slots.gates.next_settling < self._limits_at:
+        if self.slots.gates.next_update < self._limits_at:
             self._limit_now.set()
 
     def _hear_limits(self, wakes: dict[str, int] | None) -> None:
@@ -352,9 +352,9 @@ class ThreadedWorker(Worker):
         self._poll_now.set()
         self._left.wait(limit - monotonic())
         self.reporter.for_hooks.flush(max(0, limit - monotonic()))
-        wait_until(
-            lambda: self._limits_at and self.slots.gates.next_settling > self.namespace.clock.now(), lambda: limit
-        )
+        # Permits that are not given back would stall their jobs for a lease, which is worth a little more waiting.
+        permits_limit = max(limit, monotonic() + HAND_BACK_WAIT / 2)
+        wait_until(lambda: min(self._limits_at, self.slots.gates.next_update) > 0, lambda: permits_limit)
         self.health.closed.set()
         self._limit_now.set()
         self.runs.traces.any_open.set()

@@ -132,7 +132,7 @@ class Replica(SteppedWorker):
         self.limiter.hear(None)
 
     def settle(self):
-        self.limiter.settle_all()
+        self.limiter.update_all()
 
     def claim(self):
         if self.table.may_claim and (shares := self.table.plan()[0]):
