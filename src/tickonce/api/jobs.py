@@ -87,7 +87,7 @@ class StoredJob:
         core, is_new = self._core, key is None
         namespace = core.namespace
         key = _unique_key() if key is None else self._run_time_key(key)
-        plan = Plan("", None, core.settings.tz, self._encode(args), _keeps(if_exists), counted=at is None)
+        plan = Plan("", None, core.settings.tz, self._encode(args), _keeps(if_exists), at is None, is_new)
         wait = 0 if delay is None else duration_ms(delay, "delay", allow_zero=True)
         if at is not None:
             plan.at = to_ms(at, "at")
@@ -97,10 +97,10 @@ class StoredJob:
             if at is None:
                 plan.at = namespace.reading().after(wait)
             stored = self._schedules(namespace if is_new else None, key=key)
-            return stored.put({key: plan}, from_once=True, are_new=is_new)
+            return stored.put({key: plan}, from_once=True)
 
         if connection is None and core.open_transaction() is None:
-            write = OneShot((self.name, key), plan, wait, is_new)
+            write = OneShot((self.name, key), plan, wait)
             end_with(Ending(put, write.is_left, (core.batcher_of(namespace), write)))
         else:
             request = Request(self.name, key, plan, wait if at is None else None, from_once=True)

@@ -66,7 +66,7 @@ def call(
             if at
             else Attempt(tick, encoded, None, 0, "trigger", "trigger", worker="call")
         )
-        attempt.period = period_for(schedule, tick, definition.rules)
+        attempt.period = period_for(schedule.span_of(tick), tick, definition.rules) if schedule.timetable else ""
         run = Run(Draft(job, check_key(key or ""), schedule, token=1000 * to_ms(now, "now")), attempt, _Foreground())
         set_up_logging(None)
         values = definition.handler.fit(encoded, registry.provided)

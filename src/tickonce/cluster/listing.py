@@ -14,7 +14,7 @@ from tickonce.cluster import directory, live, reads
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import codec, edits, pauses
-from tickonce.policy.backfills import can_be_cancelled, ranges_of
+from tickonce.policy.backfills import can_be_cancelled, ticks_left
 from tickonce.policy.codec import schedule_key
 from tickonce.policy.draft import readable_body
 from tickonce.policy.names import SEPARATOR, is_built_in, parse_lane
@@ -23,7 +23,7 @@ from tickonce.policy.records import EarlierFailure, Letter, Schedule
 from tickonce.policy.retiming import given_timetable
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
-from tickonce.policy.ticks import clipped, count_ticks, next_run_after_pauses
+from tickonce.policy.ticks import next_run_after_pauses
 from tickonce.stores.contract import ABSENT, NEVER, Record
 from tickonce.timetables import at, from_spec
 from tickonce.values.payloads import UNDECODABLE
@@ -218,6 +218,7 @@ def describe(
         (in_force, "paused"),
         (retrying, "retrying"),
     )
+    backfills = ticks_left(schedule)
     one_shot = None if schedule.next is None else at(from_ms(schedule.next, tz))
     timetable = from_spec(given_timetable(schedule)) if schedule.timetable else one_shot
     return ScheduleInfo(
@@ -234,8 +235,11 @@ def describe(
         running=reads.running_in(record, draft, now),
         queued=tuple(draft.tick_of(attempt).id for attempt in waiting[:MOST_IDS]),
         queued_count=len(waiting),
-        backfill_left=sum(map(count_ticks, schedule.backfills)) + sum(map(can_be_cancelled, waiting)),
-        backfills=tuple(_backfill_info(schedule, first, last) for first, last in ranges_of(schedule)),
+        backfill_left=sum(backfills.values()) + sum(map(can_be_cancelled, waiting)),
+        backfills=tuple(
+            BackfillInfo(start=from_ms(first, tz), end=from_ms(last, tz), left=left)
+            for (first, last), left in backfills.items()
+        ),
         paused_at=in_force[0].at if in_force else None,
         pause_reason=in_force[0].reason if in_force else None,
         pauses=in_force,
@@ -244,11 +248,6 @@ def describe(
         failed_run_id=draft.tick_of(failure).id if failure else None,
         error=failure.error if failure else None,
     )
-
-
-def _backfill_info(schedule: Schedule, first: int, last: int) -> BackfillInfo:
-    tz, left = zone(schedule.tz), sum(map(count_ticks, clipped(schedule.backfills, first, last)))
-    return BackfillInfo(start=from_ms(first, tz), end=from_ms(last, tz), left=left)
 
 
 def waiting_args(namespace: Namespace, job: str) -> Iterator[tuple[str, Raw]]:

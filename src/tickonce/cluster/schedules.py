@@ -39,17 +39,18 @@ class Schedules:
     declared: Definition | None
     tz: str
 
-    def put(self, plans: Mapping[str, Plan], *, from_once: bool = False, are_new: bool = False) -> int:
-        """Create or replace schedules, and return how many changed. `are_new` says that the keys were never used."""
+    def put(self, plans: Mapping[str, Plan], *, from_once: bool = False) -> int:
+        """Create or replace schedules, and return how many changed."""
         rules = edits.ONE_SHOT_RULES if from_once else self.rules()
         for spec in {plan.timetable for plan in plans.values() if plan.timetable} if rules.once_per else ():
             periods.check_fits(self.job, from_spec(spec), rules)  # before any is stored
-        done = set() if are_new else self._already_run(plans, from_once)
+        done = self._already_run(plans, from_once)
         return sum(in_parallel(partial(self._put_batch, plans, rules, from_once, done), list(plans)))
 
     def _already_run(self, plans: Mapping[str, Plan], from_once: bool) -> set[str]:
         """The keys of one-shots whose very tick has run before, which left no record."""
-        timed = {key: plan.at for key, plan in plans.items() if plan.at is not None and not plan.counted}
+        may_have_run = ((key, plan) for key, plan in plans.items() if not (plan.counted or plan.has_new_key))
+        timed = {key: plan.at for key, plan in may_have_run if plan.at is not None}
         now = self.namespace.now() if timed else 0
         if not (past := {key: at for key, at in timed.items() if at <= now}):
             return set()
@@ -264,7 +265,7 @@ class Schedules:
         query = HistoryQuery(job=self.job, key=draft.key, statuses=["succeeded"], since=since, limit=2000)
         for row in reads.rows(self.namespace, query):
             if (entry := read_entry(row)).origin != "trigger" or entry.period:
-                found |= {row.tick, periods.purpose_of_row(timetable, rules, row.tick, entry)}
+                found |= {row.tick, *periods.purposes_of_row(timetable, rules, row.tick, entry)}
         return found
 
     def _require_history(self, draft: Draft, tick: int, rules: Rules) -> None:

@@ -29,8 +29,6 @@ class OneShot(Struct):
     plan: Plan
     delay: int
     """If the plan has no time, this counts from when it is stored."""
-    is_new: bool
-    """Its key was never used, so no request from a transaction can concern it."""
     is_done: bool = False
     error: Exception | None = None
 
@@ -70,7 +68,7 @@ def _write(namespace: Namespace, pending: dict[RecordId, OneShot]) -> None:
     send: Callable[..., Committed] | None = None
     # A run's own transaction may have its record locked, and the others must not wait for that.
     avoids_locks = len(pending) > 1 and isinstance(namespace.store, CompletingStore)
-    if not all(map(attrgetter("is_new"), pending.values())):
+    if not all(map(attrgetter("plan.has_new_key"), pending.values())):
         if avoids_locks:
             transactions.drain(namespace, awaits=pending.__contains__)
             records |= namespace.read(list(pending))
@@ -96,7 +94,7 @@ def _changes(
         plan, record, change = write.plan, records.get(id_), None
         is_locked = avoids_locks and record is not None and record.lease_until
         # Only the history can tell whether a time that is past has run.
-        may_have_run = plan.at is not None and plan.at <= now and not (plan.counted or write.is_new)
+        may_have_run = plan.at is not None and plan.at <= now and not (plan.counted or plan.has_new_key)
         if not (is_locked or may_have_run):
             if plan.at is None:
                 plan.at = reading.after(write.delay)

@@ -1,5 +1,6 @@
 """Running a timetable's past ticks again, or for the first time."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import Final, NamedTuple
@@ -15,13 +16,13 @@ from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import (
     clipped,
     count_ticks,
-    drop_through,
+    first_attempt,
     first_pending,
     log_skipped,
+    outside,
     pending_spans,
     take_pending,
 )
-from tickonce.policy.zones import zone_among
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 
@@ -44,21 +45,20 @@ def backfill(draft: Draft, start: int, end: int, known: Known, rules: Rules, now
     schedule = draft.schedule
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
-    end, had_backfills = min(end, now), ranges_of(schedule)
+    end = min(end, now)
     asked = _not_pending(schedule, start, end)
     is_left_out = _done_or_coming(schedule, known, rules) if asked else lambda tick: False
     taken = take_pending(schedule, start, end) if _is_held_back(draft, rules, now) else []
     _check_backfill_size(sum(map(count_ticks, (*asked, *taken, *schedule.backfills))), MAX_BACKFILL, "ticks")
-    spans = sorted(
-        (*(part for span in asked for part in _stretches(span, is_left_out)), *taken), key=lambda span: span.first
-    )
+    spans = [part for span in asked for part in _stretches(span, is_left_out)]
+    spans += (replace(span, was_owed=True) for span in taken)
+    if not spans:
+        return []
+    spans.sort(key=lambda span: span.first)
+    spans = [replace(span, backfill=(spans[0].first, spans[-1].last)) for span in spans]
     schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
-    if spans:
-        last = spans[-1]
-        schedule.backfill_ranges = (*had_backfills, (spans[0].first, last.last))
-        schedule.backfills_owed += tuple((span.first, span.last) for span in taken)
-        periods.remember(schedule, periods.backfill_period(schedule, last.timetable, last.last, rules))
+    periods.remember(schedule, periods.period_for(spans[-1], spans[-1].last, rules))
     return [tick for span in spans for tick in walk(span)]
 
 
@@ -83,7 +83,7 @@ def _done_or_coming(schedule: Schedule, known: Known, rules: Rules) -> Callable[
     coming = {value for each in attempts if _is_a_tick(each) for value in (each.tick, purpose_of(each))}
     for span in (*schedule.owed, *schedule.backfills):
         for tick in islice(walk(span), MAX_BACKFILL):
-            period, tz = periods.backfill_period(schedule, span.timetable, tick, rules), from_spec(span.timetable).tz
+            period, tz = periods.period_for(span, tick, rules), from_spec(span.timetable).tz
             coming |= {tick, periods.purpose(timetable, rules, tick, tz or "", period)}
     failed = {each.tick: purpose_of(each) for each in known.failures if _is_a_tick(each)}
     to_be_retried = set(failed.values())
@@ -104,15 +104,10 @@ def _is_a_tick(each: Attempt | Failure) -> bool:
 
 def take_backfill(schedule: Schedule, rules: Rules) -> Attempt:
     span, tick = schedule.backfills[0], schedule.backfills[0].first
-    schedule.backfills = drop_through((span,), tick) + schedule.backfills[1:]
+    schedule.backfills = (*clipped([span], tick + 1, NEVER), *schedule.backfills[1:])
     previous = from_spec(span.timetable).at_or_before(tick - 1, span.anchor)
-    attempt = Attempt(tick, schedule.args, previous, origin="backfill", cause="backfill", manual=True)
-    attempt.tz = zone_among([span], tick, schedule.tz)
-    attempt.period = periods.backfill_period(schedule, span.timetable, tick, rules)
-    if _was_owed(schedule, tick):
-        attempt.args, attempt.was_owed = schedule.args_for(tick), True
-        _forget_owed(schedule, tick, tick)
-    return attempt
+    attempt = first_attempt(schedule, span, tick, rules)
+    return replace(attempt, previous=previous, origin="backfill", cause="backfill", manual=True)
 
 
 def drop_backfills(draft: Draft, start: int, end: int, reason: SkipReason, rules: Rules, now: int) -> int:
@@ -121,35 +116,23 @@ def drop_backfills(draft: Draft, start: int, end: int, reason: SkipReason, rules
     Those that were owed are owed again, and the others get a row for each stretch.
     """
     schedule, spans = draft.schedule, list(clipped(draft.schedule.backfills, start, end))
-    outside = ((*clipped([span], 0, start - 1), *clipped([span], end + 1, NEVER)) for span in schedule.backfills)
-    schedule.backfills = tuple(span for parts in outside for span in parts)
+    schedule.backfills = outside(schedule.backfills, start, end)
     for span in spans:
-        if _was_owed(schedule, span.first):
-            schedule.owed = tuple(sorted((*schedule.owed, span), key=lambda each: each.first))
+        if span.was_owed:
+            owed = (*schedule.owed, replace(span, backfill=None, was_owed=False))
+            schedule.owed = tuple(sorted(owed, key=lambda each: each.first))
         else:
-            period = periods.backfill_period(schedule, span.timetable, span.first, rules)
-            log_skipped(draft, [span], period, reason, "", now, "backfill")
-    _forget_owed(schedule, start, end)
-    schedule.backfill_ranges = ranges_of(schedule)
+            log_skipped(draft, [span], reason, rules, "", now, "backfill")
     return sum(map(count_ticks, spans))
 
 
-def ranges_of(schedule: Schedule) -> tuple[tuple[int, int], ...]:
-    """The first and last ticks of each backfill that has any left. Earlier releases did not tell them apart."""
-    spans = schedule.backfills
-    ranges = tuple(each for each in schedule.backfill_ranges if any(clipped(spans, *each)))
-    if ranges or not spans:
-        return ranges
-    return ((min(span.first for span in spans), max(span.last for span in spans)),)
-
-
-def _was_owed(schedule: Schedule, tick: int) -> bool:
-    return any(first <= tick <= last for first, last in schedule.backfills_owed)
-
-
-def _forget_owed(schedule: Schedule, start: int, end: int) -> None:
-    parts = (((first, min(last, start - 1)), (max(first, end + 1), last)) for first, last in schedule.backfills_owed)
-    schedule.backfills_owed = tuple((first, last) for both in parts for first, last in both if first <= last)
+def ticks_left(schedule: Schedule) -> dict[tuple[int, int], int]:
+    """How many ticks each backfill has left, by its range. Those that an earlier release queued count as one."""
+    left, spans = Counter[tuple[int, int]](), schedule.backfills
+    whole = min((span.first for span in spans), default=0), max((span.last for span in spans), default=0)
+    for span in spans:
+        left[span.backfill or whole] += count_ticks(span)
+    return left
 
 
 def can_be_cancelled(attempt: Attempt) -> bool:

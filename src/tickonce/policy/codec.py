@@ -9,23 +9,23 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Final
 
-from msgspec import Struct, field, json
+from msgspec import Raw, Struct, field, json
 from msgspec.structs import asdict, replace
 
 from tickonce.errors import InvalidValue
 from tickonce.policy import pauses
 from tickonce.policy.formats import (
+    NEWEST_ARGS,
     NO_STATE,
     Attempt,
     Control,
-    EarlierArgs,
     Entry,
     Failure,
     Mark,
-    MovedTick,
     Pause,
     Plan,
     Request,
+    Span,
     Stored,
 )
 from tickonce.policy.names import SEPARATOR, TRIGGER, Tick
@@ -146,7 +146,13 @@ def write_body(body: Body, *, is_leased: bool) -> str:
     if stored.pauses:
         has_an_end = pauses.ends_at(stored.pauses) < NEVER
         stored = replace(stored, pauses=_stored_pauses(stored.pauses), timed_pause=has_an_end)
-    if any(_newer_in_schedule(stored)):
+    if (
+        stored.owed
+        or stored.backfills
+        or stored.last_periods
+        or stored.remembered_through
+        or stored.last_once is not None
+    ):
         stored = _with_newer_fields_stored(stored)
     if (failure := stored.failure) and failure.period:
         stored = replace(
@@ -184,13 +190,20 @@ def _as_stored(body: Body) -> _Stored:
 # - A failure's period is a second line of its error.
 
 
+class _NewerInSpan(Struct, omit_defaults=True):
+    args: Raw = NEWEST_ARGS
+    moved_at: int = 0
+    period: str = ""
+    backfill: tuple[int, int] | None = None
+    was_owed: bool = False
+
+
 class _NewerInSchedule(Struct, omit_defaults=True):
     last_periods: tuple[str, ...] = ()
     remembered_through: int = 0
-    moved: tuple[MovedTick, ...] = ()
-    earlier_args: tuple[EarlierArgs, ...] = ()
-    backfill_ranges: tuple[tuple[int, int], ...] = ()
-    backfills_owed: tuple[tuple[int, int], ...] = ()
+    last_once: int | None = None
+    spans: dict[int, _NewerInSpan] = {}
+    """By their last ticks."""
 
 
 class _NewerInAttempt(Struct, omit_defaults=True):
@@ -201,7 +214,7 @@ class _NewerInAttempt(Struct, omit_defaults=True):
 
 
 _BEFORE_PERIOD: Final = "\n"
-_newer_in_schedule: Final = attrgetter(*_NewerInSchedule.__struct_fields__)
+_newer_in_span: Final = attrgetter(*_NewerInSpan.__struct_fields__)
 _newer_in_attempt: Final = attrgetter(*_NewerInAttempt.__struct_fields__)
 
 
@@ -209,12 +222,25 @@ def _with_newer_fields_read(stored: _Stored) -> _Stored:
     if stored.pauses[0].until:
         return stored
     newer = json.decode(stored.pauses[0].reason, type=_NewerInSchedule)
-    return replace(stored, pauses=stored.pauses[1:], **asdict(newer))
+    return _with_newer_fields(replace(stored, pauses=stored.pauses[1:]), newer)
 
 
 def _with_newer_fields_stored(stored: _Stored) -> _Stored:
-    newer = Pause(0, 0, _encode(_NewerInSchedule(*_newer_in_schedule(stored))).decode())
-    return replace(stored, pauses=(newer, *stored.pauses), **asdict(_NewerInSchedule()))
+    spans = {span.last: _NewerInSpan(*_newer_in_span(span)) for span in (*stored.owed, *stored.backfills)}
+    spans = {last: fields for last, fields in spans.items() if fields != _NewerInSpan()}
+    newer = _NewerInSchedule(stored.last_periods, stored.remembered_through, stored.last_once, spans)
+    if newer == _NewerInSchedule():
+        return stored
+    carrier = Pause(0, 0, _encode(newer).decode())
+    return _with_newer_fields(replace(stored, pauses=(carrier, *stored.pauses)), _NewerInSchedule())
+
+
+def _with_newer_fields(stored: _Stored, newer: _NewerInSchedule) -> _Stored:
+    def filled(spans: tuple[Span, ...]) -> tuple[Span, ...]:
+        return tuple(replace(span, **asdict(newer.spans.get(span.last, _NewerInSpan()))) for span in spans)
+
+    own = {name: value for name, value in asdict(newer).items() if name != "spans"}
+    return replace(stored, owed=filled(stored.owed), backfills=filled(stored.backfills), **own)
 
 
 def _with_attempts(stored: _Stored, convert: Callable[[Attempt], Attempt]) -> _Stored:
@@ -312,7 +338,7 @@ def write_mark(mark: Mark) -> str:
     return _encode(_StoredMark(mark.op, mark.worker, rules, _stored_pauses(mark.pauses))).decode()
 
 
-# A request that comes from `once` has a `spread` of -1, or a delay.
+# A request that comes from `once` has a `spread` of -1, or a delay. With a delay and a new key, it is -2.
 
 
 class _StoredPlan(Plan):
@@ -326,11 +352,16 @@ class _StoredRequest(Request):
 
 def read_request(text: str) -> Request:
     stored = json.decode(text, type=_StoredRequest)
+    if stored.plan is not None:
+        stored.plan.has_new_key = stored.spread == -2
     return replace(stored, spread=max(stored.spread, 0), from_once=stored.spread < 0 or stored.delay is not None)
 
 
 def write_request(request: Request) -> str:
-    return _encode(replace(request, spread=-1, from_once=False) if request.from_once else request).decode()
+    if request.from_once and request.plan is not None:
+        spread = -2 if request.plan.has_new_key and request.delay is not None else -1
+        request = replace(request, plan=replace(request.plan, has_new_key=False), spread=spread, from_once=False)
+    return _encode(request).decode()
 
 
 # History rows

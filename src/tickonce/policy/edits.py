@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses, periods
-from tickonce.policy.backfills import drop_backfills, ranges_of, walk
+from tickonce.policy.backfills import drop_backfills, walk
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import NO_ARGS, Attempt, EarlierArgs, Entry, Plan, Request, Span, same_tick
+from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Plan, Request, same_tick
 from tickonce.policy.names import Tick
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Body, Erased, Letter, OwnTick, Schedule
 from tickonce.policy.retiming import close_timetable, given_timetable, retime
 from tickonce.policy.rules import Rules
 from tickonce.policy.steps import steps_of
-from tickonce.policy.ticks import count_from_finish, due_spans, first_pending, skip_between, skip_through, take_pending
-from tickonce.policy.zones import own_zone, zone_among
+from tickonce.policy.ticks import count_from_finish, first_attempt, make_owed, skip_between, skip_through, take_pending
+from tickonce.policy.zones import own_zone
 from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.offsets import local_day
@@ -94,7 +94,10 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
         return is_new_args
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
-        plan = replace(plan, at=max(plan.at, before.tick + 1 if before else 0, (schedule.watermark or 0) + 1))
+        used = max(before.tick if before else 0, schedule.watermark or 0, schedule.last_once or 0)
+        plan = replace(plan, at=max(plan.at, used + 1))
+    may_share_an_id = plan.counted and draft.record_key and not plan.has_new_key
+    schedule.last_once = (schedule.last_once or 0) if may_share_an_id else None
     if (schedule.queue or schedule.failure) and not schedule.timetable and schedule.steps is None:
         _replace_one_shot(draft, now)
     retime(draft, plan, rules, now)
@@ -107,22 +110,12 @@ def _prepare_for_new_args(schedule: Schedule, args: Raw, rules: Rules, now: int)
     for queued in schedule.queue:
         if queued.number == 1 and queued.cause != "retry" and not (keeps_old and queued.origin == "schedule"):
             queued.args = args
-    if keeps_old:
-        due = [span.last for span in due_spans(schedule, now)] + [last for _, last in schedule.backfills_owed]
-        kept = schedule.earlier_args
-        size = len(schedule.args) + sum(len(each.args) for each in kept)
-        has_room = len(kept) < MAX_EARLIER_ARGS and size <= MAX_EARLIER_ARGS_BYTES
-        if has_room and max(due, default=0) > (kept[-1].through if kept else 0):
-            schedule.earlier_args += (EarlierArgs(max(due), schedule.args),)
-
-
-def forget_past_edits(schedule: Schedule, rules: Rules, now: int) -> None:
-    """Drop what edits and backfills have left in a schedule, once no tick needs it."""
-    oldest = min((first_pending(schedule), *(first for first, _ in schedule.backfills_owed)))
-    schedule.moved = tuple(each for each in schedule.moved if each.tick >= oldest)
-    schedule.earlier_args = tuple(each for each in schedule.earlier_args if each.through >= oldest)
-    schedule.backfill_ranges = ranges_of(schedule)
-    periods.forget_old(schedule, now if rules.has_periods else NEVER)
+    if keeps_old and len(schedule.owed) < MAX_EARLIER_ARGS:
+        make_owed(schedule, now)
+        due = [*schedule.owed, *(span for span in schedule.backfills if span.was_owed)]
+        if sum(len(schedule.args_for(span)) for span in due) <= MAX_EARLIER_ARGS_BYTES:
+            for span in due:
+                span.args = schedule.args_for(span)
 
 
 def _replace_one_shot(draft: Draft, now: int) -> None:
@@ -285,37 +278,32 @@ def trigger(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES, followed: Sch
     attempt = next((queued for queued in schedule.queue if queued.cause == "trigger"), None)
     if attempt is None:
         at = schedule.last_trigger = max(now, schedule.last_trigger + 1)
-        attempt = Attempt(at, args, origin="trigger", cause="trigger", not_before=now, manual=True)
+        attempt = Attempt(at, args, origin="trigger")
         if rules.once_per and schedule.timetable and periods.unit_of(from_spec(schedule.timetable), rules.once_per):
-            _make_it_the_periods_tick(draft, attempt, rules.once_per, rules, now)
+            attempt = _as_the_periods_tick(draft, attempt, rules.once_per, rules, now)
+        attempt.cause, attempt.not_before, attempt.manual = "trigger", now, True
         schedule.queue += (attempt,)
     return draft.tick_of(attempt)
 
 
-def _make_it_the_periods_tick(draft: Draft, attempt: Attempt, unit: PeriodUnit, rules: Rules, now: int) -> None:
+def _as_the_periods_tick(draft: Draft, triggered: Attempt, unit: PeriodUnit, rules: Rules, now: int) -> Attempt:
     """Under `once_per`, a trigger takes the place of the current period's tick."""
     schedule = draft.schedule
     period = period_holding(unit, local_day(zone(schedule.tz), now))
-    attempt.period = str(period)
-    spans = [
-        *schedule.owed,
-        *([Span(schedule.timetable, schedule.anchor, schedule.next, NEVER)] if schedule.next else []),
-    ]
-    for span in spans:
-        tick = span.first if span.first == span.last else tick_for(from_spec(span.timetable), period, span.anchor)
-        if tick and span.first <= tick <= span.last and periods.period_for(schedule, tick, rules) == attempt.period:
-            attempt.tick, attempt.origin, attempt.args = tick, "schedule", schedule.args_for(tick)
-            attempt.tz = zone_among([span], tick, schedule.tz)
+    for span in (*schedule.owed, schedule.span_of(NEVER)):
+        tick = span.first if span.moved_at else tick_for(from_spec(span.timetable), period, span.anchor)
+        if tick and span.first <= tick <= span.last and periods.period_for(span, tick, rules) == str(period):
             take_pending(schedule, tick, tick)
-            break
-    else:
-        periods.remember_last(schedule, rules, None)
-        if (last := periods.last_period(schedule, unit)) is not None and last >= period:
-            raise InvalidValue(
-                f"Job {draft.job!r} has once_per={unit!r}, and key {draft.key!r} has had its tick for {period}. "
-                "To run that again, use backfill(rerun=True), or retry if it failed."
-            )
-    periods.remember(schedule, attempt.period)
+            periods.remember(schedule, str(period))
+            return first_attempt(schedule, span, tick, rules)
+    periods.remember_last(schedule, rules, None)
+    if (last := periods.last_period(schedule, unit)) is not None and last >= period:
+        raise InvalidValue(
+            f"Job {draft.job!r} has once_per={unit!r}, and key {draft.key!r} has had its tick for {period}. "
+            "To run that again, use backfill(rerun=True), or retry if it failed."
+        )
+    periods.remember(schedule, str(period))
+    return replace(triggered, period=str(period))
 
 
 def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED, *, is_apart: bool = False) -> bool:

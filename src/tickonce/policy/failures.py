@@ -147,6 +147,7 @@ def expire(draft: Draft, now: int, *, more_may_come: bool) -> None:
             drop(draft, body.failure, now, _LAPSED)
         if isinstance(body, Schedule):
             forget_old(body, now)
+            body.last_once = None
             if body.expires_at <= now:
                 body.steps = None
 

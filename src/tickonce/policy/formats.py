@@ -9,6 +9,8 @@ from tickonce.stores.contract import NEVER
 
 NO_ARGS: Final = Raw(b"{}")
 NO_STATE: Final = Raw(b"null")
+NEWEST_ARGS: Final = Raw(b"null")
+"""In place of a span's own args: whichever its schedule has when a tick starts."""
 
 Status = Literal["running", "succeeded", "failed", "timed_out", "aborted", "interrupted", "lost", "skipped", "deferred"]
 Origin = Literal["schedule", "trigger", "backfill"]
@@ -101,6 +103,16 @@ class Span(Stored):
     anchor: int
     first: int
     last: int
+    args: Raw = NEWEST_ARGS
+    """Those that the ticks fell due with, once the schedule has others."""
+    moved_at: int = 0
+    """For a single tick that an edit has put in the past: it counts as having fallen due at that edit."""
+    period: str = ""
+    """The period of such a tick, which its time no longer tells."""
+    backfill: tuple[int, int] | None = None
+    """The first and last ticks of the backfill that it belongs to."""
+    was_owed: bool = False
+    """That backfill took it from behind a pause or a hold, so it is owed again if the backfill is cancelled."""
 
 
 class Failure(Stored):
@@ -114,22 +126,6 @@ class Failure(Stored):
     held: bool = False
     tz: str = ""
     period: str = ""
-
-
-class MovedTick(Stored):
-    """An owed tick that an edit has put in the past."""
-
-    tick: int
-    moved_at: int
-    """It counts as having fallen due then."""
-    period: str = ""
-
-
-class EarlierArgs(Stored):
-    """The args that a schedule had when its ticks up to `through` fell due."""
-
-    through: int
-    args: Raw
 
 
 def same_tick(one: Attempt | Failure, other: Attempt | Failure) -> bool:
@@ -215,6 +211,8 @@ class Plan(Stored):
     """Leave an existing schedule as it is."""
     counted: bool = False
     """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
+    has_new_key: bool = False
+    """Its key was made up for it, so no other call can concern it."""
 
 
 class Request(Stored):

@@ -5,15 +5,15 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tickonce.policy import codec, pauses, suspects
+from tickonce.policy import codec, pauses, periods, suspects
 from tickonce.policy.draft import Draft
-from tickonce.policy.edits import forget_past_edits
 from tickonce.policy.failures import give_up, log_if_replaced, report, succeed
 from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Status, Trace, same_tick
-from tickonce.policy.records import OwnTick, Report, Schedule
+from tickonce.policy.records import ID_REMEMBERED, OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.steps import NO_STEPS, Chains, write_letters
 from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through, wake_for_retry
+from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 from tickonce.timetables.offsets import wall_time
 from tickonce.timetables.tick_periods import own_day
@@ -77,12 +77,22 @@ def finish(draft: Draft, outcome: Outcome, rules: Rules, chains: Chains = NO_STE
             _account_for_its_time(draft, attempt, outcome, earlier_failure, rules)
         elif earlier_failure is not None:
             log_if_replaced(draft, earlier_failure, attempt, rules, now)
-        if body.remembered_through or body.last_periods or body.earlier_args or body.backfill_ranges:
-            forget_past_edits(body, rules, now)
+        if body.remembered_through or body.last_periods:
+            periods.forget_old(body, now if rules.has_periods else NEVER)
+        if body.last_once is not None:
+            _remember_id(draft, attempt, now)
     elif not body.queue and not attempt.final:
         state = body.state if body.has_saved else None
         draft.body = Report(attempt, body.tz, status == "succeeded", body.failure, state)
     draft.log(status, attempt.tick, now, entry)
+
+
+def _remember_id(draft: Draft, attempt: Attempt, now: int) -> None:
+    """A one-shot that is over leaves only its tick, so that the next with its key starts with no state."""
+    old = draft.schedule
+    old.last_once = attempt.tick if now < attempt.tick + ID_REMEMBERED else 0
+    if old.last_once and not (old.has_work or old.failure or old.steps or old.last_periods):
+        draft.body = Schedule(last_once=old.last_once)
 
 
 def _entry_for(body: Schedule | OwnTick, attempt: Attempt, outcome: Outcome) -> Entry:

@@ -7,7 +7,7 @@ steps, failure and rows, whatever happens to the timetable.
 from functools import lru_cache
 
 from tickonce.errors import InvalidValue
-from tickonce.policy.formats import Attempt, Entry, Failure
+from tickonce.policy.formats import Attempt, Entry, Failure, Span
 from tickonce.policy.records import Schedule, forgotten_at
 from tickonce.policy.rules import Rules
 from tickonce.timetables import Period, Timetable, from_spec
@@ -41,25 +41,13 @@ def _period_text(spec: str, once_per: PeriodUnit | None, tick: int) -> str:
     return "" if unit is None else str(period_of(timetable, unit, tick))
 
 
-def period_for(schedule: Schedule, tick: int, rules: Rules) -> str:
-    """The period of one of a schedule's own ticks, as text. It is empty if the tick or the job has none."""
-    return _own_period(schedule, tick, rules) if rules.has_periods else ""
+def period_for(span: Span, tick: int, rules: Rules) -> str:
+    """The period of one of a span's ticks, as text. It is empty if the tick or the job has none."""
+    return _own_period(span, tick, rules) if rules.has_periods else ""
 
 
-def _own_period(schedule: Schedule, tick: int, rules: Rules) -> str:
-    spec = schedule.timetable
-    if schedule.owed or schedule.backfills:
-        for moved in schedule.moved:
-            if moved.tick == tick:
-                return moved.period
-        spec = next((span.timetable for span in schedule.owed if span.first <= tick <= span.last), spec)
-    return _period_text(spec, rules.once_per, tick) if spec else ""
-
-
-def backfill_period(schedule: Schedule, spec: str, tick: int, rules: Rules) -> str:
-    """The same for a tick that a backfill has, with the timetable of its span."""
-    moved = next((each.period for each in schedule.moved if each.tick == tick), None)
-    return (moved or _period_text(spec, rules.once_per, tick)) if rules.has_periods else ""
+def _own_period(span: Span, tick: int, rules: Rules) -> str:
+    return span.period or _period_text(span.timetable, rules.once_per, tick)
 
 
 def fill_in(schedule: Schedule, tick: Attempt | Failure, rules: Rules) -> None:
@@ -77,12 +65,14 @@ def remember_last(schedule: Schedule, rules: Rules, upcoming: int | None) -> Non
     """
     for each in filter(None, (schedule.running, schedule.failure, *schedule.queue)):
         fill_in(schedule, each, rules)
-    coming = "" if upcoming is None else _own_period(schedule, upcoming, rules)
+    coming = "" if upcoming is None else _own_period(schedule.span_of(upcoming), upcoming, rules)
     lasts = (schedule.previous or 0, schedule.owed[-1].last if schedule.owed else 0)
     for tick in lasts:
         # After an edit by an earlier release, the last tick may be another timetable's and seem to be the coming one.
-        if tick > schedule.remembered_through and (period := _own_period(schedule, tick, rules)) != coming:
-            remember(schedule, period)
+        if tick > schedule.remembered_through:
+            period = _own_period(schedule.span_of(tick), tick, rules)
+            if period != coming:
+                remember(schedule, period)
     schedule.remembered_through = max(schedule.remembered_through, *lasts)
 
 
@@ -98,6 +88,7 @@ def last_period(schedule: Schedule, unit: PeriodUnit) -> Period | None:
 
 
 def forget_old(schedule: Schedule, now: int) -> None:
+    """Drop the periods that no timetable could give a tick any more."""
     schedule.last_periods = tuple(period for period in schedule.last_periods if now < forgotten_at(period))
     if (schedule.previous or 0) > schedule.remembered_through:
         schedule.remembered_through = 0
@@ -118,10 +109,15 @@ def purpose(timetable: Timetable, rules: Rules, tick: int, tz: str = "", period:
     return str(period_holding(unit, own_day(timetable, tick) if is_its_own else local // DAY))
 
 
-def purpose_of_row(timetable: Timetable, rules: Rules, tick: int, entry: Entry) -> str | int:
-    if entry.unrolled and not entry.period and (unit := unit_of(timetable, rules.once_per)):
-        return str(period_holding(unit, entry.unrolled // DAY))
-    return purpose(timetable, rules, tick, entry.tz, entry.period)
+def purposes_of_row(timetable: Timetable, rules: Rules, tick: int, entry: Entry) -> set[str | int]:
+    """The same for a history row. Release 0.1.0 wrote no zone there, so its row counts for what it may be in any."""
+    unit = unit_of(timetable, rules.once_per)
+    if unit is not None and not entry.period:
+        if entry.unrolled:
+            return {str(period_holding(unit, entry.unrolled // DAY))}
+        if not entry.tz and not timetable.search.is_a_tick(tick):
+            return {purpose(timetable, rules, tick, tz) for tz in ("-12:00", "+14:00")}
+    return {purpose(timetable, rules, tick, entry.tz, entry.period)}
 
 
 def period_begins(timetable: Timetable, rules: Rules, tick: int) -> int:

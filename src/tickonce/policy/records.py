@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from tickonce.policy import pauses
-from tickonce.policy.formats import NO_ARGS, NO_STATE, Attempt, EarlierArgs, Failure, MovedTick, Pause, Span, Stored
+from tickonce.policy.formats import NEWEST_ARGS, NO_ARGS, NO_STATE, Attempt, Failure, Pause, Span, Stored
 from tickonce.policy.names import Lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.suspects import SUSPECT_AFTER
@@ -27,6 +27,10 @@ DELIVER_WITHIN: Final = 5000
 
 PERIOD_REMEMBERED: Final = 10 * DAY
 """How long after a period's end a key remembers it. Another zone, or `roll`, could still give it a tick by then."""
+
+ID_REMEMBERED: Final = 5000
+"""Two calls of `once` for a key may count from the same millisecond, and one may reach the store only after the other
+has run. So the key remembers the tick for this long, and the slower call gets a run id of its own."""
 
 Wake = tuple[int, Lane]
 """When a record can next be claimed, and the lane in which it waits."""
@@ -133,28 +137,25 @@ class Schedule(Runnable):
     asked: str = ""
     """The timetable as it was given, where `timetable` has another `times` so that a changed plan keeps its length."""
     owed: tuple[Span, ...] = ()
-    """Ticks that were due when their timetable was replaced."""
+    """Ticks that were due when their timetable or their args were replaced."""
     backfills: tuple[Span, ...] = ()
     backfill_next: bool = False
     """Ticks and backfills take turns, so that neither starves the other."""
     last_trigger: int = 0
     """Keeps two triggers within one millisecond from sharing an id."""
+    last_once: int | None = None
+    """Set where the caller of `once` chose the key but not the time: the latest tick that has run, or else 0."""
     busy: tuple[int, int] | None = None
     """When the last run started and ended, under `missed="skip"` or if a tick fell due in it."""
     has_other_records: bool = False
     """Its key may have records of the other kinds. Without this, nobody needs to look for them."""
     steps: Steps | None = None
-
-    # These are empty unless an edit or a backfill has left something that the timetable cannot tell.
     last_periods: tuple[str, ...] = ()
-    """The latest period of each unit that has had its tick, among the ticks up to `remembered_through`."""
+    """The latest period of each unit that has had its tick, among the ticks up to `remembered_through`.
+
+    It is empty unless an edit, a trigger or a backfill has left something that the timetable cannot tell.
+    """
     remembered_through: int = 0
-    moved: tuple[MovedTick, ...] = ()
-    earlier_args: tuple[EarlierArgs, ...] = ()
-    backfill_ranges: tuple[tuple[int, int], ...] = ()
-    """The first and last ticks of each backfill."""
-    backfills_owed: tuple[tuple[int, int], ...] = ()
-    """The stretches of `backfills` that were owed before a backfill took them."""
 
     @property
     def has_work(self) -> bool:
@@ -197,22 +198,23 @@ class Schedule(Runnable):
             due = min(due, self.steps.waiting[0].not_before)
         return min(due, self.falls_due(self.owed[0].first)) if self.owed else due
 
+    def span_of(self, tick: int) -> Span:
+        """The span that has one of its pending ticks. The last is that of all the ticks which are not owed."""
+        for span in self.owed:
+            if span.first <= tick <= span.last:
+                return span
+        return Span(self.timetable, self.anchor, self.next or NEVER, NEVER)
+
     def falls_due(self, tick: int) -> int:
-        """When one of its timetable's ticks may start."""
-        if not self.moved:
-            return tick + self.delay
-        return max(tick + self.delay, next((each.moved_at for each in self.moved if each.tick == tick), 0))
+        """When one of its pending ticks may start."""
+        return max(tick + self.delay, self.span_of(tick).moved_at if self.owed else 0)
 
     def due_by(self, time: int) -> int:
         """The opposite: its ticks up to the answer had fallen due by this time."""
-        return min((time - self.delay, *(each.tick - 1 for each in self.moved if each.moved_at > time)))
+        return min((time - self.delay, *(span.first - 1 for span in self.owed if span.moved_at > time)))
 
-    def args_for(self, tick: int) -> Raw:
-        """The args that it had when one of its pending ticks fell due."""
-        for earlier in self.earlier_args:
-            if tick <= earlier.through:
-                return earlier.args
-        return self.args
+    def args_for(self, span: Span) -> Raw:
+        return self.args if span.args == NEWEST_ARGS else span.args
 
     @property
     def ticks_may_start(self) -> bool:
@@ -234,12 +236,13 @@ class Schedule(Runnable):
 
     @property
     def expires_at(self) -> int:
-        """When, if it has no work, it may let go of its failure, of a step's state or of its last periods."""
+        """When, if it has no work, it may let go of its failure, of a step's state or of what it remembers."""
         kept_until = self.steps.keep_until if self.steps else 0
         if self.failure is not None:
             return _lapses_at(self.failure, bool(self.timetable), kept_until)
         if self.steps is None:
-            return NEVER if self.has_ended else max(map(forgotten_at, self.last_periods), default=NEVER)
+            ids = [self.last_once + ID_REMEMBERED] if self.last_once else []
+            return NEVER if self.has_ended else max((*ids, *map(forgotten_at, self.last_periods)), default=NEVER)
         return pauses.ends_at(self.pauses) if is_paused(self.pauses) else kept_until
 
     def _new_work_due(self, now: int) -> int:
@@ -251,7 +254,7 @@ class Schedule(Runnable):
         return min(due, now) if self.backfills and self.backfills_may_start else due
 
     def _idle_wake(self, job: str) -> Wake | None:
-        if self.failure is None and self.steps is None and not self.last_periods and not self.has_ended:
+        if self.failure is None and self.steps is None and not (self.last_periods or self.last_once or self.has_ended):
             return None
         return self.expires_at, Lane(job, self.failure.kind if self.failure else "", spent=True)
 

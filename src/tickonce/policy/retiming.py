@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from tickonce.policy import periods
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, MovedTick, Plan, Span
+from tickonce.policy.formats import Attempt, Plan, Span
 from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.ticks import due_spans, wake_for_retry
+from tickonce.policy.ticks import make_owed, wake_for_retry
 from tickonce.policy.zones import keep_dates
 from tickonce.timetables import Period, Timetable, from_spec
 from tickonce.timetables.offsets import local_day, reached, wall_time
@@ -64,12 +64,9 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
 
 def close_timetable(schedule: Schedule, rules: Rules, now: int) -> int | None:
     """Make the ticks that are due owed, remember their period, and return the first tick that is not due."""
-    upcoming, schedule.owed = schedule.next, tuple(due_spans(schedule, now))
-    if upcoming is not None and upcoming <= now:
-        upcoming = from_spec(schedule.timetable).after(now, schedule.anchor)
-    schedule.next = upcoming
-    periods.remember_last(schedule, rules, upcoming)
-    return upcoming
+    make_owed(schedule, now)
+    periods.remember_last(schedule, rules, schedule.next)
+    return schedule.next
 
 
 def _does_same_work(plan: Plan, schedule: Schedule, rules: Rules, now: int) -> bool:
@@ -117,8 +114,9 @@ def _set_first_tick(
         # A run id is its tick's time, so one that would come at or before the last tick comes just after it.
         last = max(tick, last + 1)
         period = str(period_of(new, unit, tick)) if unit is not None else ""
-        schedule.owed += (Span(_dated_as(new, tick, last, before).spec, anchor, last, last),)
-        schedule.moved += (MovedTick(last, now, period),)
+        schedule.owed += (
+            Span(_dated_as(new, tick, last, before).spec, anchor, last, last, moved_at=now, period=period),
+        )
         schedule.remembered_through = last
         periods.remember(schedule, period)
     schedule.next = None if following is None else max(following, last + 1)

@@ -1,6 +1,7 @@
 """Which of a timetable's due ticks runs, and which are recorded as skipped."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from tickonce.policy.pauses import current
 from tickonce.policy.periods import period_for
 from tickonce.policy.records import Runnable, Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.zones import zone_among
+from tickonce.policy.zones import zone_in
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.offsets import local_day
@@ -53,12 +54,17 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, rules, mark.worker, now)
         if reason:
             return None
-    previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may have taken later ticks
-    attempt = Attempt(tick, schedule.args_for(tick), previous, schedule.delay, period=period_for(schedule, tick, rules))
-    if schedule.owed:
-        attempt.tz, attempt.delay = zone_among(schedule.owed, tick, schedule.tz), schedule.falls_due(tick) - tick
+    attempt = first_attempt(schedule, schedule.span_of(tick), tick, rules)
+    attempt.previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may be ahead of it
+    attempt.delay = schedule.falls_due(tick) - tick
     _consume(schedule, tick)
     return attempt
+
+
+def first_attempt(schedule: Schedule, span: Span, tick: int, rules: Rules) -> Attempt:
+    """One of a span's ticks, with its own args, zone and period."""
+    tz = "" if span.timetable == schedule.timetable else zone_in(span, tick, schedule.tz)
+    return Attempt(tick, schedule.args_for(span), tz=tz, period=period_for(span, tick, rules), was_owed=span.was_owed)
 
 
 def _skip_suspended(draft: Draft, mark: Mark, now: int) -> None:
@@ -148,7 +154,7 @@ def skip_through(draft: Draft, through: int, reason: SkipReason, rules: Rules, w
     """Record every pending tick up to `through` in one history row."""
     schedule = draft.schedule
     if spans := pending_spans(schedule, through):
-        log_skipped(draft, spans, period_for(schedule, spans[0].first, rules), reason, worker, now)
+        log_skipped(draft, spans, reason, rules, worker, now)
         _consume(schedule, spans[-1].last)
         count_from_finish(schedule, now)
 
@@ -158,13 +164,20 @@ def skip_between(draft: Draft, since: int, until: int, reason: SkipReason, rules
     schedule = draft.schedule
     start, end = schedule.due_by(since) + 1, schedule.due_by(until)
     if spans := list(clipped(pending_spans(schedule, end), start, end)):
-        log_skipped(draft, spans, period_for(schedule, spans[0].first, rules), reason, "", until)
+        log_skipped(draft, spans, reason, rules, "", until)
         take_pending(schedule, start, end)
 
 
 def log_skipped(
-    draft: Draft, spans: list[Span], period: str, reason: SkipReason, worker: str, now: int, origin: Origin = "schedule"
+    draft: Draft,
+    spans: list[Span],
+    reason: SkipReason,
+    rules: Rules,
+    worker: str,
+    now: int,
+    origin: Origin = "schedule",
 ) -> None:
+    period = period_for(spans[0], spans[0].first, rules)
     entry = Entry(0, origin, worker, None, origin=origin, reason=reason, period=period)
     entry.ticks, entry.last_tick = sum(map(count_ticks, spans)), spans[-1].last
     draft.log("skipped", spans[0].first, now, entry)
@@ -172,13 +185,25 @@ def log_skipped(
 
 def take_pending(schedule: Schedule, start: int, end: int) -> list[Span]:
     """Remove the pending ticks from `start` to `end`, and return them. Earlier ones stay owed."""
-    pending = due_spans(schedule, end)
-    if taken := list(clipped(pending, start, end)):
-        if schedule.timetable and schedule.next is not None and schedule.next <= end:
-            schedule.next = from_spec(schedule.timetable).after(end, schedule.anchor)
-        schedule.owed = (*clipped(pending, 0, start - 1), *clipped(pending, end + 1, NEVER))
+    if taken := list(clipped(pending_spans(schedule, end), start, end)):
+        make_owed(schedule, end)
+        schedule.owed = outside(schedule.owed, start, end)
         schedule.previous = max(schedule.previous or 0, taken[-1].last)
     return taken
+
+
+def make_owed(schedule: Schedule, through: int) -> None:
+    """Set the timetable's pending ticks up to a time apart from it, so that an edit leaves them as they are."""
+    if schedule.timetable and schedule.next is not None and schedule.next <= through:
+        timetable = from_spec(schedule.timetable)
+        schedule.owed += (pending_spans(schedule, through)[-1],)
+        schedule.next = None if timetable.from_finish else timetable.after(through, schedule.anchor)
+
+
+def outside(spans: Iterable[Span], start: int, end: int) -> tuple[Span, ...]:
+    """What is left of these spans without their ticks from `start` to `end`."""
+    parts = ((*clipped([span], 0, start - 1), *clipped([span], end + 1, NEVER)) for span in spans)
+    return tuple(chain.from_iterable(parts))
 
 
 def clipped(spans: Iterable[Span], start: int, end: int) -> Iterator[Span]:
@@ -190,14 +215,9 @@ def clipped(spans: Iterable[Span], start: int, end: int) -> Iterator[Span]:
                 yield replace(span, first=first, last=max(first, _last_tick(span, end)))
 
 
-def due_spans(schedule: Schedule, now: int) -> list[Span]:
-    """All that is owed, and the timetable's pending ticks up to now."""
-    return pending_spans(schedule, max(now, schedule.owed[-1].last if schedule.owed else 0))
-
-
 def count_from_finish(schedule: Runnable, now: int) -> None:
     """Start the countdown of an `every(..., from_finish=True)` whose tick is over."""
-    if not isinstance(schedule, Schedule) or schedule.next is not None or not schedule.timetable:
+    if not isinstance(schedule, Schedule) or schedule.next is not None or schedule.owed or not schedule.timetable:
         return
     if any(attempt is not None and attempt.blocks_later_ticks for attempt in (schedule.running, *schedule.queue)):
         return
@@ -224,17 +244,6 @@ def ticks_between(schedule: Schedule, since: int, until: int) -> int:
     return through - before
 
 
-def drop_through(spans: tuple[Span, ...], tick: int) -> tuple[Span, ...]:
-    """What is left of these spans after `tick`."""
-    left = []
-    for span in spans:
-        if span.first > tick:
-            left.append(span)
-        elif span.last > tick and (following := from_spec(span.timetable).after(tick, span.anchor)) is not None:
-            left.append(replace(span, first=following))
-    return tuple(left)
-
-
 def _last_tick(span: Span, through: int) -> int:
     if span.last <= through:
         return span.last
@@ -253,7 +262,7 @@ def _newest_pending(schedule: Schedule, through: int) -> int:
 def _consume(schedule: Schedule, tick: int) -> None:
     schedule.previous = max(tick, schedule.previous or 0)
     if schedule.owed:
-        schedule.owed = drop_through(schedule.owed, tick)
+        schedule.owed = tuple(clipped(schedule.owed, tick + 1, NEVER))
     if schedule.timetable and schedule.next is not None and schedule.next <= tick:
         timetable = from_spec(schedule.timetable)
         schedule.next = None if timetable.from_finish else _following(timetable, tick, schedule.anchor)

@@ -1,7 +1,5 @@
 """A tick keeps its date when its schedule changes zone, since handlers tell from that which period a run is for."""
 
-from collections.abc import Iterable
-
 from tickonce.policy.formats import Attempt, Failure, Span
 from tickonce.policy.records import Schedule
 from tickonce.timetables import from_spec
@@ -16,10 +14,9 @@ def own_zone(tick: int, due_in: str, schedule_tz: str) -> str:
     return due_in
 
 
-def zone_among(spans: Iterable[Span], tick: int, schedule_tz: str) -> str:
-    """The same for a tick that may be one of these spans'."""
-    zones = (from_spec(span.timetable).tz for span in spans if span.first <= tick <= span.last)
-    return own_zone(tick, next(zones, None) or "", schedule_tz)
+def zone_in(span: Span, tick: int, schedule_tz: str) -> str:
+    """The same for one of a span's ticks."""
+    return own_zone(tick, from_spec(span.timetable).tz or "", schedule_tz)
 
 
 def keep_dates(schedule: Schedule, tz: str) -> None:
