@@ -28,8 +28,10 @@ def own_day(timetable: Timetable, tick: int) -> int:
         return day
     landing = rolling.moved(day)
     [sources] = rolling.sources(landing, landing + 1, False)
-    own = (each for each, _ in rule.days(sources.start, sources.stop, True, phase, zone))
-    return next(filter(timetable.filters.allows, own), day)
+    days = (each for each, _ in rule.days(sources.start, sources.stop, True, phase, zone))
+    met = list(filter(timetable.filters.allows, days))
+    # Where several ticks meet, the one that has not moved keeps its day. If all have moved, the latest does.
+    return met[0] if met and day not in met else day
 
 
 def period_of(timetable: Timetable, unit: PeriodUnit, tick: int) -> Period:

@@ -1,0 +1,63 @@
+"""No two runs share an id, and no period gets a second tick by way of `roll`."""
+
+import pytest
+
+from tests.accounting.conftest import utc
+from tickonce import daily, weekly
+
+
+def records(app):
+    return [record.key for record in app.scheduler.core.namespace.scan("job")]
+
+
+@pytest.mark.parametrize("first", ["succeeds", "fails"])
+def test_calls_of_once_in_one_millisecond_get_ids_of_their_own(app, first):
+    job = app.deploy()
+    app.failing = {"k"} if first == "fails" else set()
+    for number in range(3):
+        job.once(key="k", args={"number": number})
+        app.advance(0.001 * bool(number))
+        app.failing = set()
+    assert len({run.id for run in app.ran}) == 3
+
+
+def test_a_key_that_remembers_an_id_has_no_state_and_soon_leaves_nothing(app):
+    seen = []
+
+    def handler(run):
+        seen.append((run.state, run.last_success_at))
+        run.save(1)
+
+    job = app.deploy(handler=handler)
+    job.once(key="k")
+    app.advance("1s")
+    assert (job.get("k"), app.scheduler.schedules(job), job.unschedule("k")) == (None, [], False)
+    job.once(key="k")
+    app.advance("1m")
+    assert seen == [(None, None)] * 2
+    assert records(app) == []
+
+
+def test_a_key_that_was_made_up_remembers_nothing(app):
+    app.deploy().once()
+    app.advance()
+    assert (len(app.ran), records(app)) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("timetable", "periods"),
+    [(daily("09:00"), ["2027-01-01", "2027-01-04"]), (weekly("sat,sun", "09:00"), ["2027-01-03"])],
+)
+def test_ticks_that_roll_back_and_meet_have_one_period(app, timetable, periods):
+    app.deploy(missed="all").schedule(timetable.business_days(roll="back"), key="k")
+    app.advance(utc(1, 4, 12))
+    assert [str(run.period) for run in app.ran] == periods
+
+
+def test_rolling_back_onto_a_day_that_has_run_gives_it_no_second_tick(app):
+    job = app.deploy(missed="all")
+    job.schedule(daily("09:00"), key="k")
+    app.advance(utc(1, 1, 12))
+    job.schedule(daily("09:00").business_days(roll="back"), key="k")
+    app.advance(utc(1, 4, 12))
+    assert app.ticks() == ["01-01", "01-04"]
