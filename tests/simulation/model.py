@@ -219,22 +219,38 @@ class Model:
             "lookback": options["lookback"] and late > options["lookback"] * 1000,
             "busy": is_stale or options["missed"] == "skip",
             "held": is_stale and not self.always("on_failure", "continue"),
-            "paused": not keeps_all and self.edited(("pause",), (row.key, None), -1, row.index),
+            "paused": self.is_suspended(row) if keeps_all else self.edited(("pause",), (row.key, None), -1, row.index),
             "released": self.edited(("release",), (row.key,), row.index),
             "dismissed": any(edit.what == "dismiss" and edit.value == row.id for edit in self.edits),
             "unscheduled": self.edited(("unschedule",), (row.key,), -1),
             "replaced": self.edited(("schedule", "once", "declare"), (row.key,), -1),
         }[row.reason]
 
+    def suspensions(self, key):
+        """The first pause and the resume of each pause that was ended with `catch_up=False`."""
+        for level in (key, None):
+            pause = None
+            for edit in (edit for edit in self.edits if edit.key == level):
+                if edit.what == "resume" and edit.value is False and pause is not None:
+                    yield pause, edit
+                if edit.what in ("pause", "resume", "unschedule"):
+                    pause = pause or edit if edit.what == "pause" else None
+
+    def is_suspended(self, row):
+        first_due = row.tick + max(delays[row.key] for delays in self.delays)
+        return any(pause.at < first_due and row.last_tick <= resume.at for pause, resume in self.suspensions(row.key))
+
     def check_no_stale_tick_starts(self):
         for start in self.first_starts():
             claims = [each for each in self.claims if each.record == start.record and each.answered_at >= start.tick]
-            if start.record != start.key or self.is_one_shot(start) or claims[:1] != [self.claim(start)]:
+            if start.record != start.key or claims[:1] != [self.claim(start)]:
                 continue  # an earlier claim may have chosen it
             options = self.options[start.worker]
             horizon = claims[0].at - max(delays[start.key] for delays in self.delays)
             late = (horizon - start.tick) / 1000
             assert late <= (options["lookback"] or inf), f"it is past the lookback: {start}"
+            if self.is_one_shot(start):
+                continue
             assert late <= options["grace"] or options["missed"] != "skip", f"it is past the grace: {start}"
             overtaken = self.is_overtaken(start.key, start.tick, horizon, claims[0].index)
             assert not overtaken or options["missed"] == "all", f"a newer tick was due: {start}"

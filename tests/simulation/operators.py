@@ -43,7 +43,7 @@ def pause(world, key, fault):
 
 
 def resume(world, key, catch_up, fault):
-    edit(world, Edited("resume", key), fault, lambda: world.job.resume(key, catch_up=catch_up))
+    edit(world, Edited("resume", key, catch_up), fault, lambda: world.job.resume(key, catch_up=catch_up))
 
 
 def trigger(world, key, fault):

@@ -53,7 +53,7 @@ SOMETIMES = [
     (3, OPERATOR, operators.once, ["a", "a", "b", ""], [-5, 10], IF_EXISTS),
     (1, OPERATOR, operators.unschedule, ["a", "a", "b", ""]),
     (1, OPERATOR, operators.pause, ["", "a", None]),
-    (2, OPERATOR, operators.resume, ["", "a", None], [False, True]),
+    (2, OPERATOR, operators.resume, ["", "a", None], [None, False, True]),
     (2, OPERATOR, operators.trigger, ["", "a"]),
     (2, OPERATOR, operators.backfill, ["", "a"], [25, 70], [False, True]),
     (3, OPERATOR, operators.retry, WHICH),

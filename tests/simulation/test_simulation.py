@@ -73,7 +73,7 @@ def settle(world):
         replica.beat()
     for _ in range(2):  # an old failure may yet hold its schedule, once its retry is dropped
         for key in (None, *KEYS):
-            operators.resume(world, key, False, None)
+            operators.resume(world, key, None, None)
         operators.end_holds(world)
         world.serve(LEASE + 5000)
         if any(isinstance(e, Recorded) and e.status == "lost" and e.attempt >= MOST_DEATHS for e in world.journal):

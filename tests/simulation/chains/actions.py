@@ -108,7 +108,7 @@ def cancel_backfill(world, key):
     world.job(FIRST).cancel_backfill(key)
     dropped = []
     for line in world.model.lines_of(*ROLES):
-        if line.key == key and world.model.is_kept(line.role, key):
+        if line.key == key:
             for debt in [each for each in line.waiting if each.can_be_cancelled]:
                 line.waiting.remove(debt)
                 dropped.append((line.role, key, debt.tick))

@@ -29,10 +29,8 @@ def check_failures(world, role, problems):
     assert not (hidden := idle - set(offered)), f"unresolved, but not offered for a retry: {hidden}"
     if role in world.model.undeclared:
         return  # its one problem is that it is dormant
-    # A person's retry, or a backfill of the first job, may take a failure off the problems while it is on its way.
-    shown = sum(not any(role == FIRST or not debt.is_fresh for debt in line.debts(tick)) for line, tick in failures)
     count = sum(each.count for each in problems if (each.job, each.kind) == (world.names[role], "failing"))
-    assert shown <= count <= len(unresolved), f"{count} problems for the failures {unresolved}"
+    assert count == len(unresolved), f"{count} problems for the failures {unresolved}"
 
 
 def check_queue(world, line):

@@ -185,7 +185,9 @@ class Model:
             line.last_success_at = max(filter(None, (line.last_success_at, time_of(debt.tick))))
         for role, parent in PARENTS.items():
             if parent == line.role and role not in self.removed:
-                self.line(role, line.key).waiting.append(Debt(debt.tick, debt.origin, debt.args))
+                step = self.line(role, line.key)
+                ends_hold = step.held_by == debt.tick  # or else a rerun of that tick would wait behind itself
+                step.waiting.append(Debt(debt.tick, debt.origin, debt.args, is_asked_for=ends_hold))
 
     def fail(self, line, debt, at):
         options = self.options[line.role]

@@ -12,7 +12,8 @@ PLAIN, RETRIES, HOLDS = Options(0, False), Options(1, False), Options(0, True)
 
 # Each has the options of the step "mail", and the actions.
 CASES = {
-    "a retry ends a hold behind which the same tick waits": (HOLDS, [FAILS, A_DAY, RERUN, WORK]),
+    "a rerun of the tick that holds a step goes past the hold": (HOLDS, [FAILS, A_DAY, RERUN, WORK]),
+    "a retry ends a hold behind which the same tick waits": (HOLDS, [LINGERS, A_DAY, RERUN, WORK, FAILS, WORK]),
     "a tick that fails twice is one problem": (PLAIN, [FAILS, A_DAY, A_DAY, RERUN, WORK]),
     "an aborted retry leaves its failure": (
         PLAIN,
