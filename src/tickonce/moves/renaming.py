@@ -123,7 +123,8 @@ class Rename:
                 attempt.route = tuple({renamed(step): renamed(parent) for step, parent in route}.items())
             return bool(naming_it)
 
-        for job in self._parents if self._old in self._parents else ():
+        parents = self._parents
+        for job in parents if self._old in (*parents, *parents.values()) else ():
             for records in batches(each for each in self._namespace.scan(job) if readable_body(each) is not None):
                 known = {(job, each.key): each for each in records}
                 self._namespace.rewrite({id_: editing(*id_, rename) for id_ in known}, known)
