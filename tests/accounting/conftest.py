@@ -46,6 +46,9 @@ class App:
     def ticks(self, form="%m-%d"):
         return [f"{run.scheduled_at:{form}}" for run in self.ran]
 
+    def periods(self):
+        return [str(run.period) for run in self.ran]
+
     def skips(self, key=None):
         runs = self.scheduler.history("job", key=key, status="skipped")
         return [(run.reason, run.ticks) for run in reversed(runs)]

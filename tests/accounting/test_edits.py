@@ -108,7 +108,7 @@ def test_unscheduling_records_what_was_due_failed_or_queued(app):
     job.once(key="later", delay="1h")
     job.backfill(utc(1, 1) - timedelta(days=3), utc(1, 1), "held")
     job.schedule_many({}, prune=True)
-    assert app.skips("held") == [("unscheduled", 2), ("unscheduled", 4), ("unscheduled", 1)]
+    assert app.skips("held") == [("unscheduled", 4), ("unscheduled", 2), ("unscheduled", 1)]
     assert (app.skips("due"), app.skips("later"), app.problems()) == ([("unscheduled", 1)], [], [])
 
 

@@ -49,8 +49,7 @@ def test_a_change_of_day_keeps_the_number_of_instalments(app, days):
         job.schedule(plan, key="k")
         assert job.get("k").timetable.spec == plan.in_zone("UTC").spec
         app.advance(until)
-    past = days[0] == 1  # the tick at the very start had passed when the plan was stored
-    assert app.ticks("%m") == ["01", "02", "03", "04", "05"][past:]
+    assert app.ticks("%m") == ["01", "02", "03", "04", "05"]
 
 
 def test_the_skipped_end_of_a_plan_can_be_backfilled(app):
@@ -104,7 +103,7 @@ PAYROLL = monthly("last", "09:00")
     [
         ("all", cron("0 9 15,L * *"), utc(1, 31, 7), cron("0 6 15,L * *"), ["01-15", "01-31"]),
         ("all", cron("0 6 15,L * *"), utc(1, 31, 7), cron("0 9 15,L * *"), ["01-15", "01-31"]),
-        ("all", monthly(15, "09:00"), utc(1, 1, 1), monthly(1), ["02-01"]),
+        ("all", monthly(15, "09:00"), utc(1, 1, 1), monthly(1), ["01-01", "02-01"]),
         (
             "latest",
             PAYROLL.business_days(roll="back"),

@@ -21,12 +21,12 @@ def test_history_is_newest_first_and_filters_by_job_key_status_and_time(cluster)
     spy, worker = cluster.spy(failures=1), cluster.scheduler()
     job, other = worker.job("job")(spy), worker.job("other")(spy)
     cluster.start(worker)
-    for number, (each, key) in enumerate([(job, "a"), (job, "b"), (other, "a"), (job, "a")], 1):
+    for number, (each, key) in enumerate([(job, "b"), (job, "a"), (other, "a"), (job, "a")], 1):
         each.once(at=hour(number), key=key)
         cluster.go_to(hour(number))
         cluster.ended(number, None)
     spy.block()
-    job.once(at=hour(5), key="b")
+    job.once(at=hour(5), key="c")
     cluster.go_to(hour(5))
     spy.started(5)
 
@@ -35,7 +35,7 @@ def test_history_is_newest_first_and_filters_by_job_key_status_and_time(cluster)
 
     assert hours() == [5, 4, 3, 2, 1]
     assert hours("job") == hours(job) == [5, 4, 2, 1]
-    assert hours("job", key="a") == [4, 1]
+    assert hours("job", key="a") == [4, 2]
     assert hours(status="failed") == [1]
     assert hours(status=["running", "failed"]) == [5, 1]
     assert hours(since=hour(1.5), until=hour(3.5)) == [3, 2]

@@ -66,7 +66,7 @@ def sections_about(name):
     public = PUBLIC[name]
     if isinstance(public, type) and issubclass(public, Exception | Event):
         return [SECTIONS["Errors" if issubclass(public, Exception) else "Events"]]
-    if public.__module__.startswith("tickonce.timetables"):
+    if public.__module__.startswith("tickonce.timetables") and name not in SECTIONS:
         return [SECTIONS["Timetables"]]
     return [SECTIONS[heading] for heading in HOMES.get(name, [name])]
 

@@ -173,6 +173,52 @@ def test_cancelling_a_backfill_drops_its_steps_and_no_others(make_chain, options
     assert (chain.days("archive"), chain.skips(lags)) == ([31], [(number, "cancelled") for number in range(1, 26)])
 
 
+def rename(chain, **names):
+    chain.harness.downtime("1h")
+    for old, new in names.items():
+        assert main(["rename", old, new], scheduler=chain.scheduler) == 0
+    chain.deploy({names.get(job, job): names.get(parent, parent) for job, parent in chain.jobs.items()})
+
+
+DEPLOYS = {
+    "none": lambda chain: None,
+    "it is renamed": lambda chain: rename(chain, archive="ARCHIVE"),
+    "its parent is renamed": lambda chain: rename(chain, email="EMAIL"),
+    "the first job is renamed": lambda chain: rename(chain, invoice="INVOICE"),
+    "it moves up": lambda chain: chain.deploy(JOBS | {"archive": "invoice"}),
+    "it moves to another job": lambda chain: chain.deploy(JOBS | {"other": None, "archive": "other"}),
+    "its parent moves to another job": lambda chain: chain.deploy(JOBS | {"other": None, "email": "other"}),
+}
+
+
+@pytest.mark.parametrize("deploy", DEPLOYS.values(), ids=DEPLOYS)
+@pytest.mark.parametrize("stop", ["job", "key", "hold"])
+def test_cancelling_a_backfill_reaches_a_step_whatever_stops_it_and_whatever_was_deployed(make_chain, stop, deploy):
+    chain, key = make_chain(archive={"on_failure": "hold"}), KEY if stop == "key" else None
+    chain.advance(day(29, 1))
+    chain.failing.add("archive") if stop == "hold" else chain["archive"].pause(key)
+    chain.advance(day(30, 1))
+    chain["invoice"].backfill(day(1), day(25), key=KEY, rerun=True)
+    chain.advance()
+    deploy(chain)
+    first, _, last, *_ = chain.jobs
+    assert chain[first].cancel_backfill(KEY, day(1), day(24)) == 24
+    chain.failing.clear()
+    chain.runs.clear()
+    chain[last].retry_failed() if stop == "hold" else chain[last].resume(key)
+    chain.advance()
+    assert (chain.days(last), chain.skips(last)) == ([30, 25], [(number, "cancelled") for number in range(1, 25)])
+
+
+def test_cancelling_a_backfill_leaves_the_steps_of_another_jobs_alone(make_chain):
+    chain = make_chain(JOBS | {"other": None})
+    chain["archive"].pause()
+    chain["invoice"].backfill(day(1), day(3), key=KEY)
+    chain.advance()
+    chain.deploy(chain.jobs | {"archive": "other"})
+    assert chain["other"].cancel_backfill(KEY) == 0
+
+
 @pytest.mark.parametrize("job", ["invoice", "email"])
 def test_cancelling_a_backfill_drops_its_waiting_retry(make_chain, job):
     chain = make_chain(**{job: {"retries": 1, "backoff": "1h"}})

@@ -27,16 +27,19 @@ def test_a_pause_can_be_lengthened_but_not_shortened(before, reason, until, afte
     assert pauses.begin(before, reason, 10, until) == after
 
 
-@pytest.mark.parametrize("catch_up", [False, True])
-def test_resuming_ends_only_the_current_pause(catch_up):
-    assert pauses.end((ENDED, TIMED), 10, catch_up=catch_up) == (ENDED, Pause(1, 10, is_downtime=catch_up))
+@pytest.mark.parametrize(
+    ("catch_up", "ended"),
+    [(None, Pause(1, 10)), (False, Pause(1, 10, skips_all=True)), (True, Pause(1, 10, is_downtime=True))],
+)
+def test_resuming_ends_only_the_current_pause(catch_up, ended):
+    assert pauses.end((ENDED, TIMED), 10, catch_up=catch_up) == (ENDED, ended)
 
 
 @pytest.mark.parametrize(
     ("before", "now", "after"),
-    [(TIMED, 49, TIMED), (TIMED, 50, Pause(1, 50)), (TIMED, 99, Pause(1, 50)), (ENDLESS, NEVER, ENDLESS)],
+    [(TIMED, 49, TIMED), (TIMED, 50, Pause(1, 49)), (TIMED, 99, Pause(1, 49)), (ENDLESS, NEVER, ENDLESS)],
 )
-def test_a_timed_pause_ends_at_its_own_time_whenever_that_is_noticed(before, now, after):
+def test_a_timed_pause_ends_just_before_its_own_time_whenever_that_is_noticed(before, now, after):
     assert pauses.lapsed((before,), now) == (after,)
 
 
@@ -66,5 +69,5 @@ def test_a_timed_pause_of_everything_ends_as_downtime_and_a_jobs_does_not():
     control = Control((Pause(1, ends_at=60),), {"job": (TIMED,), "other": (ENDLESS,)})
     assert (pauses.next_lapse(control), pauses.next_lapse(Control())) == (50, NEVER)
     assert pauses.lapsed_control(control, 60) == Control(
-        (Pause(1, 60, is_downtime=True),), {"job": (Pause(1, 50),), "other": (ENDLESS,)}
+        (Pause(1, 59, is_downtime=True),), {"job": (Pause(1, 49),), "other": (ENDLESS,)}
     )

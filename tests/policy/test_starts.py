@@ -63,17 +63,20 @@ def test_a_takeover_runs_the_same_tick_however_late():
 
 
 def test_a_one_shot_runs_however_late_and_leaves_nothing():
-    stored = Stored(at(from_ms(ms(5))), missed="skip", lookback="1m")
+    stored = Stored(at(from_ms(ms(5))), missed="skip")
     assert minutes(stored.claim(9999).tick) == 5
     stored.finish(9999)
     assert stored.record is None
 
 
-@pytest.mark.parametrize(("missed", "tick"), [("latest", None), ("all", 60)])
-def test_a_tick_that_fell_in_a_pause(missed, tick):
+@pytest.mark.parametrize(
+    ("missed", "catch_up", "tick"),
+    [("latest", None, None), ("latest", False, None), ("latest", True, 60), ("all", None, 60), ("all", False, None)],
+)
+def test_a_tick_that_fell_in_a_pause(missed, catch_up, tick):
     stored = Stored(HOURLY, missed=missed)
     stored.edit(30, lambda draft, now: edits.pause(draft, "", now))
-    stored.edit(90, edits.resume)
+    stored.edit(90, lambda draft, now: edits.resume(draft, now, stored.rules, catch_up=catch_up))
     attempt = stored.claim(90)
     assert (attempt and minutes(attempt.tick), stored.skips) == (tick, [] if tick else [("paused", 1)])
 

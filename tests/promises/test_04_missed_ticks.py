@@ -96,11 +96,12 @@ def test_lookback_bounds_catching_up_and_the_rest_is_recorded(cluster, missed, l
 
 
 @pytest.mark.parametrize("missed", ["latest", "all", "skip"])
-def test_a_one_shot_runs_however_late(cluster, missed):
+@pytest.mark.parametrize(("lookback", "end"), [(None, "succeeded"), ("1m", "lookback")])
+def test_a_one_shot_runs_however_late_unless_its_job_has_a_lookback(cluster, missed, lookback, end):
     cluster.client["job"].once(at=hour(1))
     cluster.jump(days=400)
-    cluster.worker(cluster.spy(), missed=missed, lookback="1m")
-    assert summary(cluster.ended(1)) == [(hour(1), "succeeded", 1)]
+    cluster.worker(cluster.spy(), missed=missed, lookback=lookback)
+    assert summary(cluster.ended(1)) == [(hour(1), end, 1)]
 
 
 @pytest.mark.parametrize("years", [1, 40])
