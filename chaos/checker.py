@@ -1,12 +1,13 @@
 """Holds the handlers' journal and the history against the ticks that were due. It does no I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Final, NamedTuple
 
 from chaos.journal import Line
+from chaos.timeline import ClockStep, when_store_reached
 from chaos.workload import LEDGER, NEIGHBOURS, OPTIONS, PARENTS
 from tickonce import RunRecord
 
@@ -39,6 +40,7 @@ class Evidence:
         due: The ticks that had to run or be recorded. Each success adds those of its job's steps.
         uncertain: One-shots whose scheduling call failed, so that they may or may not have been stored.
         booked: The rows of the ledger table.
+        clock_steps: When the store's clock differed from the journal's.
     """
 
     def __init__(
@@ -49,7 +51,9 @@ class Evidence:
         history: Iterable[RunRecord],
         uncertain: Iterable[Tick] = (),
         booked: Iterable[Tick] = (),
+        clock_steps: Sequence[ClockStep] = (),
     ) -> None:
+        self.clock_steps = clock_steps
         self.horizon = horizon
         self.booked = Counter(tick for tick in booked if tick.at <= horizon)
         self.lines = [line for line in journal if line.tick <= horizon]
@@ -95,6 +99,10 @@ class Evidence:
         rows = self.rows.get(tick)
         verdict = self.verdicts.get((tick, rows[-1].attempt)) if rows and rows[-1].status == "failed" else None
         return verdict is not None and verdict.event == "fail"
+
+    def true_time_of(self, reading: float) -> float:
+        """Give the journal's time at which the store's clock first reached a reading."""
+        return when_store_reached(reading, self.clock_steps)
 
     def row_of(self, line: Line) -> RunRecord | None:
         """Give the history's row for the attempt that wrote this line."""
@@ -151,8 +159,8 @@ def _starts(evidence: Evidence) -> Iterator[Violation]:
         if tick not in evidence.due:
             yield Violation("never due", tick, "no timetable has it")
         for start in starts:
-            if start.at < tick.at:
-                yield Violation("early", tick, f"it started {tick.at - start.at:.1f} ms early")
+            if (early := evidence.true_time_of(tick.at) - start.at) > 0:
+                yield Violation("early", tick, f"it started {early:.1f} ms early")
             if evidence.row_of(start) is None:
                 yield Violation("unrecorded start", tick, f"attempt {start.attempt} on {start.worker} has no row")
 
@@ -228,8 +236,8 @@ def _verdicts(evidence: Evidence) -> Iterator[Violation]:
             yield Violation("wrong verdict", tick, f"attempt {attempt} asked to {line.event}, and is {row.status}")
         elif line.event == "fail" and later:
             yield Violation("retry after Fail", tick, f"attempt {later[0].attempt} started")
-        elif later and later[0].at < line.detail:
-            yield Violation("early retry", tick, f"it started {line.detail - later[0].at:.1f} ms early")
+        elif later and (early := evidence.true_time_of(line.detail) - later[0].at) > 0:
+            yield Violation("early retry", tick, f"it started {early:.1f} ms early")
     for tick, rows in evidence.rows.items():
         for row in rows:
             if row.status == "deferred" and (tick, row.attempt) not in evidence.verdicts:

@@ -49,7 +49,8 @@ class Containment:
 
     def check(self, *, timed: bool = True) -> list[Violation]:
         """Return every violation. A machine that is too busy starts ticks late and loses leases, so those are timed."""
-        return [*self._wronged(), *self._late(), *self._repeated()] if timed else [*self._wronged()]
+        always = [*self._wronged(), *self._cut_short()]
+        return [*always, *self._late(), *self._repeated(), *self._left_behind()] if timed else always
 
     def _late(self) -> Iterator[Violation]:
         """A punctual tick starts within the bound."""
@@ -65,6 +66,27 @@ class Containment:
                     if row.status in HANDED_ON and not self._was_struck(row) and not self._was_gone(row):
                         detail = f"attempt {row.attempt} was {row.status} on {row.worker}, which no fault had reached"
                         yield Violation("needless repeat", tick, detail)
+
+    def _left_behind(self) -> Iterator[Violation]:
+        """A shutdown hands its ticks back, and leaves none to be lost, unless another fault or the GIL holds it up."""
+        for worker, shutdown, _ in self._timeline.shutdowns:
+            hindrances = [each for each in self._timeline.strikes_on(worker) if each != shutdown]
+            for tick, row in self._rows_of(worker, "lost"):
+                held = Span(_span_of(row).began - RECOVERY, shutdown.ended)
+                is_excused = any(map(held.overlaps, hindrances + self._freezes[worker]))
+                if _span_of(row).overlaps(shutdown) and not is_excused:
+                    yield Violation("not handed back", tick, f"attempt {row.attempt} was lost as {worker} shut down")
+
+    def _cut_short(self) -> Iterator[Violation]:
+        """A shutdown that says that every run ended in time has interrupted no handler."""
+        for worker, _, was_clean in self._timeline.shutdowns:
+            for tick, row in self._rows_of(worker, "interrupted"):
+                if was_clean and any(start.attempt == row.attempt for start in self._starts_of(row)):
+                    yield Violation("cut short", tick, f"attempt {row.attempt} was interrupted on {worker}")
+
+    def _rows_of(self, worker: str, status: str) -> Iterator[tuple[Tick, RunRecord]]:
+        for tick, rows in self._evidence.rows.items():
+            yield from ((tick, row) for row in rows if (row.worker, row.status) == (worker, status))
 
     def _wronged(self) -> Iterator[Violation]:
         """An innocent tick fails for good only if an injected fault, and not a neighbour, ended its last attempt."""

@@ -5,25 +5,37 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from queue import SimpleQueue
 from random import Random
 from typing import Final
 
 from chaos.cluster import SHARDED, Cluster
+from chaos.process import Process
 from chaos.replica import Replica
+from chaos.store_clock import CAN_BE_SET
 
 Fault = Callable[[Cluster, Replica, Random], None]
 
 
 def kill(cluster: Cluster, victim: Replica, random: Random) -> None:
     """kill -9, and a new process."""
-    _replace(cluster, victim, signal.SIGKILL)
+    cluster.replace(victim, Process.kill)
 
 
 def terminate(cluster: Cluster, victim: Replica, random: Random) -> None:
     """SIGTERM with too short a timeout for the runs under way, and a new process."""
-    _replace(cluster, victim, signal.SIGTERM)
+    cluster.replace(victim, lambda process: process.send(signal.SIGTERM))
+
+
+def terminate_all(cluster: Cluster, victim: Replica, random: Random) -> None:
+    """The same, but the worker's child processes get the signal too, as under systemd."""
+    cluster.replace(victim, Process.terminate_all)
+
+
+def drain(cluster: Cluster, victim: Replica, random: Random) -> None:
+    """A shutdown that has time for all runs but a neighbour's, and a new process."""
+    cluster.replace(victim, lambda process: process.ask("shut_down", 3 * cluster.lease))
 
 
 def freeze(cluster: Cluster, victim: Replica, random: Random) -> None:
@@ -40,6 +52,16 @@ def freeze(cluster: Cluster, victim: Replica, random: Random) -> None:
 def skew(cluster: Cluster, victim: Replica, random: Random) -> None:
     """The worker's wall clock jumps by hours."""
     victim.ask("skew", random.choice((-3600, 3600)) * random.uniform(1, 12))
+
+
+def clock_forward(cluster: Cluster, victim: Replica, random: Random) -> None:
+    """The store's clock is set forward by up to three leases, and later put right."""
+    cluster.step_clock(cluster.lease * random.uniform(500, 3000), cluster.lease * random.uniform(0.5, 2))
+
+
+def clock_back(cluster: Cluster, victim: Replica, random: Random) -> None:
+    """The store's clock is set back by up to three leases, and later put right."""
+    cluster.step_clock(-cluster.lease * random.uniform(500, 3000), cluster.lease * random.uniform(1, 4))
 
 
 def cut(cluster: Cluster, victim: Replica, random: Random) -> None:
@@ -86,32 +108,22 @@ def move_data(cluster: Cluster, victim: Replica, random: Random) -> None:
 
 
 def lock(cluster: Cluster, victim: Replica, random: Random) -> None:
-    """Another program holds SQLite's write lock, which is that store's outage."""
-    with cluster.striking(None), _connect(cluster, 60) as connection:
-        connection.execute("BEGIN IMMEDIATE")
+    """Another program holds SQLite's write lock."""
+    with cluster.write_lock():
         time.sleep(cluster.lease * random.uniform(0.5, 1.5))
-
-
-def _connect(cluster: Cluster, timeout: float) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(cluster.database, timeout=timeout, isolation_level=None))
 
 
 def _is_locked(cluster: Cluster) -> bool:
     try:
-        with _connect(cluster, cluster.lease / 2) as connection:
+        with cluster.connect(cluster.lease / 2) as connection:
             connection.execute("BEGIN IMMEDIATE")
     except sqlite3.OperationalError:
         return True
     return False
 
 
-def _replace(cluster: Cluster, victim: Replica, how: signal.Signals) -> None:
-    with cluster.striking(victim):
-        victim.stop(how)
-    victim.start()
-
-
-_ON_WORKERS: Final[dict[Fault, int]] = {kill: 4, freeze: 4, terminate: 2, skew: 2}
+_ON_WORKERS: Final[dict[Fault, int]] = {kill: 4, freeze: 4, terminate: 1, terminate_all: 1, drain: 2, skew: 2}
+_ON_CLOCKS: Final[dict[Fault, int]] = {clock_forward: 1, clock_back: 1}
 _ON_SERVERS: Final[dict[Fault, int]] = {cut: 2, black_hole: 2, drop_replies: 4, restart: 1}
 _ON_FILES: Final[dict[Fault, int]] = {lock: 1}
 _ON_SHARDS: Final[dict[Fault, int]] = {move_data: 4, restart: 2}
@@ -120,6 +132,7 @@ _ON_SHARDS: Final[dict[Fault, int]] = {move_data: 4, restart: 2}
 def choose(count: int, store: str, random: Random) -> list[Fault]:
     """Give each kind of fault once, as far as `count` allows, and then more by weight."""
     weights = _ON_WORKERS | (_ON_FILES if store == "sqlite" else _ON_SERVERS) | (_ON_SHARDS if store == SHARDED else {})
+    weights |= _ON_CLOCKS if store in CAN_BE_SET else {}
     faults = [*weights, *random.choices(list(weights), list(weights.values()), k=count)][:count]
     return random.sample(faults, count)
 

@@ -11,10 +11,16 @@ from chaos.workload import FILLS_LIMIT, HOLDS_GIL, OPTIONS, PACED, RUNNING, SHAR
 
 
 class Limits:
-    """Counts from the journal alone. Times are milliseconds."""
+    """Counts from the journal alone. Times are milliseconds.
 
-    def __init__(self, evidence: Evidence) -> None:
+    When the store's clock jumps forward, it ends permits and windows early, which a worker learns within a lease.
+    Runs that may have had their permits or tokens at such a jump are left out.
+    """
+
+    def __init__(self, evidence: Evidence, lease: float) -> None:
         self._lines = evidence.lines
+        self._true_time_of = evidence.true_time_of
+        self._jumps = [Span(step.jumped_forward_at, step.jumped_forward_at + lease) for step in evidence.clock_steps]
         self._running = list(self._count_running())
         self._started = list(self._count_starts())
 
@@ -46,8 +52,9 @@ class Limits:
         freezes = list(self._runs({HOLDS_GIL}))
         ends: list[float] = []
         for start, end in self._runs({job for job, options in OPTIONS.items() if options.get("limit") == SHARED}):
-            own = (Span(began.at, ended.at) for began, ended in freezes if began.worker == start.worker)
-            if end.detail is not None and not any(Span(start.token / 1000, end.at).overlaps(each) for each in own):
+            own = [Span(began.at, ended.at) for began, ended in freezes if began.worker == start.worker]
+            held = Span(self._claimed_at(start), end.at)
+            if end.detail is not None and not any(map(held.overlaps, own + self._jumps)):
                 ends = [*(at for at in ends if at > start.at), end.detail]
                 yield start, len(ends)
 
@@ -61,12 +68,19 @@ class Limits:
     def _count_starts(self) -> Iterator[tuple[Line, int]]:
         """Yield each start, with how many are sure to lie in the window that its claim begins.
 
-        A run starts between its claim and its handler's first line. A token is its claim's time, in microseconds.
+        A run starts between its claim and its handler's first line.
         """
-        starts = sorted((line for line in self._lines if (line.job, line.event) == (PACED, "start")), key=_claimed_at)
+        lines = (line for line in self._lines if (line.job, line.event) == (PACED, "start"))
+        starts = sorted(lines, key=self._claimed_at)
         for index, first in enumerate(starts):
-            end = _claimed_at(first) + WINDOW
-            yield first, sum(line.at < end for line in starts[index : bisect_left(starts, end, key=_claimed_at)])
+            window = Span(self._claimed_at(first), self._claimed_at(first) + WINDOW)
+            if not any(map(window.overlaps, self._jumps)):
+                claimed = starts[index : bisect_left(starts, window.ended, key=self._claimed_at)]
+                yield first, sum(line.at < window.ended for line in claimed)
+
+    def _claimed_at(self, line: Line) -> float:
+        """A token is its claim's time on the store's clock, in microseconds."""
+        return self._true_time_of(line.token // 1000)
 
     def _leaks(self) -> Iterator[Violation]:
         """Once the faults are over, runs that wait for one another get every permit."""
@@ -74,10 +88,6 @@ class Limits:
         first_end = min((line.at for line in lines if line.event == "end"), default=inf)
         if lines and (met := len({line.key for line in lines if line.at < first_end})) < RUNNING:
             yield _broken("leaked permit", lines[0], f"only {met} runs could be under way together")
-
-
-def _claimed_at(line: Line) -> int:
-    return line.token // 1000
 
 
 def _broken(rule: str, line: Line, detail: str) -> Violation:

@@ -8,10 +8,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 ROOT = Path(__file__).parent.parent
 PATIENCE = 90
@@ -20,7 +22,7 @@ PATIENCE = 90
 class Process:
     """Runs `python -m module` with settings, which the module gets from `settings()`."""
 
-    def __init__(self, module: str, log: Path, **settings: Any) -> None:
+    def __init__(self, module: str, log: Path, environment: Mapping[str, str] = {}, /, **settings: Any) -> None:
         self.log = log
         with log.open("ab") as errors:
             self._popen = subprocess.Popen(
@@ -29,6 +31,7 @@ class Process:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd=ROOT,
+                env={**os.environ, **environment},
                 bufsize=0,
             )
 
@@ -48,6 +51,16 @@ class Process:
     def send(self, number: signal.Signals) -> None:
         """Send it a signal."""
         self._popen.send_signal(number)
+
+    def terminate_all(self) -> None:
+        """Send SIGTERM to it and to all of its descendants."""
+        family = []
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(self._popen.pid).children(recursive=True) if self.exit_code is None else []
+        self.send(signal.SIGTERM)
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
 
     def freeze(self) -> None:
         """Stop it with SIGSTOP, and wait until it has stopped or died. SIGCONT thaws it."""

@@ -2,9 +2,9 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final
 
@@ -22,12 +22,15 @@ PROBE_LEASES: Final = GIL_LEASES + 1.5
 class Replica:
     """One worker process after another fills it. They share a log, and each has an id and a pulse of its own."""
 
-    def __init__(self, stem: Path, url: str, proxy: Proxy | None, journal: Path, lease: float) -> None:
+    def __init__(
+        self, stem: Path, url: str, proxy: Proxy | None, journal: Path, lease: float, environment: dict[str, str]
+    ) -> None:
         self.proxy: Any = proxy
         """None for SQLite, which gets no fault that needs one."""
         self.log = stem.with_suffix(".log")
         self.pulses: dict[str, Pulse] = {}
         self._stem = stem
+        self.environment = environment
         self._patience = PROBE_LEASES * lease * 1000
         self._settings = {"url": proxy.reroute(url) if proxy else url, "journal": journal, "lease": lease}
         self._hand = threading.Lock()
@@ -39,7 +42,8 @@ class Replica:
         self.worker_id = f"{self._stem.name}.{len(self.pulses)}"
         path = self._stem.with_name(f"{self.worker_id}.pulse")
         self.pulses[self.worker_id] = pulse = Pulse(path)
-        self.process = Process("chaos.worker", self.log, worker_id=self.worker_id, pulse=path, **self._settings)
+        settings = self._settings | {"worker_id": self.worker_id, "pulse": path}
+        self.process = Process("chaos.worker", self.log, self.environment, **settings)
         self._watched = self.process, pulse
 
     def ask(self, request: str, *arguments: Any) -> Any:
@@ -51,18 +55,20 @@ class Replica:
             self._refuse_own_exit()
             return None
 
-    def stop(self, how: signal.Signals) -> None:
-        """End the process by a signal, and wait for that."""
+    def stop(self, end: Callable[[Process], object]) -> int:
+        """Have `end` tell the process to exit, wait for that, and return its status."""
         self._refuse_own_exit()
-        self.process.send(how)
-        self.process.wait()
+        with suppress(RuntimeError, BrokenPipeError):  # it has died before it could answer
+            end(self.process)
+        status = self.process.wait()
         self.close()
+        return status
 
     def retire(self) -> None:
         """Shut the worker down, and have no other in its place."""
         with self.in_hand():
             self._is_retired = True
-            self.stop(signal.SIGTERM)
+            self.stop(lambda process: process.send(signal.SIGTERM))
 
     def close(self) -> None:
         """Leave no process or pipe behind."""
@@ -85,7 +91,7 @@ class Replica:
         if self._hand.acquire(blocking=False):
             try:
                 if self.process.exit_code is not None and not self._is_retired:
-                    self.stop(signal.SIGKILL)
+                    self.stop(Process.kill)
                     self.start()
             finally:
                 self._hand.release()

@@ -64,7 +64,7 @@ def run(options: Options, directory: Path) -> Result:
             cluster.server.sql("CREATE TABLE ledger (key text, tick timestamptz)")
         plan = Plan(client, jobs, ticks / seconds, lease, random)
         plan.schedule_intervals()
-        cluster.start_workers()
+        cluster.start_workers(before_store=fault_count > 0)
 
         chosen = faults.choose(fault_count, store, random)
         visits = choose_visits(neighbours, random)
@@ -87,9 +87,8 @@ def run(options: Options, directory: Path) -> Result:
         def gather() -> Evidence:
             rows = cluster.server.sql("SELECT key, tick FROM ledger") if LEDGER in jobs else []
             booked = [Tick(LEDGER, key, to_ms(tick)) for key, tick in rows]
-            return Evidence(
-                plan.due(horizon), horizon, cluster.journal.read(), _history(reader), plan.uncertain, booked
-            )
+            journal, history = cluster.journal.read(), _history(reader)
+            return Evidence(plan.due(horizon), horizon, journal, history, plan.uncertain, booked, cluster.clock_steps)
 
         _catch_up(plan, gather)
         plan.fill_limit(horizon)  # only now, since a backlog would have its turns at the permits
@@ -100,18 +99,22 @@ def run(options: Options, directory: Path) -> Result:
 
     timeline = cluster.timeline()
     containment = Containment(evidence, timeline, lease * 1000)
-    limits = Limits(evidence)
+    limits = Limits(evidence, lease * 1000)
     found = check(evidence) + containment.check(timed=not untimed) + limits.check()
     violations = [f"{rule}: {tick.job}/{tick.key}@{tick.at}: {detail}" for rule, tick, detail in found]
     violations += [f"traceback: see {each.log}" for each in cluster.replicas if "Traceback" in each.log.read_text()]
     if violations:  # the server is gone by now, so nothing else has these
         rows = [row for rows in evidence.rows.values() for row in rows]
         (directory / "history").write_bytes(json.Encoder().encode_lines(rows))
-        (directory / "timeline").write_bytes(json.format(json.encode(timeline._asdict())))
+        (directory / "timeline").write_bytes(
+            json.format(json.encode(timeline._asdict() | {"clock_steps": cluster.clock_steps}))
+        )
     broken = Counter(violation.partition(":")[0] for violation in violations)
     verdict = f"FAILED ({', '.join(f'{count} {rule}' for rule, count in broken.items())})" if broken else "ok"
     took = time.monotonic() - began
-    setting = f"{fault_count} faults, {neighbours} visits, {workers} workers, seed {seed}, {took:.0f} s"
+    clean = sum(shutdown.was_clean for shutdown in timeline.shutdowns)
+    among = f"{len(timeline.shutdowns)} shutdowns, {clean} of them clean; {len(cluster.clock_steps)} clock steps"
+    setting = f"{fault_count} faults ({among}), {neighbours} visits, {workers} workers, seed {seed}, {took:.0f} s"
     return Result(f"{store}: {verdict}: {_tally(evidence)}; {limits}; {_timing(containment)}{setting}", violations)
 
 

@@ -2,18 +2,33 @@
 
 import asyncio
 import logging
+import sys
 import time
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from random import uniform
+from threading import Thread
 from typing import Any
 
 from chaos import neighbours
 from chaos.journal import Journal, true_time
 from chaos.process import serve, settings, skew_clock
 from chaos.pulse import Pulse
-from chaos.workload import CONCURRENCY, LEDGER, NAMESPACE, NEIGHBOURS, PUNCTUAL, RUNNING, THREADS, UNSCHEDULED, jobs_for
+from chaos.workload import (
+    CONCURRENCY,
+    HANDED_BACK,
+    LEDGER,
+    NAMESPACE,
+    NEIGHBOURS,
+    PROCESSES,
+    PUNCTUAL,
+    RUNNING,
+    THREADS,
+    UNSCHEDULED,
+    jobs_for,
+)
+from tests.support.waiting import wait_until
 from tickonce import Fail, Retention, Retry, Run, Scheduler, TickonceError
 
 EVERYTHING = 10**9
@@ -135,6 +150,14 @@ def is_about_the_worker(record: logging.LogRecord) -> bool:
     return not hasattr(record, "run_id") and getattr(record, "job", None) != LEDGER
 
 
+def begin_shutdown(scheduler: Scheduler, timeout: float) -> None:
+    def shut_down() -> None:
+        wait_until(lambda: scheduler.core.is_started, "the start")
+        scheduler.shutdown(timeout)
+
+    Thread(target=shut_down, daemon=True).start()
+
+
 def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> None:
     log = logging.StreamHandler()
     log.addFilter(is_about_the_worker)
@@ -148,6 +171,7 @@ def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> No
         poll=lease,
         concurrency=CONCURRENCY,
         threads=THREADS,
+        processes=PROCESSES,
         retention=retention,
     )
     handlers = Handlers(Journal(Path(journal)), url)
@@ -157,8 +181,9 @@ def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> No
     for name, neighbour in NEIGHBOURS.items():
         scheduler.job(name, **neighbour.options)(partial(getattr(neighbours, neighbour.handler), setting))
     Pulse(Path(pulse)).start()
-    serve(healthy=lambda: scheduler.worker.healthy, skew=skew_clock)
-    scheduler.run(timeout=0.2)
+    serve(healthy=lambda: scheduler.worker.healthy, skew=skew_clock, shut_down=partial(begin_shutdown, scheduler))
+    if not scheduler.run(timeout=0.2):
+        sys.exit(HANDED_BACK)
 
 
 if __name__ == "__main__":

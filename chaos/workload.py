@@ -27,9 +27,12 @@ WINDOW: Final = 250
 
 CONCURRENCY: Final = 300
 THREADS: Final = 32
+PROCESSES: Final = 2
 GIL_LEASES: Final = 3
 KILLED_BY_A_JOB: Final = 86
 """The exit status of a worker that a neighbour has ended."""
+HANDED_BACK: Final = 87
+"""The exit status of a worker whose shutdown could not wait for every run."""
 
 
 class Kind(NamedTuple):
@@ -40,7 +43,7 @@ class Kind(NamedTuple):
     """Its weight among the ticks."""
     options: JobOptions
     most: float = inf
-    """The most ticks a second, for a job whose limit would otherwise never let it catch up."""
+    """The most ticks a second, for a job whose limit or child processes would otherwise never let it catch up."""
 
 
 JOBS: Final = {
@@ -57,6 +60,9 @@ JOBS: Final = {
     LEDGER: Kind("book", 1, {"missed": "all", "retries": 1000, "backoff": ["100ms"], "max_per_worker": 4}),
     "limited-async": Kind("call", 1, {"missed": "all", "limit": SHARED}, most=8),
     "limited-def": Kind("call_on_thread", 1, {"missed": "all", "limit": SHARED}, most=8),
+    "limited-child": Kind("call_on_thread", 1, {"missed": "all", "limit": SHARED, "isolation": "process"}, most=2),
+    "save-child": Kind("checkpoint", 1, {"missed": "all", "isolation": "process"}, most=3),
+    "at-most-once-child": Kind("nap", 1, {"missed": "all", "delivery": "at_most_once", "isolation": "process"}, 2),
     PACED: Kind(
         "put_off", 1, {"missed": "all", "retries": 1, "backoff": 0, "limit": Limit(rate=f"{STARTS}/{WINDOW}ms")}, 5
     ),

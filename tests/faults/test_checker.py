@@ -9,7 +9,7 @@ from chaos.checker import Evidence, Tick, check
 from chaos.containment import Containment
 from chaos.journal import Line
 from chaos.limits import Limits
-from chaos.timeline import Span, Strike, Timeline
+from chaos.timeline import ClockStep, Shutdown, Span, Strike, Timeline
 from tickonce import RunRecord
 
 PLAIN, ONCE, STEP = "all-async", "at-most-once-def", "step-of-one-shot"
@@ -170,14 +170,37 @@ def test_what_is_forbidden_is_named(rule, story):
     assert rule in story.broken_rules()
 
 
-def limits_broken(*runs):
+FORWARD, BACK = ClockStep(Span(500, 700), 400), ClockStep(Span(900, 1500), -300)
+
+
+@pytest.mark.parametrize(
+    ("step", "due_at"),
+    [
+        (FORWARD, 600),
+        (FORWARD._replace(offset=900), 500),
+        (FORWARD._replace(offset=200), 1000),
+        (BACK, 1300),
+        (BACK._replace(offset=-800), 1500),
+        (ClockStep(Span(1001, 1500), -300), 1000),
+    ],
+)
+def test_a_start_is_early_by_the_stores_clock(step, due_at):
+    def broken(at):
+        story = Story(PLAIN).ran(1000, at=at)
+        evidence = Evidence([Tick(PLAIN, "k", 1000)], 1000, story.journal, story.history, clock_steps=[step])
+        return {violation.rule for violation in check(evidence)}
+
+    assert (broken(due_at - 1), broken(due_at)) == ({"early"}, set())
+
+
+def limits_broken(*runs, steps=()):
     """Each run is (job, its claim, its start, its end or None if it died), and may add that it was told to stop."""
     lines = []
     for key, (job, claimed, began, ended, *was_told) in enumerate(runs):
         fields = job, str(key), 0, 1, claimed * 1000, "schedule", "w"
         lines.append(Line("start", *fields, began))
         lines += [Line("end", *fields, ended, None if was_told else ended)] if ended else []
-    return {violation.rule for violation in Limits(Evidence([], 0, lines, [])).check()}
+    return {violation.rule for violation in Limits(Evidence([], 0, lines, [], clock_steps=steps), 1000).check()}
 
 
 THREE_RUNS = [("limited-def", 0, 0, 100), ("limited-async", 0, 0, 100), ("step-limited", 0, 50, 100)]
@@ -202,6 +225,14 @@ def test_a_limit_that_is_passed_or_leaks_is_named(rule, runs):
     assert limits_broken(*runs) == {rule} - {None}
 
 
+@pytest.mark.parametrize("case", ["a run too many", "a start too many"])
+def test_only_a_jump_forward_in_the_last_lease_excuses_a_passed_limit(case):
+    rule, runs = LIMITED[case]
+    assert limits_broken(*runs, steps=[ClockStep(Span(-500, -400), 10)]) == set()
+    assert limits_broken(*runs, steps=[ClockStep(Span(-1500, -1400), 10)]) == {rule}
+    assert limits_broken(*runs, steps=[ClockStep(Span(-500, 5000), -0.5)]) == {rule}
+
+
 DEF, ASYNC, GIL, ENDLESS = "punctual-def", "punctual-async", "holds-gil", "holds-gil-for-ever"
 
 
@@ -210,7 +241,7 @@ class Street:
 
     def __init__(self, **lives):
         lives = {"a": (0, 99), "b": (0, 99)} | lives
-        self.timeline = Timeline({worker: self.span(*life) for worker, life in lives.items()}, [])
+        self.timeline = Timeline({worker: self.span(*life) for worker, life in lives.items()}, [], [])
         self.journal, self.history = [], []
 
     def span(self, began, ended):
@@ -219,6 +250,10 @@ class Street:
     def struck(self, worker, began, ended):
         self.timeline.strikes.append(Strike(worker, self.span(began, ended)))
         return self
+
+    def shut_down(self, worker, began, ended, *, was_clean=False):
+        self.timeline.shutdowns.append(Shutdown(worker, self.span(began, ended), was_clean))
+        return self.struck(worker, began, ended)
 
     def ran(self, job, worker, began, ended=None, status="succeeded", *, tick=10, wrote=True):
         """Add a tick's next attempt. `wrote` is whether its handler was called, or when, if that was later."""
@@ -274,6 +309,9 @@ CONTAINED = {
     "a repeat after a death": Street(a=(0, 10)).ran(DEF, "a", 10, 11, "lost").ran(DEF, "b", 11),
     "an endless call that times out": Street(a=(0, 10)).ran(ENDLESS, "a", 10, 11, "timed_out"),
     "an endless call whose worker is killed": Street().ran("kills-worker", "a", 10).ran(ENDLESS, "a", 10, 11, "lost"),
+    "a hand-back": Street().shut_down("a", 10, 11).ran(PLAIN, "a", 9, 11, "interrupted"),
+    "a loss before a shutdown": Street().shut_down("a", 10, 11).ran(PLAIN, "a", 5, 6, "lost"),
+    "a shutdown in an outage": Street().shut_down("a", 10, 11).struck(None, 10, 12).ran(PLAIN, "a", 9, 12, "lost"),
     "a tick that Fail ends": Street().ran("gives-up", "a", 10, 11, "failed").wrote("fail"),
     "a killer that fails": Street().deaths("kills-worker", 4).ran("kills-worker", "b", 20, 21, "failed"),
     "an innocent that a fault kills": Street().deaths(PLAIN, 4).struck("b", 20, 21).ran(PLAIN, "b", 20, 21, "failed"),
@@ -298,6 +336,8 @@ HARMED = [
     ("needless repeat", Street().ran(GIL, "a", 10, 11, "lost")),
     ("needless repeat", Street().struck("b", 10, 12).struck("a", 5, 6).ran(GIL, "a", 10, 11, "lost")),
     ("needless repeat", Street(a=(0, 10)).ran(ENDLESS, "a", 10, 11, "lost")),
+    ("not handed back", Street().shut_down("a", 10, 11).ran(PLAIN, "a", 9, 12, "lost")),
+    ("cut short", Street().shut_down("a", 10, 11, was_clean=True).ran(PLAIN, "a", 9, 11, "interrupted")),
     ("innocent failed", Street().ran("gives-up", "a", 10, 11, "failed")),
     ("innocent failed", Street().deaths(PLAIN, 4).ran(PLAIN, "b", 20, 21, "failed")),
     ("innocent failed", Street().deaths(PLAIN, 4).struck("a", 10, 18).ran(PLAIN, "b", 20, 21, "failed")),
@@ -313,4 +353,4 @@ def test_what_is_no_harm_passes(street):
 @pytest.mark.parametrize(("rule", "street"), HARMED, ids=[rule for rule, _ in HARMED])
 def test_harm_is_named(rule, street):
     assert street.broken_rules() == {rule}
-    assert street.broken_rules(timed=False) == {rule} & {"innocent failed"}
+    assert street.broken_rules(timed=False) == {rule} & {"innocent failed", "cut short"}

@@ -27,7 +27,7 @@ def patience(monkeypatch):
 
 
 def test_a_short_chaos_run(tmp_path):
-    options = Options(SHARDED, ticks=4, faults=12, workers=3, seed=1, lease=10, pause=3, neighbours=0, untimed=True)
+    options = Options(SHARDED, ticks=4, faults=14, workers=3, seed=1, lease=10, pause=3, neighbours=0, untimed=True)
     summary, violations = run(options, tmp_path)
     print(summary)
     assert violations == []
