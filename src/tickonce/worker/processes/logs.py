@@ -2,19 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from msgspec import to_builtins
 
-from tickonce.worker.processes.messages import Logged
+Fields = dict[str, Any]
+"""The attributes of a log record."""
 
 
 def levels() -> dict[str, int]:
     return {logger.name: logger.level for logger in _loggers() if logger.level or logger is logging.root}
 
 
-def forward(send: Callable[[Logged], None], levels: dict[str, int]) -> None:
+def forward(send: Callable[[Fields], None], levels: dict[str, int]) -> None:
     """In a child, replace the handlers that importing the app has added."""
     for logger in _loggers():
         logger.handlers, logger.filters, logger.propagate = [], [], True
@@ -23,16 +23,15 @@ def forward(send: Callable[[Logged], None], levels: dict[str, int]) -> None:
     logging.root.addHandler(_Forwarder(send))
 
 
-def handle(logged: Logged) -> None:
+def handle(fields: Fields) -> None:
     """In the worker, log what a child has sent."""
-    with suppress(Exception):
-        record = logging.makeLogRecord(logged.fields)
-        if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
-            logger.handle(record)
+    record = logging.makeLogRecord(fields)
+    if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
+        logger.handle(record)
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, send: Callable[[Logged], None]) -> None:
+    def __init__(self, send: Callable[[Fields], None]) -> None:
         super().__init__()
         self._send = send
 
@@ -43,7 +42,7 @@ class _Forwarder(logging.Handler):
                 fields["msg"] = record.getMessage()
             if record.exc_info:
                 fields["exc_text"] = logging.Formatter().formatException(record.exc_info)
-            self._send(Logged({name: _plain(value) for name, value in fields.items()}))
+            self._send({name: _plain(value) for name, value in fields.items()})
         except Exception:
             self.handleError(record)
 

@@ -1,6 +1,7 @@
 """The worker's side of its child processes. Each run has a thread in the worker, which serves that run's child."""
 
 import os
+import pickle
 import select
 import signal
 import socket
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from math import inf
 from multiprocessing.connection import Connection
 from threading import Lock
@@ -16,24 +18,26 @@ from typing import Any, Final
 
 import psutil
 
-from tickonce.errors import ProcessFailed
+from tickonce.errors import ConfigurationError, ProcessFailed
 from tickonce.policy.codec import write_body
 from tickonce.registry.children import own_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
 from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
+from tickonce.values.machine import nameless_file
 from tickonce.values.sizes import format_size
+from tickonce.values.tracebacks import ChildTraceback
 from tickonce.verdicts import verdict_in
 from tickonce.worker.claim import Claim
-from tickonce.worker.processes import logs, messages
-from tickonce.worker.processes.messages import Answer, Ask, Ended, Load, Logged, Reported, Setup, Start, Thrown
+from tickonce.worker.processes import logs
+from tickonce.worker.processes.channel import Channel, Gone
 from tickonce.worker.run_control import ClaimControl
 from tickonce.worker.runners.groups import ProcessGroup, python_calling
 
 LONGEST_IMPORT: Final = 120.0
-MEMORY_LOOK: Final = 0.02
-"""Seconds between looks at a run's memory. Its descendants are searched for in every twenty-fifth."""
+LOOK_EVERY: Final = 0.02
+"""Seconds between looks at a run's progress and memory. Its descendants are searched for in every twenty-fifth."""
 
 MOST_GROWTH: Final = 500_000_000
 """A child that has grown by this many bytes since its imports is replaced."""
@@ -46,7 +50,7 @@ class ProcessPool:
         self._registry = registry
         self._open_store = store.opener() if registry.was_configured else None
         if isinstance(store, MemoryStore):
-            self._open_store = messages.refuse_memory_store
+            self._open_store = _refuse_memory_store
         self._lock = Lock()
         self._idle: list[ChildProcess] = []
         self._is_closed = False
@@ -83,6 +87,10 @@ class ProcessPool:
             child.close()
 
 
+def _refuse_memory_store() -> Store:
+    raise ConfigurationError("A child process cannot reach its worker's memory:// store. Use SQLite or a server.")
+
+
 def _resident_size(process: psutil.Process) -> int:
     return process.memory_info().rss
 
@@ -94,148 +102,132 @@ def _proportional_size(process: psutil.Process) -> int:
 
 
 class ChildProcess:
-    """One thread uses it at a time."""
+    """One thread uses it at a time. The child calls `log`, `control` and `complete_in`."""
 
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
-        self._crashes, crash_file = os.pipe()
         self._connection = Connection(ours.detach())
-        try:
-            argv = python_calling("tickonce.worker.processes.child", theirs.fileno())
-            passed = (theirs.fileno(), crash_file)
+        self._channel = Channel(self._connection, self, self._wait_for_message)
+        self._crash_file, self._progress_file = nameless_file(), nameless_file()
+        with theirs:
+            passed = (theirs.fileno(), self._crash_file.fileno(), self._progress_file.fileno())
+            argv = python_calling("tickonce.worker.processes.child", *passed)
             self._group = ProcessGroup(argv, follows_strays=True, stdin=subprocess.DEVNULL, pass_fds=passed)
-        except BaseException:
-            os.close(self._crashes)
-            raise
-        finally:
-            theirs.close()
-            os.close(crash_file)
-        os.set_blocking(self._crashes, False)
         self._process = psutil.Process(self._group.process.pid)
         self._readable = select.poll()
         self._readable.register(self._connection, select.POLLIN)
         self._loaded: dict[str, tuple[Definition, int]] = {}
         self.kept_for: str | None = None
         """The job that has left threads or processes in it."""
-        self._is_busy = False
-        self._size_when_loaded = 0
-        self._most: int | None = None
+        self._check: Callable[[], None] | None = None
+        """Called now and then during an import or a run. It stays set if that did not end properly."""
         self._control: ClaimControl | None = None
+        self._size_when_loaded = 0
         self._next_look = self._next_search = 0.0
         self._descendants: list[psutil.Process] = []
-        self._send(Setup(own_script(), sys.argv, crash_file))
 
     @property
     def is_reusable(self) -> bool:
-        return not self._is_busy and not self._group.was_stopped
+        return self._check is None and not self._group.was_stopped
 
     def suits(self, job: Definition) -> bool:
         """What earlier runs have leaked must not fail this one."""
         if self._group.process.poll() is not None or self._group.was_stopped or self.kept_for not in (None, job.name):
             return False
-        if job.max_memory is None and monotonic() < self._next_look:
-            return True
-        self._next_look = monotonic() + MEMORY_LOOK
-        size = self._memory()
-        if job.max_memory is not None and job.name not in self._loaded and size > job.max_memory / 2:
+        size, most = self._memory(), job.max_memory or inf
+        if job.name not in self._loaded and size > most / 2:
             return False  # another job's imports are large
-        return size - self._size_when_loaded < min(MOST_GROWTH, ((job.max_memory or inf) - self._size_when_loaded) / 10)
+        return size - self._size_when_loaded < min(MOST_GROWTH, (most - self._size_when_loaded) / 10)
 
     def load(self, claim: Claim, registry: Registry, open_store: Callable[[], Store] | None) -> None:
-        job = claim.definition
+        job, limit = claim.definition, monotonic() + LONGEST_IMPORT
         if self._loaded.get(job.name) == (version := (job, len(registry.arounds))):
             return
-        functions = [function.pack() for function in job.portable]
-        arounds = [around.packed for around in registry.arounds if around.wraps(job) and around.packed]
-        before, self._is_busy, limit = self._memory(), True, monotonic() + LONGEST_IMPORT
-        first, names, picks_args = registry.child_setup, job.handler.parameter_names, job.handler.picks_args
-        self._send(Load(job.name, first, functions, names, picks_args, arounds, logs.levels(), open_store))
-        while (ended := self._receive()) is None:
+
+        def check_time() -> None:
             if monotonic() > limit or claim.is_decided:
                 raise ProcessFailed(f"A child process did not get job {job.name!r} imported in {LONGEST_IMPORT:g} s.")
-        if ended.thrown is not None:
-            raise ended.thrown.with_traceback()
-        size = self._memory()
-        self._size_when_loaded = self._size_when_loaded + size - before if self._loaded else size
-        self._loaded[job.name], self._is_busy = version, False
 
-    def call(self, claim: Claim, run: Run) -> bool:
+        functions = [function.pack() for function in job.portable]
+        arounds = [around.packed for around in registry.arounds if around.wraps(job) and around.packed]
+        before, self._check = self._memory() if self._loaded else 0, check_time
+        if open_store is not None:
+            self._call("use_store", job.name, open_store)
+        if not self._loaded:
+            self._call("set_up", own_script(), sys.argv, registry.child_setup)
+        self._call("load", job.name, functions, job.handler.parameter_names, job.handler.picks_args, arounds)
+        self._call("forward_logs", logs.levels())
+        self._size_when_loaded += self._memory() - before
+        self._loaded[job.name], self._check = version, None
+
+    def run(self, claim: Claim, run: Run) -> bool:
         """Run the handler, and return False if the job's `when` said not to."""
-        control, draft, most = run.control, claim.draft, claim.definition.max_memory
-        assert isinstance(control, ClaimControl) and claim.attempt is not None
-        self._is_busy, self._next_look = True, 0 if most is not None else self._next_look
-        self._most, self._control = most, control
-        body = write_body(draft.body, is_leased=True)
-        control.adopt(self._group)
+        assert isinstance(run.control, ClaimControl)
+        draft, self._control = claim.draft, run.control
+        self._check, self._next_look = partial(self._check_run, run, claim.definition.max_memory), 0
+        self._progress_file.truncate(0)
+        run.control.adopt(self._group)
         try:
-            self._send(Start(*draft.record_id, body, draft.token, claim.attempt))
-            while not isinstance(message := self._receive(), Ended):
-                if message is not None:
-                    self._send(self._answer(control, message))
-            self._is_busy, self.kept_for = False, run.job if message.has_leftovers else None
-            if message.thrown is not None:
-                raise message.thrown.with_traceback()
-            return message.ran
+            body = write_body(draft.body, is_leased=True)
+            ran, thrown, has_leftovers = self._call("run", *draft.record_id, body, draft.token, claim.attempt)
+            self._check, self.kept_for = None, run.job if has_leftovers else None
+            if thrown is not None:
+                raise thrown.rebuilt() from ChildTraceback(thrown.text)
+            return bool(ran)
         except BaseException as error:
-            has_died = self._is_busy  # otherwise its handler raised this, and a cancellation or a verdict stands
+            has_died = (
+                self._check is not None
+            )  # otherwise this is the handler's, and a cancellation or a verdict stands
             if has_died or not (self._group.was_stopped or verdict_in(error)):
                 self._group.raise_if_stopped(run)
             raise
         finally:
-            claim.group = self._most = self._control = None
+            self._pass_on_progress(run)
+            claim.group = self._control = None
 
-    def _answer(self, control: ClaimControl, ask: Ask) -> Answer:
-        def execute(sql: str, values: dict[str, Any]) -> Any:
-            self._send(Ask("execute", (sql, values)))
-            while (answer := self._receive()) is None:
-                pass
-            if answer.thrown is not None:
-                raise ProcessFailed(answer.thrown.text)
-            return answer.value
+    def log(self, fields: logs.Fields) -> None:
+        logs.handle(fields)
 
+    def control(self, method: str, *args: object) -> Any:
+        return getattr(self._control, method)(*args)
+
+    def complete_in(self) -> None:
+        self.control("complete_with", lambda: partial(self._call, "execute"))
+
+    def _call(self, method: str, *args: object) -> Any:
         try:
-            if ask.method == "complete_in":
-                control.complete_with(lambda: execute)
-                return Answer()
-            return Answer(getattr(control, ask.method)(*ask.args))
-        except Exception as error:
-            return Answer(thrown=Thrown.of(error))
-
-    def _send(self, message: object) -> None:
-        with suppress(OSError):  # the next read says why it has died
-            messages.send(self._connection, message)
-
-    def _receive(self) -> Any:
-        """Return the child's next message, or None after a short wait. Raises `ProcessFailed` once it is gone."""
-        if (most := self._most) is not None and monotonic() >= self._next_look:
-            self._check_memory(most)
-        if not self._readable.poll(1000 * (0.25 if most is None else MEMORY_LOOK)):
-            if self._group.process.poll() is None:
-                return None
-            raise self._death()
-        try:
-            message = messages.receive(self._connection)
-        except (EOFError, OSError):
+            return self._channel.call(method, *args)
+        except Gone:
             raise self._death() from None
-        if isinstance(message, Logged):
-            logs.handle(message)
-        elif not isinstance(message, Reported):
-            return message
-        elif self._control is not None:
-            self._control.report(message.progress)
-        return None
+
+    def _wait_for_message(self) -> None:
+        assert self._check is not None
+        self._check()
+        while not self._readable.poll(1000 * LOOK_EVERY):
+            if self._group.process.poll() is not None:  # something that it started has the socket open
+                raise Gone
+            self._check()
+
+    def _check_run(self, run: Run, max_memory: int | None) -> None:
+        self._pass_on_progress(run)
+        if max_memory is not None and monotonic() >= self._next_look:
+            self._check_memory(max_memory)
+
+    def _pass_on_progress(self, run: Run) -> None:
+        with suppress(Exception):  # there is none yet, or the child is in the middle of writing it
+            run.control.report(pickle.loads(os.pread(self._progress_file.fileno(), 2000, 0)))
 
     def _check_memory(self, most: int) -> None:
         """The proportional size counts a shared page once. It is slow to read, and never exceeds the resident size."""
         now = monotonic()
         if now >= self._next_search:
-            self._descendants, self._next_search = self._group.descendants(), now + 25 * MEMORY_LOOK
+            self._descendants, self._next_search = self._group.descendants(), now + 25 * LOOK_EVERY
         if self._memory() > most and (size := self._memory(_proportional_size)) > most:
             self._group.kill()
             raise ProcessFailed(
                 f"The run passed its max_memory of {format_size(most)}, and was killed at {format_size(size)}."
             )
-        self._next_look = now + max(MEMORY_LOOK, 5 * (monotonic() - now))  # slow looks take a fifth of the time at most
+        self._next_look = now + max(LOOK_EVERY, 5 * (monotonic() - now))  # slow looks take a fifth of the time at most
 
     def _memory(self, size_of: Callable[[psutil.Process], int] = _resident_size) -> int:
         size = 0
@@ -253,9 +245,7 @@ class ChildProcess:
             return ProcessFailed(f"The run's process exited with status {code} before its handler had returned.")
         if code == -signal.SIGKILL:
             return ProcessFailed("The run's process was killed by SIGKILL, as by the system when it is out of memory.")
-        where = ""
-        with suppress(BlockingIOError):
-            where = os.read(self._crashes, 8000).decode(errors="replace")
+        where = os.pread(self._crash_file.fileno(), 8000, 0).decode(errors="replace")
         name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
         return ProcessFailed(f"The run's process crashed with {name} ({signal.strsignal(-code)}).\n\n{where}")
 
@@ -272,5 +262,5 @@ class ChildProcess:
         if self._group.process.poll() is None:
             self._group.kill()
         self._group.close()
-        self._connection.close()
-        os.close(self._crashes)
+        for file in (self._connection, self._crash_file, self._progress_file):
+            file.close()

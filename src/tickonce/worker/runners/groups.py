@@ -52,9 +52,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_drop_lifelines)
 
 
-def python_calling(module: str, descriptor: int) -> list[str]:
-    """The command for a new interpreter that has this one's path, and calls `module.main(descriptor)`."""
-    code = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main({descriptor})"
+def python_calling(module: str, *descriptors: int) -> list[str]:
+    """The command for a new interpreter that has this one's path, and calls `module.main(*descriptors)`."""
+    code = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main(*{descriptors})"
     return [python_executable(), "-c", code, *map(os.fspath, sys.path)]
 
 

@@ -152,7 +152,7 @@ class ThreadRunner:
                     if around.packed is None:
                         wrappers.enter_context(around.context(run))
                 wrappers.enter_context(capturing(claim.definition.capture_logs, run.control.write))
-                ran = child.call(claim, run)
+                ran = child.run(claim, run)
             self._runs.conclude(claim, ran, None)
         except BaseException as error:
             if claim.started_at:

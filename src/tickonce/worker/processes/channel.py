@@ -1,0 +1,98 @@
+"""Calls between a worker and its child. Each side serves the other's calls while it waits for an answer of its own."""
+
+import os
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from threading import RLock
+from typing import Any
+
+from msgspec import Struct
+
+from tickonce.errors import ProcessFailed
+from tickonce.values.tracebacks import describe, headline
+
+
+class Gone(Exception):
+    """The other side has ended, or has closed the connection."""
+
+
+class Thrown(Struct):
+    """An exception, which may not survive pickling."""
+
+    text: str
+    pickled: bytes = b""
+
+    @staticmethod
+    def of(error: BaseException) -> "Thrown":
+        thrown = Thrown(describe(error))
+        with suppress(Exception):
+            thrown.pickled = pickle.dumps(error)
+        return thrown
+
+    def rebuilt(self) -> BaseException:
+        error: BaseException = ProcessFailed(headline(self.text))
+        with suppress(Exception):
+            error = pickle.loads(self.pickled)
+        return error
+
+
+class _Call(Struct):
+    method: str
+    args: tuple[Any, ...]
+    needs_answer: bool
+
+
+class _Answer(Struct):
+    value: Any = None
+    thrown: Thrown | None = None
+
+
+class Channel:
+    """The other side calls the methods of `served`. Any thread may `tell`, and one at a time may `call` or `serve`."""
+
+    def __init__(self, connection: Connection, served: object, before_read: Callable[[], None] = lambda: None) -> None:
+        self._connection = connection
+        self._served = served
+        self._before_read = before_read
+        self._sending = RLock()
+        self._pid = os.getpid()
+
+    @property
+    def is_in_fork(self) -> bool:
+        return os.getpid() != self._pid
+
+    def tell(self, method: str, *args: object) -> None:
+        """Make a call without waiting for it."""
+        self._send(_Call(method, args, needs_answer=False))
+
+    def call(self, method: str, *args: object) -> Any:
+        self._send(_Call(method, args, needs_answer=True))
+        return self.serve()
+
+    def serve(self) -> Any:
+        """Serve calls until an answer comes, and return or raise that."""
+        while isinstance(message := self._receive(), _Call):
+            try:
+                answer = _Answer(getattr(self._served, message.method)(*message.args))
+            except BaseException as error:
+                answer = _Answer(thrown=Thrown.of(error))
+            if message.needs_answer:
+                self._send(answer)
+        if message.thrown is not None:
+            raise message.thrown.rebuilt()
+        return message.value
+
+    def _send(self, message: _Call | _Answer) -> None:
+        if not self.is_in_fork:
+            with self._sending, suppress(OSError):  # if the other side is gone, the next read says so
+                self._connection.send_bytes(pickle.dumps(message))
+
+    def _receive(self) -> _Call | _Answer:
+        self._before_read()
+        try:
+            message: _Call | _Answer = self._connection.recv()
+        except (EOFError, OSError):
+            raise Gone from None
+        return message
