@@ -13,7 +13,7 @@ from time import perf_counter, process_time, time
 from msgspec import json
 
 from benchmarks.adapters.base import SPANS, STARTS, Adapter
-from benchmarks.contenders import Contender
+from benchmarks.contenders import RELEASES, Contender
 
 
 class Controls:
@@ -113,6 +113,10 @@ class Controls:
 
 
 async def serve(contender: Contender, url: str) -> None:
+    if release := contender.options.get("release"):
+        if not (source := RELEASES / release / "src").is_dir():
+            raise FileNotFoundError(f"{source} is missing. Run benchmarks/install in a clone with the whole history.")
+        sys.path.insert(0, str(source))
     adapter = import_module(f"benchmarks.adapters.{contender.adapter}").Peer(contender, url)
     controls = Controls(adapter)
     requests = asyncio.StreamReader(limit=1 << 24)

@@ -15,6 +15,9 @@ DEFAULTS: Final = "tickonce, defaults"
 APSCHEDULER4: Final = Path(sys.prefix, "apscheduler4")
 """Where `install` puts it."""
 
+RELEASES: Final = Path(sys.prefix, "releases")
+"""Where `install` puts the source of each earlier release of tickonce."""
+
 
 class Contender(Struct, frozen=True):
     """A scheduler on a store, with its settings."""

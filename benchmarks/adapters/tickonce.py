@@ -8,9 +8,10 @@ from time import perf_counter, time
 from typing import Any, Final
 from zoneinfo import ZoneInfo, available_timezones
 
+import tickonce  # release 0.1.0 has no `Limit` to import
 from benchmarks.adapters.base import Adapter, record, utc
 from benchmarks.adapters.children import ChildStarts, record_in_child
-from tickonce import Job, Limit, Run, Scheduler, Store, at, cron
+from tickonce import Job, Run, Scheduler, Store, at, cron
 from tickonce.stores import Change, Committed, HistoryQuery
 
 JOB: Final = "bench"
@@ -55,6 +56,7 @@ def some_zones(count: int) -> list[ZoneInfo]:
 class Peer(Adapter):
     """Options: `jobs` to declare, their `timetable`, `zones` for cron in place of one-shots, `aio`, `settings`.
 
+    `release` names an earlier release to measure, and `missed` is the job's.
     With `processes`, the handler runs in that many children and does `work`. With `command`, the job is that program.
     With `sleep`, it has the limit of `running` and `rate`. `step` adds a job after it. `neighbour` adds one beside it,
     with a limit and a step if that many of its ticks are to wait.
@@ -86,9 +88,13 @@ class Peer(Adapter):
             self.in_children = ChildStarts()
             return self.scheduler.job(JOB, isolation="process")(partial(in_child, options.get("work", 0)))
         if "sleep" in options:
-            limit = Limit(running=options.get("running"), rate=f"{options['rate']}/s" if "rate" in options else None)
+            limit = tickonce.Limit(
+                running=options.get("running"), rate=f"{options['rate']}/s" if "rate" in options else None
+            )
             return self.scheduler.job(JOB, limit=limit)(self._sleep)
-        return self.scheduler.job(JOB)(on_thread if self.contender.threads else on_loop)
+        return self.scheduler.job(JOB, missed=options.get("missed", "latest"))(
+            on_thread if self.contender.threads else on_loop
+        )
 
     async def _sleep(self, run: Run) -> None:
         await self.handle(run.key)
@@ -107,7 +113,7 @@ class Peer(Adapter):
         store.commit = noting  # type: ignore[method-assign]
 
     def _declare_neighbour(self, waiting: int) -> None:
-        job = self.scheduler.job("neighbour", limit=Limit(rate="10/s") if waiting else None)(bystander)
+        job = self.scheduler.job("neighbour", limit=tickonce.Limit(rate="10/s") if waiting else None)(bystander)
         if waiting:
             self.scheduler.job("step", after=job)(bystander)
             job.schedule_many(dict.fromkeys(map(str, range(waiting)), at(utc(time()))))

@@ -21,6 +21,8 @@ _NAMES: Final = (
     "polls",
     "fleet",
     "tenants",
+    "releases",
+    "periods",
     "calendars",
     "running",
     "rates",
