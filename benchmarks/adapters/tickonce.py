@@ -68,7 +68,9 @@ class Peer(Adapter):
     async def open(self) -> None:
         contender, options = self.contender, self.contender.options
         tuning: dict[str, Any] = (TUNED_FOR_THREADS if contender.threads else TUNED) if contender.tuned else {}
-        self.scheduler = Scheduler(self.url, processes=options.get("processes"), **tuning | options.get("settings", {}))
+        if "processes" in options:
+            tuning = tuning | {"processes": options["processes"]}
+        self.scheduler = Scheduler(self.url, **tuning | options.get("settings", {}))
         self.scheduler.ping()
         began = time()
         self.job = self._declare()

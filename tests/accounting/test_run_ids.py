@@ -1,9 +1,9 @@
-"""No two runs share an id, and no period gets a second tick by way of `roll`."""
+"""No two runs share an id, and a period has one tick however that comes about."""
 
 import pytest
 
 from tests.accounting.conftest import utc
-from tickonce import daily, weekly
+from tickonce import daily, monthly, weekly
 
 
 def records(app):
@@ -61,3 +61,36 @@ def test_rolling_back_onto_a_day_that_has_run_gives_it_no_second_tick(app):
     job.schedule(daily("09:00").business_days(roll="back"), key="k")
     app.advance(utc(1, 4, 12))
     assert app.ticks() == ["01-01", "01-04"]
+
+
+def test_an_edit_does_not_give_another_period_the_id_of_a_backfilled_tick(app):
+    job = app.deploy(missed="all")
+    app.advance(utc(12, 31, 12))
+    job.schedule(monthly("last", "09:00"), key="k")
+    job.backfill(utc(12, 1), app.harness.now, "k")
+    app.advance()
+    job.schedule(monthly(2, "09:00").business_days(roll="back"), key="k")
+    app.advance("1d")
+    assert [str(run.period) for run in app.ran] == ["2027-12", "2028-01"]
+    assert app.ran[0].id != app.ran[1].id
+
+
+def test_a_trigger_that_counts_as_a_periods_tick_fails_as_one(app):
+    job = app.deploy(missed="all", once_per="day")
+    job.schedule(weekly("wed"), key="k")
+    app.failing = {"k"}
+    failed = job.trigger("k")
+    app.advance()
+    app.failing = set()
+    app.advance("7d")
+    assert job.retry_failed() == [failed]
+
+
+def test_a_rollback_within_one_unit_runs_the_newest_tick_that_it_missed(app):
+    for timetable in (weekly("mon,thu"), weekly("wed,sun").until(utc(1, 2))):
+        app.deploy(timetable, missed="all")
+        app.advance()
+    app.advance(utc(1, 8))
+    app.deploy(weekly("mon,thu"), missed="all")
+    app.advance()
+    assert app.ticks() == ["01-07"]

@@ -184,7 +184,7 @@ def test_a_trigger_stands_for_a_period_that_has_no_tick_left(app):
     job = app.deploy(once_per="month")
     app.advance(utc(1, 10))
     job.schedule(monthly(1), key="k")
-    assert job.trigger("k").endswith("~trigger")
+    assert job.trigger("k") == "job/k@2027-01-10T00:00:00Z"
     app.advance()
     job.schedule(monthly(20), key="k")
     assert job.backfill(utc(1, 1), utc(1, 10), "k") == []

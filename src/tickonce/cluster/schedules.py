@@ -264,7 +264,7 @@ class Schedules:
         since = periods.earliest_run_for(timetable, rules, first)
         query = HistoryQuery(job=self.job, key=draft.key, statuses=["succeeded"], since=since, limit=2000)
         for row in reads.rows(self.namespace, query):
-            if (entry := read_entry(row)).origin != "trigger" or entry.period:
+            if (entry := read_entry(row)).origin != "trigger":
                 found |= {row.tick, *periods.purposes_of_row(timetable, rules, row.tick, entry)}
         return found
 

@@ -58,7 +58,7 @@ def backfill(draft: Draft, start: int, end: int, known: Known, rules: Rules, now
     spans = [replace(span, backfill=(spans[0].first, spans[-1].last)) for span in spans]
     schedule.backfills += _past_the_hold(schedule, spans, now)
     _check_backfill_size(len(schedule.backfills), MAX_BACKFILL_SPANS, "separate gaps")
-    periods.remember(schedule, periods.period_for(spans[-1], spans[-1].last, rules))
+    periods.remember(schedule, periods.period_for(spans[-1], spans[-1].last, rules), spans[-1].last)
     return [tick for span in spans for tick in walk(span)]
 
 
@@ -80,12 +80,12 @@ def _done_or_coming(schedule: Schedule, known: Known, rules: Rules) -> Callable[
         return periods.purpose(timetable, rules, each.tick, each.tz, each.period)
 
     attempts = filter(None, (schedule.running, *schedule.queue, *known.overlapping))
-    coming = {value for each in attempts if _is_a_tick(each) for value in (each.tick, purpose_of(each))}
+    coming = {value for each in attempts if each.origin != "trigger" for value in (each.tick, purpose_of(each))}
     for span in (*schedule.owed, *schedule.backfills):
         for tick in islice(walk(span), MAX_BACKFILL):
             period, tz = periods.period_for(span, tick, rules), from_spec(span.timetable).tz
             coming |= {tick, periods.purpose(timetable, rules, tick, tz or "", period)}
-    failed = {each.tick: purpose_of(each) for each in known.failures if _is_a_tick(each)}
+    failed = {each.tick: purpose_of(each) for each in known.failures if each.origin != "trigger"}
     to_be_retried = set(failed.values())
 
     def is_left_out(tick: int) -> bool:
@@ -95,11 +95,6 @@ def _done_or_coming(schedule: Schedule, known: Known, rules: Rules) -> Callable[
         return tick not in failed and (purpose in known.succeeded or purpose in to_be_retried)
 
     return is_left_out
-
-
-def _is_a_tick(each: Attempt | Failure) -> bool:
-    """A trigger is outside the timetable, unless it stands for a period's tick."""
-    return each.origin != "trigger" or bool(each.period)
 
 
 def take_backfill(schedule: Schedule, rules: Rules) -> Attempt:

@@ -206,7 +206,7 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
             skip_through(draft, old.owed[-1].last, "unscheduled", rules, "", now)
         periods.forget_old(old, now if rules.has_periods else NEVER)
         draft.body = left = Schedule(running=old.running, tz=old.tz, previous=old.previous)
-        left.last_periods, left.remembered_through = old.last_periods, old.previous or 0
+        left.last_periods, left.remembered_through = old.last_periods, max(old.previous or 0, old.remembered_through)
     elif isinstance(old, OwnTick):
         draft.body = OwnTick(running=old.running, tz=old.tz)
     else:
@@ -294,7 +294,7 @@ def _as_the_periods_tick(draft: Draft, triggered: Attempt, unit: PeriodUnit, rul
         tick = span.first if span.moved_at else tick_for(from_spec(span.timetable), period, span.anchor)
         if tick and span.first <= tick <= span.last and periods.period_for(span, tick, rules) == str(period):
             take_pending(schedule, tick, tick)
-            periods.remember(schedule, str(period))
+            periods.remember(schedule, str(period), tick)
             return first_attempt(schedule, span, tick, rules)
     periods.remember_last(schedule, rules, None)
     if (last := periods.last_period(schedule, unit)) is not None and last >= period:
@@ -302,8 +302,8 @@ def _as_the_periods_tick(draft: Draft, triggered: Attempt, unit: PeriodUnit, rul
             f"Job {draft.job!r} has once_per={unit!r}, and key {draft.key!r} has had its tick for {period}. "
             "To run that again, use backfill(rerun=True), or retry if it failed."
         )
-    periods.remember(schedule, str(period))
-    return replace(triggered, period=str(period))
+    periods.remember(schedule, str(period), triggered.tick)
+    return replace(triggered, origin="schedule", period=str(period))
 
 
 def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED, *, is_apart: bool = False) -> bool:

@@ -43,11 +43,7 @@ def _period_text(spec: str, once_per: PeriodUnit | None, tick: int) -> str:
 
 def period_for(span: Span, tick: int, rules: Rules) -> str:
     """The period of one of a span's ticks, as text. It is empty if the tick or the job has none."""
-    return _own_period(span, tick, rules) if rules.has_periods else ""
-
-
-def _own_period(span: Span, tick: int, rules: Rules) -> str:
-    return span.period or _period_text(span.timetable, rules.once_per, tick)
+    return (span.period or _period_text(span.timetable, rules.once_per, tick)) if rules.has_periods else ""
 
 
 def fill_in(schedule: Schedule, tick: Attempt | Failure, rules: Rules) -> None:
@@ -65,19 +61,24 @@ def remember_last(schedule: Schedule, rules: Rules, upcoming: int | None) -> Non
     """
     for each in filter(None, (schedule.running, schedule.failure, *schedule.queue)):
         fill_in(schedule, each, rules)
-    coming = "" if upcoming is None else _own_period(schedule.span_of(upcoming), upcoming, rules)
+
+    def period_at(tick: int) -> str:
+        """Jobs without periods need this too, for a tick that new holidays would move."""
+        span = schedule.span_of(tick)
+        return span.period or _period_text(span.timetable, rules.once_per, tick)
+
+    coming = "" if upcoming is None else period_at(upcoming)
     lasts = (schedule.previous or 0, schedule.owed[-1].last if schedule.owed else 0)
     for tick in lasts:
         # After an edit by an earlier release, the last tick may be another timetable's and seem to be the coming one.
-        if tick > schedule.remembered_through:
-            period = _own_period(schedule.span_of(tick), tick, rules)
-            if period != coming:
-                remember(schedule, period)
+        if tick > schedule.remembered_through and period_at(tick) != coming:
+            remember(schedule, period_at(tick), tick)
     schedule.remembered_through = max(schedule.remembered_through, *lasts)
 
 
-def remember(schedule: Schedule, period: str) -> None:
+def remember(schedule: Schedule, period: str, tick: int) -> None:
     """Note that a period has had its tick. Only the latest of each unit is kept."""
+    schedule.remembered_through = max(schedule.remembered_through, tick)
     if period:
         latest = {each.unit: each for each in sorted(map(Period.parse, (*schedule.last_periods, period)))}
         schedule.last_periods = tuple(map(str, latest.values()))

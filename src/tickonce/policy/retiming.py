@@ -94,6 +94,8 @@ def _set_first_tick(
     if before is not None and unit is not None and periods.unit_of(before.timetable, rules.once_per) == unit:
         start, anchor = _just_before_start(new, rules, now), now
         past = list(islice(_moved_into_the_past(before, endless, unit, start), left))
+        if is_rollback:
+            start = max((_before_newest_tick(endless, last or before.anchor, anchor, now), *past))
     else:
         start, anchor = _goes_on_after(schedule, before, new, last, rules, now, is_rollback)
     if unit is not None and (done := periods.last_period(schedule, unit)) is not None:
@@ -106,10 +108,10 @@ def _set_first_tick(
         elif new.bounds.times is not None:
             new = _with_ticks_left(schedule, new, left, start, anchor)
     following = None if left == 0 else new.after(start, anchor)
-    while following is not None and following <= (last or 0):
+    schedule.anchor, last = anchor, max(last or 0, schedule.remembered_through)
+    while following is not None and following <= last:
         past.append(following)
         following = new.after(following, anchor)
-    schedule.anchor, last = anchor, last or 0
     for tick in past:
         # A run id is its tick's time, so one that would come at or before the last tick comes just after it.
         last = max(tick, last + 1)
@@ -117,8 +119,7 @@ def _set_first_tick(
         schedule.owed += (
             Span(_dated_as(new, tick, last, before).spec, anchor, last, last, moved_at=now, period=period),
         )
-        schedule.remembered_through = last
-        periods.remember(schedule, period)
+        periods.remember(schedule, period, last)
     schedule.next = None if following is None else max(following, last + 1)
 
 
@@ -175,9 +176,12 @@ def _goes_on_after(
         earlier = old.at_or_before(before.upcoming - 1, before.anchor) or before.upcoming - 4 * HOUR
         start = reached(new.zone, (wall_time(old.zone, earlier) + wall_time(old.zone, before.upcoming)) // 2)
         return start if last is not None else max(start, stored_at), stored_at
-    if before.upcoming is not None and is_rollback:  # the newest tick that fell due under the other timetable runs now
-        start = max(last or stored_at, (new.at_or_before(now, stored_at) or now) - 1)
-    return start, stored_at
+    return _before_newest_tick(new, last or stored_at, stored_at, now) if is_rollback else start, stored_at
+
+
+def _before_newest_tick(timetable: Timetable, last: int, anchor: int, now: int) -> int:
+    """After a rollback, the newest tick that fell due while the other timetable ruled runs now."""
+    return max(last, (timetable.at_or_before(now, anchor) or now) - 1)
 
 
 def _countdown(

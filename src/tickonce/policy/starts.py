@@ -60,10 +60,11 @@ def unstarted(record: Record, op: str | None) -> Draft:
 
 def _replay_claim(draft: Draft, mark: Mark, claimed_at: int) -> None:
     schedule, rules = draft.body, mark.rules
-    if not isinstance(schedule, Schedule):
+    takes_oldest_tick = rules.missed == "all" and rules.lookback is None
+    if takes_oldest_tick or mark.edition == 1 or not isinstance(schedule, Schedule):
         return begin(draft, mark, claimed_at)
     needs_zone_data = schedule.owed or (schedule.timetable and not is_arithmetic(from_spec(schedule.timetable)))
-    if not needs_zone_data or mark.edition == 1 or (rules.missed == "all" and rules.lookback is None):
+    if not needs_zone_data:
         return begin(draft, mark, claimed_at)
     lateness = claimed_at - rules.spread_delay(draft.job, draft.record_key) - first_pending(schedule)
     if lateness < min(PROMPT, rules.lookback or PROMPT) and not rules.overlap:

@@ -34,8 +34,6 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
     """Apply the job's `missed` policy to the ticks that are due, and return the one to run."""
     schedule, rules = draft.schedule, mark.rules
     horizon = now - schedule.delay
-    if first_pending(schedule) > horizon:
-        return None
     if rules.missed == "all":
         if rules.lookback is not None:
             skip_through(draft, schedule.due_by(now - rules.lookback - 1), "lookback", rules, mark.worker, now)
@@ -45,9 +43,11 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         if tick > horizon:
             return None
     else:
-        tick = first_pending(schedule) if stored_tick else _newest_pending(schedule, horizon)
+        if (oldest := first_pending(schedule)) > horizon:
+            return None
+        tick = oldest if stored_tick else _newest_pending(schedule, horizon)
         reason = _reason_to_skip(schedule, mark, tick, now)
-        if reason or tick != first_pending(schedule):
+        if reason or tick != oldest:
             obstacles = _pauses(mark.pauses + schedule.pauses) + _busy(schedule)
             obstacles += [Obstacle(mark.limited_since - 1, NEVER, "limited")] if mark.limited_since else []
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"

@@ -38,15 +38,15 @@ _BOUNDS = re.compile("(?s)((?:;[^;]*)*?)(?:;starting=([^;]*))?(?:;until=([^;]*))
 def from_spec(spec: str) -> Timetable:
     """The timetable whose `spec` this is. Raises `InvalidValue` for any other text."""
     try:
-        if not isinstance(spec, str) or len(spec) > _LONGEST:
-            raise InvalidValue(f"It must be text of at most {_LONGEST} characters.")
         return _read(spec)
-    except ValueError as error:
+    except (ValueError, TypeError) as error:  # the cache cannot take a list or a dict
         raise InvalidValue(f"{shown(spec)} is not a stored timetable that this release can read. {error}") from None
 
 
 @lru_cache(maxsize=65_536)
 def _read(spec: str) -> Timetable:
+    if not isinstance(spec, str) or len(spec) > _LONGEST:
+        raise InvalidValue(f"It must be text of at most {_LONGEST} characters.")
     rule, _, rest = spec.partition(";")
     options, bounds = _split_bounds(rest)
     tz, filters = _read_options(options)

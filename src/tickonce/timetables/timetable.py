@@ -41,12 +41,15 @@ class Timetable:
     """The zone in which the times are read: UTC if none was given."""
     spec: str = field(init=False)
     """The text that is stored, which `from_spec` reads."""
+    names_times: bool = field(init=False, compare=False)
+    """Whether its ticks are fixed times on the local clock, each of which comes once a day."""
     search: Search = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         rule, tz = self.rule, f";tz={self.tz}" if self.tz else ""
         object.__setattr__(self, "zone", zone(self.tz or "UTC"))
         object.__setattr__(self, "spec", f"{rule.spec}{tz}{self.filters.spec}{self.bounds.spec}")
+        object.__setattr__(self, "names_times", isinstance(rule, WallClock) and rule.fixed_time)
         object.__setattr__(self, "search", search_for(rule, self.filters, self.zone, self.bounds))
 
     def __repr__(self) -> str:
@@ -142,11 +145,6 @@ class Timetable:
     def from_finish(self) -> bool:
         """Whether the period counts from the end of each run."""
         return type(self.rule) is Interval and self.rule.from_finish
-
-    @property
-    def names_times(self) -> bool:
-        """Whether its ticks are fixed times on the local clock, each of which comes once a day."""
-        return isinstance(self.rule, WallClock) and self.rule.fixed_time
 
     @property
     def unit(self) -> PeriodUnit | None:
