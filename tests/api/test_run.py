@@ -11,6 +11,17 @@ from tests.support.waiting import wait_until
 from tickonce import InvalidValue, LeaseLost, SchedulerError, daily, every
 
 
+def save_period(run):
+    run.save([str(run.period), run.period.end.isoformat()])
+
+
+def test_a_handler_in_a_child_process_has_its_period(cluster):
+    cluster.worker(save_period, daily("01:00"), missed="all", isolation="process")
+    cluster.go_to(hour(1))
+    assert cluster.statuses() == ["succeeded"]
+    assert cluster.client["job"].get().state == ["2030-01-07", "2030-01-08"]
+
+
 def test_a_run_and_its_history_row_describe_the_tick(cluster):
     spy, worker = cluster.spy(), cluster.scheduler(worker_id="web-1")
     worker.job("reports:daily", daily("04:11", tz="Europe/Paris"))(spy)

@@ -5,10 +5,11 @@ import json
 import pytest
 from msgspec import Raw
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from tickonce import InvalidValue
 from tickonce.policy import codec
-from tickonce.policy.formats import Attempt, Control, Entry, Failure, Mark, Pause, Plan, Request
+from tickonce.policy.formats import Attempt, Control, Entry, Failure, Mark, Pause, Plan, Request, Span
 from tickonce.policy.names import Tick
 from tickonce.policy.records import EarlierFailure, Erased, Letter, OwnTick, Report, Schedule, Steps
 from tickonce.policy.rules import Rules
@@ -96,6 +97,51 @@ def test_bodies(key, body, text):
     assert (fields(read, type(body)), start_is_stored) == (fields(body, type(body)), False)
     for each in (body, read):
         assert json.loads(codec.write_body(each, is_leased=False)) == json.loads(text)
+
+
+SPAN = Span("spec", 0, 5, 7)
+NEWER_ATTEMPT = Attempt(5, period="2027-01", wait_until=9, was_owed=True, failed_before=True)
+NEWER_FAILURE = replace(FAILURE, period="2027-01")
+NEWER_STEP = replace(STEP, period="2027-W01")
+
+NEWER_BODIES = {
+    "last periods": ("k", Schedule(last_periods=("2027-01-04", "2027-01"), remembered_through=5)),
+    "the last one-shot": ("k", Schedule(last_once=0)),
+    "beside real pauses": (
+        "k",
+        Schedule(remembered_through=5, pauses=(Pause(1, 4), Pause(6, reason="why", ends_at=8))),
+    ),
+    "a pause whose ticks are all skipped": ("k", Schedule(pauses=(Pause(1, 4, skips_all=True),))),
+    "a span's own args": ("k", Schedule(owed=(replace(SPAN, args=ARGS), Span("spec", 0, 8, 9)))),
+    "a span with no args": ("k", Schedule(owed=(replace(SPAN, args=Raw(b"{}")),))),
+    "a moved tick": ("k", Schedule(owed=(replace(SPAN, moved_at=9, period="2027-01"),))),
+    "two backfills": (
+        "k",
+        Schedule(backfills=(replace(SPAN, backfill=(1, 7), was_owed=True), Span("spec", 0, 0, 0, backfill=(0, 0)))),
+    ),
+    "attempts": ("k", Schedule(running=NEWER_ATTEMPT, queue=(Attempt(6), replace(NEWER_ATTEMPT, tick=7)))),
+    "a failure": ("k", Schedule(failure=NEWER_FAILURE)),
+    "a step": ("k", Schedule(steps=Steps((NEWER_STEP, STEP)))),
+    "a letter": (LETTER, Letter(NEWER_STEP, "UTC", 8)),
+    "an earlier failure": (EARLIER, EarlierFailure(NEWER_FAILURE, ARGS, "UTC")),
+    "an overlapping tick": (OWN, OwnTick(queue=(NEWER_ATTEMPT,))),
+    "a report": (OWN, Report(Attempt(5), "UTC", False, NEWER_FAILURE)),
+}
+"""Bodies with fields that release 0.2.0 does not have. `tests/upgrades/` has that release read them."""
+
+
+@pytest.mark.parametrize(("key", "body"), NEWER_BODIES.values(), ids=NEWER_BODIES)
+def test_newer_fields_come_back_and_writing_leaves_the_body_as_it_was(key, body):
+    text = codec.write_body(body, is_leased=False)
+    read, _ = codec.read_body(key, text)
+    assert codec.write_body(read, is_leased=False) == text
+    assert fields(read, type(body)) == fields(body, type(body))
+
+
+def test_bodies_with_no_newer_field_carry_nothing():
+    body = Schedule(owed=(SPAN,), queue=(Attempt(5),), failure=FAILURE)
+    text = '{"queue":[{"tick":5}],"owed":[{"timetable":"spec","anchor":0,"first":5,"last":7}],' + TROUBLE + "}"
+    assert json.loads(codec.write_body(body, is_leased=False)) == json.loads(text)
 
 
 @pytest.mark.parametrize(("is_leased", "text"), [(True, '{"next":5,"pinned":true}'), (False, '{"next":5}')])

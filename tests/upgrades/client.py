@@ -61,14 +61,18 @@ def request(scheduler, name):
 
 
 def read(scheduler, *jobs):
-    """Give all that is stored of these jobs, in the fields that the last release has."""
+    """Give all that is stored of these jobs, as far as the last release shows it.
+
+    That lists only 20 of a step's waiting ticks, and has no `next_at` in a pause.
+    """
     return [
         [
             [(row.id, row.attempt, row.status, row.worker, row.error, row.args) for row in scheduler.history(job)],
             [
-                (each.key, each.status, each.timetable and each.timetable.spec, each.args, each.queued, each.next_at)
+                (each.key, each.status, each.timetable and each.timetable.spec, each.args, each.queued[:20])
                 for each in scheduler.schedules(job)
             ],
+            [each.next_at for each in scheduler.schedules(job) if not each.pauses],
             [(pause.scope, pause.until, pause.reason) for each in scheduler.schedules(job) for pause in each.pauses],
         ]
         for job in jobs

@@ -9,6 +9,7 @@ import tickonce
 from tests.servers.base import unavailable
 from tests.support.manual import ROOT
 
+FIRST_RELEASE = "3a89ceb"  # 0.1.0
 LAST_RELEASE = "64039a8"  # 0.2.0
 MAIN = str(Path(tickonce.__file__).parents[1])
 
