@@ -14,6 +14,29 @@ from tickonce.cluster import delivery
 from tickonce.diagnosis import why
 
 
+def test_a_tick_that_falls_due_just_as_a_hold_begins_is_skipped_as_held(app):
+    job = app.deploy(on_failure="hold", retries=1, backoff="12h")
+    job.schedule(daily(), key="k")
+    app.failing.add("k")
+    [failed] = app.advance("1d")
+    job.schedule(hourly(), key="k")  # the retry gives way to the tick at 01:00
+    app.advance("4h")
+    assert app.scheduler.dismiss(failed.id)
+    assert app.skips() == [("dismissed", 1), ("held", 3)]
+
+
+def test_an_earlier_failure_that_fails_again_is_one_problem_whatever_the_rules_are_by_then(app):
+    app.deploy(daily(), missed="all")
+    app.failing.add("")
+    earlier, _ = app.advance("2d")
+    app.deploy(daily())
+    assert app.scheduler.retry(earlier.id) and app.advance()[0].status == "failed"
+    app.failing.clear()
+    assert app.problems() == [("failing", 1)]
+    app.advance("1d")
+    assert app.job.retry_failed(dry_run=True) == [earlier.id]
+
+
 def test_only_retry_or_dismiss_ends_a_hold(app):
     job = app.deploy(hourly(), on_failure="hold")
     app.failing.add("")

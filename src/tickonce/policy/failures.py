@@ -114,7 +114,7 @@ def dismiss(draft: Draft, tick: Tick, rules: Rules, now: int) -> bool:
     if (failure := body.failure) is not None and draft.tick_of(failure) == tick:
         drop(draft, failure, now)
         if failure.held and isinstance(body, Schedule):
-            skip_overtaken(draft, rules, [Obstacle(failure.at, now, "held")], "", now)
+            skip_overtaken(draft, rules, [Obstacle(failure.at - 1, now, "held")], "", now)
     elif not retries:
         return False
     elif not retries[0].failed_before:  # or else the row comes when that failure's record is deleted

@@ -40,11 +40,13 @@ def apply(target: Draft, messages: Sequence[Draft], earlier_failures: Mapping[Re
 
 def _update(earlier: Draft, schedule: Schedule, report: Report) -> None:
     """A tick that had failed before has run again. If it has failed again, one record is to have the new error."""
-    is_in_schedule = schedule.is_held and schedule.failure is not None and same_tick(schedule.failure, report.attempt)
-    if report.failure is None or is_in_schedule:
+    is_in_schedule = schedule.failure is not None and same_tick(schedule.failure, report.attempt)
+    if report.failure is None or (is_in_schedule and schedule.is_held):
         earlier.body = Erased()
     elif isinstance(earlier.body, EarlierFailure):
         earlier.body.failure = replace(report.failure, tz=earlier.body.failure.tz)
+        if is_in_schedule:
+            schedule.failure = None
 
 
 def _take_report(target: Draft, report: Report, rules: Rules) -> None:

@@ -120,7 +120,7 @@ def _account_for_its_time(
     schedule, started_at, now = draft.schedule, attempt.started_at, outcome.finished_at
     if rules.missed != "all" and schedule.next_tick_due <= now:
         runs = [] if outcome.status == "lost" else [Obstacle(started_at, now, "busy")]  # nobody knows when that ended
-        holds = [Obstacle(failure.at, now, "held")] if failure is not None and failure.held else []
+        holds = [Obstacle(failure.at - 1, now, "held")] if failure is not None and failure.held else []
         skip_overtaken(draft, rules, holds + runs, attempt.worker, now)
         if runs and rules.missed == "latest" and started_at < schedule.next_tick_due <= now:
             schedule.busy = started_at, now  # for the tick that is left, should a later one overtake it
