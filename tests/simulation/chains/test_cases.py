@@ -14,6 +14,10 @@ PLAIN, RETRIES, HOLDS = Options(0, False), Options(1, False), Options(0, True)
 CASES = {
     "a rerun of the tick that holds a step goes past the hold": (HOLDS, [FAILS, A_DAY, RERUN, WORK]),
     "a retry ends a hold behind which the same tick waits": (HOLDS, [LINGERS, A_DAY, RERUN, WORK, FAILS, WORK]),
+    "a backfill is cancelled at a step although its job has been renamed": (
+        PLAIN,
+        [("pause", "report", "a"), RERUN, WORK, ("rename", "load", "-2", None, False), ("cancel_backfill", "a")],
+    ),
     "a tick that fails twice is one problem": (PLAIN, [FAILS, A_DAY, A_DAY, RERUN, WORK]),
     "an aborted retry leaves its failure": (
         PLAIN,

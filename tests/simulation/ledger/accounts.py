@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from math import inf
 from typing import NamedTuple
 
-from tests.simulation.ledger.timeline import Timeline
+from tests.simulation.ledger.timeline import Due, Timeline
 
 
 class Rules(NamedTuple):
@@ -19,6 +19,10 @@ class Rules(NamedTuple):
     retries: int
     backoff: int
     on_failure: str
+
+    @property
+    def has_periods(self):
+        return self.missed == "all"
 
 
 class Row(NamedTuple):
@@ -42,7 +46,8 @@ class Stretch:
 
     since: int
     until: float = inf
-    catch_up: bool = False
+    catch_up: bool | None = None
+    """How a pause was ended, as for `resume`."""
 
     def meets(self, first, last):
         return self.since <= last and first <= self.until
@@ -57,7 +62,7 @@ class Stretches(list):
         if not self.is_open:
             self.append(Stretch(now))
 
-    def close(self, now, *, catch_up=False):
+    def close(self, now, *, catch_up=None):
         if self.is_open:
             self[-1].until, self[-1].catch_up = now, catch_up
 
@@ -67,6 +72,8 @@ class Problem:
     since: int
     may_end: bool = False
     """A later tick has ended, under rules that let it take this one's place."""
+    needs_row: bool = False
+    """That tick was a one-shot, which may have been other work."""
 
 
 @dataclass(eq=False)
@@ -76,7 +83,10 @@ class Tick:
     origin: str  # "timetable", "once", "trigger", "backfill" or "request"
     known_at: int
     """Later than `at` if an edit has put it in the past."""
-    work: object = field(default=None, repr=False)
+    due: Due | None = field(default=None, repr=False)
+    """What its timetable says of it."""
+    period: object = field(default=None, repr=False)
+    """The one that its runs were told."""
     wants: str | None = None
     """The cause of the run that it waits for."""
     not_before: int = field(default=0, repr=False)
@@ -89,6 +99,10 @@ class Tick:
     is_final: bool = False
     """It was unscheduled while it ran."""
     args: dict | None = field(default=None, repr=False)
+    due_args: dict | None = field(default=None, repr=False)
+    """Those that it fell due with, if it keeps them through an edit."""
+    was_owed: bool = False
+    """A backfill has taken it from among the ticks that were due."""
     batch: object = field(default=None, repr=False)
     """The backfill that asked for it."""
     run: Stretch | None = None
@@ -97,9 +111,15 @@ class Tick:
     problem: Problem | None = None
     owed_row: str | None = None
     """It will not run, and the history has yet to say so: with this reason, or for "overtaken", with a true one."""
+    owes_two_rows: bool = False
+    """One is for its failure, and one for the backfill that was to run it again."""
     allowed_rows: set = field(default_factory=set, repr=False)
     """The reasons for which an edit may have given up on it."""
     endings: list = field(default_factory=list)
+
+    @property
+    def fell_due_at(self):
+        return self.known_at if self.due and self.due.is_moved else self.at
 
     @property
     def is_due(self):
@@ -115,6 +135,15 @@ class Tick:
     @property
     def has_succeeded(self):
         return "succeeded" in self.endings
+
+    @property
+    def is_borrowed(self):
+        """Whether it waits in a backfill, and would be due without it."""
+        return self.was_owed and self.wants == "backfill" and not self.is_taken
+
+    def owe_again(self):
+        self.origin, self.wants, self.batch = "timetable", "schedule", None
+        self.is_manual = self.was_owed = False
 
 
 class Account:
@@ -158,7 +187,7 @@ class Account:
 
     def catch_up(self, now):
         for due in self.timeline.ticks_through(now):
-            self.add(due.at, "timetable", max(due.at, self.timeline.stored_at), work=due.work, wants="schedule")
+            self.add(due.at, "timetable", max(due.at, self.timeline.stored_at), due=due, wants="schedule")
         if self.one_shot is not None and self.one_shot <= now:
             self.ticks.pop(self.id_of(self.one_shot), None)  # a declared one may come back, if it never ran
             self.add(self.one_shot, "once", max(self.one_shot, self.edited_at), wants="schedule")
@@ -184,8 +213,16 @@ class Account:
         is_stale = bool(self.ticks) and last < self.had_no_timetable[-1].until
         return old is not None and old.kind == form.kind == "every" and is_stale
 
-    def is_done(self, work):
-        return work is not None and any(tick.work == work and tick.has_succeeded for tick in self)
+    def args_of(self, tick, rules, fits):
+        """Under `missed="all"`, it gets the newest args if only those fit."""
+        earlier = None if tick.wants == "backfill" else tick.args
+        own = next(each for each in (earlier, tick.due_args, self.args) if each is not None)
+        may_change = rules.missed == "all" and self.timeline.form and not tick.is_apart
+        return self.args if may_change and not fits(own) else own
+
+    def suspensions_of(self, tick):
+        """The pauses that it fell in, and that were ended with `catch_up=False`."""
+        return [each for each in self.pauses if each.catch_up is False and each.since < tick.fell_due_at <= each.until]
 
     def resolve(self, tick, now):
         tick.problem = None

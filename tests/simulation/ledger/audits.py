@@ -10,6 +10,7 @@ def check_problems(account, shown, now):
             assert tick.id not in shown, f"it is a problem, but has not failed or is resolved: {tick}"
         elif tick.id not in shown and not tick.wants and not tick.run:
             if problem.may_end:
+                assert not problem.needs_row, f"a one-shot's failure has ended without a row: {tick}"
                 account.resolve(tick, now)
             else:  # a retry that gives way is stored with the end of the run that it gives way to
                 assert any(each.run and each.run.since == problem.since for each in account), f"it is hidden: {tick}"
@@ -41,7 +42,7 @@ def _has_to_wait(account, tick, fits, now):
 
 
 def is_unfit(account, tick, fits):
-    return bool(tick.wants) and tick.is_taken and not fits(account.args if tick.args is None else tick.args)
+    return bool(tick.wants) and tick.is_taken and not fits(account, tick)
 
 
 def overdue_ticks(account, rules, fits, has_workers, now):

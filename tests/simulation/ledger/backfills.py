@@ -1,6 +1,6 @@
 """What a backfill must offer, what it must not, and what it does to the ledger."""
 
-from tests.simulation.ledger.forms import DAY, HOUR
+from tests.simulation.ledger.forms import Period
 
 
 def check_offer(account, first, last, offered):
@@ -8,8 +8,10 @@ def check_offer(account, first, last, offered):
     for tick in account:
         if first <= tick.at <= last and tick.origin in ("timetable", "backfill") and tick.at not in offered:
             assert not (tick.is_due and is_stopped), f"it waits behind a pause or a hold, and is left out: {tick}"
-            if tick.known_at > timeline.stored_at and timeline.past_tick(tick.at) and not tick.owed_row:
-                is_done = tick.has_succeeded or account.is_done(tick.work) or _may_seem_done(account, tick.at)
+            if (due := timeline.past_tick(tick.at)) and not tick.owed_row:
+                others = (each for each in account if each is not tick and _stands_in(each))
+                is_covered = any(_does_the_work(each, due, timeline.form) is not False for each in others)
+                is_done = tick.has_succeeded or is_covered
                 assert is_done or tick.wants or tick.run, f"the backfill leaves out {tick}"
     for at in offered:
         name = account.id_of(at)
@@ -18,36 +20,53 @@ def check_offer(account, first, last, offered):
         if tick is not None:
             assert not tick.has_succeeded, f"it has succeeded, yet it is offered: {tick}"
             assert tick.run is None and (tick.wants is None or tick.is_due), f"it is on its way already: {tick}"
-        for done in (each for each in account if due and due.work and each.work == due.work and each.has_succeeded):
-            assert _is_far(timeline.form, at, done.at), f"{name} is offered, but its work was done by {done}"
+        if tick is None or not (tick.is_due or tick.problem):  # those are to run in any case
+            for other in (each for each in account if each is not tick and _stands_in(each)):
+                is_sure = _does_the_work(other, due, timeline.form) and not (other.problem and other.problem.may_end)
+                assert not is_sure, f"{name} is offered, but its work is done by {other}"
 
 
-def queue(account, offered, now):
+def _stands_in(tick):
+    """Whether it has succeeded, is on its way, or is still to be retried."""
+    return tick.origin != "trigger" and bool(tick.has_succeeded or tick.wants or tick.run or tick.problem)
+
+
+def _does_the_work(tick, due, form):
+    """Whether a tick is for the same period as this one, or without a unit, for the same time on the wall clock.
+
+    None if the manual does not say, as for a tick that had no fixed local time.
+    """
+    if not form.has_slots:
+        return False
+    if tick.due is None or not tick.due.has_slot:
+        return None
+    if form.unit is None:
+        return tick.due.wall == due.wall
+    return (tick.period or Period.holding(form.unit, tick.due.wall.date())) == due.period
+
+
+def queue(account, offered, rules, now):
     batch = object()
     for at in offered:
-        tick = account.ticks.get(account.id_of(at))
-        tick = tick or account.add(at, "backfill", now, work=account.timeline.past_tick(at).work)
-        tick.origin, tick.wants, tick.batch, tick.args, tick.failures = "backfill", "backfill", batch, None, 0
+        tick = account.ticks.get(account.id_of(at)) or account.add(at, "backfill", now)
+        tick.was_owed = tick.is_due
+        if not tick.was_owed:
+            tick.due, tick.due_args = account.timeline.past_tick(at), None
+        if rules.has_periods:
+            account.timeline.had.add(tick.due.period)
+        tick.origin, tick.wants, tick.batch, tick.failures = "backfill", "backfill", batch, 0
         tick.is_manual, tick.is_taken, tick.is_apart, tick.is_final = True, False, False, False
         tick.not_before, tick.allowed_rows = now, set()
 
 
-# A known gap: a row has no zone, so the product takes a success under an earlier timetable for the tick nearest to it.
-
-
-def _is_far(form, at, succeeded_at):
-    """Whether another of a daily timetable's ticks may be the nearer one, or this zone puts it in another period."""
-    if form.kind == "daily":
-        return len(form.times) > 1 or abs(at - succeeded_at) >= 11 * HOUR
-    is_in_period = form.period_of(form.wall(succeeded_at)) == form.period_of(form.wall(at))
-    has_neighbour = form.instant(form.slot_after(succeeded_at - 26 * HOUR)) <= succeeded_at + 26 * HOUR
-    return abs(at - succeeded_at) > 26 * HOUR and (has_neighbour or not is_in_period)
-
-
-def _may_seem_done(account, at):
-    timeline, reach = (
-        account.timeline,
-        {"monthly": 31 * DAY, "weekly": 7 * DAY}.get(account.timeline.form.kind, 26 * HOUR),
-    )
-    near = (each for each in account if each.has_succeeded and abs(each.at - at) <= reach)
-    return timeline.form.has_slots and any(not timeline.past_tick(each.at) for each in near)
+def cancel(account, answer):
+    """A retry that a person has asked for stays. A tick that was owed is owed again, or goes on if it has begun."""
+    count = 0
+    for tick in (each for each in account if each.origin == "backfill"):
+        if tick.is_borrowed:
+            tick.owe_again()
+            count += 1
+        elif not tick.was_owed and (tick.wants == "backfill" or (tick.wants == "retry" and not tick.is_manual)):
+            tick.wants, tick.owed_row = None, "cancelled"
+            count += 1
+    assert answer == count, f"{answer} ticks were cancelled, not {count}"

@@ -12,8 +12,20 @@ def schedule(account, form, args, rules, now):
                 drop(tick, "replaced", silently=is_moved)
             elif tick.origin in ("once", "trigger", "request") or tick.at < account.unscheduled_at:
                 tick.allowed_rows.add("replaced")  # its retries and its hold may go
+    if args != account.args:
+        keep_due_args(account, rules)
     account.args = args
     retime(account, form, rules, now)
+
+
+def keep_due_args(account, rules):
+    """Under `missed="all"`, a tick keeps the args that it fell due with."""
+    keeps = rules.missed == "all" and account.timeline.form is not None
+    for tick in account:
+        if keeps and tick.due_args is None and (tick.wants == "schedule" or tick.is_borrowed):
+            tick.due_args = account.args
+        elif tick.is_taken and not (keeps and tick.wants == "schedule"):
+            tick.due_args = None
 
 
 def refuse(account, args, now):
@@ -37,17 +49,12 @@ def retime(account, form, rules, now, *, is_rollback=False):
     if form is not None and form == account.timeline.form:
         return
     account.one_shot, account.edited_at = form.ms if is_one_shot else None, now
-    account.timeline.change(
-        None if is_one_shot else form, now, keeps_all=rules.missed == "all", is_rollback=is_rollback
-    )
+    account.timeline.change(None if is_one_shot else form, now, has_periods=rules.has_periods, is_rollback=is_rollback)
     if account.timeline.form is None:
         account.had_no_timetable.open(now)
     else:
         account.had_no_timetable.close(now)
     account.catch_up(now)
-    for tick in account:
-        if not tick.is_apart:  # a retry that waits comes no later than the new timetable's first tick
-            tick.not_before = min(tick.not_before, account.next_due)
 
 
 def chain(account, tick, next_at, now):
@@ -58,9 +65,11 @@ def chain(account, tick, next_at, now):
         account.catch_up(now)
 
 
-def unschedule(account, now, *, is_request):
+def unschedule(account, rules, now, *, is_request):
     may_end_first = is_request and any(tick.run for tick in account)  # and so take an earlier failure's place
     for tick in account:
+        if tick.is_borrowed:
+            tick.owe_again()
         if tick.run is not None:
             tick.is_final = True
             tick.allowed_rows.add("unscheduled")
@@ -68,11 +77,15 @@ def unschedule(account, now, *, is_request):
             tick.allowed_rows.add("unscheduled")
             continue
         elif tick.wants or tick.problem:
+            tick.owes_two_rows = tick.problem is not None and tick.wants == "backfill" and not tick.is_taken
             drop(tick, "unscheduled", silently=may_end_first and not tick.wants and tick is not account.held_by)
         account.resolve(tick, now)
     account.one_shot, account.args, account.unscheduled_at = None, {}, now
-    account.timeline.change(None, now, keeps_all=False, is_rollback=False)
-    account.timeline.last = None
+    account.timeline.change(None, now, has_periods=False, is_rollback=False)
+    if not rules.has_periods:
+        account.timeline.had.clear()
+    if not any(account.timeline.had):
+        account.timeline.last = None
     account.had_no_timetable.open(now)
     account.own_pauses.close(now)
 

@@ -1,12 +1,21 @@
 """Timetables as plain date arithmetic, written from the manual. Times are milliseconds since 1970."""
 
 from calendar import monthrange
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import count
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+
+
+class Period(NamedTuple):
+    unit: str
+    start: date
+
+    @classmethod
+    def holding(cls, unit, day):
+        return cls(unit, day - timedelta({"day": 0, "week": day.weekday(), "month": day.day - 1}[unit]))
 
 
 class Form(NamedTuple):
@@ -22,14 +31,17 @@ class Form(NamedTuple):
     times: tuple[str, ...] = ()
     ms: int = 0
     zone: str = "UTC"
+    spelling: str = "plain"
+    """Or "cron" or "rrule", for a daily, weekly or monthly one with a single time."""
 
     @property
     def has_slots(self):
         return bool(self.times)
 
     @property
-    def has_one_a_period(self):
-        return self.kind in ("daily", "weekly", "monthly") and len(self.times) == 1
+    def unit(self):
+        """The longest in which it never has two ticks, or None."""
+        return {"weekly": "week", "monthly": "month"}.get(self.kind, "day") if len(self.times) == 1 else None
 
     def wall(self, ms):
         return datetime.fromtimestamp(ms // 1000, ZoneInfo(self.zone)).replace(tzinfo=None)
@@ -61,12 +73,7 @@ class Form(NamedTuple):
         return ticks
 
     def period_of(self, slot):
-        """The first day of its day, week or month."""
-        return slot.date() - timedelta({"weekly": slot.weekday(), "monthly": slot.day - 1}.get(self.kind, 0))
-
-    def work_of(self, slot):
-        """What a tick stands for, whatever the zone or the billing day."""
-        return self.period_of(slot) if self.has_one_a_period else slot
+        return self.unit and Period.holding(self.unit, slot.date())
 
     def hour_after(self, ms):
         half_hours = count(ms - ms % (30 * MINUTE) + 30 * MINUTE, 30 * MINUTE)

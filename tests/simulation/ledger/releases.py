@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tickonce import at, cron, daily, every, monthly, weekly
+from tickonce import at, cron, daily, every, monthly, rrule, weekly
 from tickonce.values.times import from_ms
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -43,6 +43,8 @@ class Release(NamedTuple):
 
 
 def timetable_of(form):
+    if form.spelling != "plain":
+        return respelt(form)
     match form.kind:
         case "at":
             return at(from_ms(form.ms))
@@ -58,3 +60,16 @@ def timetable_of(form):
         case "weekly":
             return weekly(WEEKDAYS[form.day], *form.times, tz=form.zone)
     return monthly(form.day, *form.times, tz=form.zone)
+
+
+def respelt(form):
+    hour, minute = map(int, form.times[0].split(":"))
+    if form.spelling == "cron":
+        day = "*" if form.kind != "monthly" else "L" if form.day == 31 else form.day
+        return cron(f"{minute} {hour} {day} * {WEEKDAYS[form.day] if form.kind == 'weekly' else '*'}", tz=form.zone)
+    rule = f"FREQ={form.kind.upper()}"
+    if form.kind == "weekly":
+        rule += f";BYDAY={WEEKDAYS[form.day][:2].upper()}"
+    elif form.kind == "monthly":
+        rule += f";BYMONTHDAY={-1 if form.day == 31 else form.day}"
+    return rrule(f"DTSTART:20200101T{hour:02}{minute:02}00\nRRULE:{rule}", tz=form.zone)

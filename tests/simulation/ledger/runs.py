@@ -1,6 +1,7 @@
 """What workers do to the ledger: each choice, start and end must be one that the manual allows."""
 
 from tests.simulation.ledger.accounts import Problem, Stretch
+from tests.simulation.ledger.forms import Period
 
 REPORTED_WITHIN = 5000
 """How long a tick that ran apart may take to tell its schedule that it has failed."""
@@ -24,18 +25,23 @@ def take(account, tick, rules, now, *, apart):
         assert not any(each.is_unfinished for each in account), f"it did not wait for an earlier tick: {tick}"
         if tick.origin == "timetable":
             _apply_missed(account, tick, rules, now)
+        assert now - tick.fell_due_at <= (rules.lookback or now), f"it is past the lookback: {tick}"
+    if tick.wants in ("schedule", "backfill") and not tick.is_taken:
+        tick.period = tick.due.period if tick.due and rules.has_periods else None
     if apart and not tick.is_apart:
-        tick.args = account.args
+        tick.args = account.args if tick.due_args is None else tick.due_args
     tick.is_taken, tick.is_apart = True, apart
 
 
 def _apply_missed(account, tick, rules, now):
     others = [each for each in account if each.is_due and each is not tick]
-    assert now - tick.at <= (rules.lookback or now), f"it is past the lookback: {tick}"
-    if rules.missed != "all":
+    if rules.missed == "all":
+        assert not account.suspensions_of(tick), f"it fell in a suspension: {tick}"
+    else:
+        due = tick.fell_due_at
         assert all(each.at < tick.at for each in others), f"a newer tick was due: {tick}"
-        assert now - tick.at <= rules.grace or rules.missed != "skip", f"it is past the grace: {tick}"
-        fell_in = [pause for pause in account.pauses if pause.since < tick.at <= pause.until and not pause.catch_up]
+        assert now - due <= rules.grace or rules.missed != "skip", f"it is past the grace: {tick}"
+        fell_in = [pause for pause in account.pauses if pause.since < due <= pause.until and not pause.catch_up]
         assert not fell_in or tick.known_at > fell_in[0].until, f"it fell in a pause: {tick}"
     for each in others:
         if each.at < tick.at:
@@ -51,17 +57,27 @@ def misfit(account, tick, rules, now, *, apart):
         account.unserved.open(now)
 
 
-def start(account, tick, cause, args, rules, now, *, apart, has_pruned):
+def start(account, tick, run, fits, rules, now, *, apart, has_pruned):
+    cause, args = run.cause, run.args
     assert cause == tick.wants, f"it started as a {cause}: {tick}"
     assert now >= max(tick.at, tick.not_before), f"it started early: {tick}"
     assert tick.is_manual or not account.is_paused, f"it started in a pause: {tick}"
     assert apart or not any(each.run and not each.is_apart for each in account), f"it overlaps: {tick}"
     take(account, tick, rules, now, apart=apart)
-    expected = account.args if tick.args is None else tick.args
+    _check_period(account, tick, run.period and Period(run.period.unit, run.period.start))
+    expected = account.args_of(tick, rules, fits)
     assert args == expected or (cause == "retry" and has_pruned), f"it has the args {args}, not {expected}: {tick}"
     tick.wants, tick.args, tick.rules, tick.run = None, args, rules, Stretch(now)
     if not apart:
         account.runs.append(tick.run)
+
+
+def _check_period(account, tick, period):
+    """A tick that began before its job had periods may get one later."""
+    assert period == tick.period or (tick.period is None and tick.is_taken), (
+        f"it is for {period}, not {tick.period}: {tick}"
+    )
+    tick.period = period
 
 
 def end(account, tick, row, rules, now):
@@ -113,3 +129,6 @@ def _supersede(account, tick, rules):
         if other is not tick and other.problem and other is not account.held_by and other.rules is not None:
             is_past_it = not tick.has_succeeded or tick.at >= other.at
             other.problem.may_end |= (is_past_it and not all_stay) or other.origin == "trigger"
+            if other.problem.may_end and account.timeline.form is None and other.origin != "trigger":
+                other.allowed_rows.add("replaced")
+                other.problem.needs_row |= tick.origin == other.origin == "once"

@@ -59,14 +59,16 @@ class Dice(Random):
     def period(self):
         return self.pick(self.unit // 2, self.unit, 3 * self.unit)
 
-    def times(self, kind):
-        several = kind == "daily" and self.pick(False, False, True)
-        return self.pick(("02:15", "02:45"), ("09:00", "12:00", "15:00")) if several else (self.choice(TIMES),)
+    def slots(self, kind):
+        if kind == "daily" and self.pick(False, False, True):
+            return {"times": self.pick(("02:15", "02:45"), ("09:00", "12:00", "15:00")), "spelling": "plain"}
+        spelling = "plain" if kind == "cron" else self.pick("plain", "plain", "cron", "rrule")
+        return {"day": self.choice(DAYS[kind]), "times": (self.choice(TIMES),), "spelling": spelling}
 
     def form(self):
         kind, zone = self.pick(*PACES[self.unit] * 2, "every", "every"), self.choice(self.zones)
         if kind in DAYS:
-            return Form(kind, self.choice(DAYS[kind]), self.times(kind), zone=zone)
+            return Form(kind, zone=zone, **self.slots(kind))
         return Form(kind, ms=self.period() if kind == "every" else self.pick(8, 12) * HOUR, zone=zone)
 
     def changes(self):
@@ -74,7 +76,7 @@ class Dice(Random):
         zone = self.pick({}, {"zone": self.choice(self.zones)}, {"zone": self.choice(self.zones)})
         changes = dict.fromkeys((*DAYS, "hours", "every"), zone)
         if self.pick(False, True):
-            changes |= {kind: zone | {"day": self.choice(DAYS[kind]), "times": self.times(kind)} for kind in DAYS}
+            changes |= {kind: zone | self.slots(kind) for kind in DAYS}
             changes["every"] = zone | {"ms": self.period()}
         return changes
 
@@ -141,6 +143,7 @@ class Dice(Random):
             (3, steps.retry, target, which),
             (2, steps.dismiss, target, which),
             (3, steps.backfill, target, of(self.unit, 3 * self.unit, 6 * self.unit), of(self.unit, 3 * self.unit)),
+            (2, steps.cancel_backfill, target),
             (3, steps.prune, of(-1, -1, 0, 1, 2, 3, 4, 5)),
         ]
 
@@ -161,6 +164,8 @@ class Dice(Random):
             [fail, serve, self.pick(recover, serve), (steps.retry, target, 0), serve],
             [(steps.behave, target, slow), serve, (steps.pause, target, "job"), (steps.go_down, HOUR)],
             [(steps.pause, target, self.choice(LEVELS)), serve, (steps.backfill, target, *[self.unit] * 2), amend],
+            [(steps.pause, target, "key"), serve, amend, backfill, (steps.cancel_backfill, target)],
+            [serve, (steps.unschedule, target, False), (steps.schedule, target, self.form(), parameters, False), amend],
         )
 
 

@@ -5,7 +5,7 @@ from math import inf
 from tests.simulation.ledger.forms import DAY
 
 WEEK = 7 * DAY
-GIVING_UP = ("dismissed", "unscheduled", "replaced")
+GIVING_UP = ("dismissed", "unscheduled", "replaced", "cancelled")
 
 
 def record(account, row, possible_rules, ledger):
@@ -18,6 +18,8 @@ def record(account, row, possible_rules, ledger):
         _give_up(account, first, row, ledger.now)
         return
     ticks = [tick for tick in account if row.at <= tick.at <= row.last and _waits_for_a_word(tick)]
+    if first.origin == "once" and first.wants == "schedule" and not first.is_taken and row.reason == "lookback":
+        ticks, first.wants = [first], None
     assert len(ticks) == row.ticks and first in ticks, f"{row} stands for {ticks}"
     for tick in ticks:
         assert any(_may_skip(account, tick, row, rules) for rules in possible_rules), f"{row} has no cause: {tick}"
@@ -49,35 +51,40 @@ def _give_up(account, first, row, now):
     assert len(ticks) == row.ticks, f"{row} stands for {ticks}"
     for tick in ticks:
         assert row.reason in (tick.owed_row, *tick.allowed_rows), f"nobody gave up on it, despite {row}: {tick}"
-        if row.reason != "dismissed":
+        if row.reason not in ("dismissed", "cancelled"):
             assert not tick.has_succeeded, f"{row} is for a tick that has succeeded"
             tick.wants = tick.wants if tick.is_manual and row.reason == "replaced" else None
             account.resolve(tick, now)
-        # A failure that a backfill was to run again may have a row for each.
-        tick.owed_row, tick.allowed_rows = None, {row.reason} if row.cause == "backfill" and tick.endings else set()
+        if tick.owes_two_rows:
+            tick.owes_two_rows = False
+        else:
+            tick.owed_row, tick.allowed_rows = None, set()
         tick.endings.append(row.reason)
 
 
 def _overtaken_at(account, tick):
     later = (each for each in account if each.at > tick.at and each.origin == "timetable")
-    return min((each.at for each in later), default=inf)
+    return min((each.fell_due_at for each in later), default=inf)
 
 
 def _may_skip(account, tick, row, rules):
-    late, runs = row.written_at - tick.at, account.runs + account.lost_runs
-    if row.reason == "lookback" or rules.missed == "all":
-        return row.reason == "lookback" and late > (rules.lookback or inf)
+    due, runs = tick.fell_due_at, account.runs + account.lost_runs
+    late = row.written_at - due
+    if row.reason == "lookback":
+        return late > (rules.lookback or inf)
+    if rules.missed == "all":
+        return row.reason == "paused" and bool(account.suspensions_of(tick))
     return (
         _overtaken_at(account, tick) <= row.written_at
         or late > (rules.lookback or inf)
-        or any(pause.since < tick.at <= pause.until and not pause.catch_up for pause in account.pauses)
-        or (rules.missed == "skip" and (late > rules.grace or any(run.meets(tick.at, tick.at) for run in runs)))
+        or any(pause.since < due <= pause.until and not pause.catch_up for pause in account.pauses)
+        or (rules.missed == "skip" and (late > rules.grace or any(run.meets(due, due) for run in runs)))
     )
 
 
 def _true_reasons(account, tick, row, ledger):
     """What stood in its way at some time between its own and the next tick's."""
-    chance = tick.at, min(_overtaken_at(account, tick), row.written_at)
+    chance = tick.fell_due_at, min(_overtaken_at(account, tick), row.written_at)
     obstacles = {
         "paused": account.pauses,
         "held": account.holds,

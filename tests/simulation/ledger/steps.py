@@ -132,7 +132,7 @@ def unschedule(world, target, in_transaction):
         return
     with transaction(world, in_transaction) as connection:
         world.client[target[0]].unschedule(target[1], connection=connection)
-    edits.unschedule(world.ledger.accounts[target], world.now, is_request=in_transaction)
+    edits.unschedule(world.ledger.accounts[target], world.rules(target[0]), world.now, is_request=in_transaction)
 
 
 def has_lost_track(world, target):
@@ -162,9 +162,12 @@ def pause(world, target, level):
 def resume(world, target, level, catch_up):
     """With `catch_up` None, each level has its default."""
     (job, key), options = target, {} if catch_up is None else {"catch_up": catch_up}
-    catch_up = level == "all" if catch_up is None else catch_up
+    if level == "all":
+        catch_up = None if catch_up is False else True  # it never skips under `missed="all"`
     if level == "key":
         look(world)
+        if catch_up is False and world.rules(job).missed != "all":
+            catch_up = None  # a key's pause is settled at once, by the rules of that moment
         with suppress(NotFound):
             world.client[job].resume(key, **options)
             world.ledger.accounts[target].own_pauses.close(world.now, catch_up=catch_up)
@@ -243,7 +246,12 @@ def backfill(world, target, since, length, dry_run=False):
     offered = [to_ms(time, "tick") for time in times]
     world.say("  offered:", *map(account.id_of, offered))
     backfills.check_offer(account, first, first + length, offered)
-    backfills.queue(account, () if dry_run else offered, world.now)
+    backfills.queue(account, () if dry_run else offered, world.rules(target[0]), world.now)
+
+
+def cancel_backfill(world, target):
+    look(world)
+    backfills.cancel(world.ledger.accounts[target], world.client[target[0]].cancel_backfill(target[1]))
 
 
 def prune(world, writes):

@@ -45,6 +45,9 @@ class Replica(SteppedWorker):
         super().__init__(scheduler.core)
         self.release, self.handlers = release, {}
 
+    def fits(self, args):
+        return args.keys() <= set(self.release.parameters)
+
 
 class World:
     def __init__(self, start, retention):
@@ -78,8 +81,11 @@ class World:
     def rules(self, job):
         return self.ruling[job][1]
 
-    def fits(self, args):
-        return any(args.keys() <= set(replica.release.parameters) for replica in self.replicas)
+    def fits(self, account, tick):
+        """Whether some worker's handler takes this tick's args."""
+        return any(
+            each.fits(account.args_of(tick, each.release.rules[account.job], each.fits)) for each in self.replicas
+        )
 
     def tell_ledger(self, replica=None):
         """Pass on what the store has accepted from this worker, or from the client."""
@@ -190,9 +196,9 @@ class World:
             if run is None:
                 runs.misfit(account, tick, rules, self.now, apart=apart)
                 continue
-            assert run.args.keys() <= set(replica.release.parameters), f"its handler does not take {run.args}: {tick}"
+            assert replica.fits(run.args), f"its handler does not take {run.args}: {tick}"
             has_pruned = (name.job, "failed") in self.pruned
-            runs.start(account, tick, run.cause, run.args, rules, self.now, apart=apart, has_pruned=has_pruned)
+            runs.start(account, tick, run, replica.fits, rules, self.now, apart=apart, has_pruned=has_pruned)
             if not any(audits.is_unfit(account, each, self.fits) for each in account):
                 account.unserved.close(self.now)
             mood = self.moods.get((name.job, name.key), Mood())
