@@ -85,6 +85,19 @@ def test_a_hook_that_hangs_delays_no_run(cluster):
     assert hook.active == 1
 
 
+def test_events_are_dropped_while_hooks_are_far_behind_and_the_log_says_so_once(cluster, caplog, monkeypatch):
+    monkeypatch.setattr("tickonce.worker.backlog.MOST_BYTES", 2000)
+    worker, let_go, heard = cluster.worker(lambda: None), threading.Event(), []
+    worker.on(RunSucceeded)(lambda event: (let_go.wait(), heard.append(event)))
+    for _ in range(20):
+        worker["job"].once()
+    cluster.ended(20)
+    wait_until(lambda: "Hooks are too far behind" in caplog.text, "the line")
+    let_go.set()
+    worker.shutdown()
+    assert 0 < len(heard) < 20 and caplog.text.count("Hooks are too far behind") == 1
+
+
 def test_a_failure_is_logged_with_its_traceback_when_no_hook_listens(cluster, caplog):
     worker = cluster.worker(cluster.spy(failures=1))
     run_id = worker["job"].trigger()

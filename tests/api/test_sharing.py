@@ -94,7 +94,7 @@ def test_threads_and_coroutines_leave_no_batch_waiting_for_them(monkeypatch):
 
     async def call(numbers):
         for number in numbers:
-            await batcher.start(number, asyncio.get_running_loop())[0]
+            await batcher.start(number, asyncio.get_running_loop())[0].wait()
 
     def caller(first):
         numbers = range(first, 2000, 10)

@@ -122,9 +122,9 @@ class _CallThatBlocksLast(Call[Params, Result]):
             _endings.reset(token)
         for ending in endings:
             if (part := ending.part) is not None:
-                awaited, end = part[0].start(part[1], asyncio.get_running_loop())
+                has_ended, end = part[0].start(part[1], asyncio.get_running_loop())
                 try:
-                    await awaited
+                    await has_ended.wait()
                 except asyncio.CancelledError:
                     self._remember_if_under_way(end)
                     raise

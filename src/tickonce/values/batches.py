@@ -23,7 +23,7 @@ MOST_BATCHES: Final = 8
 class _Batch(Generic[Item]):
     def __init__(self) -> None:
         self.items: list[Item] = []
-        self.coroutines: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
+        self.end_on: dict[asyncio.AbstractEventLoop, asyncio.Event] = {}
         self.threads = 1
         """The one that does its work, and those that wait for that, until they leave."""
         self.end: Future[None] = Future()
@@ -65,18 +65,20 @@ class Batcher(Generic[Item]):
         finally:
             self._leave(batch)
 
-    def start(self, item: Item, loop: "asyncio.AbstractEventLoop") -> "tuple[asyncio.Future[None], Future[None]]":
-        """Return a future to await, whose cancelling leaves the item in its batch, and the end of that batch."""
+    def start(self, item: Item, loop: "asyncio.AbstractEventLoop") -> "tuple[asyncio.Event, Future[None]]":
+        """Return the end of the item's batch, for this loop and for threads."""
+        import asyncio
+
         with self._lock:
             if (batch := self._open) is None:
                 batch = _Batch()
                 on_shared_pool("batch", MOST_BATCHES, partial(self._lead, batch))
                 self._open = batch  # last, so that nobody can join a batch that has no thread
-            if loop not in batch.coroutines:
-                call_when_done(batch.end, loop, partial(_finish, batch.coroutines.setdefault(loop, [])))
+            if loop not in batch.end_on:
+                batch.end_on[loop] = asyncio.Event()
+                call_when_done(batch.end, loop, batch.end_on[loop].set)
             batch.items.append(item)
-            batch.coroutines[loop].append(awaited := loop.create_future())
-        return awaited, batch.end
+        return batch.end_on[loop], batch.end
 
     def _leave(self, batch: _Batch[Item]) -> None:
         with self._lock:
@@ -96,9 +98,3 @@ class Batcher(Generic[Item]):
             batch.under_way.release()
             self._leave(batch)
             batch.end.set_result(None)
-
-
-def _finish(futures: "list[asyncio.Future[None]]") -> None:
-    for future in futures:
-        if not future.done():
-            future.set_result(None)

@@ -22,14 +22,14 @@ class Backlog:
     def is_empty(self) -> bool:
         return self._bytes_put == self._bytes_done
 
-    def put(self, call: Callable[[], object], size: int = 0) -> bool:
-        """Return False, and drop the call, if too much waits already."""
+    @property
+    def is_full(self) -> bool:
+        return self._bytes_put - self._bytes_done > MOST_BYTES
+
+    def put(self, call: Callable[[], object], size: int = 0) -> None:
         with self._lock:
-            if self._bytes_put - self._bytes_done > MOST_BYTES:
-                return False
             self._bytes_put += size + CALL_BYTES
         self._queue.put((call, size + CALL_BYTES))
-        return True
 
     def serve(self) -> None:
         while (item := self._queue.get()) is not None:

@@ -20,14 +20,11 @@ COMMITTING: Final = "record finished runs"
 LIMITING: Final = "share a limit with other workers"
 READING_PAUSES: Final = "read the stored pauses"
 
-REPEAT_ERRORS_AFTER: Final = 60
-
 
 class _Flag(NamedTuple):
     fault: Fault
     is_grave: bool
     until: float
-    reported_at: float
 
 
 class Health:
@@ -38,7 +35,7 @@ class Health:
         self._poll = settings.poll / 1000
         self._lease = settings.lease / 1000
         self._reporter = reporter
-        self._failing: dict[str, float] = {}  # when each failing activity was last reported
+        self._failing: set[str] = set()
         self._faults: dict[str, _Flag] = {}
         self._answered_at: float | None = None
         self._claim_from = 0.0
@@ -48,7 +45,7 @@ class Health:
 
     @property
     def is_good(self) -> bool:
-        if self._answered_at is None or self._failing.keys() - {LISTENING}:
+        if self._answered_at is None or self._failing - {LISTENING}:
             return False
         is_grave = any(flag.is_grave for flag in self._current_flags())
         return not is_grave and self._clock.monotonic() - self._answered_at < self._poll + 3
@@ -63,18 +60,13 @@ class Health:
 
     def flag(self, name: str, fault: Fault, advice: str, *, lasts: float = inf, is_grave: bool = True) -> None:
         """Note a fault until it is cleared or lapses, and report it once a minute. A grave one ends `healthy`."""
-        now, earlier = self._clock.monotonic(), self._faults.get(name)
-        is_news = earlier is None or now - earlier.reported_at > REPEAT_ERRORS_AFTER
-        self._faults[name] = _Flag(
-            fault, is_grave, now + lasts, earlier.reported_at if earlier and not is_news else now
-        )
-        if is_news:
+        self._faults[name] = _Flag(fault, is_grave, self._clock.monotonic() + lasts)
+        if self._reporter.is_news(f"fault {name}"):
             job = fault.jobs[0] if len(fault.jobs) == 1 else None
             self._reporter.error(f"Worker {self._reporter.worker_id}: {fault.message}. {advice}", job=job)
 
     def clear(self, name: str) -> None:
-        if (flag := self._faults.get(name)) is not None:
-            self._faults[name] = flag._replace(until=0)
+        self._faults.pop(name, None)
 
     @property
     def may_claim(self) -> bool:
@@ -93,14 +85,14 @@ class Health:
         self.recovered(activity)
 
     def recovered(self, activity: str) -> None:
-        if self._failing.pop(activity, None) is not None:
+        if activity in self._failing:
+            self._failing.discard(activity)
             self._reporter.log(logging.WARNING, "Able to %s again.", activity)
 
     def failed(self, activity: str, error: Exception) -> None:
         """Report a fault that may repeat many times a second: at once, and then once a minute."""
-        now = self._clock.monotonic()
-        if activity not in self._failing or now - self._failing[activity] > REPEAT_ERRORS_AFTER:
-            self._failing[activity] = now
+        if self._reporter.is_news(activity) or activity not in self._failing:
+            self._failing.add(activity)
             self._reporter.error(f"Could not {activity}, and will keep trying: {error}", error)
 
     def persisting(self, activity: str) -> Patience:

@@ -21,7 +21,9 @@ from tickonce.values.tracebacks import describe, drop_frames, headline, summary
 from tickonce.views import RunRecord, stored_run
 from tickonce.worker.backlog import Backlog
 
-WARN_AGAIN_AFTER: Final = 60
+REPEAT_AFTER: Final = 60
+"""Seconds after which an error that goes on is reported again."""
+
 MOST_TRACEBACKS: Final = 32
 """Exceptions keep their frames, and so their handlers' locals, until they are reported. Beyond this many, only text."""
 
@@ -46,8 +48,13 @@ class Reporter:
         self._wait_for = wait_for
         self.for_hooks, self.for_log = Backlog(), Backlog()
         self._with_frames: WeakSet[Raised] = WeakSet()
-        self._warned_at = float("-inf")
-        self._dropped_lines = 0
+        self._quiet_until: dict[str, float] = {}
+
+    def is_news(self, topic: str) -> bool:
+        """Whether to report an error that may repeat many times a second."""
+        if is_news := monotonic() >= self._quiet_until.get(topic, 0):
+            self._quiet_until[topic] = monotonic() + REPEAT_AFTER
+        return is_news
 
     def is_heard(self, definition: Definition) -> bool:
         """Whether routine news of a job goes anywhere. If not, none is made."""
@@ -119,13 +126,13 @@ class Reporter:
             self.write(self._line(level, message, args, raised, fields), len(raised.text or "") if raised else 0)
 
     def write(self, line: Callable[[], None], size: int) -> None:
-        if not self.for_log.put(line, size):
-            self._dropped_lines += 1
-        elif dropped := self._dropped_lines:
-            self._dropped_lines = 0
-            notice = "Log handlers fell too far behind, so %d line(s) were dropped."
-            if not self.for_log.put(self._line(logging.ERROR, notice, (dropped,), None, {})):
-                self._dropped_lines += dropped
+        self._put(self.for_log, line, size, "Log handlers are too far behind, so new lines are dropped.")
+
+    def _put(self, backlog: Backlog, call: Callable[[], object], size: int, if_full: str) -> None:
+        if not backlog.is_full:
+            backlog.put(call, size)
+        elif self.is_news(if_full):
+            self.for_log.put(self._line(logging.ERROR, if_full, (), None, {}))
 
     def _line(
         self, level: int, message: str, args: tuple[object, ...], raised: Raised | None, fields: dict[str, object]
@@ -134,11 +141,9 @@ class Reporter:
 
     def emit(self, event: events.Event, size: int = 0, raised: Raised | None = None) -> None:
         """`raised` counts as unreported until the event is delivered."""
-        if not self._hooks_for(event) or self.for_hooks.put(lambda: (self.deliver(event), raised), size):
-            return
-        if monotonic() - self._warned_at > WARN_AGAIN_AFTER:
-            self._warned_at = monotonic()
-            self.log_error("Hooks are too far behind, so new events are dropped.", None, None)
+        if self._hooks_for(event):
+            if_full = "Hooks are too far behind, so new events are dropped."
+            self._put(self.for_hooks, lambda: (self.deliver(event), raised), size, if_full)
 
     def deliver(self, event: events.Event) -> bool:
         """Call an event's hooks on this thread, and say whether all of them returned."""

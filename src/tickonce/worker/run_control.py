@@ -1,7 +1,7 @@
 """What a handler may ask of its worker. Its writes go through only while its run has the lease."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -23,7 +23,6 @@ from tickonce.stores.transactions import CompletingStore, Execute
 from tickonce.values.tracebacks import summary
 from tickonce.worker.claim import Claim
 from tickonce.worker.committer import Committer
-from tickonce.worker.health import REPEAT_ERRORS_AFTER
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.table import ClaimTable, Effects
@@ -44,7 +43,6 @@ class Runs:
     registry: Registry
     traces: Traces
     vitals: Vitals
-    _quiet_until: dict[str, float] = field(default_factory=dict)
 
     def begin(self, claim: Claim) -> Run | None:
         """Return the `Run` for a launched claim, or None if its handler is no longer to be called."""
@@ -77,10 +75,8 @@ class Runs:
 
     def _misfit(self, claim: Claim, error: Exception) -> None:
         """Leave the tick for a worker whose handler takes its args."""
-        claim.misfit = str(error)
-        job, now = claim.definition.name, self.namespace.clock.monotonic()
-        if now >= self._quiet_until.get(job, 0):
-            self._quiet_until[job] = now + REPEAT_ERRORS_AFTER
+        claim.misfit, job = str(error), claim.definition.name
+        if self.reporter.is_news(f"args {job}"):
             self.reporter.error(f"{claim.run_id} waits for a worker whose handler takes its args. {error}", error, job)
         self.carry_out(self.table.withdraw([claim]))
 

@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from subprocess import DEVNULL, PIPE, STDOUT
-from time import monotonic
 from typing import IO, Final
 
 from tickonce.errors import CommandFailed
@@ -63,19 +62,17 @@ def _input(text: str | None) -> Iterator[IO[bytes] | int]:
 
 def _follow(group: ProcessGroup, write: Callable[[bytes], None]) -> None:
     """Pass on output until the command ends. What it leaves in the background may keep the pipe open for longer."""
-    process, began = group.process, monotonic()
-    assert process.stdout is not None
-    with process.stdout as pipe, selectors.DefaultSelector() as selector:
+    pipe = group.process.stdout
+    assert pipe is not None
+    with pipe, selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
-        while True:
-            looks_left = 2 if process.poll() is not None else 0  # one for its last words, and one for the pipe's end
-            patience = 0 if looks_left else min(1, 0.02 + (monotonic() - began) / 10)
-            for _ in range(looks_left or 1):
-                if selector.select(patience):
-                    if not (chunk := os.read(pipe.fileno(), 1 << 20)):
-                        return
-                    write(chunk)
-            if looks_left:
-                drain = shell_or_python(_SHELL_DRAIN, _PYTHON_DRAIN)
-                subprocess.run(drain, stdin=pipe, stdout=DEVNULL, stderr=DEVNULL, process_group=group.id, check=False)
-                return
+        looks_left = 2  # after its end: one for its last output, and one for the pipe's end
+        while looks_left:
+            if has_ended := group.process.poll() is not None:
+                looks_left -= 1
+            if selector.select(0 if has_ended else 0.1):
+                if not (chunk := os.read(pipe.fileno(), 1 << 20)):
+                    return
+                write(chunk)
+        drain = shell_or_python(_SHELL_DRAIN, _PYTHON_DRAIN)
+        subprocess.run(drain, stdin=pipe, stdout=DEVNULL, stderr=DEVNULL, process_group=group.id, check=False)

@@ -1,13 +1,10 @@
 """Running handlers as tasks on the event loop, or on threads."""
 
-import asyncio
-import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import Context
 from functools import partial
-from itertools import islice
 from math import inf
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Final
@@ -46,20 +43,15 @@ class TaskRunner:
     def _spawn(self, claims: list[Claim]) -> None:
         running_under.set(self._registry)  # in this callback's own context, which the tasks copy
         loop, tasks = self._loop.get(), self._loop.tasks
-        create, left = _task_maker(loop), iter(claims)
-        try:
-            for claim in islice(left, TASKS_PER_TURN):
-                if running_job.get() != claim.draft.job:
-                    running_job.set(claim.draft.job)
-                tasks[claim] = create(self._run(claim))
-        finally:  # a signal may interrupt a task that starts at once
-            if rest := list(left):
-                loop.call_soon(self._spawn, rest)
+        for claim in claims[:TASKS_PER_TURN]:
+            if running_job.get() != claim.draft.job:
+                running_job.set(claim.draft.job)
+            tasks[claim] = loop.create_task(self._run(claim))
+        if rest := claims[TASKS_PER_TURN:]:
+            loop.call_soon(self._spawn, rest)
 
     async def _run(self, claim: Claim) -> None:
         runs = self._runs
-        if claim not in self._loop.tasks and (task := asyncio.current_task()):  # it has started at once
-            self._loop.tasks[claim] = task
         if (run := runs.begin(claim)) is not None:
             try:
                 ran = await call_handler(claim.definition, claim.take_values(), run, self._arounds, resolve)
@@ -83,13 +75,6 @@ class TaskRunner:
         for claim in ended:
             del self._loop.tasks[claim]
         self._runs.end(ended)
-
-
-def _task_maker(loop: asyncio.AbstractEventLoop) -> Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]:
-    """Starting a task at once spares it a turn of the loop. An app's own task factory is left to decide."""
-    if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
-        return partial(asyncio.Task, loop=loop, eager_start=True)
-    return loop.create_task
 
 
 class ThreadRunner:
