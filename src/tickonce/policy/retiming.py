@@ -95,7 +95,7 @@ def _set_first_tick(
         start, anchor = _just_before_start(new, rules, now), now
         past = list(islice(_moved_into_the_past(before, endless, unit, start), left))
         if is_rollback:
-            start = max((_before_newest_tick(endless, last or before.anchor, anchor, now), *past))
+            start = max((_before_newest_tick(endless, before, last, now), *past))
     else:
         start, anchor = _goes_on_after(schedule, before, new, last, rules, now, is_rollback)
     if unit is not None and (done := periods.last_period(schedule, unit)) is not None:
@@ -170,18 +170,18 @@ def _goes_on_after(
     old = before.timetable
     if new.period is not None:
         return (start, now) if old.period is None else _countdown(schedule, old, new, last, start, is_rollback)
-    stored_at = before.anchor if old.period is None and before.anchor <= now else now
     if before.upcoming is not None and new.names_times and _only_zone_differs(old, new):
         # Halfway between two ticks, since a gap in either zone's clock may have moved either of them a little.
         earlier = old.at_or_before(before.upcoming - 1, before.anchor) or before.upcoming - 4 * HOUR
         start = reached(new.zone, (wall_time(old.zone, earlier) + wall_time(old.zone, before.upcoming)) // 2)
+        stored_at = min(before.anchor, now)
         return start if last is not None else max(start, stored_at), stored_at
-    return _before_newest_tick(new, last or stored_at, stored_at, now) if is_rollback else start, stored_at
+    return _before_newest_tick(new, before, last, now) if is_rollback else start, now
 
 
-def _before_newest_tick(timetable: Timetable, last: int, anchor: int, now: int) -> int:
+def _before_newest_tick(timetable: Timetable, before: _Before, last: int | None, now: int) -> int:
     """After a rollback, the newest tick that fell due while the other timetable ruled runs now."""
-    return max(last, (timetable.at_or_before(now, anchor) or now) - 1)
+    return max(last or 0, min(before.anchor, now), (timetable.at_or_before(now, now) or now) - 1)
 
 
 def _countdown(
