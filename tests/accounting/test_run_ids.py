@@ -94,3 +94,25 @@ def test_a_rollback_within_one_unit_runs_the_newest_tick_that_it_missed(app):
     app.deploy(weekly("mon,thu"), missed="all")
     app.advance()
     assert app.ticks() == ["01-07"]
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_a_backfill_does_not_end_another_periods_failure_by_taking_its_id(app, rerun):
+    job = app.deploy(missed="all")
+    app.advance(utc(12, 30))
+    job.schedule(monthly("last", "09:00"), key="k")
+    app.failing = {"k"}
+    app.advance(utc(12, 31, 12))
+    job.schedule(weekly("fri", "09:00"), key="k")
+    assert job.backfill(utc(12, 31), app.harness.now, "k", rerun=rerun) == []
+
+
+def test_a_tick_that_is_moved_into_the_past_just_after_a_resume_runs(app):
+    job = app.deploy(once_per="month")
+    job.schedule(monthly(20), key="k")
+    job.pause("k")
+    app.advance(utc(1, 10))
+    job.resume("k")
+    job.schedule(monthly(5), key="k")
+    app.advance("1s")
+    assert app.ticks() == ["01-05"]

@@ -217,9 +217,8 @@ class Schedules:
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
             overlapping, unresolved = self._in_other_records(draft)
             unresolved += [schedule.failure] if schedule.failure else []
-            known = backfills.Known((), (), overlapping)
-            if not rerun and schedule.timetable:
-                known = backfills.Known(self._succeeded(draft, first, rules), unresolved, overlapping)
+            succeeded = None if rerun or not schedule.timetable else self._succeeded(draft, first, rules)
+            known = backfills.Known(succeeded, unresolved, overlapping)
             pending, failed = pending_spans(schedule, now), {each.tick for each in unresolved}
             ticks = backfills.backfill(draft, first, last, known, rules, now)
             unknown = (tick for tick in ticks if tick not in failed and not backfills.within(pending, tick))

@@ -33,8 +33,8 @@ MAX_BACKFILL_SPANS: Final = 5_000
 class Known(NamedTuple):
     """What the history and a key's other records say of its ticks."""
 
-    succeeded: Container[str | int]
-    """The purpose and the time of each tick that has. See `periods.purpose`."""
+    succeeded: Container[str | int] | None
+    """The purpose and the time of each tick that has, or None for a rerun. See `periods.purpose`."""
     failures: Sequence[Failure]
     """Those that are unresolved."""
     overlapping: Sequence[Attempt]
@@ -90,9 +90,12 @@ def _done_or_coming(schedule: Schedule, known: Known, rules: Rules) -> Callable[
 
     def is_left_out(tick: int) -> bool:
         purpose = periods.purpose(timetable, rules, tick)
-        if tick in coming or purpose in coming or tick in known.succeeded:
+        has_id_of_another_failure = failed.get(tick, purpose) != purpose  # which its success would end
+        if tick in coming or purpose in coming or has_id_of_another_failure:
             return True
-        return tick not in failed and (purpose in known.succeeded or purpose in to_be_retried)
+        if (done := known.succeeded) is None:
+            return False
+        return tick in done or (tick not in failed and (purpose in done or purpose in to_be_retried))
 
     return is_left_out
 

@@ -112,12 +112,13 @@ def _set_first_tick(
     while following is not None and following <= last:
         past.append(following)
         following = new.after(following, anchor)
+    moved_at = now + any(pause.until == now for pause in schedule.pauses)  # a resume in this millisecond came first
     for tick in past:
         # A run id is its tick's time, so one that would come at or before the last tick comes just after it.
         last = max(tick, last + 1)
         period = str(period_of(new, unit, tick)) if unit is not None else ""
         schedule.owed += (
-            Span(_dated_as(new, tick, last, before).spec, anchor, last, last, moved_at=now, period=period),
+            Span(_dated_as(new, tick, last, before).spec, anchor, last, last, moved_at=moved_at, period=period),
         )
         periods.remember(schedule, period, last)
     schedule.next = None if following is None else max(following, last + 1)
