@@ -7,13 +7,14 @@ from tickonce.api.scheduler import Scheduler
 from tickonce.cluster import listing
 from tickonce.cluster.status import COUNT_LIMIT, how_many, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
-from tickonce.policy.names import parse_run_id
+from tickonce.policy.names import check_key, parse_run_id
 from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
-from tickonce.views import JobInfo, PauseInfo, Problem, WorkerInfo, pauses_in_force
-from tickonce.wording import counted, length, outcome, relative
+from tickonce.views import JobInfo, PauseInfo, Problem, ScheduleInfo, WorkerInfo, pauses_in_force
+from tickonce.wording import counted, length, outcome, purpose, relative
 
 _PASSIVE = ("aborted", "interrupted", "lost", "skipped", "deferred")
+_KEYS_COUNTED = 20
 _NEVER_STARTED = "is declared in code, but no worker has started with it on this store"
 
 
@@ -30,7 +31,8 @@ def why(scheduler: Scheduler, job: str, key: str = "") -> str:
         key = problem.key
         among = f", among {how_many(problem.kind, problem.count)} with this problem,"
         subject = f"Key {key!r}{among * (problem.count > 1)}"
-    return f"{subject} {_Diagnosis(scheduler, info, key).finding()}."
+    diagnosis = _Diagnosis(scheduler, info, key)
+    return f"{subject} {diagnosis.finding()}{diagnosis.waiting_steps()}."
 
 
 def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None, *, catch_up: bool | None = None) -> str:
@@ -95,6 +97,11 @@ def find_job(scheduler: Scheduler, name: str, *, recent: int = 1) -> JobInfo:
     raise NotFound(f"There is no job named {name!r} in namespace {scheduler.namespace!r}.{advice}")
 
 
+def find_schedule(scheduler: Scheduler, job: str, key: str) -> ScheduleInfo | None:
+    """As a job's `get`, but also for a schedule whose timetable has ended, or that has only a failure left."""
+    return listing.get(scheduler.core.caught_up(job, check_key(key)), job, key, even_if_over=True)
+
+
 def refuse_forgotten_key(scheduler: Scheduler, job: JobInfo, option: str) -> None:
     """Raise `InvalidValue` if all of a job's schedules have keys, so that a run with none would be for nobody.
 
@@ -124,6 +131,18 @@ class _Diagnosis:
     def finding(self) -> str:
         return self._running() or self._gone() or self._stopped() or self._unserved() or self._due() or self._waiting()
 
+    def waiting_steps(self) -> str:
+        """For a step: how many ticks wait at this key, or with no key, at the job's first keys."""
+        if not self._job.after:
+            return ""
+        if self._key:
+            count, is_partial = self._schedule.queued_count if self._schedule else 0, False
+        else:
+            page = self._scheduler.schedules(self._job.name, limit=_KEYS_COUNTED)
+            count, is_partial = sum(each.queued_count for each in page), page.cursor is not None
+        verb = "waits" if count == 1 else "wait"
+        return f"; {'at least ' * is_partial}{counted(count, 'tick')} {verb} at this step" if count else ""
+
     def _gone(self) -> str | None:
         if self._schedule is not None and self._schedule.status == "unreadable":
             return f"cannot run, because its stored record is unreadable: {_clause(self._schedule.error)}"
@@ -149,6 +168,7 @@ class _Diagnosis:
             then = paused or self._unserved() or self._full() or "is about to be taken over"
             return f"was cut off when worker {run.worker} stopped answering, and {then}"
         where = f"on worker {run.worker} for {length(self._now - run.started_at)}"
+        where += f" (period {run.period})" if run.period else ""
         if any(problem.kind == "stuck" and problem.run_id == run.id for problem in self._job.problems):
             faults = (self._fault(worker) for worker in self._workers if worker.id == run.worker)
             because = next((f", and {fault}" for fault in faults if fault), "")
@@ -171,8 +191,10 @@ class _Diagnosis:
         schedule, job = self._schedule, self._job
         facts = [self._paused(pause) for pause in (schedule.pauses if schedule else job.pauses)]
         if schedule is not None and schedule.held:
+            failed = self._scheduler.attempts(schedule.failed_run_id) if schedule.failed_run_id else []
+            tick = f"the tick {purpose(failed[0])}" if failed and failed[0].period else "a tick"
             facts.insert(
-                0, f"is held until someone retries or dismisses it, because a tick failed: {_clause(schedule.error)}"
+                0, f"is held until someone retries or dismisses it, because {tick} failed: {_clause(schedule.error)}"
             )
         return "; and it ".join(facts) or None
 
@@ -281,9 +303,10 @@ class _Diagnosis:
         if last is None or last.finished_at is None:
             return ""
         ended = f"was {last.status}" if last.status in _PASSIVE else last.status.replace("_", " ")
+        which = f"its last run, {purpose(last)}," if last.period else "its last run"
         if any(last.id in worker.lingering for worker in self._workers):
-            return f"; its last run {ended}, but its handler is still running on worker {last.worker}"
-        return f"; its last run {ended} {relative(last.finished_at, self._now)}{_because(outcome(last))}"
+            return f"; {which} {ended}, but its handler is still running on worker {last.worker}"
+        return f"; {which} {ended} {relative(last.finished_at, self._now)}{_because(outcome(last))}"
 
 
 def _clause(text: str | None) -> str:

@@ -75,6 +75,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def purpose(run: RunRecord) -> str:
+    """Return "for 2027-01", "from 2027-01" for a stretch of skipped ticks, or nothing if it has no period."""
+    return f"{'from' if run.ticks > 1 else 'for'} {run.period}" if run.period else ""
+
+
 def outcome(run: RunRecord) -> str:
     """Return one line on why a run did not succeed, or nothing."""
     if run.reason:

@@ -22,3 +22,10 @@ def statuses(response):
     """The first group of statuses."""
     group = re.search('class="statuses">(.*?</span>) ?</span>', response.raise_for_status().text)[1]
     return re.findall("</i>([^<]*)", group)
+
+
+def press(http, page, label):
+    """Send what the first button with this label sends."""
+    button = re.search(f"<button([^>]*)>{label}<", page.text)[1]
+    path, body = (html.unescape(re.search(f'data-{name}="([^"]*)"', button)[1]) for name in ("post", "body"))
+    return http.post(path, content=body, headers={"Content-Type": "application/json"}).raise_for_status().json()

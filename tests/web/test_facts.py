@@ -47,7 +47,8 @@ def test_a_hold_and_each_pause_have_their_own_line_and_controls(virtual):
     job.pause("acme", reason="unpaid", until="2h"), job.pause(reason="outage"), scheduler.pause_all(reason="upgrade")
     page = http.get("/jobs/sync?key=acme")
     assert statuses(page) == ["Held", "Paused"]
-    assert buttons(page) == ["Run now", "Resume", "Resume the job", "Resume all jobs", "Retry", "Dismiss"]
+    resuming = ["Resume", "Resume and skip", "Resume the job", "Resume and skip", "Resume all jobs"]
+    assert buttons(page) == ["Run now", *resuming, "Retry", "Dismiss"]
     for line in ("This schedule until 12:07:30 unpaid", "whole job until someone resumes it outage", "it upgrade"):
         assert line in text(page)
     assert "Paused until 12:07: unpaid" in text(http.get("/jobs/sync"))
@@ -253,4 +254,4 @@ def test_a_backfills_preview_lists_its_ticks_in_the_schedules_zone(virtual):
     assert "Sat 2027-03-13 23:30:00 EST Sun 2027-03-14 23:30:00 EDT Run 2 ticks" in text(preview)
     assert scheduler["load"].get().backfill_left == 0
     scheduler["load"].backfill(MORNING - timedelta(days=9), MORNING)
-    assert "9 ticks left to run Cancel the backfill" in text(http.get("/jobs/load"))
+    assert "9 ticks left to run, of those from" in text(http.get("/jobs/load"))

@@ -1,12 +1,11 @@
 """The pages of a step, while ticks wait at it."""
 
-import html
 import re
 from datetime import timedelta
 
 import pytest
 
-from tests.web.reading import buttons, text
+from tests.web.reading import buttons, press, text
 from tests.web.site import MORNING, encoded
 from tickonce import daily
 
@@ -31,13 +30,6 @@ def lagging(chain):
     scheduler["invoice"].backfill(MORNING - timedelta(days=730), MORNING - timedelta(days=705), key="acme")
     harness.advance("1m")
     return chain
-
-
-def press(http, page, label):
-    """Send what the first button with this label sends."""
-    button = re.search(f"<button([^>]*)>{label}<", page.text)[1]
-    path, body = (html.unescape(re.search(f'data-{name}="([^"]*)"', button)[1]) for name in ("post", "body"))
-    return http.post(path, content=body, headers={"Content-Type": "application/json"}).raise_for_status().json()
 
 
 def test_the_page_counts_all_ticks_that_wait_and_aborts_one_from_its_list(lagging):

@@ -11,7 +11,7 @@ from tickonce.cli.listings import backfill_in_words
 from tickonce.cli.options import JobName, Key, Timeout, Wait, read_time
 from tickonce.cli.output import clock, console, say
 from tickonce.cli.target import targeted
-from tickonce.diagnosis import find_job, refuse_forgotten_key
+from tickonce.diagnosis import find_job, find_schedule, refuse_forgotten_key
 from tickonce.wording import counted
 
 _WHEN = "A date or time in the job's zone, or how long ago, such as 3d."
@@ -39,7 +39,7 @@ def backfill(
         refuse_forgotten_key(scheduler, info, "--key")
     if (start is None and not cancel) or (cancel and (rerun or dry_run)):
         raise InvalidValue("Give the range with --from. To drop a backfill, pass --cancel, with or without its range.")
-    schedule = scheduler[job].get(key or "")
+    schedule = find_schedule(scheduler, job, key or "")
     zone = schedule.timetable.zone if schedule and schedule.timetable else UTC
     first = read_time(start, "--from", now, zone) if start else None
     last = read_time(end, "--to", now, zone, end=True) if end else None
@@ -48,7 +48,8 @@ def backfill(
             waiting = "; ".join(map(backfill_in_words, schedule.backfills))
             raise InvalidValue(f"Several backfills wait: {waiting}. Give --from and --to, around one or all of them.")
         dropped = scheduler[job].cancel_backfill(key or "", first, last)
-        return say(f"Cancelled {counted(dropped, 'tick')}." if dropped else "Nothing changed: no backfill waits.")
+        nothing = f"Nothing changed: no backfill waits{' in that range' if first or last else ''}."
+        return say(f"Cancelled {counted(dropped, 'tick')}." if dropped else nothing)
     outcomes = watch(scheduler, info, key or "", timeout)
     ticks = scheduler[job].backfill(first, last or now, key or "", rerun=rerun, dry_run=dry_run)
     if not ticks:

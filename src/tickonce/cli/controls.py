@@ -14,7 +14,7 @@ from tickonce.cli.output import complain, console, defuse, progress_bar, say
 from tickonce.cli.show import print_remains
 from tickonce.cli.target import targeted
 from tickonce.cluster.audit import Audited
-from tickonce.diagnosis import find_job, refuse_forgotten_key
+from tickonce.diagnosis import find_job, find_schedule, refuse_forgotten_key
 from tickonce.wording import counted
 
 Everything = Annotated[bool, typer.Option("--all", help="The whole namespace, in place of one job.")]
@@ -55,7 +55,7 @@ def remove(
     """Delete a job's schedules and history, or one key's schedule. It asks first."""
     what = subject(scheduler, job, key, everything)
     info = None if job is None else find_job(scheduler, job, recent=0)
-    if job is not None and key is not None and scheduler[job].get(key) is None:
+    if job is not None and key is not None and find_schedule(scheduler, job, key) is None:
         raise NotFound(f"Job {job!r} has no schedule with key {key!r}. List its keys with `tickonce schedules`.")
     data = "all schedules and history" if key is None else "the schedule"
     if not yes and not typer.confirm(defuse(f"Delete {data} of {what} in {scheduler.store!r}?")):

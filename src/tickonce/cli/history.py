@@ -13,7 +13,7 @@ from tickonce.cli.options import Json, Key, Limit, MaybeJobName, Since, read_tim
 from tickonce.cli.output import GAP, Cell, badge, clock, complain, plain, print_json, say, table
 from tickonce.cli.target import targeted
 from tickonce.diagnosis import find_job
-from tickonce.wording import length, outcome
+from tickonce.wording import length, outcome, purpose
 
 _WHEN = "A date, a time, yesterday, or how long ago, such as 2h."
 
@@ -115,6 +115,7 @@ def _cells(run: RunRecord) -> tuple[Cell, ...]:
 def _detail(run: RunRecord) -> str:
     ending = outcome(run)
     parts = (
+        purpose(run),
         ending.removesuffix("."),
         run.progress and run.status != "succeeded" and str(run.progress),
         run.attempt > 1 and f"attempt {run.attempt}",

@@ -39,7 +39,7 @@ def schedules(
     *,
     prefix: Prefix = "",
     status: Annotated[
-        str | None, typer.Option("--status", "-s", metavar="STATUS", help="Such as failing, held, paused or running.")
+        str | None, typer.Option("--status", "-s", metavar="STATUS", help="Such as failing, held, paused or ended.")
     ] = None,
     limit: Limit = 100,
     json: Json = False,

@@ -75,7 +75,7 @@ def resume(
     everything: Everything = False,
     catch_up: Annotated[
         bool | None,
-        typer.Option(help="Treat the pause as downtime, as --all does; or skip its ticks, even under missed=all."),
+        typer.Option(help="Treat the pause as downtime; or skip its ticks, for a job or a key even under missed=all."),
     ] = None,
 ) -> None:
     """Undo a pause. Ticks that fell in it are skipped, unless the job has missed="all"."""

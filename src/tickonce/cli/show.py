@@ -42,17 +42,23 @@ def show(
         return _show_run(scheduler, name, json)
     job = diagnosis.find_job(scheduler, name)
     sentence = diagnosis.why(scheduler, name, key or "")
-    schedule = scheduler[name].get(key or "")
+    schedule = diagnosis.find_schedule(scheduler, name, key) if key else scheduler[name].get()
     runs = scheduler.history(name, key=key, limit=SHOWN)
     if key and schedule is None and not runs:
         raise NotFound(f"Job {name!r} has no key {key!r}. List its keys with `tickonce schedules`.")
     if json:
         return print_json({"job": job, "why": sentence, "schedule": schedule, "runs": runs})
     now = scheduler.now()
-    say(plain(name, "bold"), f" (key {key!r})" if key else "", "  ", badges((key and schedule) or job))
+    say(
+        plain(name, "bold"),
+        f" (key {key!r})" if key else "",
+        "  ",
+        badge("idle") if key and not schedule else badges((key and schedule) or job),
+    )
     say(sentence)
     say()
-    facts({**_job_facts(job, now), **(_schedule_facts(schedule, now) if schedule else {})})
+    own = _key_facts(job, schedule, now) if key else {}
+    facts({**_job_facts(job, now), **own, **(_schedule_facts(schedule) if schedule else {})})
     if not key:
         print_problems(list(job.problems))
         _print_keys(scheduler, name, now)
@@ -74,13 +80,18 @@ def _job_facts(job: JobInfo, now: datetime) -> dict[str, str]:
     }
 
 
-def _schedule_facts(schedule: ScheduleInfo, now: datetime) -> dict[str, str]:
-    own = {
-        "Schedule": schedule.timetable.describe() if schedule.timetable else "",
-        "Next": moment(schedule.next_at, now),
-        "Last success": moment(schedule.last_success_at, now),
+def _key_facts(job: JobInfo, schedule: ScheduleInfo | None, now: datetime) -> dict[str, str]:
+    """These replace the job's, which may be another key's."""
+    timetable = schedule and schedule.timetable
+    return {
+        "Schedule": timetable.describe() if timetable else in_words(job) if job.after else "",
+        "Next": moment(schedule.next_at if schedule else None, now),
+        "Last success": moment(schedule.last_success_at if schedule else None, now),
     }
-    return (own if schedule.key else {}) | {
+
+
+def _schedule_facts(schedule: ScheduleInfo) -> dict[str, str]:
+    return {
         "Args": _as_json(schedule.args or None),
         "State": _as_json(schedule.state),
         "Waiting": counted(schedule.queued_count, "run") if schedule.queued else "",
@@ -122,7 +133,7 @@ def _run_facts(run: RunRecord, now: datetime) -> dict[str, str]:
         "Job": run.job,
         "Key": run.key,
         "Tick": moment(run.scheduled_at, now),
-        "Period": str(run.period or ""),
+        "First period" if run.ticks > 1 else "Period": str(run.period or ""),
         "Skipped": outcome(run) if run.reason else "",
         "Attempt": f"{run.attempt} ({run.cause})" if run.attempt else "",
         "Worker": run.worker,

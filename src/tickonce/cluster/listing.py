@@ -158,13 +158,15 @@ def _has(info: ScheduleInfo, status: ScheduleStatus) -> bool:
     return bool(facts.get(status, info.status == status))
 
 
-def get(namespace: Namespace, job: str, key: str, *, with_failed: bool = False) -> ScheduleInfo | None:
+def get(namespace: Namespace, job: str, key: str, *, even_if_over: bool = False) -> ScheduleInfo | None:
+    """`even_if_over` also gives one that has only a failure left, or a timetable that has ended."""
     record = namespace.read([(job, key)]).get((job, key))
     has_others = record is None or (isinstance(body := readable_body(record), Schedule) and body.has_other_records)
     others = list(namespace.scan(job, prefix=codec.others_prefix(key))) if has_others else []
     if record is None and not others:
         return None
-    info = describe(record or _absent(job, key), others, Look(namespace), with_failed=with_failed, with_idle_step=True)
+    own, look = record or _absent(job, key), Look(namespace)
+    info = describe(own, others, look, with_failed=even_if_over, with_ended=even_if_over, with_idle_step=True)
     return info and live.with_schedules(namespace, [info])[0]
 
 
@@ -212,7 +214,7 @@ def describe(
     retrying = any(attempt.cause == "retry" for attempt in schedule.queue)
     states: Sequence[tuple[object, ScheduleStatus]] = (
         (schedule.running, "running"),
-        (is_over and with_ended, "ended"),
+        (is_over and with_ended and schedule.has_ended, "ended"),
         (is_over, "failing"),
         (schedule.is_held, "held"),
         (in_force, "paused"),

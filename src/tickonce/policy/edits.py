@@ -298,8 +298,9 @@ def _as_the_periods_tick(draft: Draft, triggered: Attempt, unit: PeriodUnit, rul
             return first_attempt(schedule, span, tick, rules)
     periods.remember_last(schedule, rules, None)
     if (last := periods.last_period(schedule, unit)) is not None and last >= period:
+        whose = f"key {draft.key!r} " if draft.key else ""
         raise InvalidValue(
-            f"Job {draft.job!r} has once_per={unit!r}, and key {draft.key!r} has had its tick for {period}. "
+            f"Job {draft.job!r} has once_per={unit!r}, and {whose}has had its tick for {period}. "
             "To run that again, use backfill(rerun=True), or retry if it failed."
         )
     periods.remember(schedule, str(period), triggered.tick)

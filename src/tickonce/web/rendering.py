@@ -45,6 +45,7 @@ _templates.filters |= {
     "label": wording.label,
     "span": wording.length,
     "outcome": wording.outcome,
+    "purpose": wording.purpose,
     "tone": wording.tone,
 }
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from tickonce import JobInfo, Page, ScheduleInfo, Scheduler
 from tickonce.cluster import listing, steps
 from tickonce.cluster.status import COUNT_LIMIT
-from tickonce.diagnosis import find_job, why
+from tickonce.diagnosis import find_job, find_schedule, why
 from tickonce.policy.names import check_key
 from tickonce.views import ScheduleStatus
 from tickonce.web.charts import chart
@@ -22,7 +22,7 @@ ROWS_PER_PAGE: Final = 15
 RUNS_FOLLOWED: Final = 3
 CHANGES_READ: Final = 200
 MOST_SCANNED: Final = 5000
-"""Only a scan finds the schedules that are paused or retrying, so a page of those ends after this many others."""
+"""Only a scan finds the schedules that are paused, retrying or ended, so their page ends after this many others."""
 
 router = APIRouter()
 
@@ -42,7 +42,7 @@ def job_page(
 ) -> Response:
     """`key` narrows the page to one schedule. `cursor` pages the history, and `after` the schedules."""
     job = find_job(scheduler, name)
-    schedule = listing.get(scheduler.core.caught_up(), name, check_key(key), with_failed=bool(key))
+    schedule = find_schedule(scheduler, name, key) if key else scheduler[name].get()
     schedules: Page[ScheduleInfo] = Page()
     if not key:
         most = MOST_SCANNED if status in ("paused", "retrying", "ended") else None

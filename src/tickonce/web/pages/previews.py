@@ -6,6 +6,7 @@ from typing import Final, Literal
 from fastapi import APIRouter, Depends, Request, Response
 
 from tickonce import InvalidValue, ScheduleInfo
+from tickonce.diagnosis import find_schedule
 from tickonce.web.dependencies import Client, read_time
 from tickonce.web.rendering import render, zone_of
 
@@ -28,7 +29,7 @@ def backfill_preview(
     request: Request, scheduler: Client, job: str, key: str = "", start: str = "", end: str = "", rerun: bool = False
 ) -> Response:
     """The times are by the clock of the schedule's zone."""
-    zone = backfill_zone(scheduler[job].get(key))
+    zone = backfill_zone(find_schedule(scheduler, job, key))
     first, last = read_time(start, "From", zone), read_time(end, "To", zone)
     if first is None or last is None:
         raise InvalidValue("Give both ends of the range.")
