@@ -8,7 +8,7 @@ from tests.accounting.conftest import utc
 from tests.servers.redis import RedisServer
 from tests.support.started import finished
 from tests.support.waiting import wait_until
-from tickonce import NotFound, RunSkipped, Scheduler, StoreUnavailable, daily, every, hourly
+from tickonce import NotFound, RunSkipped, Scheduler, StoreUnavailable, at, daily, every, hourly
 from tickonce.cli import main
 from tickonce.cluster import delivery
 from tickonce.diagnosis import why
@@ -35,6 +35,48 @@ def test_an_earlier_failure_that_fails_again_is_one_problem_whatever_the_rules_a
     assert app.problems() == [("failing", 1)]
     app.advance("1d")
     assert app.job.retry_failed(dry_run=True) == [earlier.id]
+
+
+def test_the_retry_of_an_overlapping_trigger_waits_while_its_key_is_paused(app):
+    job = app.deploy(daily(), overlap=True, retries=1, backoff="1m")
+    app.failing.add("")
+    job.pause("")
+    job.trigger()
+    assert [run.cause for run in app.advance("1h")] == ["trigger"]
+    job.resume("")
+    assert [run.cause for run in app.advance()] == ["retry"]
+
+
+def test_a_held_one_shot_that_is_replaced_while_its_retry_waits_gets_one_row(app):
+    job = app.deploy(on_failure="hold", retries=1, backoff="1h")
+    app.failing.add("k")
+    job.once(key="k")
+    app.scheduler.retry(app.advance("2h")[-1].id)
+    app.advance()
+    job.once(key="k", delay="1d")
+    assert app.skips() == [("replaced", 1)]
+
+
+def test_a_one_shot_ends_no_hold_of_a_backfill(app):
+    job = app.deploy(on_failure="hold")
+    job.schedule(daily("09:00"), key="k")
+    job.backfill(utc(1, 1) - timedelta(days=2), utc(1, 1), "k")
+    app.failing.add("k")
+    app.advance()
+    for day in (8, 9):
+        job.schedule(at(utc(1, day)), key="k")
+    assert job.get("k").held and not app.skips()
+
+
+def test_a_failure_leaves_the_newest_args_to_the_backfill_that_follows_it(app):
+    job = app.deploy(retries=1, backoff="2h")
+    job.schedule(daily("09:00"), key="k", args={"plan": "old"})
+    job.backfill(utc(1, 1) - timedelta(days=2), utc(1, 1), "k")
+    app.failing.add("k")
+    app.advance()
+    job.schedule(at(utc(1, 1, 1)), key="k", args={"plan": "new"})
+    app.advance("4h")
+    assert [run.args["plan"] for run in app.ran if run.cause == "backfill"] == ["old", "new"]
 
 
 def test_only_retry_or_dismiss_ends_a_hold(app):

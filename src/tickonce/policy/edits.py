@@ -11,7 +11,7 @@ from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy import pauses, periods
 from tickonce.policy.backfills import drop_backfills, walk
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Plan, Request, same_tick
+from tickonce.policy.formats import NO_ARGS, Attempt, Entry, Failure, Plan, Request, same_tick
 from tickonce.policy.names import Tick
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Body, Erased, Letter, OwnTick, Schedule
@@ -119,15 +119,21 @@ def _prepare_for_new_args(schedule: Schedule, args: Raw, rules: Rules, now: int)
 
 
 def _replace_one_shot(draft: Draft, now: int) -> None:
-    """Its retries and its hold go. Ticks up to `previous` come from a timetable that the key had before."""
-    schedule, failure, older = draft.schedule, draft.schedule.failure, draft.schedule.previous or 0
-    dropped = [each for each in schedule.queue if each.cause != "takeover" and not each.manual and each.tick > older]
+    """Its retries and its hold go."""
+    schedule, failure = draft.schedule, draft.schedule.failure
+
+    def is_one_shot(each: Attempt | Failure) -> bool:
+        """The others come from a timetable that the key had before."""
+        return each.origin != "backfill" and each.tick > (schedule.previous or 0)
+
+    dropped = [each for each in schedule.queue if each.cause != "takeover" and not each.manual and is_one_shot(each)]
     schedule.queue = tuple(each for each in schedule.queue if each not in dropped)
     for attempt in dropped:
         draft.log_dropped(attempt, "replaced", now)
-    if failure is not None and failure.held and failure.tick > older:
+    if failure is not None and failure.held and is_one_shot(failure):
         schedule.failure = None
-        draft.log_dropped(failure, "replaced", now)
+        if not any(same_tick(each, failure) for each in dropped):
+            draft.log_dropped(failure, "replaced", now)
 
 
 def declare(

@@ -59,7 +59,7 @@ def record(draft: Draft, failure: Failure, args: Raw, rules: Rules) -> None:
     elif earlier is not None and earlier.held:
         failure.held, failure.at = True, earlier.at  # the hold goes on, whatever the retrying worker's rules
     schedule.failure = failure
-    if not schedule.timetable and schedule.next is None:
+    if not (schedule.timetable or schedule.owed or schedule.backfills) and schedule.next is None:
         schedule.args = args  # no later tick needs the schedule's, and a retry needs these
 
 

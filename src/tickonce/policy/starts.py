@@ -195,4 +195,6 @@ def _give_own_record(draft: Draft, attempt: Attempt, now: int) -> None:
     attempt.previous = previous_tick(schedule, attempt)
     attempt.not_before = now
     own = OwnTick(tz=schedule.tz, watermark=schedule.watermark, state=schedule.state, queue=(attempt,))
+    if is_paused(schedule.pauses):  # a trigger runs in a pause, but its retries wait
+        own.pauses = schedule.pauses
     draft.create(draft.job, codec.own_key(draft.tick_of(attempt)), own, now)
