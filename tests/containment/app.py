@@ -14,7 +14,7 @@ import time
 from datetime import date
 from pathlib import Path
 
-from tickonce import Cancelled, RunFailed, Scheduler, every
+from tickonce import Cancelled, RunFailed, RunSucceeded, Scheduler, every
 
 scheduler = Scheduler(
     namespace=os.environ["TICKONCE_NAMESPACE"], lease=float(os.environ.get("LEASE", 600)), poll=0.25, processes=4
@@ -60,24 +60,28 @@ def never_lets_go():
     re.match("(a*)*b", "a" * 100)
 
 
-@scheduler.job("spreads", timeout="1s")
-async def spreads(how):
-    note("spreads", how)
+@scheduler.job("holds_gil_too_long", timeout="1s", retries=1, backoff=0)
+def holds_gil_too_long():
+    hold_gil_until("let_go")
+
+
+@scheduler.job("ends_just_before")
+async def ends_just_before():
+    asyncio.get_running_loop().call_soon(hold_gil_until, "let_go")
+
+
+@scheduler.on(RunSucceeded)
+def succeeded(event):
+    if event.job == "ends_just_before":
+        note("succeeded", event.job)
+
+
+@scheduler.job("freezes")
+async def freezes(how):
+    note("freezes", how)
     if how == "itself":
         hold_gil_until("never")
-    elif how == "to_thread":
-        await asyncio.to_thread(hold_gil_until, "never")
-    elif how == "loop":
-        time.sleep(600)
-
-
-@scheduler.job("spreads_late", timeout="100ms")
-def spreads_late(how):
-    if how == "late":
-        time.sleep(2)
-    note("spreads", how)
-    if how == "late":
-        hold_gil_until("never")
+    await asyncio.to_thread(hold_gil_until, "never")
 
 
 script = "echo began > ends_in_time.notes; while [ ! -e go_on ]; do sleep 0.05; done"

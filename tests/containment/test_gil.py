@@ -12,9 +12,9 @@ from tests.containment.conftest import is_gone
 from tests.servers.base import free_port
 from tests.support.started import finished
 from tests.support.waiting import wait_until
-from tickonce import Scheduler
+from tickonce import Scheduler, StoreUnavailable
 from tickonce.diagnosis import why
-from tickonce.policy.freezes import Frozen, verdicts
+from tickonce.policy.freezes import RENEWED_LEASES, threads_to_keep
 from tickonce.stores.sqlite import SQLiteStore
 
 
@@ -46,7 +46,7 @@ def test_it_and_its_neighbour_run_once(hostile, store_url, namespace):
     assert hostile.notes("holds_gil") == ["began", "ended"]
 
 
-def test_with_a_longer_lease_the_watcher_starts_the_stand_in(hostile):
+def test_with_a_longer_lease_the_watcher_starts_the_helper(hostile):
     stay_once(hostile, 8, 1.3)
     hostile.open("let_go")
     finished(hostile.client, "holds_gil", "succeeded")
@@ -55,16 +55,16 @@ def test_with_a_longer_lease_the_watcher_starts_the_stand_in(hostile):
 
 def test_one_that_never_lets_go_costs_one_worker_whose_probes_fail(hostile):
     port = free_port()
-    frozen = hostile.start(f"tickonce run app.py --health {port}", LEASE=3)
+    frozen = hostile.start(f"tickonce run app.py --health {port}", LEASE=2)
     assert frozen.get(f"http://127.0.0.1:{port}/live").text == "alive\n"
     hostile.client["bystander"].once()
     wait_until(lambda: hostile.notes("bystander"), "a run beside it")
     hostile.client["never_lets_go"].once()
     wait_until(lambda: hostile.notes("never_lets_go"), "the freeze")
-    other = hostile.start(LEASE=3)
+    other = hostile.start(LEASE=2)
 
     wait_until(lambda: f"2 {other.popen.pid}" in hostile.notes("bystander"), "its neighbour to go elsewhere")
-    assert hostile.statuses("bystander") == ["interrupted", "running"]
+    assert hostile.statuses("bystander") == ["lost", "running"]
     [problem] = wait_until(hostile.client.problems, "a problem, since its retry waits")
     assert (problem.job, problem.kind, hostile.statuses("never_lets_go")) == ("never_lets_go", "stuck", ["timed_out"])
     finished(hostile.client, "beat", "succeeded", since=hostile.client.now())
@@ -87,55 +87,60 @@ def test_a_worker_that_is_stopped_is_taken_over_and_its_helper_ends_with_it(host
     wait_until(lambda: is_gone(helper.pid), "the helper to end")
 
 
-def test_a_store_that_no_helper_can_open_is_mentioned_once(tmp_path, caplog):
-    class Custom(SQLiteStore):
-        def opener(self):
-            return None
+def refuse():
+    raise StoreUnavailable("Wrong settings.")
 
-    scheduler = Scheduler(Custom(tmp_path / "jobs.db"))
+
+@pytest.mark.parametrize("opener", [None, refuse])
+def test_a_worker_says_that_it_has_no_helper_until_it_has_one(tmp_path, caplog, opener):
+    store = SQLiteStore(tmp_path / "jobs.db")
+    store.opener = lambda: opener
+    scheduler = Scheduler(store)
     scheduler.job("job")(lambda: None).once()
     with caplog.at_level(logging.WARNING), scheduler:
         finished(scheduler, "job", "succeeded")
-    scheduler.store.close()
+        [(fault, stopped_jobs)] = wait_until(lambda: scheduler.workers()[0].faults, "the fault").items()
+        assert "no helper" in fault and stopped_jobs == () and scheduler.worker.healthy
+        del store.opener
+        wait_until(lambda: scheduler.core.tell_worker() or not scheduler.workers()[0].faults, "a helper")
+    store.close()
     assert caplog.text.count("holds the GIL") == 1
 
 
-def run(started_at=0, timeout=None, *, state="running", holder=False, **more):
-    return Frozen(started_at, timeout, state, holder, **more)
+@pytest.mark.parametrize(("holders", "kept"), [({1}, {1}), ({2, 3}, {2, 3}), (set(), {1, 2, 3})])
+def test_runs_stay_with_a_frozen_worker_if_they_may_hold_the_gil(holders, kept):
+    assert threads_to_keep({1, 2, 3}, holders) == kept
 
 
-@pytest.mark.parametrize(
-    ("runs", "frozen_for", "expected"),
-    [
-        ([run(holder=True), run(), run(state="succeeded")], 9, [None, None, "succeeded"]),
-        ([run(holder=True), run(), run(state="ended")], 10, [None, "interrupted", "interrupted"]),
-        ([run(holder=True), run(timeout=5)], 1, [None, None]),
-        ([run(timeout=5, holder=True), run(), run(state="ended", timeout=5)], 1, ["timed_out", *["interrupted"] * 2]),
-        ([run(timeout=5, holder=True), run(at_most_once=True), run(is_apart=True)], 1, ["timed_out", None, None]),
-        ([run(0, holder=True), run(1, 5, holder=True)], 1, [None, "timed_out"]),
-        ([run(0, 5, holder=True), run(1, holder=True)], 1, ["timed_out", None]),
-        ([run(0), run(1), run(2, is_apart=True)], 10, ["interrupted", None, "interrupted"]),
-    ],
-)
-def test_verdicts(runs, frozen_for, expected):
-    assert verdicts(runs, frozen_for, lease=1, now=100, is_alone=False) == expected
-    assert "interrupted" not in verdicts(runs, frozen_for, lease=1, now=100, is_alone=True)
+@pytest.mark.parametrize("how", ["itself", "to_thread"])
+def test_an_endless_call_with_no_timeout_is_never_handed_on(hostile, how):
+    hostile.start(LEASE=1.5)
+    hostile.client["freezes"].once(args={"how": how})
+    wait_until(lambda: hostile.notes("freezes"), "the freeze")
+    hostile.start(LEASE=1.5)
+    outlast_leases(hostile, "freezes", 1.5, RENEWED_LEASES + 2)
+    finished(hostile.client, "beat", "succeeded", since=hostile.client.now())
+    assert (hostile.notes("freezes"), hostile.statuses("freezes")) == ([how], ["running"])
 
 
-@pytest.mark.parametrize("how", ["itself", "to_thread", "late", "loop"])
-def test_a_job_that_has_frozen_or_blocked_a_worker_starts_on_no_other(hostile, how):
-    job = hostile.client["spreads_late" if how == "late" else "spreads"]
-    first = hostile.start(LEASE=3)
-    job.once(args={"how": how})
-    wait_until(lambda: hostile.notes("spreads"), "the first run")
+def test_a_timeout_that_the_helper_recorded_is_reported_once_the_call_lets_go(hostile):
     hostile.start(LEASE=3)
-    wait_until(lambda: "is not started here" in str([w.faults for w in hostile.client.workers()]), "the bar")
-    job.once(args={"how": "fine"})
-    finished(hostile.client, "beat", "succeeded", 5, since=hostile.client.now())
-    assert hostile.notes("spreads") == [how]
-    finished(hostile.client, job.name, "timed_out")
-    first.kill()
-    wait_until(lambda: hostile.notes("spreads") == [how, "fine"], "the job to go on")
+    hostile.client["holds_gil_too_long"].once()
+    finished(hostile.client, "holds_gil_too_long", "timed_out")
+    hostile.open("let_go")
+    finished(hostile.client, "holds_gil_too_long", "succeeded")
+    assert wait_until(lambda: hostile.notes("failed"), "the hook") == ["holds_gil_too_long NoneType"]
+    assert hostile.statuses("holds_gil_too_long") == ["timed_out", "succeeded"]
+
+
+def test_a_success_just_before_a_freeze_is_recorded_during_it_and_reported_after_it(hostile):
+    hostile.start(LEASE=3)
+    hostile.client["ends_just_before"].once()
+    finished(hostile.client, "ends_just_before", "succeeded")
+    assert not hostile.notes("succeeded")
+    hostile.open("let_go")
+    wait_until(lambda: hostile.notes("succeeded"), "the hook")
+    assert hostile.statuses("ends_just_before") == ["succeeded"]
 
 
 def test_runs_that_end_in_time_during_a_freeze_keep_their_results(hostile):

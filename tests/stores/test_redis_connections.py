@@ -1,6 +1,7 @@
 """How the Redis store connects: URLs, the app's own clients, and what it says when it cannot."""
 
 import multiprocessing
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -59,6 +60,15 @@ def test_tcp(redis_server, namespace, scheme):
 @pytest.mark.parametrize("scheme", ["rediss", "valkeys"])
 def test_tls_with_a_password(secure_server, namespace, scheme):
     assert_works(open_store(secure_server.url.replace("rediss", scheme, 1)), namespace)
+
+
+@pytest.mark.parametrize("how", ["none", None, ssl.CERT_NONE, "ssl_ca_certs", "ssl_ca_data"])
+def test_the_helper_gets_the_tls_settings_of_the_apps_client(secure_server, namespace, how):
+    authority = secure_server.tls[0]
+    trusting = {"ssl_ca_certs": str(authority), "ssl_ca_data": authority.read_text()}
+    options = {how: trusting[how], "ssl_check_hostname": False} if how in trusting else {"ssl_cert_reqs": how}
+    with redis.Redis(HOST, secure_server.port, password=PASSWORD, ssl=True, socket_timeout=60, **options) as client:
+        assert_works(RedisStore(client).opener()(), namespace)
 
 
 @pytest.mark.parametrize("scheme", ["unix", "redis+unix"])

@@ -89,6 +89,6 @@ def rules_of(namespace: Namespace, jobs: Iterable[str]) -> dict[str, Rules]:
 
 
 def alert_workers(namespace: Namespace) -> None:
-    """On any edit of the control record, workers look for aborted runs and read each other's heartbeats."""
+    """On any edit of the control record, workers look for aborted runs and read the steps."""
     with suppress(UnreadableRecord):
         namespace.edit_control(lambda control, now: True)

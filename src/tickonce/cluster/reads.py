@@ -214,7 +214,7 @@ def workers(namespace: Namespace) -> list[WorkerInfo]:
             stopping=beat.stopping,
             processes=beat.processes,
             lingering=beat.lingering,
-            faults={each.message: each.jobs or claimed.get(beat.manifest, ()) for each in reversed(beat.faults)},
+            faults={each.message: each.stopped_among(claimed.get(beat.manifest, ())) for each in reversed(beat.faults)},
         )
         for worker, beat in beats.items()
     ]

@@ -159,7 +159,7 @@ class ClusterStatus:
             f" Worker {worker} cannot: {fault.message}."
             for worker, beat in self._beats.items()
             for fault in beat.faults
-            if record.job in fault.jobs or not fault.jobs
+            if record.job in fault.stopped_among((record.job,))
         )
         message += next(faults, "")
         key = schedule_key(record.key)

@@ -370,10 +370,13 @@ class Fault(Struct, frozen=True, omit_defaults=True, gc=False):
     """A clause about the worker, such as "its event loop is blocked"."""
     jobs: tuple[str, ...] = ()
     """The jobs that it affects. Empty for all of them."""
-    culprit: str | None = None
-    """The job that causes it, which no other worker starts meanwhile."""
     stuck_since: int | None = None
     """Set if their ticks wait for this worker, and no other can take them."""
+    stops_nothing: bool = False
+    """Set if the worker only lacks a protection, and still runs every job."""
+
+    def stopped_among(self, jobs: tuple[str, ...]) -> tuple[str, ...]:
+        return () if self.stops_nothing else self.jobs or jobs
 
 
 class Heartbeat(Struct, omit_defaults=True, gc=False):

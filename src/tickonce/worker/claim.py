@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tickonce.errors import Cancelled
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Mark, Status
+from tickonce.policy.formats import Attempt, Mark, Status, same_tick
 from tickonce.policy.outcomes import Outcome
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Record
@@ -88,15 +88,19 @@ class Claim(Struct, eq=False):
         """Whether its outcome is fixed, although its handler may go on."""
         return self.phase in ("ending", "done")
 
+    @property
+    def will_be_retried(self) -> bool:
+        return self.attempt is not None and any(same_tick(queued, self.attempt) for queued in self.draft.body.queue)
+
     def take_values(self) -> dict[str, Any]:
         values, self.values = self.values, None
         return values or {}
 
-    def still_leases(self, record: Record) -> bool:
-        return record.token == self.draft.token and record.lease_until != 0
+    def still_leases(self, record: Record | None) -> bool:
+        return record is not None and record.token == self.draft.token and record.lease_until != 0
 
     def conclude(self, ran: bool, error: BaseException | None, now: int, stopping: bool, keep: Keep = Raised) -> None:
-        """Note how its handler has just ended. `ran` is False if the job's `when` said not to run."""
+        """Set `result` to how its handler has just ended. `ran` is False if the job's `when` said not to run."""
         status = self.cancellation
         if ran and error is None and status is None:  # the usual case, spelt out for speed
             trace = self.tracer.trace() if self.tracer else None

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Final, NamedTuple
 
 from tickonce.cluster import transactions
-from tickonce.cluster.namespace import PASSING, Namespace, isolating, new_op
+from tickonce.cluster.namespace import PASSING, isolating, new_op
 from tickonce.errors import UnreadableRecord
 from tickonce.policy import codec, pauses, starts
 from tickonce.policy.draft import park
@@ -16,14 +16,11 @@ from tickonce.policy.formats import Control, Fault, Mark
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Claimed, Record, RecordId, Want
 from tickonce.stores.transactions import INBOX, TransactionalStore
-from tickonce.worker import replicas
+from tickonce.worker import leases
 from tickonce.worker.claim import Claim
-from tickonce.worker.controls import Controls
-from tickonce.worker.gates import Gates
-from tickonce.worker.health import CLAIMING, Health
-from tickonce.worker.reporter import Reporter
+from tickonce.worker.health import CLAIMING
+from tickonce.worker.part import Part
 from tickonce.worker.slots import Share
-from tickonce.worker.table import ClaimTable, Effects
 
 _Marks = dict[str, tuple[Definition, Mark]]
 
@@ -40,17 +37,9 @@ class _Answer(NamedTuple):
 
 
 @dataclass
-class Claimer:
+class Claimer(Part):
     """Makes the claims that the table plans, one at a time."""
 
-    lease: int
-    namespace: Namespace
-    table: ClaimTable
-    gates: Gates
-    controls: Controls
-    health: Health
-    reporter: Reporter
-    carry_out: Callable[[Effects], None]
     on_control_change: Callable[[], None]
 
     def claim(self, shares: list[Share]) -> None:
@@ -69,7 +58,7 @@ class Claimer:
                     stored_version = answer.claimed.control
                     strict = (share.lane for share in part if share.job.rules.delivery == "at_most_once")
                     ready = (claim for lane in strict for claim in claims[lane] if claim.phase == "waiting")
-                    replicas.secure(self.namespace, self.health, ready, self.lease)
+                    leases.secure(self.namespace, self.health, ready, self.lease)
         finally:
             self.carry_out(self.table.admit(shares, claims, wakes))
         for _ in isolating(self.namespace.commit, parked):
@@ -106,7 +95,7 @@ class Claimer:
         return self.namespace.clock.now() + REFUSED_WAIT
 
     def _mark(self, op: str, job: Definition, control: Control) -> Mark:
-        limited_since = None if job.limit is None else self.gates.of(job).blocked_since
+        limited_since = None if job.limit is None else self.table.gates.of(job).blocked_since
         return Mark(op, self.reporter.worker_id, job.rules, pauses.of_job(control, job.name), limited_since)
 
     def _send(self, control: Control, version: str, shares: Sequence[Share]) -> _Answer:

@@ -6,40 +6,31 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Final
 
-from tickonce.cluster import deaths
-from tickonce.cluster.namespace import PASSING, Namespace, Patience, isolating, new_op, split
+from tickonce.cluster import deaths, reads
+from tickonce.cluster.namespace import PASSING, Patience, isolating, new_op, split
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
 from tickonce.policy import misfits, outcomes, starts
 from tickonce.policy.draft import park
-from tickonce.policy.formats import Fault, same_tick
+from tickonce.policy.formats import Fault
 from tickonce.policy.names import parse_lane
-from tickonce.stores.contract import Change, Record, RecordId, Row
+from tickonce.stores.contract import Change, Record, RecordId
 from tickonce.values.tracebacks import headline
-from tickonce.worker import completions, follow_ups, replicas, stored_ends
+from tickonce.worker import follow_ups, leases, unconfirmed
 from tickonce.worker.claim import Claim
-from tickonce.worker.controls import Controls
-from tickonce.worker.health import COMMITTING, Health
-from tickonce.worker.reporter import Reporter
-from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.health import COMMITTING
+from tickonce.worker.part import Part
 
 Write = tuple[Claim, Change]
-_Answer = tuple[str, Sequence[Write], list[tuple[Claim, Record | None]]]
-"""A commit's op, what it wrote, and the claims whose records had changed."""
+_Answer = tuple[str, Sequence[Write], dict[RecordId, Record | None]]
+"""A commit's op, what it sent, and the records that others had changed."""
 
 REFUSED_WAIT: Final = 1.0
 
 
 @dataclass
-class Committer:
+class Committer(Part):
     """Takes claims that are preparing or ending, and tells the table what became of each."""
 
-    lease: int
-    namespace: Namespace
-    table: ClaimTable
-    controls: Controls
-    health: Health
-    reporter: Reporter
-    carry_out: Callable[[Effects], None]
     commit_later: Callable[[list[Claim], float], None]
     refused: set[Claim] = field(default_factory=set)
     """Claims whose writes the store refuses. They keep their leases, so that their ticks do not run again."""
@@ -49,8 +40,9 @@ class Committer:
         patience = self.health.persisting(COMMITTING)
         locked: set[Claim] = set()
         try:
-            if any(claim.completion is not None for claim in claims):
-                locked = self.namespace.call(lambda _: completions.still_open(self.namespace, claims), patience)
+            if completing := {claim.draft.record_id: claim for claim in claims if claim.completion is not None}:
+                ids = self.namespace.call(lambda _: leases.locked(self.namespace, list(completing)), patience)
+                locked = {completing[id_] for id_ in ids}
                 self.commit_later(list(locked), self.health.retry_pause)
                 claims = self._not_completed([claim for claim in claims if claim not in locked], patience)
             self.write(claims, patience)
@@ -72,11 +64,12 @@ class Committer:
                     if isinstance(answer, Exception):
                         refused.append(self._set_aside(sent[0][0], answer))
                         continue
-                    op, written, raced = answer
-                    ends = stored_ends.find(self.namespace, self.table.board, raced)
-                    reopened = [claim for claim, record in raced if self._reopen(claim, record, ends.get(claim), now)]
-                    claims += reopened
-                    none_lost &= len(reopened) == len(raced)
+                    op, written, conflicts = answer
+                    if conflicts:
+                        written, raced = self._sort_out(written, conflicts)
+                        reopened = [claim for claim in raced if self._reopen(claim, conflicts[claim.draft.record_id])]
+                        claims += reopened
+                        none_lost &= len(reopened) == len(raced)
                     self._confirm(written, op)
         self.commit_later(refused, REFUSED_WAIT)
         return none_lost
@@ -93,10 +86,26 @@ class Committer:
             conflicts, writes = self.namespace.commit_as(op, [plain], patience), [(claim, plain)]
             self.reporter.error(f"The store refused the text of a run of {change.job!r}: {error}", error, change.job)
         self.health.answered(COMMITTING)
-        if not conflicts:
-            return op, writes, []
-        raced = [(claim, conflicts[id_]) for claim, change in writes if (id_ := (change.job, change.key)) in conflicts]
-        return op, [(claim, change) for claim, change in writes if (change.job, change.key) not in conflicts], raced
+        return op, writes, conflicts
+
+    def _sort_out(
+        self, sent: Sequence[Write], conflicts: dict[RecordId, Record | None]
+    ) -> tuple[list[Write], list[Claim]]:
+        """Return the writes that are stored, and the claims that lost a race.
+
+        After a long outage the store has forgotten a commit's op, and takes its replay for a conflict.
+        """
+        is_recorded = self.table.board.is_recorded  # by the helper, during a freeze
+        raced = {each: change for each, change in sent if each.draft.record_id in conflicts and not is_recorded(each)}
+        ends = [
+            (claim, change.rows[-1])
+            for claim, change in raced.items()
+            if change.release and change.rows and not claim.still_leases(conflicts[claim.draft.record_id])
+        ]
+        with suppress(StoreError):
+            for claim in unconfirmed.stored(self.namespace, ends):
+                del raced[claim]
+        return [(claim, change) for claim, change in sent if claim not in raced], list(raced)
 
     def _set_aside(self, claim: Claim, error: Exception) -> Claim:
         self.refused.add(claim)
@@ -107,7 +116,8 @@ class Committer:
 
     def _not_completed(self, claims: list[Claim], patience: Patience) -> list[Claim]:
         """Confirm the ticks that handlers have ended in transactions of their own, and return the other claims."""
-        completed = self.namespace.call(lambda _: completions.committed(self.namespace, claims), patience)
+        ends = [(claim, claim.completion[1].rows[-1]) for claim in claims if claim.completion is not None]
+        completed = self.namespace.call(lambda _: unconfirmed.stored(self.namespace, ends), patience)
         writes = []
         for claim in claims:
             if claim.completion is None or claim.outcome is None:
@@ -158,19 +168,19 @@ class Committer:
             change.lane = misfits.lane_for(change.lane, parse_lane(claim.lane), signature, self.controls.born_at)
         return change
 
-    def _reopen(self, claim: Claim, record: Record | None, stored_end: Row | None, now: int) -> bool:
+    def _reopen(self, claim: Claim, record: Record | None) -> bool:
         """After a conflict, start again from the current record, so that an edit made during the run is kept."""
+        now = self.namespace.clock.now()
         try:
-            if stored_end is not None:
-                self.reporter.recorded(stored_end, claim.raised)
             if record is None or not claim.still_leases(record):
-                if claim.outcome is not None and stored_end is None:
-                    status = claim.outcome.status
-                    raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({status}) was not recorded.")
+                if outcome := claim.outcome:
+                    raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({outcome.status}) was not recorded.")
             elif claim.phase == "ending":
                 claim.draft = starts.open_record(record)
-                if claim.draft.body.running is None:  # the stand-in has recorded it, and kept the lease
+                if claim.draft.body.running is None and claim.attempt:  # the helper has recorded its timeout
                     claim.draft.releases = True
+                    for row in reads.rows_of(self.namespace, claim.draft.tick_of(claim.attempt), ["timed_out"])[:1]:
+                        self.reporter.recorded(row, will_retry=claim.will_be_retried)
                 return True
             else:
                 claim.draft = starts.take(record, claim.mark, now)[0]
@@ -200,7 +210,7 @@ class Committer:
             else:
                 claim.draft.version, claim.draft.rows, claim.draft.spawn = op, (), ()
                 started.append(claim)
-        replicas.secure(self.namespace, self.health, started, self.lease)
+        leases.secure(self.namespace, self.health, started, self.lease)
         if messages:
             # A shutdown waits for the claims that the table has, so these stay there until their messages are through.
             self._tell_table(started, [], {})
@@ -216,8 +226,7 @@ class Committer:
         elif claim.outcome is not None:
             for row in change.rows[claim.reported_rows : -1] if claim.completion is None else ():
                 self.reporter.recorded(row)
-            will_retry = any(same_tick(queued, claim.attempt) for queued in claim.draft.body.queue)
-            self.reporter.recorded(change.rows[-1], claim.raised, will_retry=will_retry)
+            self.reporter.recorded(change.rows[-1], claim.raised, will_retry=claim.will_be_retried)
 
     def _drop(self, claims: list[Claim]) -> None:
         self._tell_table([], claims, {})

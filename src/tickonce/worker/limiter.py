@@ -1,50 +1,43 @@
 """Getting this worker its part of cluster-wide limits, and giving back what it does not use."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Final
 
 from tickonce.cluster import limits
-from tickonce.cluster.namespace import Namespace
 from tickonce.stores.contract import NEVER
 from tickonce.worker.gates import Gate, monotonic_ms
-from tickonce.worker.slots import Slots
-from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.health import LIMITING
+from tickonce.worker.part import Part
+from tickonce.worker.table import Effects
 
 EXIT_TIME: Final = 1000
 """Handlers on threads go on until their process is gone, so an exit keeps their permits for this many milliseconds."""
 
 
-@dataclass
-class Limiter:
-    """Called from one thread only."""
-
-    worker_id: str
-    lease: int
-    namespace: Namespace
-    table: ClaimTable
-    slots: Slots
-    carry_out: Callable[[Effects], None]
-    poll_again: Callable[[], None]
+class Limiter(Part):
+    """The claimer's thread calls `update_all`."""
 
     def hear(self, wakes: dict[str, int] | None) -> None:
         """Take in a hint, which may say that another worker has written a limit's record."""
-        for gate in self.slots.gates.all():
+        for gate in self.table.gates.all():
             if gate.due and (wakes is None or limits.lane_of_limit(gate.limit.key) in wakes):
                 gate.update_at = 0
+                self.carry_out(Effects(wake_claimer=True))
 
     def update_all(self, may_claim: Callable[[], bool] = lambda: True) -> bool:
         """Update the records of the gates whose time has come, and say whether there were any.
 
         `may_claim` is asked just after the store has answered. If it says no, the worker asks for nothing new.
         """
-        due = [gate for gate in self.slots.gates.all() if gate.update_at <= monotonic_ms(self.namespace.clock)]
+        clock = self.namespace.clock
+        due = [gate for gate in self.table.gates.all() if gate.update_at <= monotonic_ms(clock)]
         for gate in due:
             try:
                 self._update(gate, may_claim)
+                self.health.recovered(LIMITING)
             except BaseException:
                 with self.table.lock:
-                    gate.share = gate.update_at = 0
+                    gate.share, gate.update_at = 0, monotonic_ms(clock) + round(self.health.retry_pause * 1000)
                 raise
         return bool(due)
 
@@ -54,7 +47,7 @@ class Limiter:
             gate.update_at = NEVER
             if self.table.stopping:
                 gate.due = {}
-            room = {lane: slots for lane, slots in self.slots.room_for(gate).items() if slots}
+            room = {lane: slots for lane, slots in self.table.slots.room_for(gate).items() if slots}
         more, empty = 0, []
         if room:  # permits that this worker took in vain would keep others waiting
             due = namespace.ask(namespace.store.count, dict.fromkeys(room, namespace.now()), max(room.values()))
@@ -62,10 +55,10 @@ class Limiter:
             if may_claim():
                 more = sum(min(slots, due.get(lane, 0)) for lane, slots in room.items())
         with self.table.lock:
-            self.slots.forget_lanes(gate, empty)
+            self.table.slots.forget_lanes(gate, empty)
             need = gate.need(more)
         lease = EXIT_TIME if self.table.is_exiting else self.lease
-        grant, now = limits.update(namespace, gate.limit, self.worker_id, need, lease)
+        grant, now = limits.update(namespace, gate.limit, self.reporter.worker_id, need, lease)
         self.carry_out(self.table.granted(gate, need, grant, now, sent))
         if empty:
             self.poll_again()  # for when those lanes next wake

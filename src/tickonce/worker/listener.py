@@ -10,17 +10,12 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.stores.contract import CONTROL, Change
 from tickonce.stores.support import hints_for, merge_hints
 from tickonce.stores.transactions import INBOX
-from tickonce.worker.health import LISTENING, Health
-from tickonce.worker.table import ClaimTable, Effects
+from tickonce.worker.health import LISTENING
+from tickonce.worker.part import Part
 
 
 @dataclass
-class Listener:
-    namespace: Namespace
-    table: ClaimTable
-    health: Health
-    carry_out: Callable[[Effects], None]
-    poll_again: Callable[..., None]
+class Listener(Part):
     tell_limiter: Callable[[dict[str, int] | None], None]
     hears_everyone: bool = False
     """Whether hints tell of what other processes write."""

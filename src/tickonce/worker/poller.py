@@ -1,44 +1,40 @@
 """Finding out what others have written: due work, requests from transactions, pauses and aborts."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Final
 
 from tickonce.cluster import steps, transactions
-from tickonce.cluster.namespace import Namespace
+from tickonce.cluster.locks import AroundLocks
+from tickonce.cluster.reads import MAX_LEASED
 from tickonce.errors import UnreadableRecord
 from tickonce.policy.deploys import STEPS, lane_of
+from tickonce.policy.names import takeover_lane
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import ABSENT, CONTROL, NEVER, Lanes, Record
+from tickonce.stores.contract import ABSENT, CONTROL, NEVER, Change, Lanes, Record
 from tickonce.stores.transactions import INBOX
-from tickonce.worker.controls import Controls
-from tickonce.worker.health import POLLING, Health
-from tickonce.worker.reporter import Reporter
-from tickonce.worker.table import ClaimTable, Effects
-from tickonce.worker.takeovers import Takeovers
+from tickonce.worker.health import POLLING
+from tickonce.worker.part import Part
+
+BACKLOG: Final = 1000
+"""A lane whose first record has waited this many milliseconds has one."""
 
 
 @dataclass
-class Poller:
+class Poller(Part):
     """Called from one thread only, but for `on_control_change`."""
 
-    namespace: Namespace
-    table: ClaimTable
-    controls: Controls
-    takeovers: Takeovers
-    health: Health
-    reporter: Reporter
-    carry_out: Callable[[Effects], None]
-    poll_again: Callable[..., None]
     _aborts_seen: str | None = ""
     """The version of the control record at which aborted runs were last looked for."""
     _reported: set[str] = field(default_factory=set)
+    _has_backlog: bool = False
+    _no_lease_ends_before: int = 0
 
     @property
     def needed_at(self) -> int:
         """When a whole poll is needed, whatever anyone writes."""
-        return min(self.controls.next_lapse, self.takeovers.next_look)
+        return min(self.controls.next_lapse, self._no_lease_ends_before if self._has_backlog else NEVER)
 
     def on_control_change(self) -> None:
         self._aborts_seen = None
@@ -63,9 +59,26 @@ class Poller:
             self._cancel_aborted()
             self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again
         self.carry_out(self.table.add_wakes(lanes.wakes))
-        if moved := self.takeovers.bring_forward(lanes):
-            self.carry_out(self.table.add_wakes(moved))
+        late = (lane for lane, wake in lanes.wakes.items() if wake < lanes.now - BACKLOG)
+        self._has_backlog = any(map(self.controls.job_of, late))
+        if self._has_backlog and lanes.now >= self._no_lease_ends_before:
+            self._bring_takeovers_forward(lanes)
         return lanes
+
+    def _bring_takeovers_forward(self, lanes: Lanes) -> None:
+        """A lease that has run out wakes like any tick, behind its lane's backlog. So it moves to a lane of its own."""
+        now, leased = lanes.now, self.namespace.ask(self.namespace.store.held, limit=MAX_LEASED)
+        moves = [
+            Change(each.job, each.key, each.version, each.body, lane, each.due_at)
+            for each in leased
+            if lanes.wakes.get(each.lane, NEVER) < each.lease_until <= now
+            and self.controls.job_of(each.lane)
+            and (lane := takeover_lane(each.lane)) != each.lane
+        ]
+        AroundLocks(self.namespace).commit(moves)
+        ends = (each.lease_until for each in leased if each.lease_until > now)
+        self._no_lease_ends_before = max(min((now + self.lease, *ends)), now + min(BACKLOG, self.lease) // 2)
+        self.carry_out(self.table.add_wakes({move.lane: now for move in moves}))
 
     def has_news(self) -> bool:
         """The part of a poll that costs the same with any number of jobs. Says whether a whole one is needed."""

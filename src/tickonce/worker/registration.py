@@ -54,29 +54,24 @@ class Registrar:
         self._warnings: list[str] = []
         self._inspected_at = 0.0
         self.fleet_size = 1
-        self.barred: dict[str, str] = {}
-        """The jobs that have frozen or blocked another worker, with its id."""
 
     @property
     def interval(self) -> float:
         return polling.beat_interval(self.settings.lease, self.settings.poll) / 1000
 
-    def beat(self, *, stopping: bool = False, lingering: tuple[str, ...] = ()) -> None:
+    def beat(self, stopping: bool = False, lingering: tuple[str, ...] = (), faults: tuple[Fault, ...] = ()) -> None:
         if self.is_superseded:
             return
         self._take_in_new_jobs()
         namespace = self.namespace
         stored = {record.key: record for record in namespace.scan(HEARTBEATS)}
         own = directory.readable(stored.get(self._id), Heartbeat)
-        faults, is_new = self.health.faults, own is None or own.manifest != self._digest
-        self._write_heartbeat(stored.get(self._id), stopping, faults, lingering, with_manifest=is_new)
+        if own is None or own.manifest != self._digest:
+            self._write_manifest()  # first, so that nobody sees a worker that seems to have no jobs
+        self._write_heartbeat(stored.get(self._id), stopping, self.health.faults + faults, lingering)
         now = namespace.now()
         others = {key: directory.readable(record, Heartbeat) for key, record in stored.items() if key != self._id}
         beats = {key: beat for key, beat in others.items() if beat is not None and beat.expires_at > now}
-        self.barred = {each.culprit: key for key, beat in beats.items() for each in beat.faults if each.culprit}
-        was_blaming = own is not None and any(fault.culprit for fault in own.faults)
-        if was_blaming != any(fault.culprit for fault in faults):
-            directory.alert_workers(namespace)
         own_manifest = {self._digest: self._manifest}
         live = directory.manifests(namespace, beats, self._live | own_manifest) | own_manifest
         self.fleet_size = len(beats) + 1
@@ -128,14 +123,14 @@ class Registrar:
             )
             self._digest = deploys.digest_of(self._manifest)
 
+    def _write_manifest(self) -> None:
+        own: RecordId = (MANIFESTS, self._id)
+        self.namespace.rewrite({own: self._while_current(lambda record, _: overwrite(own, record, self._manifest))}, {})
+        # If the store is emptied, this record's version changes, which workers notice at their next claim.
+        self.namespace.rewrite({CONTROL: lambda record, now: None if record else overwrite(CONTROL, None, {})})
+
     def _write_heartbeat(
-        self,
-        stored: Record | None,
-        stopping: bool,
-        faults: tuple[Fault, ...],
-        lingering: tuple[str, ...],
-        *,
-        with_manifest: bool,
+        self, stored: Record | None, stopping: bool, faults: tuple[Fault, ...], lingering: tuple[str, ...]
     ) -> None:
         own: RecordId = (HEARTBEATS, self._id)
 
@@ -160,13 +155,6 @@ class Registrar:
             )
             return overwrite(own, record, beat)
 
-        if with_manifest:  # first, so that nobody sees a worker that seems to have no jobs
-            manifest: RecordId = (MANIFESTS, self._id)
-            self.namespace.rewrite(
-                {manifest: self._while_current(lambda record, now: overwrite(manifest, record, self._manifest))}, {}
-            )
-            # If the store is emptied, this record's version changes, which workers notice at their next claim.
-            self.namespace.rewrite({CONTROL: lambda record, now: None if record else overwrite(CONTROL, None, {})})
         self.namespace.rewrite({own: self._while_current(heartbeat)}, {own: stored})
 
     def _declare(self, jobs: Sequence[str], live: list[Manifest]) -> None:

@@ -22,7 +22,7 @@ from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER, RecordId
 from tickonce.worker.claim import Claim, Phase
 from tickonce.worker.gates import Gate
-from tickonce.worker.keeper.board import Board
+from tickonce.worker.keeper.board import CUTOFF, PULSE, Board
 from tickonce.worker.slots import Share, Slots
 
 MOVES: Final[dict[Phase, set[Phase]]] = {
@@ -70,7 +70,7 @@ class ClaimTable:
 
     def __init__(self, slots: Slots, clock: Clock, lease: int, board: Board) -> None:
         self.board = board
-        self._slots, self._gates = slots, slots.gates
+        self.slots, self.gates = slots, slots.gates
         self._clock = clock
         self._trusted = lease / 1000 * TRUSTED_SHARE
         self.lock = Lock()
@@ -97,18 +97,18 @@ class ClaimTable:
 
     def add_wakes(self, wakes: dict[str, int]) -> Effects:
         with self.lock:
-            return Effects(wake_claimer=self._slots.add_wakes(wakes))
+            return Effects(wake_claimer=self.slots.add_wakes(wakes))
 
     @property
     def may_claim(self) -> bool:
         """False while commits or renewals lag, when a claim could take over this worker's own runs."""
         count = len(self._claims)
-        return not count or (count <= self._slots.most_claims and self._clock.monotonic() < self._renewed_until)
+        return not count or (count <= self.slots.most_claims and self._clock.monotonic() < self._renewed_until)
 
     def plan(self) -> tuple[list[Share], int]:
         """Set slots aside for one claim, until `admit`. Also returns when the next lane wakes."""
         with self.lock:
-            slots, now = self._slots, self._clock.now()
+            slots, now = self.slots, self._clock.now()
             slots.suspect_room = self._suspect_room()
             shares = [] if self.stopping else slots.share_out(now, self._ahead)
             self._is_claiming = bool(shares)
@@ -118,8 +118,8 @@ class ClaimTable:
     def stop_jobs(self, jobs: frozenset[str]) -> Effects:
         """Claim nothing of these jobs, in place of those given before, and hand back what has not started."""
         with self.lock:
-            effects = Effects(wake_claimer=not self._slots.stopped <= jobs)
-            self._slots.stopped = jobs
+            effects = Effects(wake_claimer=not self.slots.stopped <= jobs)
+            self.slots.stopped = jobs
             self._withdraw([claim for claim in self._claims if claim.definition.name in jobs] if jobs else (), effects)
         return effects
 
@@ -131,14 +131,14 @@ class ClaimTable:
         with self.lock:
             for share in planned:
                 if not claimed.get(share.lane):
-                    self._slots.stand_by(share.lane)
-            self._slots.add_wakes(wakes)
+                    self.slots.stand_by(share.lane)
+            self.slots.add_wakes(wakes)
             if taken := {claim.draft.record_id: claim.draft.token for claim in effects.commit}:
                 # A takeover of this worker's own expired lease means that the earlier claim has lost it.
                 earlier = [each for each in self._claims if each.draft.token < taken.get(each.draft.record_id, 0)]
                 self._cancel(earlier, "lost", effects)
             self._claims.update(arrivals)
-            self._slots.weigh(arrivals, 1)
+            self.slots.weigh(arrivals, 1)
             for claim in effects.commit:
                 if (attempt := claim.draft.body.running) is not None and attempt.crashes >= SUSPECT_AFTER:
                     self._suspects[claim] = self._clock.monotonic() + suspects.probation(attempt.crashes, self._lease)
@@ -154,7 +154,7 @@ class ClaimTable:
                     self._check_by(patience, effects)
                 if job.limit is not None:
                     is_drained = len(claims) < slots or wakes.get(lane, NEVER) > self._clock.now()
-                    self._gates.of(job).claim_answered(lane, slots, is_drained=is_drained)
+                    self.gates.of(job).claim_answered(lane, slots, is_drained=is_drained)
                 self._vacate(job, slots - len(claims), effects)
             if arrivals:  # seldom sooner than the regular check, which spares a burst a scan for each claim
                 self._check_by(arrivals[0].deadline, effects)
@@ -172,11 +172,12 @@ class ClaimTable:
             attempt, now = claim.attempt, self._clock.monotonic()
             assert attempt is not None
             started_at = max(self._clock.now(), attempt.started_at)
-            self.board.started(claim, started_at)  # first, so that the stand-in sees this start or this sees its recall
-            is_recalled = attempt.started_at < self.board.recalled_before
-            is_barred = now >= claim.deadline or is_recalled or claim.is_unsafe or attempt.aborted or self.stopping
-            if is_barred or (claim.definition.limit is not None and not self._gates.of(claim.definition).begin()):
-                self.board.done(claim)
+            # Publish the start before reading the helper's cutoff, or both could act on the tick.
+            self.board.add(claim)
+            is_late = now >= claim.deadline or attempt.started_at < self.board.times[CUTOFF]
+            may_start = not (is_late or claim.is_unsafe or attempt.aborted or self.stopping)
+            if not may_start or (claim.definition.limit is not None and not self.gates.of(claim.definition).begin()):
+                self.board.remove(claim)
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects
             self._move(claim, "running")
@@ -232,13 +233,12 @@ class ClaimTable:
             for claim in done:
                 self._move(claim, "done")
                 claim.raised = None
-                if claim not in self._runaways:
-                    self.board.done(claim)
+                self.board.remove(claim)
             self._claims.difference_update(done)
-            self._slots.time_runs(done)
-            effects.wake_claimer = self._slots.weigh(done, -1)
+            self.slots.time_runs(done)
+            effects.wake_claimer = self.slots.weigh(done, -1)
             self._free([claim for claim in done if not claim.started_at], effects)
-            if wakes and self._slots.add_wakes(wakes):
+            if wakes and self.slots.add_wakes(wakes):
                 effects.wake_claimer = True
         return effects
 
@@ -264,7 +264,7 @@ class ClaimTable:
         """Act on the leases and time limits that have run out, and set `next_check`."""
         effects, now = Effects(), self._clock.monotonic()
         with self.lock:
-            if 0 < self.board.pulse < now - AFTER_A_FREEZE:
+            if 0 < self.board.times[PULSE] < now - AFTER_A_FREEZE:
                 self._extend_timeouts(now)
             self._withdraw([claim for claim in self._claims if claim.time_limit <= now], effects)
             for claim in self._claims:
@@ -274,11 +274,11 @@ class ClaimTable:
                     self._fence_off(claim, effects)
                 elif claim.phase in _UNDER_WAY and claim.time_limit <= now:
                     self._cancel([claim], "timed_out", effects)
-                if claim.deadline <= now or self._gates.has_lost_its_permit(claim):
-                    claim.deadline = self.board.covered_until(claim)
+                if claim.deadline <= now or self.gates.has_lost_its_permit(claim):
+                    claim.deadline = self.board.renewed_until(claim)
                     if claim.deadline <= now:
                         self._cancel([claim], "lost", effects)
-            trusted = (gate.trusted_until for gate in self._gates.all() if gate.trusted_until > now)
+            trusted = (gate.trusted_until for gate in self.gates.all() if gate.trusted_until > now)
             self.next_check = min((now + self._trusted / 2, *map(_next_check_of, self._claims), *trusted))
         effects.wake_watchdog = False
         return effects
@@ -287,10 +287,10 @@ class ClaimTable:
 
     def granted(self, gate: Gate, need: Need, grant: Grant, now: int, sent: float) -> Effects:
         """Take in a limit's answer. It does not revive what had lapsed, which another worker may have been given."""
-        effects = Effects(wake_claimer=True)
+        effects = Effects()
         with self.lock:
             if gate.has_lapsed:
-                lapsed = [claim for claim in gate.claims if self.board.covered_until(claim) <= self._clock.monotonic()]
+                lapsed = [claim for claim in gate.claims if self.board.renewed_until(claim) <= self._clock.monotonic()]
                 self._cancel([claim for claim in lapsed if claim.started_at], "lost", effects)
             gate.grant(need, grant, now, round(self._lease * 250))
             gate.trusted_until = self.deadline_from(sent)
@@ -298,7 +298,7 @@ class ClaimTable:
 
     def has_lapsed(self, claim: Claim) -> bool:
         """Whether its lease or its permit may have run out, so that `check_times` should look."""
-        return self._clock.monotonic() >= claim.deadline or self._gates.has_lost_its_permit(claim)
+        return self._clock.monotonic() >= claim.deadline or self.gates.has_lost_its_permit(claim)
 
     # Shutting down
 
@@ -314,7 +314,7 @@ class ClaimTable:
 
     def uses_permits(self) -> bool:
         """Whether a handler counts against a limit on running ones, as it does even after it is fenced off."""
-        return any(gate.running and gate.limit.running for gate in self._gates.all())
+        return any(gate.running and gate.limit.running for gate in self.gates.all())
 
     def is_idle(self, but_for: Iterable[Claim] = ()) -> bool:
         """Whether nothing is being claimed, run or committed, but for these."""
@@ -324,14 +324,14 @@ class ClaimTable:
 
     def abandon(self) -> Effects:
         """End every tick that is under way, since the process is about to exit."""
-        effects = Effects()
+        effects = Effects(wake_claimer=True)
         with self.lock:
             for claim in list(self._handlers):
                 self._cancel([claim], "interrupted", effects)
                 if claim.phase in _UNDER_WAY:
                     self._fence_off(claim, effects)
             self.is_exiting = True
-            for gate in self._gates.all():
+            for gate in self.gates.all():
                 gate.update_at = 0
         return effects
 
@@ -344,7 +344,7 @@ class ClaimTable:
     def _seat(self, claim: Claim, effects: Effects) -> None:
         claim.has_slot, claim.time_limit = True, inf
         if claim.definition.limit is not None:
-            self._gates.of(claim.definition).claims.add(claim)
+            self.gates.of(claim.definition).claims.add(claim)
         if claim.phase == "waiting":
             self._move(claim, "launched")
             effects.launch.append(claim)
@@ -358,10 +358,8 @@ class ClaimTable:
         for claim in claims:
             if claim.phase in _UNDER_WAY:
                 self._decide(claim, claim.result, effects)
-            elif claim in self._runaways:
-                self._runaways.remove(claim)
-                if claim.phase == "done":
-                    self.board.done(claim)
+            else:
+                self._runaways.discard(claim)
         self._free(claims, effects)
 
     def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
@@ -400,7 +398,6 @@ class ClaimTable:
         if status != "interrupted":
             effects.fenced_off.append(claim)
         self._runaways.add(claim)
-        self.board.runs_away(claim)
         self._free([claim], effects)
 
     def _suspect_room(self) -> int:
@@ -412,8 +409,8 @@ class ClaimTable:
         freed: dict[Definition, int] = {}
         for claim in claims:
             if claim.definition.limit is not None and claim not in self._runaways:
-                (gate := self._gates.of(claim.definition)).leave(claim)
-                effects.wake_claimer |= bool(gate.due)
+                (gate := self.gates.of(claim.definition)).leave(claim)
+                effects.wake_claimer |= bool(gate.due) or gate.update_at == 0
             if claim.has_slot:
                 claim.has_slot = False
                 self._handlers.discard(claim)
@@ -430,7 +427,7 @@ class ClaimTable:
                     slots -= 1
             if not ahead:
                 del self._ahead[job]
-        if slots > 0 and self._slots.vacate(job, slots):
+        if slots > 0 and self.slots.vacate(job, slots):
             effects.wake_claimer = True
 
     def _check_by(self, time: float, effects: Effects) -> None:

@@ -18,20 +18,18 @@ from tickonce.errors import IncompatibleStore
 from tickonce.policy import polling
 from tickonce.registry.definitions import Registry, running_under
 from tickonce.registry.settings import Settings
-from tickonce.stores.contract import NEVER
 from tickonce.stores.support import caller
 from tickonce.values.tracebacks import summary
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
 from tickonce.worker.follow_ups import takes_more_calls
 from tickonce.worker.health import CLAIMING, DECLARING, LIMITING, POLLING, RENEWING
-from tickonce.worker.keeper.board import Board
+from tickonce.worker.keeper.board import PULSE, Board
 from tickonce.worker.keeper.keeper import Keeper, silence_for
-from tickonce.worker.listener import Listener
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
-from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown, wait_until
+from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown
 from tickonce.worker.table import Effects
 from tickonce.worker.traces import STORE_EVERY
 from tickonce.worker.worker import Worker
@@ -61,7 +59,6 @@ class ThreadedWorker(Worker):
     ) -> None:
         self._loop = Loop(app_loop, lambda: self.ask_to_stop(HAND_BACK_WAIT))
         super().__init__(namespace, registry, settings, Reporter(registry, worker_id, self._loop.wait_for))
-        self.listener = Listener(namespace, self.table, self.health, self.carry_out, self.poll_again, self._hear_limits)
         self._before_beat = before_beat
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry)
@@ -69,12 +66,12 @@ class ThreadedWorker(Worker):
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
-        self._first_try, self._left, self._unwatched = Event(), Event(), Event()
+        self._first_try = Event()
+        self._loops: dict[str, Thread] = {}
         self._first_error: Exception | None = None
         self._beat_now, self._leaving = True, False
         self._renewed_at = monotonic()
         self._must_list, self._lists_at = True, 0.0
-        self._limit_now, self._limits_at = Event(), NEVER
         self._shutdown = Shutdown(self.table, self._loop, settings.lease, self.carry_out, self._close)
 
     def make_board(self, cells: int) -> Board:
@@ -82,12 +79,22 @@ class ThreadedWorker(Worker):
         return self._keeper.board
 
     def start(self) -> None:
-        self._keeper.start()
-        loops = (self._poll, self._listen, self._claim, self._commit, self._follow_up, self._renew, self._watch)
+        loops: dict[str, Callable[[], None]] = {
+            "poll": self._poll,
+            "listen": self._listen,
+            "claim": self._claim,
+            "commit": partial(self._commit, self._to_commit),
+            "follow_up": partial(self._commit, self._to_follow_up),
+            "renew": self._renew,
+            "watch": self._watch,
+            "hooks": self.reporter.for_hooks.serve,
+            "logs": self.reporter.for_log.serve,
+            "stop": self._stop,
+        }
         self._loop.on_closing(self._on_loop_closing)
-        # They all start now, since no thread can be started at exit.
-        for loop in (*loops, self._limit, self._trace, self._hooks, self._logs, self._stop):
-            Thread(target=self._serve, args=(loop,), name=f"tickonce-{loop.__name__[1:]}", daemon=True).start()
+        for name, loop in loops.items():  # they all start now, since no thread can be started at exit
+            self._loops[name] = Thread(target=self._serve, args=(name, loop), name=f"tickonce-{name}", daemon=True)
+            self._loops[name].start()
 
     def wait_for_first_try(self, or_until: Callable[[], bool]) -> None:
         limit = monotonic() + FIRST_TRY_WAIT
@@ -124,7 +131,6 @@ class ThreadedWorker(Worker):
             self._launch(effects.launch)
         if effects.wake_claimer and not self._claim_now.is_set():
             self._claim_now.set()
-        self._wake_limiter()
         if effects.wake_watchdog:
             self._check_now.set()
         for claim in effects.cancel:
@@ -166,18 +172,21 @@ class ThreadedWorker(Worker):
                     self._on_loop_closing()
                 self.carry_out(self.table.withdraw(batch))
 
-    def _serve(self, loop: Callable[[], None]) -> None:
-        caller.set("app" if loop in (self._hooks, self._logs, self._trace) else "worker")
+    def _serve(self, name: str, loop: Callable[[], None]) -> None:
+        if name in ("hooks", "logs"):  # these call the app's code
+            running_under.set(self.registry)
+        else:
+            caller.set("worker")
         try:
             loop()
         except BaseException as error:  # the other threads would keep leases on ticks that can no longer finish
             self.reporter.error(f"One of the worker's threads failed, so it shuts down: {summary(error)}", error)
             self._shutdown.ask(0)
-        if self.health.closed.is_set() and loop in (self._poll, self._listen):
+        if self.health.closed.is_set() and name in ("poll", "listen"):
             self._on_closed(self)  # it was still in a call at the shutdown, which may have connected again
 
     def _poll(self) -> None:
-        next_beat = next_poll = 0.0
+        next_beat = next_poll = next_traces = 0.0
         retry_pause = self.health.retry_pause
         while not self._leaving:
             asked = self._poll_now.is_set()
@@ -192,10 +201,14 @@ class ThreadedWorker(Worker):
                 pause = min(pause, 0.01 + max(0, self.namespace.clock.seconds_until(self.poller.needed_at)))
                 next_poll = began + (pause if answered else retry_pause)
             self._first_try.set()
-            self._poll_now.wait(min(next_beat, next_poll) - monotonic())
+            if monotonic() >= next_traces:
+                with suppress(Exception):  # it is tried again, and the poll reports a store that is down
+                    self.runs.traces.store()
+                next_traces = monotonic() + STORE_EVERY
+            self._poll_now.wait(min(next_beat, next_poll, next_traces) - monotonic())
+        self._keeper.close()
         with suppress(Exception):  # the heartbeat expires anyway
             self.registrar.leave()
-        self._left.set()
 
     def _poll_once(self) -> None:
         may_skip = self.listener.hears_everyone and not self._must_list and monotonic() < self._lists_at
@@ -209,7 +222,9 @@ class ThreadedWorker(Worker):
 
     def _beat(self) -> None:
         self._before_beat()
-        self.registrar.beat(stopping=self.stopping, lingering=tuple(claim.run_id for claim in self.table.runaways()))
+        lingering, fault = tuple(claim.run_id for claim in self.table.runaways()), self._keeper.fault
+        self.registrar.beat(self.stopping, lingering, (fault,) if fault else ())
+        self._keeper.ensure_helper()
 
     def _attempt(self, activity: str, action: Callable[[], None]) -> bool:
         try:
@@ -228,30 +243,38 @@ class ThreadedWorker(Worker):
         self.listener.serve()
 
     def _claim(self) -> None:
-        while not self.stopping:
+        while not self._leaving:
+            self._claim_now.clear()
+            self._update_limits()
             if not (self.health.may_claim and self.table.may_claim):
                 sleep(0.02)
                 continue
-            self._claim_now.clear()
             shares, next_wake = self.table.plan()
-            self._wake_limiter()
             if not shares:
+                until_wake = self.namespace.clock.seconds_until(next_wake)
+                until_update = self.table.gates.next_update / 1000 - monotonic()
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
-                self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
+                self._claim_now.wait(min(until_wake, until_update, self.settings.poll / 1000))
                 continue
             try:
                 self.claimer.claim(shares)
             except Exception as error:
                 self.health.failed(CLAIMING, error)
                 self.health.delay_claims(1)
+        self._update_limits()
 
-    def _commit(self) -> None:
-        self._commit_from(self._to_commit)
+    def _update_limits(self) -> None:
+        def may_claim() -> bool:
+            """After an outage, the workers whose handlers still run get to renew their permits first."""
+            self.health.answered(LIMITING)
+            return self.health.may_claim
 
-    def _follow_up(self) -> None:
-        self._commit_from(self._to_follow_up)
+        try:
+            self.limiter.update_all(may_claim)
+        except Exception as error:
+            self.health.failed(LIMITING, error)
 
-    def _commit_from(self, queue: SimpleQueue[list[Claim]]) -> None:
+    def _commit(self, queue: SimpleQueue[list[Claim]]) -> None:
         while not self.health.closed.is_set():
             batch = queue.get()
             while not queue.empty():
@@ -271,75 +294,33 @@ class ThreadedWorker(Worker):
                 self.health.failed(RENEWING, error)
                 pause = self.health.retry_pause
 
-    def _limit(self) -> None:
-        while not self.health.closed.is_set():
-            self._limit_now.clear()
-            self._limits_at = 0
-            try:
-                self.limiter.update_all(self._may_take_permits)
-                self.health.recovered(LIMITING)
-            except Exception as error:
-                self.health.failed(LIMITING, error)
-                self.health.closed.wait(self.health.retry_pause)
-            self._limits_at = NEVER  # so that a change during the next line still wakes this thread
-            self._limits_at = self.slots.gates.next_update
-            self._limit_now.wait(min(self._limits_at / 1000 - monotonic(), 60))
-
-    def _trace(self) -> None:
-        traces = self.runs.traces
-        while traces.any_open.wait() and not self.health.closed.wait(STORE_EVERY):
-            with suppress(Exception):  # it is tried again, and the other threads report a store that is down
-                traces.store()
-
-    def _may_take_permits(self) -> bool:
-        """After an outage, the workers whose handlers still run get to renew their permits first, as with leases."""
-        self.health.answered(LIMITING)
-        return self.health.may_claim
-
-    def _wake_limiter(self) -> None:
-        if self.slots.gates.next_update < self._limits_at:
-            self._limit_now.set()
-
-    def _hear_limits(self, wakes: dict[str, int] | None) -> None:
-        self.limiter.hear(wakes)
-        self._wake_limiter()
-
     def _watch(self) -> None:
         """Apart from `_renew`, so that a renewal that hangs cannot delay the cancellation that it makes necessary."""
-        told, lease, expected = (self.health.faults, 0), self.settings.lease, inf
-        pace = min(LOOK_EVERY, silence_for(lease) / 3)
+        lease, times, expected = self.settings.lease, self.table.board.times, inf
+        pace, in_heartbeat = min(LOOK_EVERY, silence_for(lease) / 3), self._news_for_heartbeat()
         while not self.health.closed.is_set():
             self._check_now.clear()
             if self.table.next_check <= monotonic():
                 self.carry_out(self.table.check_times())
             # A renewal needs the GIL many times, so calls that each hold it briefly can starve it: a freeze too.
             if (now := monotonic()) < expected + STARVED or now < self._renewed_at + lease / 2500:
-                self.table.board.pulse = now
-            if now > expected + 0.25:
-                self.poll_again(register=True)  # the stand-in may have said that this worker is frozen
-            self._keeper.tend()
-            self.carry_out(self.vitals.check(list(self.committer.refused), self.registrar.barred, self._loop.look()))
-            if told != (told := (self.health.faults, len(self.table.runaways()))):
+                times[PULSE] = now
+            self.carry_out(self.vitals.check(list(self.committer.refused), self._loop.is_blocked()))
+            news = self._news_for_heartbeat()
+            if news != in_heartbeat or now > expected + 0.25:  # the helper may have said that this worker is frozen
                 self.poll_again(register=True)
-            expected = max(now, min(self.table.next_check, monotonic() + pace))
+            in_heartbeat, expected = news, max(now, min(self.table.next_check, monotonic() + pace))
             self._check_now.wait(expected - monotonic())
             sleep(0.005)  # a burst of runs with timeouts would otherwise cause a scan for each
-        self._keeper.close()
-        self._unwatched.set()
+        times[PULSE] = inf  # in case the poller, which ends the helper, is still in a call
 
-    def _hooks(self) -> None:
-        running_under.set(self.registry)
-        self.reporter.for_hooks.serve()
-
-    def _logs(self) -> None:
-        running_under.set(self.registry)
-        self.reporter.for_log.serve()
+    def _news_for_heartbeat(self) -> object:
+        return self.health.faults, len(self.table.runaways()), self._keeper.fault, self._keeper.exit_status
 
     def _stop(self) -> None:
         self._shutdown.asked.wait()
-        self._claim_now.set()
         self.poll_again(register=True)
-        self._hear_limits(None)
+        self.limiter.hear(None)
         self._shutdown.drain()
 
     def _on_loop_closing(self) -> None:
@@ -350,20 +331,17 @@ class ThreadedWorker(Worker):
     def _close(self, limit: float) -> None:
         self._leaving = True
         self._poll_now.set()
-        self._left.wait(limit - monotonic())
+        self._claim_now.set()
+        self._loops["poll"].join(limit - monotonic())
         self.reporter.for_hooks.flush(max(0, limit - monotonic()))
-        # Permits that are not given back would stall their jobs for a lease, which is worth a little more waiting.
-        permits_limit = max(limit, monotonic() + HAND_BACK_WAIT / 2)
-        wait_until(lambda: min(self._limits_at, self.slots.gates.next_update) > 0, lambda: permits_limit)
+        if self.table.gates.all():  # permits that are not given back would stall their jobs for a lease
+            self._loops["claim"].join(max(limit - monotonic(), HAND_BACK_WAIT / 2))
         self.health.closed.set()
-        self._limit_now.set()
-        self.runs.traces.any_open.set()
         self._to_commit.put([])
         self._to_follow_up.put([])
         self._check_now.set()
         for part in (self._threads, self.reporter.for_hooks, self._loop):
             part.close()
-        self._unwatched.wait(1)
         self._on_closed(self)
         self.reporter.log(logging.INFO, "Worker %s stopped.", self.id)
         self.reporter.for_log.flush(max(0.5, limit - monotonic()))

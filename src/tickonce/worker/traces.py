@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from threading import Event
 from typing import Final
 
 from tickonce.cluster import live
@@ -23,7 +22,6 @@ class Traces:
 
     namespace: Namespace
     worker: str
-    any_open: Event = field(default_factory=Event)
     _open: dict[Claim, Trace | None] = field(default_factory=dict)
     """With what was last sent to the store for each."""
 
@@ -31,7 +29,6 @@ class Traces:
         if claim.tracer is None:
             claim.tracer = Tracer(self.worker)
             self._open[claim] = None
-            self.any_open.set()
         return claim.tracer
 
     def forget_ended(self) -> None:
@@ -40,7 +37,6 @@ class Traces:
 
     def store(self) -> None:
         """Write what has changed, and delete the records of runs that have ended."""
-        self.any_open.clear()
         rewrites: dict[RecordId, Rewrite] = {}
         ended, room = [], MOST_BYTES_A_ROUND
         try:
@@ -64,9 +60,6 @@ class Traces:
         else:
             for claim in ended:
                 del self._open[claim]
-        finally:
-            if self._open:
-                self.any_open.set()
 
 
 def _write(id_: RecordId, trace: Trace, record: Record | None, now: int) -> Change:

@@ -1,17 +1,15 @@
 """Noticing that this worker cannot run a job, so that the job's ticks are left to others."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Final
 
 from tickonce.policy.formats import Fault
-from tickonce.policy.freezes import BLAME_AFTER
 from tickonce.registry.definitions import Registry
 from tickonce.worker.claim import Claim
 from tickonce.worker.health import Health
-from tickonce.worker.runners.loop import Block
 from tickonce.worker.table import ClaimTable, Effects
 
 MOST_LEFT_BEHIND: Final = 100
@@ -45,45 +43,24 @@ class Vitals:
         self.health.flag(f"import {job}", fault, advice, lasts=3 * IMPORT_AGAIN_AFTER, is_grave=False)
         return Effects(wake_watchdog=True)
 
-    def check(self, refused: Collection[Claim], barred: Mapping[str, str], block: Block | None) -> Effects:
-        """`barred` has the jobs that have frozen or blocked another worker, with its id."""
+    def check(self, refused: Collection[Claim], is_loop_blocked: bool) -> Effects:
         runaways = self.table.runaways()
         unimportable = {job for job, at in list(self._import_again_at.items()) if monotonic() < at}
-        if not (runaways or unimportable or refused or barred or block or self._stopped):
+        if not (runaways or unimportable or refused or is_loop_blocked or self._stopped):
             return Effects()
         jobs = [
             job for job in list(self.registry.jobs.values()) if job.pool != "built_in" and self.registry.serves(job)
         ]
         stopped, flagged = {*_too_many(refused), *unimportable}, set()
 
-        def stop(
-            name: str,
-            message: str,
-            names: Collection[str],
-            advice: str,
-            culprit: str | None = None,
-            *,
-            is_grave: bool = True,
-        ) -> None:
-            self.health.flag(name, Fault(message, tuple(names), culprit), advice, is_grave=is_grave)
+        def stop(name: str, message: str, names: Collection[str], advice: str, *, is_grave: bool = True) -> None:
+            self.health.flag(name, Fault(message, tuple(names)), advice, is_grave=is_grave)
             stopped.update(names)
             flagged.add(name)
 
-        if block and (on_loop := [job.name for job in jobs if self.registry.needs_loop(job)]):
+        if is_loop_blocked and (on_loop := [job.name for job in jobs if self.registry.needs_loop(job)]):
             advice = "It leaves the jobs that need the loop to other workers. Move blocking calls out of `async def`."
-            culprit = None
-            if (claim := block.claim) and (claim.cancellation == "timed_out" or block.seconds * 1000 > BLAME_AFTER):
-                culprit = claim.definition.name
-            stop(
-                "loop",
-                f"its event loop is blocked{f' by job {culprit!r}' if culprit else ''}",
-                on_loop,
-                advice,
-                culprit,
-            )
-        for name in barred.keys() & {job.name for job in jobs}:
-            message = f"job {name!r} has frozen or blocked worker {barred[name]}, so it is not started here"
-            stop(f"barred {name}", message, [name], "It goes on when that worker recovers or ends.", is_grave=False)
+            stop("loop", "its event loop is blocked", on_loop, advice)
         if len(runaways) >= MOST_RUNAWAYS:
             message = f"{MOST_RUNAWAYS} cancelled handlers still run, so it is used up"
             stop("used up", message, [job.name for job in jobs], _STOP_THEM)

@@ -14,15 +14,15 @@ from tickonce.worker.controls import Controls
 from tickonce.worker.health import Health
 from tickonce.worker.keeper.board import Board, size_for
 from tickonce.worker.limiter import Limiter
+from tickonce.worker.listener import Listener
 from tickonce.worker.poller import Poller
 from tickonce.worker.registration import Registrar
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.run_control import Runs
 from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
-from tickonce.worker.takeovers import Takeovers
 from tickonce.worker.traces import Traces
-from tickonce.worker.vitals import MOST_RUNAWAYS, Vitals
+from tickonce.worker.vitals import Vitals
 
 
 class Worker(ABC):
@@ -38,17 +38,16 @@ class Worker(ABC):
         health = self.health = Health(namespace.clock, settings, reporter)
         controls = self.controls = Controls(namespace, registry, health)
         self.slots = Slots(settings, registry, namespace.clock, controls.job_of)
-        board = self.make_board(2 * self.slots.most_claims + MOST_RUNAWAYS)  # more than it can ever have
+        board = self.make_board(2 * self.slots.most_claims)  # more than it can ever have
         table = self.table = ClaimTable(self.slots, namespace.clock, settings.lease, board)
         act, lease = self.carry_out, settings.lease
         self.registrar = Registrar(namespace, registry, settings, reporter, health)
-        takeovers = Takeovers(lease, namespace, controls.job_of)
-        self.poller = Poller(namespace, table, controls, takeovers, health, reporter, act, self.poll_again)
-        self.claimer = Claimer(
-            lease, namespace, table, self.slots.gates, controls, health, reporter, act, self.poller.on_control_change
-        )
-        self.committer = Committer(lease, namespace, table, controls, health, reporter, act, self.commit_later)
-        self.limiter = Limiter(self.id, lease, namespace, table, self.slots, act, self.poll_again)
+        shared = lease, namespace, table, controls, health, reporter, act, self.poll_again
+        self.poller = Poller(*shared)
+        self.claimer = Claimer(*shared, self.poller.on_control_change)
+        self.committer = Committer(*shared, self.commit_later)
+        self.limiter = Limiter(*shared)
+        self.listener = Listener(*shared, self.limiter.hear)
         self.vitals = Vitals(registry, table, health)
         traces = Traces(namespace, self.id)
         self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, traces, self.vitals)

@@ -2,6 +2,7 @@
 
 import inspect
 from copy import copy
+from ssl import VerifyMode
 from typing import Any, Final
 from urllib.parse import quote, urlencode
 
@@ -13,7 +14,7 @@ from tickonce.errors import ConfigurationError
 from tickonce.stores.redis.clients import MANY, TIMEOUT, Client
 
 _DRIVER_TIMEOUT: Final = inspect.signature(AbstractConnection.__init__).parameters["socket_timeout"].default
-_TLS_OPTIONS: Final = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
+_TLS_OPTIONS: Final = ("ca_certs", "ca_path", "ca_data", "certfile", "keyfile", "password", "ciphers")
 
 
 def check_client(client: object) -> Client:
@@ -60,7 +61,11 @@ def url_of(client: Any) -> str | None:
     options = {name: settings.get(name) for name in ("username", "password", "db")}
     kind = getattr(pool, "connection_class", object)
     if is_tls := bool(settings.get("ssl") or issubclass(kind, SSLConnection)):
-        options |= {name: settings[name] for name in _TLS_OPTIONS if isinstance(settings.get(name), str)}
+        options |= {f"ssl_{name}": settings.get(f"ssl_{name}") for name in _TLS_OPTIONS}
+        reqs = settings.get("ssl_cert_reqs", "required") or "none"  # a word, a constant of `ssl`'s, or None
+        options["ssl_cert_reqs"] = reqs if isinstance(reqs, str) else VerifyMode(reqs).name
+        if reqs != "none" and "ssl_check_hostname" in settings:
+            options["ssl_check_hostname"] = str(bool(settings["ssl_check_hostname"]))
     if pool is None:
         address = "+cluster://" + ",".join(_place(vars(node)) for node in client.get_nodes())
     elif watchers := getattr(pool, "sentinel_manager", None):

@@ -1,7 +1,6 @@
-"""The memory that a worker shares with its helper processes."""
+"""The memory that a worker shares with its helper."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from math import inf
 from mmap import mmap
 from struct import Struct
@@ -11,36 +10,30 @@ from zlib import crc32
 
 from tickonce.worker.claim import Claim
 
-_CELL: Final = Struct("=dqqIiIB3x")
+_CELL: Final = Struct("=dqIi??6x")
 _TIME: Final = Struct("=d")
-_OWNER: Final = Struct("=i")
-_OWNER_AT, _STATE_AT, _CELLS_AT = 28, 36, 16
-_PULSE, _RECALL = 0, 1
-
-RUNNING, ENDED, SUCCEEDED, RUNAWAY = 1, 2, 3, 4
+_OWNER: Final = Struct("=i?")
+_OWNER_AT, _RECORDED_AT, _CELLS_AT = 20, 25, 16
+PULSE, CUTOFF = 0, 1
 
 
 class Cell(NamedTuple):
     """A run that has started. It stays until another run gets its place."""
 
-    covered_until: float
-    """The monotonic time until which the stand-in has secured its lease. Only this is written by the stand-in."""
+    renewed_until: float
+    """The monotonic time until which the helper has renewed its lease."""
     token: int
-    started_at: int
     record: int
+    """The `fingerprint` of its record."""
     owner: int
-    """Its thread's id, or its process group's with a minus."""
-    job: int
-    state: int
+    """Its thread's id, or its process group's with a minus, or 0 once its handler has ended."""
+    has_succeeded: bool
+    is_recorded: bool
+    """The helper has stored that success."""
 
 
 def fingerprint(job: str, record_key: str) -> int:
     return crc32(f"{job}\t{record_key}".encode())
-
-
-@lru_cache(maxsize=4096)
-def _of_job(job: str) -> int:
-    return fingerprint(job, "")
 
 
 def size_for(cells: int) -> int:
@@ -48,75 +41,59 @@ def size_for(cells: int) -> int:
 
 
 class Board:
-    """The table's lock is held around `started` and `done`."""
+    """The table's lock is held around `add` and `remove`."""
 
     def __init__(self, memory: mmap | bytearray) -> None:
         self._memory = memory
-        self._times = memoryview(memory)[:_CELLS_AT].cast("d")
+        self.times = memoryview(memory)[:_CELLS_AT].cast("d")
+        """`PULSE` is the monotonic time at which the worker last showed that its threads run. The helper hands back
+        whatever was claimed before the store's time `CUTOFF` and has not started."""
         self._free: list[int] = []
         self._unused = _CELLS_AT
-        self.is_always_covered = False
+        self.never_lapses = False
         """Set where no other process can take a lease over, so that only a renewal's answer ends one."""
 
-    @property
-    def pulse(self) -> float:
-        """The monotonic time at which the worker last showed that its threads run."""
-        return self._times[_PULSE]
-
-    @pulse.setter
-    def pulse(self, time: float) -> None:
-        self._times[_PULSE] = time
-
-    @property
-    def recalled_before(self) -> float:
-        """What was claimed before this time of the store's, and has not started, is the stand-in's to hand back."""
-        return self._times[_RECALL]
-
-    @recalled_before.setter
-    def recalled_before(self, time: float) -> None:
-        self._times[_RECALL] = time
-
-    def started(self, claim: Claim, at: int) -> None:
+    def add(self, claim: Claim) -> None:
         if self._free:
             claim.cell = self._free.pop()
         else:
             claim.cell, self._unused = self._unused, self._unused + _CELL.size
-        draft, thread = claim.draft, current_thread().native_id or 0
-        record = crc32(draft.record_key.encode(), job := _of_job(draft.job))  # its `fingerprint`
-        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, at, record, thread, job, RUNNING)
+        draft = claim.draft
+        record, thread = fingerprint(draft.job, draft.record_key), current_thread().native_id or 0
+        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, record, thread, False, False)
 
     def runs_in(self, claim: Claim, group: int) -> None:
         if (cell := claim.cell) >= 0:
-            _OWNER.pack_into(self._memory, cell + _OWNER_AT, -group)
+            _OWNER.pack_into(self._memory, cell + _OWNER_AT, -group, False)
 
     def ended(self, claim: Claim) -> None:
-        result = claim.result
-        is_plain = result and result.status == "succeeded" and claim.outcome is None and claim.completion is None
-        if (cell := claim.cell) >= 0:
-            self._memory[cell + _STATE_AT] = SUCCEEDED if is_plain else ENDED
+        if (cell := claim.cell) >= 0 and (result := claim.result):
+            has_succeeded = result.status == "succeeded" and claim.outcome is None and claim.completion is None
+            _OWNER.pack_into(self._memory, cell + _OWNER_AT, 0, has_succeeded)
 
-    def runs_away(self, claim: Claim) -> None:
-        """Its tick goes on without it. It keeps its cell until its handler ends, since that may yet take the GIL."""
+    def remove(self, claim: Claim) -> None:
         if (cell := claim.cell) >= 0:
-            self._memory[cell + _STATE_AT] = RUNAWAY
-
-    def done(self, claim: Claim) -> None:
-        if (cell := claim.cell) >= 0:
+            if not claim.started_at or claim.group:  # the helper must neither take it for a start nor kill its group
+                _CELL.pack_into(self._memory, cell, 0, 0, 0, 0, False, False)
             claim.cell = -1
-            if not claim.started_at:
-                self._memory[cell + _STATE_AT] = 0
             self._free.append(cell)
 
-    def covered_until(self, claim: Claim) -> float:
-        if self.is_always_covered:
+    def renewed_until(self, claim: Claim) -> float:
+        if self.never_lapses:
             return inf
         return _TIME.unpack_from(self._memory, claim.cell)[0] if claim.cell >= 0 else 0.0
 
+    def set_renewed_until(self, place: int, until: float) -> None:
+        _TIME.pack_into(self._memory, place, until)
+
+    def is_recorded(self, claim: Claim) -> bool:
+        return claim.cell >= 0 and bool(self._memory[claim.cell + _RECORDED_AT])
+
+    def set_recorded(self, place: int) -> None:
+        self._memory[place + _RECORDED_AT] = True
+
     def cells(self) -> Iterator[tuple[int, Cell]]:
         """Yield each cell that has been used, with its place."""
-        for index, fields in enumerate(_CELL.iter_unpack(self._memory[_CELLS_AT:])):
-            if fields[-1]:
-                yield size_for(index), Cell(*fields)
-
-    def cover(self, place: int, until: float) -> None:
-        _TIME.pack_into(self._memory, place, until)
+        for index, cell in enumerate(map(Cell._make, _CELL.iter_unpack(self._memory[_CELLS_AT:]))):
+            if cell.token:
+                yield size_for(index), cell

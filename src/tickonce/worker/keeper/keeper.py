@@ -6,28 +6,27 @@ import pickle
 import signal
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from mmap import mmap
 from pathlib import Path
 from time import monotonic
 from typing import IO, Final, NamedTuple
 
 from tickonce.cluster.namespace import Namespace
+from tickonce.policy.formats import Fault
 from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
 from tickonce.values.machine import python_executable
-from tickonce.worker.keeper.board import Board, size_for
+from tickonce.worker.keeper.board import PULSE, Board, size_for
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import lifelines, python_calling
 
 SHORT_LEASE: Final = 5000
-"""Under this, a lease could run out while the stand-in starts, so that runs all along in place of the watcher."""
-
-RESTART_AFTER: Final = 1.0
+"""Under this, a lease could run out while the helper starts, so that runs all along in place of the watcher."""
 
 
 class Brief(NamedTuple):
-    """What the stand-in needs to know. It is pickled into the board's file, since it may hold a password."""
+    """What the helper needs to know. It is pickled into the board's file, since it may hold a password."""
 
     open_store: Callable[[], Store]
     namespace: str
@@ -36,7 +35,6 @@ class Brief(NamedTuple):
     born_at: float
     """The monotonic time before which the worker claimed nothing."""
     lease: int
-    board_size: int
 
 
 def silence_for(lease: int) -> float:
@@ -45,70 +43,64 @@ def silence_for(lease: int) -> float:
 
 
 class Keeper:
-    """Where no helper can be had, it says so once, and the worker goes on without."""
+    """A worker that can have no helper goes on without one, and says so in its log and its heartbeat."""
 
     def __init__(self, namespace: Namespace, lease: int, cells: int, reporter: Reporter) -> None:
         self._namespace = namespace
         self._lease = lease
         self._size = size_for(cells)
         self._reporter = reporter
+        self._born_at = monotonic()
         self._file: IO[bytes] | None = None
-        self._helper: subprocess.Popen[bytes] | None = None
-        self._born_at = self._started_at = monotonic()
-        self._trouble = ""
+        self._process: subprocess.Popen[bytes] | None = None
+        self.fault: Fault | None = None
         try:
-            self._file = _nameless_file()
-            self._file.truncate(self._size)
-            self.board = Board(mmap(self._file.fileno(), self._size))
-        except OSError as error:
-            self.board, self._trouble = Board(bytearray(self._size)), str(error)
+            (file := _nameless_file()).truncate(self._size)
+            self.board, self._file = Board(mmap(file.fileno(), self._size)), file
+        except OSError:
+            self.board = Board(bytearray(self._size))
+        self.board.never_lapses = type(namespace.store) is MemoryStore
+        self.board.times[PULSE] = self._born_at
 
-    def start(self) -> None:
-        self.board.pulse = self._started_at = monotonic()
-        if type(self._namespace.store) is MemoryStore:
-            self.board.is_always_covered = True
+    @property
+    def exit_status(self) -> int | None:
+        return process.poll() if (process := self._process) else None
+
+    def ensure_helper(self) -> None:
+        """Start a helper if there is none. Called at each heartbeat, once the store has answered."""
+        if self.board.never_lapses or (self._process is not None and self.exit_status is None):
             return
         try:
-            if self._trouble or self._file is None or os.name != "posix":
-                raise OSError(self._trouble or "This system is not supported")
-            if (open_store := self._namespace.store.opener()) is None:
-                raise LookupError("The store has no `opener`")
-            brief = Brief(
-                open_store,
-                self._namespace.name,
-                self._reporter.worker_id,
-                os.getpid(),
-                self._born_at,
-                self._lease,
-                self._size,
-            )
-            self._file.seek(self._size)
-            self._file.write(pickled := pickle.dumps(brief))
-            self._file.write(len(pickled).to_bytes(4))
-            self._file.truncate()
-            self._helper = self._spawn(self._file.fileno())
+            if (status := self.exit_status) is not None and status >= 0:  # one that was killed is replaced
+                raise OSError(f"It ended with status {status}")
+            self._end_helper()
+            self._start_helper()
+            self.fault = None
         except Exception as error:
-            self._go_without(f"{error}")
+            if self.fault is None:
+                message = "it has no helper process, so a handler that holds the GIL may run twice"
+                self.fault = Fault(message, stops_nothing=True)
+                self._reporter.log(logging.WARNING, "Worker %s: %s. %s", self._reporter.worker_id, message, error)
 
-    def _spawn(self, board: int) -> "subprocess.Popen[bytes]":
-        argv = python_calling("tickonce.worker.keeper.stand_in", board)
+    def _start_helper(self) -> None:
+        if (file := self._file) is None or os.name != "posix":
+            raise OSError("This system cannot share memory with one.")
+        if (open_store := self._namespace.store.opener()) is None:
+            raise LookupError("The store has no `opener`.")
+        with closing(open_store()) as store:  # wrong settings would otherwise show only in a freeze
+            store.now()
+        worker = self._reporter.worker_id
+        brief = pickle.dumps(Brief(open_store, self._namespace.name, worker, os.getpid(), self._born_at, self._lease))
+        file.seek(self._size)
+        file.write(brief + len(brief).to_bytes(4))
+        file.truncate()
+        argv = python_calling("tickonce.worker.keeper.helper", board := file.fileno())
         if self._lease >= SHORT_LEASE:
             watcher = str(Path(__file__).with_name("watcher.py"))
             argv = [python_executable(), "-I", "-S", watcher, str(board), str(silence_for(self._lease)), *argv]
-        helper = subprocess.Popen(argv, stdin=subprocess.PIPE, pass_fds=[board], start_new_session=True)
-        assert helper.stdin is not None
-        lifelines.add(helper.stdin)
-        return helper
-
-    def tend(self) -> None:
-        """Called regularly, from one thread."""
-        status = None if self._helper is None else self._helper.poll()
-        if status is not None and status >= 0:
-            self._end_helper()
-            self._go_without(f"It ended with status {status}")
-        elif status is not None and monotonic() - self._started_at > RESTART_AFTER:
-            self._end_helper()
-            self.start()
+        self._process = subprocess.Popen(argv, stdin=subprocess.PIPE, pass_fds=[board], start_new_session=True)
+        assert self._process.stdin is not None
+        lifelines.add(self._process.stdin)
 
     def close(self) -> None:
         self._end_helper()
@@ -116,18 +108,14 @@ class Keeper:
             self._file.close()
 
     def _end_helper(self) -> None:
-        helper, self._helper = self._helper, None
-        if helper is not None and helper.stdin is not None:
-            lifelines.discard(helper.stdin)
-            helper.stdin.close()
-            if helper.returncode is None:
+        process, self._process = self._process, None
+        if process is not None and process.stdin is not None:
+            lifelines.discard(process.stdin)
+            process.stdin.close()
+            if process.returncode is None:
                 with suppress(OSError):
-                    os.killpg(helper.pid, signal.SIGKILL)
-            helper.wait()
-
-    def _go_without(self, why: str) -> None:
-        message = "No helper process keeps this worker's leases, so a handler that holds the GIL may run twice. %s."
-        self._reporter.log(logging.WARNING, message, why.rstrip("."))
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
 def _nameless_file() -> IO[bytes]:

@@ -1,6 +1,6 @@
 """Run by its path, with no site packages, so that it takes little memory. It imports nothing of tickonce's.
 
-Its arguments are the board's descriptor, the seconds of silence to act on, and the stand-in's command.
+Its arguments are the board's descriptor, the seconds of silence to act on, and the helper's command.
 """
 
 import os
@@ -9,12 +9,12 @@ import sys
 import time
 
 
-def watch(board: int, silence: float, stand_in: list[str]) -> int:
-    """Return once the worker has died, which closes the standard input; or with the status of a failed stand-in."""
+def watch(board: int, silence: float, helper: list[str]) -> int:
+    """Return once the worker has died, which closes the standard input; or with the status of a failed helper."""
     while not select.select([0], [], [], silence / 4)[0]:
         pulse = memoryview(os.pread(board, 8, 0)).cast("d")[0]
         if time.monotonic() - pulse > silence:
-            _, status = os.waitpid(os.posix_spawn(stand_in[0], stand_in, os.environ), 0)
+            _, status = os.waitpid(os.posix_spawn(helper[0], helper, os.environ), 0)
             if status:
                 return 1
     return 0

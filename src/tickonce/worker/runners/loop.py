@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from math import inf
 from threading import Lock, Thread
 from time import monotonic
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from tickonce.errors import Cancelled
 from tickonce.values.signals import is_ctrl_c
@@ -15,14 +15,6 @@ from tickonce.worker.claim import Claim
 from tickonce.worker.runners.executor import ThreadsPerJob
 
 BLOCKED_AFTER: Final = 1.0
-
-
-class Block(NamedTuple):
-    """The loop has not turned for a while."""
-
-    seconds: float
-    claim: Claim | None
-    """The one whose task has it, if that is a run's."""
 
 
 class Loop:
@@ -65,20 +57,15 @@ class Loop:
                 with suppress(SystemExit, KeyboardInterrupt, RuntimeError):  # a stray task exits, or stops the loop
                     runner.run(self._closed.wait())
 
-    def look(self) -> Block | None:
-        """Return what blocks the loop, if anything does. One thread calls this regularly."""
+    def is_blocked(self) -> bool:
+        """One thread calls this regularly."""
         now = monotonic()
         if self._beat_at == inf and self._loop is not None:
             self._beat_at = now
             self._call_if_open(self._beat)
         # The first look after a freeze of the whole process may come before the loop has had its turn.
         self._late_since = min(self._late_since, now) if now - self._beat_at > BLOCKED_AFTER else inf
-        if now - self._late_since < 0.1:
-            return None
-        task = asyncio.current_task(self._loop)
-        return Block(
-            now - self._beat_at, next((claim for claim, own in self.tasks.copy().items() if own is task), None)
-        )
+        return now - self._late_since >= 0.1
 
     def _beat(self) -> None:
         self._beat_at = monotonic()
