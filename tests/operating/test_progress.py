@@ -56,6 +56,42 @@ def test_each_run_has_its_own_progress_and_log(cluster, tmp_path, caplog, handle
     wait_until(lambda: not cluster.store.scan("default", LIVE, limit=1), "the live records to go")
 
 
+def reports_if(run, reports):
+    if reports:
+        run.progress(1, 2, "for another tenant")
+
+
+def test_a_run_in_a_child_does_not_show_the_progress_of_the_run_before(cluster):
+    scheduler = cluster.scheduler(processes=1)
+    job = scheduler.job("job", isolation="process")(reports_if)
+    cluster.start(scheduler)
+    for count, reports in enumerate((True, False), 1):
+        job.once(key=str(reports), args={"reports": reports})
+        runs = cluster.ended(count)
+    assert {run.key: run.progress for run in runs} == {"True": Progress(1, 2, "for another tenant"), "False": None}
+
+
+def test_runs_take_turns_when_a_round_has_no_room_for_all(cluster, monkeypatch):
+    monkeypatch.setattr("tickonce.worker.traces.MOST_BYTES_A_ROUND", 1)
+    scheduler = cluster.scheduler()
+
+    @scheduler.job("job")
+    def job(run):
+        while not run.stopping:
+            run.progress(time.monotonic())
+            time.sleep(0.01)
+
+    for key in "ab":
+        job.once(key=key)
+    cluster.start(scheduler)
+
+    def shown():
+        return {run.key: run.progress for run in cluster.client.history() if run.progress}
+
+    first = wait_until(lambda: len(seen := shown()) == 2 and seen, "the first turns")
+    wait_until(lambda: not shown().items() & first.items(), "the second turns")
+
+
 def test_a_commands_output_shows_while_it_runs(store_cluster, tmp_path):
     scheduler, script = store_cluster.scheduler(), "echo first; until [ -e gate ]; do sleep 0.02; done; echo last"
     scheduler.command("job", ["sh", "-c", script], cwd=tmp_path).once(key="k")

@@ -69,7 +69,6 @@ class SteppedWorker(Worker):
             batch, self.to_commit = self.to_commit, []
             self.committer.commit(batch)
         self.limiter.update_all()
-        self.runs.traces.forget_ended()
 
     def claim(self) -> bool:
         """Claim what the table plans, and return whether it planned anything."""

@@ -26,7 +26,7 @@ from tickonce.worker.committer import Committer
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.table import ClaimTable, Effects
-from tickonce.worker.traces import Traces
+from tickonce.worker.tracer import Tracer
 from tickonce.worker.vitals import Vitals
 
 
@@ -41,7 +41,6 @@ class Runs:
     reporter: Reporter
     carry_out: Callable[[Effects], None]
     registry: Registry
-    traces: Traces
     vitals: Vitals
 
     def begin(self, claim: Claim) -> Run | None:
@@ -176,12 +175,14 @@ class ClaimControl(Struct):
             group.stop(claim.cancellation)
 
     def report(self, progress: StoredProgress) -> None:
-        self._runs.traces.of(self._claim).progress = progress
+        self._tracer().progress = progress
 
     def write(self, output: bytes, exit_code: int | None = None) -> None:
-        tracer = self._runs.traces.of(self._claim)
-        tracer.write(output)
-        tracer.exit_code = tracer.exit_code if exit_code is None else exit_code
+        self._tracer().write(output, exit_code)
+
+    def _tracer(self) -> Tracer:
+        self._claim.tracer = self._claim.tracer or Tracer(self._runs.reporter.worker_id)
+        return self._claim.tracer
 
     def _lost(self) -> LeaseLost:
         self._runs.cancel(self._claim, "lost")

@@ -31,7 +31,7 @@ from tickonce.worker.runners.loop import Loop
 from tickonce.worker.runners.pools import TaskRunner, ThreadRunner
 from tickonce.worker.shutdown import HAND_BACK_WAIT, Shutdown
 from tickonce.worker.table import Effects
-from tickonce.worker.traces import STORE_EVERY
+from tickonce.worker.traces import STORE_EVERY, Traces
 from tickonce.worker.worker import Worker
 
 FIRST_TRY_WAIT: Final = 5.0
@@ -187,7 +187,7 @@ class ThreadedWorker(Worker):
 
     def _poll(self) -> None:
         next_beat = next_poll = next_traces = 0.0
-        retry_pause = self.health.retry_pause
+        retry_pause, traces = self.health.retry_pause, Traces(self.namespace)
         while not self._leaving:
             asked = self._poll_now.is_set()
             self._poll_now.clear()
@@ -203,7 +203,7 @@ class ThreadedWorker(Worker):
             self._first_try.set()
             if monotonic() >= next_traces:
                 with suppress(Exception):  # it is tried again, and the poll reports a store that is down
-                    self.runs.traces.store()
+                    traces.store(self.table.leased().values())
                 next_traces = monotonic() + STORE_EVERY
             self._poll_now.wait(min(next_beat, next_poll, next_traces) - monotonic())
         self._keeper.close()

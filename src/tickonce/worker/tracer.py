@@ -12,15 +12,16 @@ class Tracer:
     """Any of a run's threads may write to it."""
 
     def __init__(self, worker: str) -> None:
-        self._worker, self._lock = worker, RLock()
+        self.worker, self._lock = worker, RLock()
         self._output: bytes | None = None
         self.progress: StoredProgress | None = None
-        self.exit_code: int | None = None
+        self._exit_code: int | None = None
 
-    def write(self, output: bytes) -> None:
+    def write(self, output: bytes, exit_code: int | None) -> None:
         with self._lock:
             self._output = ((self._output or b"") + output)[-MAX_OUTPUT_BYTES:]
+            self._exit_code = self._exit_code if exit_code is None else exit_code
 
     def trace(self) -> Trace:
         output = None if self._output is None else self._output.decode(errors="replace")
-        return Trace(self._worker, self.progress, output, self.exit_code)
+        return Trace(self.worker, self.progress, output, self._exit_code)

@@ -1,6 +1,6 @@
 """Storing what runs show of themselves, now and then while they last."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import partial
 from typing import Final
 
@@ -9,57 +9,38 @@ from tickonce.cluster.namespace import Namespace, Rewrite, erase, overwrite
 from tickonce.policy.formats import Trace
 from tickonce.stores.contract import Change, Record, RecordId
 from tickonce.worker.claim import Claim
-from tickonce.worker.tracer import Tracer
 
 STORE_EVERY: Final = 1.0
 MOST_BYTES_A_ROUND: Final = 1_000_000
 """When many runs have much to say, they take turns, so that the store keeps its time for ticks."""
 
 
-@dataclass
 class Traces:
     """`store` is called from one thread only."""
 
-    namespace: Namespace
-    worker: str
-    _open: dict[Claim, Trace | None] = field(default_factory=dict)
-    """With what was last sent to the store for each."""
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._stored: dict[RecordId, Trace | None] = {}
+        """What each record holds, or None if a write of it failed. The one written longest ago comes first."""
 
-    def of(self, claim: Claim) -> Tracer:
-        if claim.tracer is None:
-            claim.tracer = Tracer(self.worker)
-            self._open[claim] = None
-        return claim.tracer
-
-    def forget_ended(self) -> None:
-        """For a worker that stores none."""
-        self._open = {claim: sent for claim, sent in self._open.items() if not claim.is_decided}
-
-    def store(self) -> None:
-        """Write what has changed, and delete the records of runs that have ended."""
-        rewrites: dict[RecordId, Rewrite] = {}
-        ended, room = [], MOST_BYTES_A_ROUND
-        try:
-            for claim, sent in self._open.copy().items():
-                assert claim.attempt is not None and claim.tracer is not None
-                if claim.phase == "done" and sent is None:
-                    del self._open[claim]
-                    continue
-                id_ = live.record_id(claim.run_id, claim.attempt.number, self.worker)
-                if claim.phase == "done":
-                    rewrites[id_] = erase
-                    ended.append(claim)
-                elif room > 0 and not claim.is_decided and (trace := claim.tracer.trace()) != sent:
-                    rewrites[id_], room = partial(_write, id_, trace), room - len(trace.output or "") - 200
-                    del self._open[claim]  # to the back of the line
-                    self._open[claim] = trace
-            self.namespace.rewrite(rewrites)
-        except BaseException:
-            self._open |= {claim: Trace("") for claim, sent in self._open.copy().items() if sent}  # send them again
-            raise
-        else:
-            for claim in ended:
-                del self._open[claim]
+    def store(self, claims: Iterable[Claim]) -> None:
+        """Write what has changed for these claims, and delete the records of all others."""
+        traces = {
+            live.record_id(claim.run_id, claim.attempt.number, claim.tracer.worker): claim.tracer.trace()
+            for claim in claims
+            if claim.attempt is not None and claim.tracer is not None
+        }
+        rewrites: dict[RecordId, Rewrite] = dict.fromkeys(self._stored.keys() - traces.keys(), erase)
+        room = MOST_BYTES_A_ROUND
+        for id_ in [*(traces.keys() - self._stored.keys()), *self._stored]:
+            if room > 0 and id_ in traces and traces[id_] != self._stored.get(id_):
+                rewrites[id_] = partial(_write, id_, traces[id_])
+                room -= len(traces[id_].output or "") + 200
+        self._stored |= dict.fromkeys(rewrites)
+        self._namespace.rewrite(rewrites)
+        for id_ in rewrites:
+            del self._stored[id_]
+        self._stored |= {id_: traces[id_] for id_ in rewrites if id_ in traces}
 
 
 def _write(id_: RecordId, trace: Trace, record: Record | None, now: int) -> Change:

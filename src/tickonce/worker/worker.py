@@ -21,7 +21,6 @@ from tickonce.worker.reporter import Reporter
 from tickonce.worker.run_control import Runs
 from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
-from tickonce.worker.traces import Traces
 from tickonce.worker.vitals import Vitals
 
 
@@ -49,8 +48,7 @@ class Worker(ABC):
         self.limiter = Limiter(*shared)
         self.listener = Listener(*shared, self.limiter.hear)
         self.vitals = Vitals(registry, table, health)
-        traces = Traces(namespace, self.id)
-        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, traces, self.vitals)
+        self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, self.vitals)
 
     @property
     def stopping(self) -> bool:

@@ -16,7 +16,7 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.policy.formats import Fault
 from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
-from tickonce.values.machine import python_executable
+from tickonce.values.machine import nameless_file, python_executable
 from tickonce.worker.keeper.board import PULSE, Board, size_for
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import lifelines, python_calling
@@ -55,7 +55,7 @@ class Keeper:
         self._process: subprocess.Popen[bytes] | None = None
         self.fault: Fault | None = None
         try:
-            (file := _nameless_file()).truncate(self._size)
+            (file := nameless_file()).truncate(self._size)
             self.board, self._file = Board(mmap(file.fileno(), self._size)), file
         except OSError:
             self.board = Board(bytearray(self._size))
@@ -116,11 +116,3 @@ class Keeper:
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-
-
-def _nameless_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # it works on a read-only file system too
-        return open(os.memfd_create("tickonce"), "r+b", buffering=0)
-    from tempfile import TemporaryFile
-
-    return TemporaryFile(buffering=0)

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import Any, TypeVar
 
 from tickonce.errors import InvalidValue
@@ -30,29 +29,25 @@ def call_handler(
     enter_async: EnterAsync = AsyncExitStack.enter_async_context,
 ) -> Coroutine[Any, Any, bool]:
     """The coroutine returns False if the job's `when` said not to run."""
-    if not (arounds := arounds and [around for around in arounds if around.wraps(definition)]):
-        call = _call(definition, values, {}, run, resolve)
-    else:
-        call = _wrap(partial(_call, definition, values, run=run, resolve=resolve), run, arounds, enter_async)
-    return call if definition.capture_logs is None else _capture(call, definition.capture_logs, run)
+    if not arounds and definition.capture_logs is None:
+        return _call(definition, values, {}, run, resolve)
+    return _call_wrapped(definition, values, run, arounds, resolve, enter_async)
 
 
-async def _capture(call: Awaitable[bool], level: int, run: Run) -> bool:
-    with capturing(level, run.control.write):
-        return await call
-
-
-async def _wrap(call: Callable[..., Awaitable[bool]], run: Run, arounds: Sequence[Around], enter: EnterAsync) -> bool:
+async def _call_wrapped(
+    job: Definition, values: dict[str, Any], run: Run, arounds: Sequence[Around], resolve: Resolve, enter: EnterAsync
+) -> bool:
     provided: dict[str, Any] = {}
     raised: list[BaseException] = []
     try:
         async with AsyncExitStack() as stack:
-            for around in arounds:
+            stack.enter_context(capturing(job.capture_logs, run.control.write))
+            for around in [around for around in arounds if around.wraps(job)]:
                 context = around.context(run)
                 yielded = await enter(stack, context) if around.is_async else stack.enter_context(context)
                 provided |= _as_values(yielded)
             try:
-                return await call(provided)
+                return await _call(job, values, provided, run, resolve)
             except BaseException as error:
                 raised.append(error)
                 raise
