@@ -87,6 +87,8 @@ def _set_first_tick(
     """`left` is the number of ticks that a plan still has, if its count of `times` goes on."""
     last = max(schedule.owed[-1].last, schedule.previous or 0) if schedule.owed else schedule.previous
     unit = _unit_to_keep(before, new, rules)
+    if before is not None and new.period is None and (new.bounds.times or before.timetable.bounds.times):
+        is_rollback = False  # a plan's anchor counts its ticks, and so does not tell since when it has ruled
     if new.counts_from_anchor and left is None:
         left = new.bounds.times
     endless = new if left is None else _with_times(new, None)

@@ -177,6 +177,7 @@ class Committer(Part):
                     raise LeaseLost(f"{claim.run_id} lost its lease, so its end ({outcome.status}) was not recorded.")
             elif claim.phase == "ending":
                 claim.draft = starts.open_record(record)
+                claim.draft.job_pauses = claim.mark.pauses  # after a takeover, the stored mark is the dead worker's
                 if claim.draft.body.running is None and claim.attempt:  # the helper has recorded its timeout
                     claim.draft.releases = True
                     for row in reads.rows_of(self.namespace, claim.draft.tick_of(claim.attempt), ["timed_out"])[:1]:

@@ -158,6 +158,7 @@ class ClaimControl(Struct):
                     change, token = Change(*id_, ABSENT, None), -1  # the store refuses it, and spoils the transaction
                 else:
                     draft, outcome = open_record(record), claim.outcome_as("succeeded", namespace.clock.now())
+                    draft.job_pauses = claim.mark.pauses
                     outcomes.finish(draft, outcome, claim.mark.rules, self._runs.committer.controls.chains)
                     change, token = draft.change(outcome.finished_at), record.token
                     number_rows([change])
