@@ -19,10 +19,11 @@ class Rules(NamedTuple):
     retries: int
     backoff: int
     on_failure: str
+    once_per: str | None = None
 
     @property
     def has_periods(self):
-        return self.missed == "all"
+        return self.missed == "all" or self.once_per is not None
 
 
 class Row(NamedTuple):
@@ -48,6 +49,8 @@ class Stretch:
     until: float = inf
     catch_up: bool | None = None
     """How a pause was ended, as for `resume`."""
+    ends_at: float = inf
+    """When a pause is to end by itself."""
 
     def meets(self, first, last):
         return self.since <= last and first <= self.until
@@ -58,9 +61,16 @@ class Stretches(list):
     def is_open(self):
         return bool(self) and self[-1].until == inf
 
-    def open(self, now):
+    def open(self, now, ends_at=inf):
+        """A second pause may lengthen the first, but not shorten it."""
         if not self.is_open:
-            self.append(Stretch(now))
+            self.append(Stretch(now, ends_at=ends_at))
+        self[-1].ends_at = max(self[-1].ends_at, ends_at)
+
+    def lapse(self, now, *, catch_up=None):
+        """A tick at the very end of a timed pause is outside it."""
+        if self.is_open and self[-1].ends_at <= now:
+            self.close(self[-1].ends_at - 1, catch_up=catch_up)
 
     def close(self, now, *, catch_up=None):
         if self.is_open:
@@ -92,6 +102,8 @@ class Tick:
     not_before: int = field(default=0, repr=False)
     is_manual: bool = False
     """A person asked for that run, so no pause holds it back."""
+    is_early: bool = False
+    """Under `once_per`, a trigger has asked for it."""
     is_taken: bool = False
     """A worker has chosen it, so no later tick overtakes it."""
     is_apart: bool = False
@@ -101,12 +113,17 @@ class Tick:
     args: dict | None = field(default=None, repr=False)
     due_args: dict | None = field(default=None, repr=False)
     """Those that it fell due with, if it keeps them through an edit."""
+    args_on_record: dict | None = field(default=None, repr=False)
+    """Those that its run would have had, if its handler had taken them."""
     was_owed: bool = False
     """A backfill has taken it from among the ticks that were due."""
     batch: object = field(default=None, repr=False)
     """The backfill that asked for it."""
     run: Stretch | None = None
     rules: Rules | None = field(default=None, repr=False)
+    ended_at: int = field(default=0, repr=False)
+    succeeded_in: str | None = field(default=None, repr=False)
+    """Its schedule's zone at that time."""
     failures: int = 0
     problem: Problem | None = None
     owed_row: str | None = None
@@ -154,7 +171,7 @@ class Account:
         self.timeline = Timeline()
         self.one_shot = None
         """The time of one that is not due yet."""
-        self.args, self.edited_at, self.unscheduled_at = {}, 0, 0
+        self.args, self.edited_at, self.unscheduled_at, self.retried_at = {}, 0, 0, 0
         self.ticks = {}
         self.own_pauses, self.holds, self.runs, self.unserved = Stretches(), Stretches(), Stretches(), Stretches()
         """It is unserved while no handler fits, its run's worker may be dead, or a retry from under "all" waits."""
@@ -205,6 +222,7 @@ class Account:
     def next_due(self):
         """The time of its first tick that no worker has chosen."""
         times = [tick.at for tick in self if tick.wants == "schedule" and not tick.is_taken]
+        times += (due.at for due in self.timeline.moved)
         return min([*times, self.one_shot or inf, self.timeline.upcoming if self.timeline.form else inf])
 
     def has_no_tick_to_count_from(self, form):
@@ -213,10 +231,13 @@ class Account:
         is_stale = bool(self.ticks) and last < self.had_no_timetable[-1].until
         return old is not None and old.kind == form.kind == "every" and is_stale
 
+    def own_args_of(self, tick):
+        earlier = None if tick.wants == "backfill" else tick.args
+        return next(each for each in (earlier, tick.due_args, self.args) if each is not None)
+
     def args_of(self, tick, rules, fits):
         """Under `missed="all"`, it gets the newest args if only those fit."""
-        earlier = None if tick.wants == "backfill" else tick.args
-        own = next(each for each in (earlier, tick.due_args, self.args) if each is not None)
+        own = self.own_args_of(tick)
         may_change = rules.missed == "all" and self.timeline.form and not tick.is_apart
         return self.args if may_change and not fits(own) else own
 

@@ -38,11 +38,11 @@ def _does_the_work(tick, due, form):
     """
     if not form.has_slots:
         return False
-    if tick.due is None or not tick.due.has_slot:
+    if tick.due is None or tick.due.zone is None:
         return None
-    if form.unit is None:
-        return tick.due.wall == due.wall
-    return (tick.period or Period.holding(form.unit, tick.due.wall.date())) == due.period
+    if due.period is None:
+        return tick.due.wall == due.wall and (tick.succeeded_in == tick.due.zone or None)
+    return (tick.period or Period.holding(due.period.unit, tick.due.wall.date())) == due.period
 
 
 def queue(account, offered, rules, now):
@@ -52,8 +52,7 @@ def queue(account, offered, rules, now):
         tick.was_owed = tick.is_due
         if not tick.was_owed:
             tick.due, tick.due_args = account.timeline.past_tick(at), None
-        if rules.has_periods:
-            account.timeline.had.add(tick.due.period)
+        account.timeline.note(tick.due if rules.has_periods else tick.due._replace(period=None))
         tick.origin, tick.wants, tick.batch, tick.failures = "backfill", "backfill", batch, 0
         tick.is_manual, tick.is_taken, tick.is_apart, tick.is_final = True, False, False, False
         tick.not_before, tick.allowed_rows = now, set()

@@ -23,8 +23,15 @@ class Ledger:
 
     def move_to(self, now):
         self.now = now
+        for job, pauses in self.pauses.items():
+            pauses.lapse(now, catch_up=job is None or None)
         for account in self.accounts.values():
+            account.own_pauses.lapse(now)
             account.catch_up(now)
+
+    def ends_of_pauses(self):
+        """Those of jobs and of everything, which workers notice by polling."""
+        return [pauses[-1].ends_at for pauses in self.pauses.values() if pauses.is_open]
 
     def note_workers(self, job, rules):
         for key in KEYS:

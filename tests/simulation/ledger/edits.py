@@ -22,9 +22,10 @@ def keep_due_args(account, rules):
     """Under `missed="all"`, a tick keeps the args that it fell due with."""
     keeps = rules.missed == "all" and account.timeline.form is not None
     for tick in account:
-        if keeps and tick.due_args is None and (tick.wants == "schedule" or tick.is_borrowed):
+        is_due = tick.wants == "schedule" or (tick.wants == "trigger" and tick.is_early)
+        if keeps and tick.due_args is None and (is_due or tick.is_borrowed):
             tick.due_args = account.args
-        elif tick.is_taken and not (keeps and tick.wants == "schedule"):
+        elif tick.is_taken and not (keeps and is_due):
             tick.due_args = None
 
 
@@ -49,7 +50,7 @@ def retime(account, form, rules, now, *, is_rollback=False):
     if form is not None and form == account.timeline.form:
         return
     account.one_shot, account.edited_at = form.ms if is_one_shot else None, now
-    account.timeline.change(None if is_one_shot else form, now, has_periods=rules.has_periods, is_rollback=is_rollback)
+    account.timeline.change(None if is_one_shot else form, rules, now, is_rollback=is_rollback)
     if account.timeline.form is None:
         account.had_no_timetable.open(now)
     else:
@@ -81,11 +82,8 @@ def unschedule(account, rules, now, *, is_request):
             drop(tick, "unscheduled", silently=may_end_first and not tick.wants and tick is not account.held_by)
         account.resolve(tick, now)
     account.one_shot, account.args, account.unscheduled_at = None, {}, now
-    account.timeline.change(None, now, has_periods=False, is_rollback=False)
-    if not rules.has_periods:
-        account.timeline.had.clear()
-    if not any(account.timeline.had):
-        account.timeline.last = None
+    account.timeline.change(None, rules, now, is_rollback=False)
+    account.timeline.leave(rules, is_running=any(tick.run and not tick.is_apart for tick in account))
     account.had_no_timetable.open(now)
     account.own_pauses.close(now)
 
@@ -95,19 +93,36 @@ def drop(tick, reason, *, silently=False):
     tick.allowed_rows.add(reason)
 
 
-def trigger(account, answer, now):
-    if (waiting := account.ticks.get(answer)) is not None:
-        assert waiting.wants == "trigger", f"the trigger was merged with one that has started: {waiting}"
+def trigger(account, answer, rules, now):
+    """`answer` is None if it was refused."""
+    if waiting := next((tick for tick in account if tick.wants == "trigger" and not tick.is_apart), None):
+        tick = waiting
+    elif rules.once_per and account.timeline.form:
+        if tick := _tick_of_this_period(account, now):
+            tick.wants, tick.period, tick.is_manual, tick.is_taken = "trigger", tick.due.period, True, True
+            tick.is_early = True
     else:
         tick = account.add(now, "trigger", now, wants="trigger", is_manual=True)
-        assert tick.id == answer, f"the trigger was named {answer}"
+    assert answer == (tick and tick.id), f"the trigger was named {answer}, and not as {tick}"
 
 
-def retry(tick, answer, now):
+def _tick_of_this_period(account, now):
+    """With none left, the trigger counts as the period's tick. None if the period has had one."""
+    timeline = account.timeline
+    period = timeline.period_of(timeline.form.wall(now))
+    if owed := next((tick for tick in account if tick.is_due and tick.due.period == period), None):
+        return owed
+    if (due := timeline.take_early(period)) is None and not timeline.has_had(period):
+        timeline.note(due := timeline.due(now, timeline.form.wall(now)))
+    return due and account.add(due.at, "timetable", now, due=due)
+
+
+def retry(account, tick, answer, now):
     is_idle = tick.run is None and tick.wants is None
     assert answer or not (tick.problem and is_idle), f"an unresolved failure cannot be retried: {tick}"
     if answer:
         assert not tick.has_succeeded and tick.run is None, f"it is to run again: {tick}"
+        account.retried_at = now
         if is_idle:
             tick.wants, tick.failures, tick.is_apart, tick.is_final = "retry", 0, False, False
         tick.is_manual, tick.is_taken, tick.not_before, tick.allowed_rows = True, True, now, set()

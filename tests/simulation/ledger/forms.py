@@ -7,6 +7,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+UNITS = ("day", "week", "month")
 
 
 class Period(NamedTuple):
@@ -72,8 +73,11 @@ class Form(NamedTuple):
             ticks.append(after)
         return ticks
 
-    def period_of(self, slot):
-        return self.unit and Period.holding(self.unit, slot.date())
+    def fits(self, once_per):
+        """Whether a job with this `once_per` takes it."""
+        if once_per is None or self.kind == "at":
+            return True
+        return self.unit is not None and UNITS.index(self.unit) >= UNITS.index(once_per)
 
     def hour_after(self, ms):
         half_hours = count(ms - ms % (30 * MINUTE) + 30 * MINUTE, 30 * MINUTE)

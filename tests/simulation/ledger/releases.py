@@ -24,15 +24,17 @@ class Release(NamedTuple):
     rules: dict
 
     def form_of(self, job):
-        form = self.forms[job]
+        """A timetable that the job's `once_per` would refuse is left out."""
+        if (form := self.forms[job]) is not None and not form.fits(self.rules[job].once_per):
+            return None
         return form if form is None or form.kind == "at" else form._replace(zone=self.zone)
 
     def declaration(self, job):
         return self.form_of(job), self.rules[job]
 
     def declare_on(self, scheduler):
-        for job, form in self.forms.items():
-            rules = self.rules[job]
+        for job in self.forms:
+            form, rules = self.declaration(job)
             durations = {
                 "grace": rules.grace / 1000,
                 "lookback": rules.lookback and rules.lookback / 1000,

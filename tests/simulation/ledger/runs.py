@@ -60,13 +60,14 @@ def misfit(account, tick, rules, now, *, apart):
 def start(account, tick, run, fits, rules, now, *, apart, has_pruned):
     cause, args = run.cause, run.args
     assert cause == tick.wants, f"it started as a {cause}: {tick}"
-    assert now >= max(tick.at, tick.not_before), f"it started early: {tick}"
+    assert now >= max(0 if tick.is_early else tick.at, tick.not_before), f"it started early: {tick}"
     assert tick.is_manual or not account.is_paused, f"it started in a pause: {tick}"
     assert apart or not any(each.run and not each.is_apart for each in account), f"it overlaps: {tick}"
     take(account, tick, rules, now, apart=apart)
     _check_period(account, tick, run.period and Period(run.period.unit, run.period.start))
     expected = account.args_of(tick, rules, fits)
     assert args == expected or (cause == "retry" and has_pruned), f"it has the args {args}, not {expected}: {tick}"
+    tick.args_on_record = args if args != expected else account.own_args_of(tick)
     tick.wants, tick.args, tick.rules, tick.run = None, args, rules, Stretch(now)
     if not apart:
         account.runs.append(tick.run)
@@ -85,9 +86,12 @@ def end(account, tick, row, rules, now):
     assert tick.run is not None, f"{row} is for a tick that is not running: {tick}"
     if row.status == "lost":
         account.lost_runs.append(Stretch(tick.run.since, now))
+        tick.args = tick.args_on_record
     tick.run.until, tick.run = min(tick.run.until, now), None
     tick.endings.append(row.status)
+    tick.ended_at = now
     if row.status == "succeeded":
+        tick.succeeded_in = account.timeline.form and account.timeline.form.zone
         assert tick.endings.count("succeeded") == 1, f"it has succeeded twice: {tick}"
         account.resolve(tick, now)
         _supersede(account, tick, rules)
@@ -116,6 +120,9 @@ def give_up(account, tick, rules, now):
     holds = rules.on_failure == "hold" and tick.origin != "trigger"
     tick.problem = Problem(now)
     _supersede(account, tick, rules)
+    if tick.is_apart and tick.origin == "trigger":  # another's end may be reported after this one
+        others = (each for each in account if each.is_apart and each is not tick)
+        tick.problem.may_end = any(now - each.ended_at <= REPORTED_WITHIN for each in others)
     if holds and account.held_by is None:
         account.held_by = tick
         account.holds.open(now)

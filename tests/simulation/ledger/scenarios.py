@@ -45,6 +45,8 @@ class Dice(Random):
         super().__init__(seed)
         self.start = int(datetime(2027, *self.choice(STARTS), self.randrange(24), 7, tzinfo=UTC).timestamp()) * 1000
         self.unit = self.choice([DAY, *PACES])
+        units = {DAY: ["day"], 4 * DAY: ["day", "week"], 20 * DAY: ["week", "month", "month"]}[self.unit]
+        self.once_per = {job: self.pick(None, None, None, self.choice(units)) for job in JOBS}
         self.zones = self.sample(ZONES, 3)
         self.targets = self.sample(TARGETS, 2) * 4 + TARGETS
         self.keyed = [target for target in self.targets if target[1]]
@@ -84,7 +86,7 @@ class Dice(Random):
         once = Form("at", ms=self.start + self.pick(HOUR, self.unit, 3 * self.unit) + 77)
         return self.pick(None, once, self.form(), self.form(), self.form())
 
-    def rules(self):
+    def rules(self, job):
         delivery = self.pick("at_least_once", "at_least_once", "at_most_once")
         return Rules(
             missed=self.pick("latest", "latest", "all", "all", "skip"),
@@ -95,10 +97,11 @@ class Dice(Random):
             retries=self.pick(0, 0, 1) if delivery == "at_least_once" else 0,
             backoff=self.pick(10 * MINUTE, 2 * self.unit),
             on_failure=self.pick("continue", "continue", "hold"),
+            once_per=self.once_per[job],
         )
 
     def release(self):
-        forms, rules = {job: self.declared() for job in JOBS}, {job: self.rules() for job in JOBS}
+        forms, rules = {job: self.declared() for job in JOBS}, {job: self.rules(job) for job in JOBS}
         return Release(self.choice(self.zones), self.choice(self.parameters), forms, rules)
 
     def next_release(self, release):
@@ -138,8 +141,9 @@ class Dice(Random):
             (1, steps.pause, target, of(*LEVELS)),
             (2, steps.resume, target, of(*LEVELS), catch_up),
             (2, steps.pause_for, target, of(*LEVELS), self.length, catch_up),
+            (2, steps.pause_until, target, of(*LEVELS), self.length, either),
             (0.3, steps.pause_from_a_newer_release, self.length),
-            (1, steps.trigger, target),
+            (2, steps.trigger, target),
             (3, steps.retry, target, which),
             (2, steps.dismiss, target, which),
             (3, steps.backfill, target, of(self.unit, 3 * self.unit, 6 * self.unit), of(self.unit, 3 * self.unit)),
@@ -160,6 +164,7 @@ class Dice(Random):
             [serve, (steps.stall, 2 * self.unit), request, serve],
             [(steps.once, target, HOUR, parameters, False), (steps.go_down, 2 * HOUR), request],
             [serve, amend, backfill],
+            [(steps.trigger, target), self.pick(serve, (steps.serve, MINUTE)), amend, (steps.trigger, target)],
             [serve, (steps.prune, self.randrange(6)), backfill],
             [fail, serve, self.pick(recover, serve), (steps.retry, target, 0), serve],
             [(steps.behave, target, slow), serve, (steps.pause, target, "job"), (steps.go_down, HOUR)],

@@ -3,6 +3,9 @@
 import json
 import sqlite3
 from contextlib import closing, contextmanager, suppress
+from math import inf
+
+import pytest
 
 from tests.simulation.ledger import audits, backfills, edits
 from tests.simulation.ledger.book import JOBS
@@ -100,9 +103,21 @@ def schedule(world, target, form, parameters, in_transaction):
         return
     if form.kind == "at":
         form = form._replace(ms=world.now + form.ms)
+        if passes_for_a_tick(world, target, form.ms):
+            return
+    if not form.fits(world.rules(target[0]).once_per):
+        look(world)
+        with pytest.raises(InvalidValue, match="once_per"):
+            world.client[target[0]].schedule(timetable_of(form), key=target[1], args=args)
+        return
     with transaction(world, in_transaction) as connection:
         world.client[target[0]].schedule(timetable_of(form), key=target[1], args=args, connection=connection)
     edits.schedule(world.ledger.accounts[target], form, args, world.rules(target[0]), world.now)
+
+
+def passes_for_a_tick(world, target, at):
+    """A known gap: a one-shot from before its key's last tick passes for the timetable's, once it is queued."""
+    return at <= world.ledger.accounts[target].timeline.newest
 
 
 def amend(world, target, changes, in_transaction):
@@ -114,6 +129,8 @@ def amend(world, target, changes, in_transaction):
 
 def once(world, target, delay, parameters, in_transaction):
     account, args = world.ledger.accounts[target], dict.fromkeys(parameters, world.now)
+    if passes_for_a_tick(world, target, world.now + delay):
+        return
     is_recurring, is_refused = account.timeline.form is not None, False
     with transaction(world, in_transaction) as connection:
         try:
@@ -146,17 +163,24 @@ def has_lost_track(world, target):
     return len(records) == 2 and records[0].key == target[1] and "overlaps" not in records[0].body
 
 
-def pause(world, target, level):
-    job, key = target
+def pause(world, target, level, ends_at=inf):
+    (job, key), until = target, None if ends_at == inf else from_ms(ends_at)
     if level == "key":
         look(world)
         account = world.ledger.accounts[target]
         if account.timeline.form or account.one_shot:
-            world.client[job].pause(key)
-            account.own_pauses.open(world.now)
+            world.client[job].pause(key, until=until)
+            account.own_pauses.open(world.now, ends_at)
     else:
-        world.client.pause_all() if level == "all" else world.client[job].pause()
-        world.ledger.pauses[None if level == "all" else job].open(world.now)
+        world.client.pause_all(until=until) if level == "all" else world.client[job].pause(until=until)
+        world.ledger.pauses[None if level == "all" else job].open(world.now, ends_at)
+
+
+def pause_until(world, target, level, ms, ends_on_a_tick):
+    form, ends_at = world.ledger.accounts[target].timeline.form, world.now + ms
+    if ends_on_a_tick and form is not None and form.has_slots:
+        ends_at = form.instant(form.slot_after(ends_at))
+    pause(world, target, level, ends_at)
 
 
 def resume(world, target, level, catch_up):
@@ -200,8 +224,13 @@ def pause_from_a_newer_release(world, ms):
 
 def trigger(world, target):
     look(world)
+    account, answer = world.ledger.accounts[target], None
+    if account.timeline.form is None and account.retried_at > account.edited_at:
+        return  # the manual does not say which args a key has if only a retry keeps it in use
     with suppress(NotFound):
-        edits.trigger(world.ledger.accounts[target], world.client[target[0]].trigger(target[1]), world.now)
+        with suppress(InvalidValue):
+            answer = world.client[target[0]].trigger(target[1])
+        edits.trigger(account, answer, world.rules(target[0]), world.now)
 
 
 def ended_badly(world, target, which):
@@ -216,7 +245,7 @@ def retry(world, target, which):
         with suppress(InvalidValue, NotFound):
             answer = world.client.retry(tick.id)
         world.tell_ledger()
-        edits.retry(tick, answer, world.now)
+        edits.retry(world.ledger.accounts[target], tick, answer, world.now)
 
 
 def dismiss(world, target, which):

@@ -166,7 +166,7 @@ class World:
             if self.now == until:
                 return
             ends = (handler.ends_at for replica in self.replicas for handler in replica.handlers.values())
-            self.move_to(min([until, *wakes, *ends]))
+            self.move_to(min([until, *wakes, *ends, *self.ledger.ends_of_pauses()]))
 
     def work(self):
         """Do all that is due now, and return when there will be more. A claim comes before the first poll."""
