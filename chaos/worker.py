@@ -174,8 +174,8 @@ def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> No
         processes=PROCESSES,
         retention=retention,
     )
-    handlers = Handlers(Journal(Path(journal)), url)
     for name, kind in (jobs_for(url) | PUNCTUAL | UNSCHEDULED).items():
+        handlers = Handlers(Journal(Path(journal)), url)  # a child gets a copy, which another job's connections prevent
         scheduler.job(name, **kind.options)(getattr(handlers, kind.handler))
     setting = neighbours.Setting(Path(journal), lease)
     for name, neighbour in NEIGHBOURS.items():
