@@ -14,6 +14,22 @@ from tickonce.worker.slots import Slots
 from tickonce.worker.table import ClaimTable, Effects
 
 LEASE = 30
+MOVES = {
+    "preparing": {"waiting", "launched", "ending", "done"},
+    "waiting": {"launched", "ending"},
+    "launched": {"running", "ending"},
+    "running": {"cancelled", "winding_down", "ending"},
+    "cancelled": {"winding_down", "ending"},
+    "winding_down": {"ending"},
+    "ending": {"done"},
+    "done": set(),
+}
+
+
+class CheckedClaim(Claim):
+    def __setattr__(self, name, value):
+        assert name != "phase" or value in MOVES[self.phase], f"a claim cannot go from {self.phase} to {value}"
+        super().__setattr__(name, value)
 
 
 class Bench:
@@ -63,7 +79,7 @@ class Bench:
         definition, token = self.jobs[job], next(self._tokens)
         draft = Draft(job, key or str(token), Schedule(running=replace(attempt)), "op", True, token)
         mark, deadline = Mark("op", "w", definition.rules), self.table.deadline_from(self.now)
-        return Claim(
+        return CheckedClaim(
             definition, mark, job, size, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None
         )
 

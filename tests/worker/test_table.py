@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.table import LEASE, Bench
 from tickonce import Cancelled
-from tickonce.worker.table import MOVES
 
 EVENTS = {
     "begin": lambda bench, claim: bench.begin(claim),
@@ -77,13 +76,6 @@ def test_events_lead_to_a_phase(first, events, phase, status, slots):
     ended_by_table = phase in ("ending", "done") and "release" not in events and events != "written"
     assert bench.effects.commit == [claim] * ((first == "preparing") + ended_by_table)
     assert bench.effects.launch in ([], [claim]) and bench.effects.cancel in ([], [claim])
-
-
-def test_every_phase_leads_to_done():
-    reach_done = {"done"}
-    for _ in MOVES:
-        reach_done |= {phase for phase, targets in MOVES.items() if targets & reach_done}
-    assert reach_done == MOVES.keys()
 
 
 def test_a_handler_that_outlasts_its_cancellation_is_reported_once():

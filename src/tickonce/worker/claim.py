@@ -20,7 +20,16 @@ from tickonce.worker.reporter import Raised
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.tracer import Tracer
 
-Phase = Literal["preparing", "waiting", "launched", "running", "cancelled", "winding_down", "ending", "done"]
+Phase = Literal[
+    "preparing",  # its start has to be committed first
+    "waiting",  # it was claimed ahead, and has no slot yet
+    "launched",  # a runner has it, and has not called its handler yet
+    "running",
+    "cancelled",  # by a lost lease or a shutdown, which set no time limit
+    "winding_down",  # cancelled by a timeout or an abort
+    "ending",  # its outcome is decided, and has to be committed
+    "done",
+]
 Keep = Callable[[BaseException, str | None], Raised]
 _WHY = {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}
 

@@ -72,7 +72,7 @@ class Claimer(Part):
         claimed, clock = answer.claimed, self.namespace.clock
         later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - answer.sent) * 1000))
         got = Counter(map(attrgetter("lane"), claimed.records))
-        short = {lane for lane, _, slots, ahead in shares if got[lane] < slots + ahead}
+        short = {share.lane for share in shares if got[share.lane] < share.slots + share.ahead}
         wakes = ((lane, at) for lane, at in claimed.wakes.items() if lane != INBOX)
         return {lane: later if at <= claimed.now and lane in short else at for lane, at in wakes}
 
@@ -101,7 +101,7 @@ class Claimer(Part):
     def _send(self, control: Control, version: str, shares: Sequence[Share]) -> _Answer:
         namespace, op = self.namespace, new_op()
         marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
-        wants = [Want(lane, slots + ahead, codec.write_mark(marks[lane][1])) for lane, _, slots, ahead in shares]
+        wants = [Want(each.lane, each.slots + each.ahead, codec.write_mark(marks[each.lane][1])) for each in shares]
         if isinstance(namespace.store, TransactionalStore):
             wants.append(Want(INBOX, 0, ""))  # the answer then says whether any request waits
 

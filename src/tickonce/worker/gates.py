@@ -139,23 +139,18 @@ class Gate:
             self.update_at = min(self.update_at, monotonic_ms(self.clock) + after)
 
 
-class Gates:
-    """A worker's gates, each made when a job first needs it."""
+class Gates(dict[str, Gate]):
+    """A worker's gates by their limits' keys, each made when a job first needs it."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._by_key: dict[str, Gate] = {}
 
     def of(self, job: Definition) -> Gate:
         assert job.limit is not None
-        return self._by_key.get(job.limit.key) or self._by_key.setdefault(job.limit.key, Gate(job.limit, self._clock))
+        return self.get(job.limit.key) or self.setdefault(job.limit.key, Gate(job.limit, self._clock))
 
     def all(self) -> list[Gate]:
-        return list(self._by_key.values())
-
-    @property
-    def next_update(self) -> int:
-        return min(gate.update_at for gate in self.all()) if self._by_key else NEVER
+        return list(self.values())
 
     def has_lost_its_permit(self, claim: Claim) -> bool:
         return claim.definition.limit is not None and self.of(claim.definition).has_lapsed

@@ -47,7 +47,7 @@ class Limiter(Part):
             gate.update_at = NEVER
             if self.table.stopping:
                 gate.due = {}
-            room = {lane: slots for lane, slots in self.table.slots.room_for(gate).items() if slots}
+            room = {lane: slots for lane, slots in self.table.slots.room_for(gate).items() if slots > 0}
         more, empty = 0, []
         if room:  # permits that this worker took in vain would keep others waiting
             due = namespace.ask(namespace.store.count, dict.fromkeys(room, namespace.now()), max(room.values()))

@@ -6,7 +6,9 @@ from heapq import heapify, heappop, heappush
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from random import SystemRandom
-from typing import Final, NamedTuple, get_args
+from typing import Final, get_args
+
+from msgspec import Struct
 
 from tickonce.cluster.clock import Clock
 from tickonce.policy.names import parse_lane
@@ -36,7 +38,7 @@ MOST_LARGE_BYTES: Final = 32_000_000
 """A job whose large records come to this much in the worker waits for some of them to end."""
 
 
-class Share(NamedTuple):
+class Share(Struct):
     """One lane's part of a claim."""
 
     lane: str
@@ -58,7 +60,7 @@ class Slots:
         self._settings = settings
         self._registry = registry
         self._job_of = job_of
-        self._limits: dict[Pool, int] = {"thread": settings.threads, "process": settings.processes}
+        self._limits = {"thread": settings.threads, "process": settings.processes, "built_in": BUILT_IN_SLOTS}
         self._wakes: dict[str, int] = {}
         self._heap: list[tuple[int, str]] = []
         self._due: dict[Pool, OrderedDict[str, None]] = {pool: OrderedDict() for pool in get_args(Pool)}
@@ -113,31 +115,28 @@ class Slots:
                 del self._wakes[lane]
                 if (job := self._job_of(lane)) is not None:
                     self._due[job.pool][lane] = None
-        busy, settings = self.busy, self._settings
-        free = min(settings.batch_size, settings.concurrency - sum(busy.values()) + busy["built_in"])
-        shares = self._share_pool("built_in", BUILT_IN_SLOTS - busy["built_in"]) if self._due["built_in"] else []
+        batch_size = self._settings.batch_size
+        free, shares = min(batch_size, self._free()), self._share_pool("built_in", NEVER)
         pools = [pool for pool in self._turns if pool != "built_in" and self._due[pool]]
         for index, pool in enumerate(pools):
-            room = -(-free // (len(pools) - index))
-            taken = self._share_pool(pool, min(room, self._limits[pool] - busy[pool]) if pool in self._limits else room)
-            if taken:
+            if taken := self._share_pool(pool, -(-free // (len(pools) - index))):
                 self._turns.remove(pool)
                 self._turns.append(pool)
             free -= sum(share.slots for share in taken)
             shares += taken
-        room = min(MOST_AHEAD, settings.batch_size - sum(share.slots for share in shares)) // (len(shares) or 1)
-        return [
-            Share(
-                lane,
-                job,
-                slots,
-                max(0, min(room, self._ahead(lane, job, slots), MOST_AHEAD - len(waiting.get(job, ())))),
-            )
-            for lane, job, slots, _ in shares
-        ]
+        room = min(MOST_AHEAD, batch_size - sum(share.slots for share in shares)) // (len(shares) or 1)
+        for share in shares:
+            share.ahead = max(0, min(room, self._ahead(share), MOST_AHEAD - len(waiting.get(share.job, ()))))
+        return shares
 
-    def _share_pool(self, pool: Pool, free: int) -> list[Share]:
-        due = self._due[pool]
+    def _free(self, pool: Pool | None = None) -> int:
+        """The free slots of a pool, or of `concurrency`, which does not count the built-in jobs."""
+        if pool is None:
+            return self._settings.concurrency - sum(self.busy.values()) + self.busy["built_in"]
+        return self._limits.get(pool, NEVER) - self.busy[pool]
+
+    def _share_pool(self, pool: Pool, most: int) -> list[Share]:
+        due, free = self._due[pool], min(most, self._free(pool))
         shares: list[Share] = []
         served = []
         for index, lane in enumerate(self._neediest_first(due)):
@@ -181,15 +180,11 @@ class Slots:
             return min(slots, job.max_per_worker - taken)
         if job.pool == "built_in":
             return slots
-        limit = self._settings.concurrency
-        share = fair_share(limit, limit - sum(self.busy.values()) + self.busy["built_in"], taken)
+        share = fair_share(self._settings.concurrency, self._free(), taken)
         if share < slots and self._registry.serves_others(job):
             slots = share
-        if (limit := self._limits.get(job.pool, 0)) and (
-            share := fair_share(limit, limit - self.busy[job.pool], taken)
-        ) < slots:
-            return share if self._registry.serves_others(job, job.pool) else slots
-        return slots
+        share = fair_share(self._limits.get(job.pool, NEVER), self._free(job.pool), taken)
+        return share if share < slots and self._registry.serves_others(job, job.pool) else slots
 
     def _within_limit(self, lane: str, job: Definition, slots: int) -> int:
         gate = self.gates.of(job)
@@ -202,11 +197,7 @@ class Slots:
         """How many ticks of each of a gate's due lanes this worker has slots for."""
         jobs = {lane: job for lane in gate.due if (job := self._job_of(lane)) is not None}
         gate.due = {lane: job.name for lane, job in jobs.items()}
-        free = self._settings.concurrency - sum(self.busy.values()) + self.busy["built_in"]
-        return {
-            lane: max(0, self._allowed(lane, job, min(free, self._limits.get(job.pool, NEVER) - self.busy[job.pool])))
-            for lane, job in jobs.items()
-        }
+        return {lane: self._allowed(lane, job, min(self._free(), self._free(job.pool))) for lane, job in jobs.items()}
 
     def forget_lanes(self, gate: Gate, lanes: Iterable[str]) -> None:
         """Another worker has taken what was due in them."""
@@ -220,10 +211,6 @@ class Slots:
         self.busy[job.pool] -= slots
         if left := self._busy_jobs.pop(job.name) - slots:
             self._busy_jobs[job.name] = left
-        return self.has_due_lanes
-
-    @property
-    def has_due_lanes(self) -> bool:
         return any(self._due.values())
 
     def weigh(self, claims: Iterable[Claim], sign: int) -> bool:
@@ -242,12 +229,11 @@ class Slots:
                 halve = runs > 2 * MOST_AHEAD
                 self._timings[job.name] = (runs >> halve) + len(lengths), (total >> halve) + sum(lengths)
 
-    def _ahead(self, lane: str, job: Definition, slots: int) -> int:
+    def _ahead(self, share: Share) -> int:
         """Runs shorter than a round trip to the store would leave slots idle, so more of those are claimed."""
+        job, slots, lane = share.job, share.slots, parse_lane(share.lane)
         runs, total = self._timings.get(job.name, (0, 0))
-        if job.rules.delivery == "at_most_once":  # a crash would lose the ticks that waited
-            return 0
-        if (flags := parse_lane(lane)).large or flags.suspect:
+        if lane.large or lane.suspect or job.rules.delivery == "at_most_once":  # a crash would lose those that waited
             return 0
         if job.limit is not None:
             is_worth_it = runs > 0 and self.gates.of(job).may_pass_permits_on

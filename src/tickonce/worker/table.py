@@ -6,7 +6,9 @@ must carry out. docs/architecture.md draws the phases.
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from math import inf
+from operator import attrgetter
 from threading import Lock
 from typing import Final
 
@@ -20,21 +22,11 @@ from tickonce.policy.outcomes import Outcome
 from tickonce.policy.suspects import SUSPECT_AFTER
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER, RecordId
-from tickonce.worker.claim import Claim, Phase
+from tickonce.worker.claim import Claim
 from tickonce.worker.gates import Gate
 from tickonce.worker.keeper.board import CUTOFF, PULSE, Board
 from tickonce.worker.slots import Share, Slots
 
-MOVES: Final[dict[Phase, set[Phase]]] = {
-    "preparing": {"waiting", "launched", "ending", "done"},  # its start has to be committed first
-    "waiting": {"launched", "ending"},  # it was claimed ahead, and has no slot yet
-    "launched": {"running", "ending"},  # a runner has it, and has not called its handler yet
-    "running": {"cancelled", "winding_down", "ending"},
-    "cancelled": {"winding_down", "ending"},  # by a lost lease or a shutdown, which set no time limit
-    "winding_down": {"ending"},  # cancelled by a timeout or an abort
-    "ending": {"done"},  # its outcome is decided, and has to be committed
-    "done": set(),
-}
 _UNSTARTED: Final = ("waiting", "launched")
 _UNDER_WAY: Final = ("running", "cancelled", "winding_down")
 
@@ -143,14 +135,13 @@ class ClaimTable:
                 if (attempt := claim.draft.body.running) is not None and attempt.crashes >= SUSPECT_AFTER:
                     self._suspects[claim] = self._clock.monotonic() + suspects.probation(attempt.crashes, self._lease)
             self._is_claiming = False
-            for lane, job, slots, _ in planned:
-                claims = claimed.get(lane, [])
-                for claim in claims[:slots]:
-                    self._seat(claim, effects)
-                for claim in claims[slots:]:
+            for share in planned:
+                lane, job, slots, claims = share.lane, share.job, share.slots, claimed.get(share.lane, [])
+                self._seat(job, claims[:slots], effects)
+                for claim in (ahead := claims[slots:]):
                     claim.time_limit = patience
-                if len(claims) > slots:
-                    self._ahead[job] += claims[slots:]
+                if ahead:
+                    self._ahead[job] += ahead
                     self._check_by(patience, effects)
                 if job.limit is not None:
                     is_drained = len(claims) < slots or wakes.get(lane, NEVER) > self._clock.now()
@@ -171,20 +162,18 @@ class ClaimTable:
                 return None
             attempt, now = claim.attempt, self._clock.monotonic()
             assert attempt is not None
-            started_at = max(self._clock.now(), attempt.started_at)
             # Publish the start before reading the helper's cutoff, or both could act on the tick.
             self.board.add(claim)
             is_late = now >= claim.deadline or attempt.started_at < self.board.times[CUTOFF]
             may_start = not (is_late or claim.is_unsafe or attempt.aborted or self.stopping)
             if not may_start or (claim.definition.limit is not None and not self.gates.of(claim.definition).begin()):
-                self.board.remove(claim)
+                self.board.remove([claim])
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects
-            self._move(claim, "running")
+            claim.phase = "running"
             self._handlers.add(claim)
-            claim.started_at = started_at
+            claim.started_at = max(self._clock.now(), attempt.started_at)
             if (timeout := claim.mark.rules.timeout) is None:
-                claim.time_limit = inf
                 return None
             claim.time_limit = now + timeout / 1000
             self._check_by(claim.time_limit, effects := Effects())
@@ -200,7 +189,7 @@ class ClaimTable:
         """Fix the outcome of a handler that goes on, unless it is cancelled. If so, the caller must commit it."""
         with self.lock:
             if is_open := claim.phase == "running":
-                self._decide(claim, outcome, Effects())
+                claim.phase, claim.outcome = "ending", outcome
             return is_open
 
     def cancel(self, claims: Iterable[Claim], status: Status) -> Effects:
@@ -223,7 +212,7 @@ class ClaimTable:
         with self.lock:
             for claim in started:
                 claim.attempt = claim.draft.body.running
-                self._move(claim, "launched" if claim.has_slot else "waiting")
+                claim.phase = "launched" if claim.has_slot else "waiting"
                 if claim.cancellation is not None or self.stopping:
                     self._cancel([claim], claim.cancellation or "interrupted", effects)
                 elif claim.has_slot:
@@ -231,9 +220,8 @@ class ClaimTable:
                 else:
                     self._check_by(claim.time_limit, effects)
             for claim in done:
-                self._move(claim, "done")
-                claim.raised = None
-                self.board.remove(claim)
+                claim.phase, claim.raised = "done", None
+            self.board.remove(done)
             self._claims.difference_update(done)
             self.slots.time_runs(done)
             effects.wake_claimer = self.slots.weigh(done, -1)
@@ -337,27 +325,20 @@ class ClaimTable:
 
     # The moves themselves. Their callers hold the lock.
 
-    def _move(self, claim: Claim, phase: Phase) -> None:
-        assert phase in MOVES[claim.phase], f"a claim cannot go from {claim.phase} to {phase}"
-        claim.phase = phase
-
-    def _seat(self, claim: Claim, effects: Effects) -> None:
-        claim.has_slot, claim.time_limit = True, inf
-        if claim.definition.limit is not None:
-            self.gates.of(claim.definition).claims.add(claim)
-        if claim.phase == "waiting":
-            self._move(claim, "launched")
-            effects.launch.append(claim)
-
-    def _decide(self, claim: Claim, outcome: Outcome | None, effects: Effects) -> None:
-        self._move(claim, "ending")
-        claim.outcome = outcome
-        effects.commit.append(claim)
+    def _seat(self, job: Definition, claims: list[Claim], effects: Effects) -> None:
+        if job.limit is not None:
+            self.gates.of(job).claims.update(claims)
+        for claim in claims:
+            claim.has_slot, claim.time_limit = True, inf
+            if claim.phase == "waiting":
+                claim.phase = "launched"
+                effects.launch.append(claim)
 
     def _end(self, claims: Sequence[Claim], effects: Effects) -> None:
         for claim in claims:
             if claim.phase in _UNDER_WAY:
-                self._decide(claim, claim.result, effects)
+                claim.phase, claim.outcome = "ending", claim.result
+                effects.commit.append(claim)
             else:
                 self._runaways.discard(claim)
         self._free(claims, effects)
@@ -365,7 +346,8 @@ class ClaimTable:
     def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
         unstarted = [claim for claim in claims if claim.phase in _UNSTARTED]
         for claim in unstarted:
-            self._decide(claim, claim.outcome_as("aborted", self._clock.now()) if aborted else None, effects)
+            claim.phase, claim.outcome = "ending", claim.outcome_as("aborted", self._clock.now()) if aborted else None
+        effects.commit += unstarted
         self._free(unstarted, effects)
 
     def _cancel(self, claims: Iterable[Claim], status: Status, effects: Effects) -> None:
@@ -380,11 +362,11 @@ class ClaimTable:
             if claim.phase in _UNSTARTED:
                 self._withdraw([claim], effects, aborted=status == "aborted")
             elif claim.phase in ("running", "cancelled") and status in ("timed_out", "aborted"):
-                self._move(claim, "winding_down")
+                claim.phase = "winding_down"
                 claim.time_limit = self._clock.monotonic() + WIND_DOWN[claim.definition.pool]
                 self._check_by(claim.time_limit, effects)
             elif claim.phase == "running":
-                self._move(claim, "cancelled")
+                claim.phase = "cancelled"
 
     def _extend_timeouts(self, now: float) -> None:
         for claim in self._handlers:
@@ -394,7 +376,8 @@ class ClaimTable:
     def _fence_off(self, claim: Claim, effects: Effects) -> None:
         """End a tick whose cancelled handler goes on. Whatever that writes later is refused."""
         status = claim.cancellation or "interrupted"
-        self._decide(claim, claim.result or claim.outcome_as(status, self._clock.now()), effects)
+        claim.phase, claim.outcome = "ending", claim.result or claim.outcome_as(status, self._clock.now())
+        effects.commit.append(claim)
         if status != "interrupted":
             effects.fenced_off.append(claim)
         self._runaways.add(claim)
@@ -406,28 +389,30 @@ class ClaimTable:
         return suspects.room(on_probation, len(self._suspects) - on_probation)
 
     def _free(self, claims: Iterable[Claim], effects: Effects) -> None:
-        freed: dict[Definition, int] = {}
-        for claim in claims:
-            if claim.definition.limit is not None and claim not in self._runaways:
-                (gate := self.gates.of(claim.definition)).leave(claim)
+        for job, group in groupby(claims, attrgetter("definition")):
+            own = list(group)
+            if job.limit is not None:
+                gate = self.gates.of(job)
+                for claim in set(own) - self._runaways:
+                    gate.leave(claim)
                 effects.wake_claimer |= bool(gate.due) or gate.update_at == 0
-            if claim.has_slot:
+            seated = [claim for claim in own if claim.has_slot]
+            for claim in seated:
                 claim.has_slot = False
-                self._handlers.discard(claim)
-                freed[claim.definition] = freed.get(claim.definition, 0) + 1
-        for job, slots in freed.items():
-            self._vacate(job, slots, effects)
+            self._handlers.difference_update(seated)
+            self._vacate(job, len(seated), effects)
 
     def _vacate(self, job: Definition, slots: int, effects: Effects) -> None:
         """Pass slots on to the job's ticks that were claimed ahead, and return the rest."""
+        successors: list[Claim] = []
         if (ahead := self._ahead.get(job)) is not None:
-            while slots > 0 and ahead:
-                if (successor := ahead.popleft()).phase in ("waiting", "preparing"):
-                    self._seat(successor, effects)
-                    slots -= 1
+            while len(successors) < slots and ahead:
+                if (claim := ahead.popleft()).phase in ("waiting", "preparing"):
+                    successors.append(claim)
+            self._seat(job, successors, effects)
             if not ahead:
                 del self._ahead[job]
-        if slots > 0 and self.slots.vacate(job, slots):
+        if slots > len(successors) and self.slots.vacate(job, slots - len(successors)):
             effects.wake_claimer = True
 
     def _check_by(self, time: float, effects: Effects) -> None:

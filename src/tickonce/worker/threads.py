@@ -252,9 +252,9 @@ class ThreadedWorker(Worker):
             shares, next_wake = self.table.plan()
             if not shares:
                 until_wake = self.namespace.clock.seconds_until(next_wake)
-                until_update = self.table.gates.next_update / 1000 - monotonic()
+                until_updates = [gate.update_at / 1000 - monotonic() for gate in self.table.gates.all()]
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
-                self._claim_now.wait(min(until_wake, until_update, self.settings.poll / 1000))
+                self._claim_now.wait(min(until_wake, self.settings.poll / 1000, *until_updates))
                 continue
             try:
                 self.claimer.claim(shares)
@@ -334,7 +334,7 @@ class ThreadedWorker(Worker):
         self._claim_now.set()
         self._loops["poll"].join(limit - monotonic())
         self.reporter.for_hooks.flush(max(0, limit - monotonic()))
-        if self.table.gates.all():  # permits that are not given back would stall their jobs for a lease
+        if self.table.gates:  # permits that are not given back would stall their jobs for a lease
             self._loops["claim"].join(max(limit - monotonic(), HAND_BACK_WAIT / 2))
         self.health.closed.set()
         self._to_commit.put([])

@@ -1,10 +1,10 @@
 """The memory that a worker shares with its helper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import inf
 from mmap import mmap
 from struct import Struct
-from threading import current_thread
+from threading import get_native_id, local
 from typing import Final, NamedTuple
 from zlib import crc32
 
@@ -40,6 +40,11 @@ def size_for(cells: int) -> int:
     return _CELLS_AT + cells * _CELL.size
 
 
+class _ThisThread(local):
+    def __init__(self) -> None:
+        self.id = get_native_id()  # asking the system would cost each run a call
+
+
 class Board:
     """The table's lock is held around `add` and `remove`."""
 
@@ -48,6 +53,7 @@ class Board:
         self.times = memoryview(memory)[:_CELLS_AT].cast("d")
         """`PULSE` is the monotonic time at which the worker last showed that its threads run. The helper hands back
         whatever was claimed before the store's time `CUTOFF` and has not started."""
+        self._thread = _ThisThread()
         self._free: list[int] = []
         self._unused = _CELLS_AT
         self.never_lapses = False
@@ -59,8 +65,8 @@ class Board:
         else:
             claim.cell, self._unused = self._unused, self._unused + _CELL.size
         draft = claim.draft
-        record, thread = fingerprint(draft.job, draft.record_key), current_thread().native_id or 0
-        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, record, thread, False, False)
+        record = fingerprint(draft.job, draft.record_key)
+        _CELL.pack_into(self._memory, claim.cell, 0, draft.token, record, self._thread.id, False, False)
 
     def runs_in(self, claim: Claim, group: int) -> None:
         if (cell := claim.cell) >= 0:
@@ -71,12 +77,13 @@ class Board:
             has_succeeded = result.status == "succeeded" and claim.outcome is None and claim.completion is None
             _OWNER.pack_into(self._memory, cell + _OWNER_AT, 0, has_succeeded)
 
-    def remove(self, claim: Claim) -> None:
-        if (cell := claim.cell) >= 0:
-            if not claim.started_at or claim.group:  # the helper must neither take it for a start nor kill its group
-                _CELL.pack_into(self._memory, cell, 0, 0, 0, 0, False, False)
-            claim.cell = -1
-            self._free.append(cell)
+    def remove(self, claims: Iterable[Claim]) -> None:
+        for claim in claims:
+            if (cell := claim.cell) >= 0:
+                if not claim.started_at or claim.group:  # or the helper would take it for a start, or kill its group
+                    _CELL.pack_into(self._memory, cell, 0, 0, 0, 0, False, False)
+                claim.cell = -1
+                self._free.append(cell)
 
     def renewed_until(self, claim: Claim) -> float:
         if self.never_lapses:
