@@ -34,8 +34,12 @@ Keep = Callable[[BaseException, str | None], Raised]
 _WHY = {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}
 
 
-class Claim(Struct, eq=False):
-    """Each group of fields has one writer, so that only the table needs a lock."""
+class Claim(Struct, eq=False, gc=False):
+    """Each group of fields has one writer, so that only the table needs a lock.
+
+    The collector does not track claims, which spares a burst many scans. So the table has to clear `raised`, since
+    its frames refer to the claim.
+    """
 
     definition: Definition
     mark: Mark

@@ -99,7 +99,7 @@ class Runs:
         self.carry_out(self.table.cancel([claim], status))
 
 
-class ClaimControl(Struct):
+class ClaimControl(Struct, gc=False):
     """Connects a `Run` to its claim."""
 
     _runs: Runs

@@ -341,6 +341,8 @@ class ClaimTable:
                 effects.commit.append(claim)
             else:
                 self._runaways.discard(claim)
+                if claim.phase == "done":
+                    claim.raised = None
         self._free(claims, effects)
 
     def _withdraw(self, claims: Iterable[Claim], effects: Effects, *, aborted: bool = False) -> None:
