@@ -15,14 +15,14 @@ EXIT_TIME: Final = 1000
 
 
 class Limiter(Part):
-    """The claimer's thread calls `update_all`."""
+    """`update_all` is called from one thread only."""
 
     def hear(self, wakes: dict[str, int] | None) -> None:
         """Take in a hint, which may say that another worker has written a limit's record."""
         for gate in self.table.gates.all():
             if gate.due and (wakes is None or limits.lane_of_limit(gate.limit.key) in wakes):
                 gate.update_at = 0
-                self.carry_out(Effects(wake_claimer=True))
+                self.carry_out(Effects())  # which wakes that thread
 
     def update_all(self, may_claim: Callable[[], bool] = lambda: True) -> bool:
         """Update the records of the gates whose time has come, and say whether there were any.

@@ -275,7 +275,7 @@ class ClaimTable:
 
     def granted(self, gate: Gate, need: Need, grant: Grant, now: int, sent: float) -> Effects:
         """Take in a limit's answer. It does not revive what had lapsed, which another worker may have been given."""
-        effects = Effects()
+        effects = Effects(wake_claimer=True)
         with self.lock:
             if gate.has_lapsed:
                 lapsed = [claim for claim in gate.claims if self.board.renewed_until(claim) <= self._clock.monotonic()]
@@ -312,7 +312,7 @@ class ClaimTable:
 
     def abandon(self) -> Effects:
         """End every tick that is under way, since the process is about to exit."""
-        effects = Effects(wake_claimer=True)
+        effects = Effects()
         with self.lock:
             for claim in list(self._handlers):
                 self._cancel([claim], "interrupted", effects)
@@ -397,7 +397,7 @@ class ClaimTable:
                 gate = self.gates.of(job)
                 for claim in set(own) - self._runaways:
                     gate.leave(claim)
-                effects.wake_claimer |= bool(gate.due) or gate.update_at == 0
+                effects.wake_claimer |= bool(gate.due)
             seated = [claim for claim in own if claim.has_slot]
             for claim in seated:
                 claim.has_slot = False

@@ -65,7 +65,7 @@ class ThreadedWorker(Worker):
         self._threads = ThreadRunner(self.runs, self._loop, registry)
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
-        self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
+        self._claim_now, self._check_now, self._poll_now, self._limit_now = Event(), Event(), Event(), Event()
         self._first_try = Event()
         self._loops: dict[str, Thread] = {}
         self._first_error: Exception | None = None
@@ -83,6 +83,7 @@ class ThreadedWorker(Worker):
             "poll": self._poll,
             "listen": self._listen,
             "claim": self._claim,
+            "limit": self._limit,
             "commit": partial(self._commit, self._to_commit),
             "follow_up": partial(self._commit, self._to_follow_up),
             "renew": self._renew,
@@ -131,6 +132,7 @@ class ThreadedWorker(Worker):
             self._launch(effects.launch)
         if effects.wake_claimer and not self._claim_now.is_set():
             self._claim_now.set()
+        self._wake_limiter()
         if effects.wake_watchdog:
             self._check_now.set()
         for claim in effects.cancel:
@@ -243,36 +245,44 @@ class ThreadedWorker(Worker):
         self.listener.serve()
 
     def _claim(self) -> None:
-        while not self._leaving:
-            self._claim_now.clear()
-            self._update_limits()
+        while not self.stopping:
             if not (self.health.may_claim and self.table.may_claim):
                 sleep(0.02)
                 continue
+            self._claim_now.clear()
             shares, next_wake = self.table.plan()
+            self._wake_limiter()
             if not shares:
-                until_wake = self.namespace.clock.seconds_until(next_wake)
-                until_updates = [gate.update_at / 1000 - monotonic() for gate in self.table.gates.all()]
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
-                self._claim_now.wait(min(until_wake, self.settings.poll / 1000, *until_updates))
+                self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
                 continue
             try:
                 self.claimer.claim(shares)
             except Exception as error:
                 self.health.failed(CLAIMING, error)
                 self.health.delay_claims(1)
-        self._update_limits()
 
-    def _update_limits(self) -> None:
-        def may_claim() -> bool:
-            """After an outage, the workers whose handlers still run get to renew their permits first."""
-            self.health.answered(LIMITING)
-            return self.health.may_claim
+    def _limit(self) -> None:
+        """Apart from `_claim`, so that a claim that hangs cannot let permits lapse."""
+        while True:
+            self._limit_now.clear()
+            is_last = self._leaving
+            try:
+                self.limiter.update_all(self._may_take_permits)
+            except Exception as error:
+                self.health.failed(LIMITING, error)
+            if is_last:
+                return
+            self._limit_now.wait(min([60, *(gate.update_at / 1000 - monotonic() for gate in self.table.gates.all())]))
 
-        try:
-            self.limiter.update_all(may_claim)
-        except Exception as error:
-            self.health.failed(LIMITING, error)
+    def _may_take_permits(self) -> bool:
+        """After an outage, the workers whose handlers still run get to renew their permits first, as with leases."""
+        self.health.answered(LIMITING)
+        return self.health.may_claim
+
+    def _wake_limiter(self) -> None:
+        if self.table.gates and any(gate.update_at == 0 for gate in self.table.gates.all()):
+            self._limit_now.set()
 
     def _commit(self, queue: SimpleQueue[list[Claim]]) -> None:
         while not self.health.closed.is_set():
@@ -319,6 +329,7 @@ class ThreadedWorker(Worker):
 
     def _stop(self) -> None:
         self._shutdown.asked.wait()
+        self._claim_now.set()
         self.poll_again(register=True)
         self.limiter.hear(None)
         self._shutdown.drain()
@@ -331,11 +342,11 @@ class ThreadedWorker(Worker):
     def _close(self, limit: float) -> None:
         self._leaving = True
         self._poll_now.set()
-        self._claim_now.set()
+        self._limit_now.set()
         self._loops["poll"].join(limit - monotonic())
         self.reporter.for_hooks.flush(max(0, limit - monotonic()))
-        if self.table.gates:  # permits that are not given back would stall their jobs for a lease
-            self._loops["claim"].join(max(limit - monotonic(), HAND_BACK_WAIT / 2))
+        # Permits that are not given back would stall their jobs for a lease, which is worth a little more waiting.
+        self._loops["limit"].join(max(limit - monotonic(), HAND_BACK_WAIT / 2))
         self.health.closed.set()
         self._to_commit.put([])
         self._to_follow_up.put([])
