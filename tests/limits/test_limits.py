@@ -186,13 +186,13 @@ def test_a_worker_that_may_not_claim_leaves_the_permits_to_others(make):
 
 
 def test_two_workers_do_not_pass_a_limit_between_them_while_a_third_waits():
-    usage, cap, order = Usage(), StoredLimit("crm", running=2), []
+    usage, limit, order = Usage(), StoredLimit("crm", running=2), []
     holders = []
     for now in range(1, 30):
         holders = holders[1:] if len(holders) == 2 else holders  # the oldest run ends, and its worker asks first
         for worker in sorted("abc", key=lambda each: each not in order[-2:-1]):
             under_way = holders.count(worker)
-            grant = update(usage, cap, worker, Need(under_way, 0, 9, (worker,), (), ""), 30_000, now)
+            grant = update(usage, limit, worker, Need(under_way, 0, 9, (worker,), (), ""), 30_000, now)
             holders += [worker] * (grant.permits - under_way)
             order += [worker] * (grant.permits - under_way)
     assert min(map(order.count, "abc")) >= 8

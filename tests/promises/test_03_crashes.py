@@ -101,6 +101,18 @@ def test_a_tick_that_keeps_killing_its_workers_fails_after_a_few(cluster):
     assert spy.runs == []
 
 
+def test_a_tick_whose_live_worker_loses_it_every_time_backs_off_and_fails(cluster):
+    def handler(run):
+        wait_until(lambda: run.cancelled, "the loss of the lease")
+
+    worker = cluster.worker(handler, lease="1s")
+    worker.store.renew = lambda namespace, leases, lease: [(job, key) for job, key, _ in leases]
+    cluster.client["job"].once()
+    rows = cluster.ended(6)
+    assert [row.status for row in rows] == ["lost"] * 5 + ["failed"]
+    assert (rows[4].started_at - rows[3].started_at).total_seconds() >= 2
+
+
 def test_after_an_outage_a_finished_run_is_reported_before_anything_is_claimed(cluster):
     spy = cluster.spy(blocked=True)
     worker = cluster.worker(spy, HOURLY, lease="10m")

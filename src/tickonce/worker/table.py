@@ -238,11 +238,11 @@ class ClaimTable:
             claims = list(self._claims)
         return {claim.draft.record_id: claim for claim in sorted(claims, key=lambda claim: claim.draft.token)}
 
-    def renewed(self, kept: Iterable[Claim], lost: Iterable[Claim], sent: float) -> Effects:
+    def renewed(self, renewed: Iterable[Claim], lost: Iterable[Claim], sent: float) -> Effects:
         """Take in the answer to a renewal of every lease, which was sent at this monotonic time."""
         with self.lock:
             self._renewed_until = self.deadline_from(sent)
-            for claim in kept:
+            for claim in renewed:
                 claim.deadline = max(claim.deadline, self._renewed_until)
             # A handler's own transaction may be what has released the record.
             self._cancel([claim for claim in lost if claim.completion is None], "lost", effects := Effects())

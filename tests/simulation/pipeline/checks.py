@@ -20,7 +20,7 @@ def simulate(setup, steps, tell=print):
         try:
             for step in steps:
                 world.take(step)
-            settle(world)
+            catch_up(world)
             check_errors(world)
             check_limit(world)
             check_verdicts(world)
@@ -31,7 +31,7 @@ def simulate(setup, steps, tell=print):
             raise
 
 
-def settle(world):
+def catch_up(world):
     """End the faults, and let the workers catch up."""
     world.say("The faults end.")
     if not world.replicas:

@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.pipeline.checks import simulate
 from tests.simulation.pipeline.world import LEASE, Fault, Setup
 
-WORK = "poll claim settle claim commit start"
+WORK = "poll claim limit claim commit start"
 
 
 def step(who, actions, *args, fault=None):
@@ -18,14 +18,14 @@ def test_a_lost_reply_to_the_end_of_a_run_changes_nothing():
 
 
 def test_a_token_that_lapsed_before_its_start_is_not_revived():
-    launched = [step(0, "poll claim settle claim"), step("world", "wait", 2600)]
-    simulate(Setup(None, 2, 1000, ("sync",)), [*launched, step(1, WORK), step(0, "settle start")])
+    launched = [step(0, "poll claim limit claim"), step("world", "wait", 2600)]
+    simulate(Setup(None, 2, 1000, ("sync",)), [*launched, step(1, WORK), step(0, "limit start")])
 
 
-@pytest.mark.parametrize(("before", "after"), [("", "settle start"), ("start", "settle"), ("start", "")])
+@pytest.mark.parametrize(("before", "after"), [("", "limit start"), ("start", "limit"), ("start", "")])
 def test_a_permit_that_lapsed_under_a_live_lease_is_not_revived(before, after):
-    stalled = [step(0, f"poll claim settle claim {before}"), *[step("world", "wait", LEASE // 2), step(0, "renew")] * 2]
-    steps = [*stalled, step(1, "poll claim settle"), step(0, after), step(1, "claim start")]
+    stalled = [step(0, f"poll claim limit claim {before}"), *[step("world", "wait", LEASE // 2), step(0, "renew")] * 2]
+    steps = [*stalled, step(1, "poll claim limit"), step(0, after), step(1, "claim start")]
     simulate(Setup(1, None, 0, ("sync",)), steps)
 
 

@@ -131,7 +131,7 @@ class Replica(SteppedWorker):
         self.poller.poll()
         self.limiter.hear(None)
 
-    def settle(self):
+    def limit(self):
         self.limiter.update_all()
 
     def claim(self):
@@ -250,9 +250,9 @@ class World:
         before = None
         while before != (before := (len(self.starts), len(self.rows))):
             for replica in self.replicas.values():
-                for action in ("watch", "renew", "poll", "claim", "settle", "claim", "commit", "start"):
+                for action in ("watch", "renew", "poll", "claim", "limit", "claim", "commit", "start"):
                     getattr(replica, action)()
                 while ending and replica.handlers:
                     replica.end()
                 replica.commit()
-                replica.settle()
+                replica.limit()
