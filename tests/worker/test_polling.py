@@ -1,7 +1,6 @@
 """Asking the store less, while every tick still starts."""
 
 import threading
-from collections import Counter
 from random import SystemRandom
 
 import pytest
@@ -13,14 +12,6 @@ from tickonce.policy import polling
 from tickonce.stores.contract import Lanes
 from tickonce.stores.memory import MemoryStore
 from tickonce.worker.slots import HEAD_START
-
-
-@pytest.mark.parametrize(
-    ("poll", "lanes", "interval"),
-    [(1000, 400, 1000), (1000, 4000, 10_000), (1000, 10**6, 30_000), (50_000, 10**6, 50_000)],
-)
-def test_listings_are_spaced_by_their_size(poll, lanes, interval):
-    assert polling.listing_interval(poll, lanes) == interval
 
 
 def standing_by(monkeypatch):
@@ -52,7 +43,7 @@ def test_it_claims_on_time_again_after_a_while(monkeypatch):
 
 
 @pytest.mark.parametrize(("workers", "interval", "expected"), [(9, 1000, True), (8, 1000, False), (30, 5000, False)])
-def test_only_a_large_fleet_that_lists_its_lanes_often_stands_by(workers, interval, expected):
+def test_only_a_large_fleet_that_polls_often_stands_by(workers, interval, expected):
     assert polling.may_stand_by(workers, interval) == expected
 
 
@@ -66,24 +57,6 @@ def test_removing_a_job_beside_its_worker_is_not_reported_as_a_loss(make):
     wait_until(lambda: scheduler.core.tell_worker() or job.get(), "it to be created again")
     scheduler.shutdown()
     assert errors == []
-
-
-def test_with_many_jobs_most_polls_list_no_lanes_and_still_see_a_pause(monkeypatch):
-    store, calls = MemoryStore(), Counter()
-    monkeypatch.setattr(polling, "listing_interval", lambda poll, lanes: 3_600_000)
-    monkeypatch.setattr("tickonce.stores.memory.hints_for", lambda *_: {})  # every hint is lost
-    worker = Scheduler(store, poll=0.01)
-    worker.job("job", daily())(lambda: None)
-    with worker:
-        poller = worker.core.worker.poller
-        wait_until(lambda: worker.core.worker.listener.hears_everyone, "the subscription")
-        for name in ("poll", "has_news"):
-            method = getattr(poller, name)
-            monkeypatch.setattr(poller, name, lambda name=name, method=method: calls.update([name]) or method())
-        wait_until(lambda: calls["has_news"] > 20, "some polls")
-        assert calls["poll"] <= 3
-        Scheduler(store).pause_all()
-        wait_until(lambda: worker.core.worker.controls.job_of("job") is None, "the pause to be seen")
 
 
 def test_a_new_timer_does_not_read_the_spent_ones(make):
@@ -112,6 +85,5 @@ def test_on_a_store_without_hints_a_worker_hears_what_its_own_process_writes(mon
         for count, call in enumerate((job.once, job.trigger, job.once), 1):
             call()
             wait_until(lambda count=count: len(causes) == count, "the run")
-        assert not scheduler.core.worker.listener.hears_everyone
     assert causes == ["schedule", "trigger", "schedule"]
     wait_until(lambda: scheduler.core.namespace.on_write is None, "it to stop listening")

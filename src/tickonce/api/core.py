@@ -116,12 +116,12 @@ class Core:
 
     def register(self, definition: Definition) -> None:
         self.registry.jobs[definition.name] = definition
-        self.tell_worker(is_hinted=definition.is_timer and definition.timetable is None)
+        self.tell_worker()
 
-    def tell_worker(self, *, is_hinted: bool = False) -> None:
+    def tell_worker(self) -> None:
         """Have a running worker act on a change in this process: a new job or a local pause."""
         if self.worker is not None:
-            self.worker.poll_again(register=True, is_hinted=is_hinted)
+            self.worker.poll_again(register=True)
 
     def require_job(self, name: str) -> None:
         namespace = self.namespace

@@ -60,7 +60,7 @@ class SteppedWorker(Worker):
     def commit_later(self, claims: list[Claim], seconds: float) -> None:
         self.put_off += claims
 
-    def poll_again(self, *, register: bool = False, is_hinted: bool = False) -> None:
+    def poll_again(self, *, register: bool = False) -> None:
         self.must_register |= register
 
     def commit(self) -> None:

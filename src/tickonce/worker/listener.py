@@ -17,31 +17,24 @@ from tickonce.worker.part import Part
 @dataclass
 class Listener(Part):
     tell_limiter: Callable[[dict[str, int] | None], None]
-    hears_everyone: bool = False
-    """Whether hints tell of what other processes write."""
 
     def serve(self) -> None:
         """Listen until the worker stops."""
         while not self.table.stopping:
             try:
-                subscription = self.namespace.store.subscribe(self.namespace.name)
-                with closing(subscription or OwnWrites(self.namespace)) as hints:
+                with closing(self.namespace.store.subscribe(self.namespace.name) or OwnWrites(self.namespace)) as hints:
                     self.health.recovered(LISTENING)
-                    self.hears_everyone = subscription is not None
                     self.poll_again()  # for what was written while nobody was listening
                     while not self.table.stopping:
                         self._hear(hints.wait(1))
             except Exception as error:
-                self.hears_everyone = False
                 if not self.table.stopping:
                     self.health.failed(LISTENING, error)
                     self.health.closed.wait(1)
 
     def _hear(self, wakes: dict[str, int] | None) -> None:
-        if wakes is None or CONTROL[0] in wakes:
+        if wakes is None or CONTROL[0] in wakes or INBOX in wakes:
             self.poll_again()
-        elif INBOX in wakes:
-            self.poll_again(is_hinted=True)
         if wakes:
             self.carry_out(self.table.add_wakes(wakes))
         self.tell_limiter(wakes)

@@ -12,7 +12,7 @@ from tickonce.errors import UnreadableRecord
 from tickonce.policy.deploys import STEPS, lane_of
 from tickonce.policy.names import takeover_lane
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import ABSENT, CONTROL, NEVER, Change, Lanes, Record
+from tickonce.stores.contract import NEVER, Change, Lanes, Record
 from tickonce.stores.transactions import INBOX
 from tickonce.worker.health import POLLING
 from tickonce.worker.part import Part
@@ -33,7 +33,7 @@ class Poller(Part):
 
     @property
     def needed_at(self) -> int:
-        """When a whole poll is needed, whatever anyone writes."""
+        """When a poll is needed, whatever anyone writes."""
         return min(self.controls.next_lapse, self._no_lease_ends_before if self._has_backlog else NEVER)
 
     def on_control_change(self) -> None:
@@ -79,17 +79,6 @@ class Poller(Part):
         ends = (each.lease_until for each in leased if each.lease_until > now)
         self._no_lease_ends_before = max(min((now + self.lease, *ends)), now + min(BACKLOG, self.lease) // 2)
         self.carry_out(self.table.add_wakes({move.lane: now for move in moves}))
-
-    def has_news(self) -> bool:
-        """The part of a poll that costs the same with any number of jobs. Says whether a whole one is needed."""
-        lanes = [CONTROL[0], INBOX, lane_of(STEPS[0])]
-        heads = {each.job: each for each in self.namespace.ask(self.namespace.store.peek, lanes, 1)}
-        control = heads.get(CONTROL[0])
-        if INBOX in heads:
-            transactions.drain(self.namespace, 10, self._refused)  # what that writes comes back as hints
-        self.health.answered(POLLING)
-        is_needed = self.needed_at <= self.namespace.now() or (STEPS[0] in heads and heads[STEPS[0]].due_at < NEVER)
-        return is_needed or not self._aborts_seen == self.controls.version == (control.version if control else ABSENT)
 
     def _report_unreadable_requests(self) -> None:
         for record in islice(self.namespace.scan(INBOX, batch=100), 100):

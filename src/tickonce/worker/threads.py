@@ -71,7 +71,6 @@ class ThreadedWorker(Worker):
         self._first_error: Exception | None = None
         self._beat_now, self._leaving = True, False
         self._renewed_at = monotonic()
-        self._must_list, self._lists_at = True, 0.0
         self._shutdown = Shutdown(self.table, self._loop, settings.lease, self.carry_out, self._close)
 
     def make_board(self, cells: int) -> Board:
@@ -119,10 +118,8 @@ class ThreadedWorker(Worker):
             self._shutdown.drained.wait()
         return self._shutdown.drained.is_set() and self._shutdown.was_clean
 
-    def poll_again(self, *, register: bool = False, is_hinted: bool = False) -> None:
+    def poll_again(self, *, register: bool = False) -> None:
         self._beat_now |= register
-        if not is_hinted:
-            self._must_list = True
         self._poll_now.set()
 
     def carry_out(self, effects: Effects) -> None:
@@ -199,7 +196,7 @@ class ThreadedWorker(Worker):
                 next_beat = monotonic() + pause
             if asked or monotonic() >= next_poll:
                 began, pause = monotonic(), self.settings.poll / 1000 * _jitter(0.8, 1)
-                answered = self._attempt(POLLING, self._poll_once)
+                answered = self._attempt(POLLING, lambda: self.after_poll(self.poller.poll()))
                 pause = min(pause, 0.01 + max(0, self.namespace.clock.seconds_until(self.poller.needed_at)))
                 next_poll = began + (pause if answered else retry_pause)
             self._first_try.set()
@@ -212,21 +209,12 @@ class ThreadedWorker(Worker):
         with suppress(Exception):  # the heartbeat expires anyway
             self.registrar.leave()
 
-    def _poll_once(self) -> None:
-        may_skip = self.listener.hears_everyone and not self._must_list and monotonic() < self._lists_at
-        if not may_skip or self.poller.has_news():
-            self._must_list, self._lists_at, began = False, 0.0, monotonic()
-            lanes, poll = self.poller.poll(), self.settings.poll
-            interval = polling.listing_interval(poll, len(lanes.wakes))
-            self._lists_at = began + (interval - poll) / 1000
-            self.slots.may_stand_by = polling.may_stand_by(self.registrar.fleet_size, interval)
-            self.after_poll(lanes)
-
     def _beat(self) -> None:
         self._before_beat()
         lingering, fault = tuple(claim.run_id for claim in self.table.runaways()), self._keeper.fault
         self.registrar.beat(self.stopping, lingering, (fault,) if fault else ())
         self._keeper.ensure_helper()
+        self.slots.may_stand_by = polling.may_stand_by(self.registrar.fleet_size, self.settings.poll)
 
     def _attempt(self, activity: str, action: Callable[[], None]) -> bool:
         try:

@@ -70,11 +70,8 @@ class Worker(ABC):
         """Give claims, if there are any, back to the committer after a pause."""
 
     @abstractmethod
-    def poll_again(self, *, register: bool = False, is_hinted: bool = False) -> None:
-        """Poll soon. With `register`, first store a change in this process, such as a new job or a local pause.
-
-        `is_hinted` says that hints will tell of any work that this leads to, so the lanes need not be listed for it.
-        """
+    def poll_again(self, *, register: bool = False) -> None:
+        """Poll soon. With `register`, first store a change in this process, such as a new job or a local pause."""
 
     def ask_to_stop(self, timeout: float) -> None:  # noqa: B027 (with no threads, there is nothing to stop)
         """Begin a shutdown, or shorten one that has begun."""
