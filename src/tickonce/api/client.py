@@ -195,7 +195,7 @@ class Client:
 
         It counts as downtime. Without `catch_up`, ticks that fell in it are skipped, unless `missed="all"`.
         """
-        return Audited(self.core.namespace, "resume", None, None, "catching up" * catch_up).edit_control(
+        return Audited(self.core.namespace, "resume", None, None, "catching up" if catch_up else "").edit_control(
             lambda control, now: pauses.resume(control, None, now, catch_up=catch_up or None)
         )
 

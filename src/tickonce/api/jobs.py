@@ -198,7 +198,7 @@ class StoredJob:
         first, last = to_ms(start, "start"), to_ms(end, "end")
         if first > last:
             raise InvalidValue(f"The backfill starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
-        audited = self._audited("backfill", key, f"from {iso(first)} to {iso(last)}{', with rerun' * rerun}")
+        audited = self._audited("backfill", key, f"from {iso(first)} to {iso(last)}{', with rerun' if rerun else ''}")
         return self._schedules(audited).backfill(key, first, last, rerun=rerun, dry_run=dry_run)
 
     @blocking
@@ -336,8 +336,8 @@ class StoredJob:
         found = failures.matching(
             audited, self.name, check_key(prefix), first, to_ms(until, "until") if until else NEVER
         )
-        narrowed = f", of keys that start with {prefix!r}" * bool(prefix) + f", since {iso(first)}" * bool(since)
-        audited.entry.detail = f"all failures{narrowed}: {len(found):,}"
+        terms = ["all failures", prefix and f"of keys that start with {prefix!r}", since and f"since {iso(first)}"]
+        audited.entry.detail = f"{', '.join(filter(None, terms))}: {len(found):,}"
         return audited, found
 
 
@@ -374,7 +374,7 @@ def pause_terms(core: Core, reason: str, until: datetime | Duration | None) -> t
     end = to_ms(until, "until") if isinstance(until, datetime) else now + duration_ms(until, "until")
     if end <= now:
         raise InvalidValue(f"until={iso(end)} is past: it is now {iso(now)}. Give a later time, or a duration.")
-    return end, f"until {iso(end)}" + f": {reason}" * bool(reason)
+    return end, f"until {iso(end)}: {reason}" if reason else f"until {iso(end)}"
 
 
 def _unique_key() -> str:

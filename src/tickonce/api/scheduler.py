@@ -13,7 +13,7 @@ from tickonce.api.core import Core
 from tickonce.api.declaring import Declarer, Jobs, declared_twice
 from tickonce.api.jobs import Job
 from tickonce.api.local import LocalWorker
-from tickonce.api.timers import Timers, tend_timers
+from tickonce.api.timers import Timers, sync_timers
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.registry.children import child, refuse_in_script
@@ -228,7 +228,7 @@ class Scheduler(Timers, Declarer, Hookable):
                 core.registry.check_portable(job)
             if core.worker is not None:
                 core.worker.registrar.is_superseded = True
-            worker = core.worker = ThreadedWorker(*parts, loop, partial(tend_timers, core), self._on_closed)
+            worker = core.worker = ThreadedWorker(*parts, loop, partial(sync_timers, core), self._on_closed)
             core.registry.jobs |= {definition.name: definition for definition in built_in_jobs(worker)}
             worker.start()
         worker.wait_for_first_try(wait_until)

@@ -84,7 +84,7 @@ class Timers(Client):
         return name
 
 
-def tend_timers(core: Core) -> None:
+def sync_timers(core: Core) -> None:
     """Store the timers that were set before the start, and let go of timeouts that are over."""
     for name, delay in list(core.unset_timers.items()):
         with suppress(UnreadableRecord):  # the worker that claims it will park and report it

@@ -130,7 +130,7 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
         # Read between the record's read and its write, so that an attempt that succeeds meanwhile is seen.
         rows = reads.all_rows_of(namespace, tick)
         last = next((row for row in rows if read_entry(row).attempt or row.status != "skipped"), None)
-        kept = _in(namespace.read([(tick.job, failure_key(tick))]).get((tick.job, failure_key(tick))))
+        kept = _in(namespace.get((tick.job, failure_key(tick))))
         if (latest := _of(draft)) is not None and latest.tick == tick:
             kept = latest
         if draft.version == ABSENT:
@@ -157,7 +157,7 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
 
 
 def dismiss(namespace: Namespace, tick: Tick) -> bool:
-    if found := _in(namespace.read([(tick.job, failure_key(tick))]).get((tick.job, failure_key(tick)))):
+    if found := _in(namespace.get((tick.job, failure_key(tick)))):
         return bool(dismiss_all(namespace, tick.job, [found]))
     if _edit_tick(namespace, tick, partial(_dismisser(namespace, tick.job), tick)):
         return True

@@ -160,7 +160,7 @@ def _has(info: ScheduleInfo, status: ScheduleStatus) -> bool:
 
 def get(namespace: Namespace, job: str, key: str, *, even_if_over: bool = False) -> ScheduleInfo | None:
     """`even_if_over` also gives one that has only a failure left, or a timetable that has ended."""
-    record = namespace.read([(job, key)]).get((job, key))
+    record = namespace.get((job, key))
     has_others = record is None or (isinstance(body := readable_body(record), Schedule) and body.has_other_records)
     others = list(namespace.scan(job, prefix=codec.others_prefix(key))) if has_others else []
     if record is None and not others:

@@ -115,6 +115,9 @@ class Namespace:
         records = (record for batch in in_batches(ids) for record in self.ask(self.store.read, batch))
         return {(record.job, record.key): record for record in records}
 
+    def get(self, id_: RecordId) -> Record | None:
+        return self.read([id_]).get(id_)
+
     def scan(self, job: str, *, prefix: str = "", after: str | None = None, batch: int = 1000) -> Iterator[Record]:
         """A job's records in key order, read as they are needed."""
         while True:
@@ -199,7 +202,7 @@ class Namespace:
 
     def control(self) -> tuple[Control, str]:
         """The pauses of whole jobs, and the version of the record that holds them."""
-        control, version = read_control(self.read([CONTROL]).get(CONTROL))
+        control, version = read_control(self.get(CONTROL))
         return pauses.lapsed_control(control, self.now()) if pauses.next_lapse(control) < NEVER else control, version
 
     def edit_control(self, edit: Callable[[Control, int], bool], *, replace_unreadable: bool = False) -> bool:

@@ -61,9 +61,9 @@ class ClusterStatus:
         self._leased: dict[str, list[reads.Leased]] = defaultdict(list)
         for leased in reads.leased_runs(namespace, only[0] if only is not None and len(only) == 1 else None):
             self._leased[leased.run.job].append(leased)
-        caps = {name: cap for name in self.names if (cap := self._declaration(name).limit)}
-        described = limits.describe(namespace, caps.values()) if caps else {}
-        self._limits = {name: described[cap] for name, cap in caps.items()}
+        limited = {name: limit for name in self.names if (limit := self._declaration(name).limit)}
+        described = limits.describe(namespace, limited.values()) if limited else {}
+        self._limits = {name: described[limit] for name, limit in limited.items()}
         live = self._manifests.values()
         self._dormant = {name for name in self.names if deploys.is_dormant(name, self._registrations.get(name), live)}
 
@@ -340,7 +340,8 @@ def running_despite_pauses(namespace: Namespace, job: str | None = None, key: st
 
 def how_many(kind: str, count: int) -> str:
     """What a problem's count stands for."""
-    return f"{count:,}{' or more' * (count >= COUNT_LIMIT)} {'ticks' if kind in ('failing', 'lost') else 'schedules'}"
+    things = "ticks" if kind in ("failing", "lost") else "schedules"
+    return f"{count:,} or more {things}" if count >= COUNT_LIMIT else f"{count:,} {things}"
 
 
 def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:

@@ -18,7 +18,7 @@ from tickonce.stores.support import in_batches
 
 
 def stored_chains(namespace: Namespace) -> Chains:
-    return Chains(_parents(namespace.read([STEPS]).get(STEPS)))
+    return Chains(_parents(namespace.get(STEPS)))
 
 
 def _parents(record: Record | None) -> dict[str, str]:
@@ -50,7 +50,7 @@ def announce(namespace: Namespace) -> None:
 
     Their record is due until this is done. If its writer dies first, the next poll of any worker finds it so.
     """
-    record = namespace.read([STEPS]).get(STEPS)
+    record = namespace.get(STEPS)
     if record is not None and record.due_at < NEVER:
         directory.alert_workers(namespace)
         namespace.commit([Change(*STEPS, record.version, record.body, record.lane)])

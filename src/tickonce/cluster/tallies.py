@@ -22,13 +22,13 @@ def pruned_through(namespace: Namespace, job: str, key: str, asked: int) -> int:
         return through
     # A key's oldest rows go first, so any row that is left shows that none after it has gone.
     query = HistoryQuery(job=job, key=key, statuses=["succeeded"])
-    if witness := namespace.ask(namespace.store.history, replace(query, before=(asked, 0), limit=1)):
-        return witness[0].at
+    if earlier := namespace.ask(namespace.store.history, replace(query, before=(asked, 0), limit=1)):
+        return earlier[0].at
     left = list(islice(reads.rows(namespace, query), tally.key_rows))
     return tally.dropped_through if tally.pruned_through == through and len(left) < tally.key_rows else through
 
 
-def note_pruning(namespace: Namespace, job: str, tally: Tally, through: int, dropped: int, key_rows: int) -> None:
+def record_pruning(namespace: Namespace, job: str, tally: Tally, through: int, dropped: int, key_rows: int) -> None:
     """Call this before deleting successes up to `through`, of which those after `dropped` were crowded out."""
     tally.key_rows = min(tally.key_rows or key_rows, key_rows)
 

@@ -31,7 +31,7 @@ class Place:
 
     def __init__(self, namespace: Namespace, name: str) -> None:
         self._namespace, self._id = namespace, (MOVES, name)
-        record = namespace.read([self._id]).get(self._id)
+        record = namespace.get(self._id)
         self.is_resumed = record is not None
         self._version = record.version if record else ABSENT
         self.bookmark = read_body(record, Bookmark) if record else Bookmark(2**52 + int.from_bytes(os.urandom(6)))

@@ -32,7 +32,6 @@ RECEIPTS: Final = "tickonce:receipts"
 
 BELL: Final = ("tickonce:bell", "")
 """Only workers of release 0.2.0 write it."""
-"""It is written only for the hint that follows."""
 
 _WITH_OWN_LANES: Final = (REGISTRATIONS, HEARTBEATS, MANIFESTS, INBOX, CONTROL[0])
 BOOKKEEPING: Final = frozenset(

@@ -9,7 +9,7 @@ from typing import Any, Final, Self
 
 from tickonce.api.jobs import StoredJob, name_of
 from tickonce.api.scheduler import Scheduler
-from tickonce.api.timers import tend_timers
+from tickonce.api.timers import sync_timers
 from tickonce.cluster import tracebacks
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, InvalidValue
@@ -77,7 +77,7 @@ class Harness:
             self._undo.enter_context(core.lent_to(Namespace(self._store, scheduler.namespace, self._clock), "harness"))
             core.registry.choose(only, exclude)
             self._worker = core.worker = SteppedWorker(core, batch_size=1)
-            tend_timers(core)
+            sync_timers(core)
             self._worker.registrar.beat()
             self._undo = self._undo.pop_all()
 

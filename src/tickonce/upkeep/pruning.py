@@ -115,7 +115,7 @@ class Pruner:
 
     def _note(self, through: int, dropped: int) -> None:
         if self.status == "succeeded":
-            tallies.note_pruning(self.namespace, self.job, self.tally, through, dropped, self.bounds.key_rows)
+            tallies.record_pruning(self.namespace, self.job, self.tally, through, dropped, self.bounds.key_rows)
 
     def _sweep_tracebacks(self, rows: Iterable[Row], used: Collection[str] = ()) -> None:
         """Delete the shared records that neither these rows use nor `used` names."""

@@ -61,7 +61,7 @@ class Receipts:
     def _begin(self, namespace: Namespace, key: str, own: Receipt, has_acted: Callable[[int], bool]) -> str | None:
         """Take the key and return None, or return the answer of whoever had it first."""
         id_, deadline = (RECEIPTS, key), monotonic() + PATIENCE
-        record = namespace.read([id_]).get(id_)
+        record = namespace.get(id_)
         while True:
             now, first = namespace.now(), directory.readable(record, Receipt)
             if first is not None and first.at + KEPT_FOR > now:
@@ -74,7 +74,7 @@ class Receipts:
                         detail = "The first request with this Idempotency-Key has not ended. Send it again later."
                         raise HTTPException(409, detail, {"Retry-After": "5"})
                     sleep(0.05)
-                    record = namespace.read([id_]).get(id_)
+                    record = namespace.get(id_)
                     continue
                 if has_acted(first.at):
                     raise HTTPException(

@@ -62,7 +62,7 @@ class Controls:
 
     def reload(self) -> None:
         with self._lock:
-            record = self.namespace.read([CONTROL]).get(CONTROL)
+            record = self.namespace.get(CONTROL)
             self.chains = steps.stored_chains(self.namespace)
             try:
                 control, version = read_control(record)

@@ -153,7 +153,7 @@ class ClaimControl(Struct, gc=False):
         execute, id_ = executor(), claim.draft.record_id
         try:
             while True:
-                op, record = new_op(), namespace.read([id_]).get(id_)
+                op, record = new_op(), namespace.get(id_)
                 if claim.is_decided or record is None or not claim.still_leases(record):
                     change, token = Change(*id_, ABSENT, None), -1  # the store refuses it, and spoils the transaction
                 else:

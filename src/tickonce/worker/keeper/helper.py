@@ -167,7 +167,7 @@ class Helper:
     def _beat(self, waiting_jobs: set[str]) -> None:
         """Without a heartbeat, the worker's jobs would pass for dormant, and nothing would say why they wait."""
         namespace, own = self._namespace, (HEARTBEATS, self._brief.worker_id)
-        record = namespace.read([own]).get(own)
+        record = namespace.get(own)
         if (beat := directory.readable(record, Heartbeat)) is None:
             return
         now, faults = namespace.now(), [Fault(_FROZEN)]
