@@ -3,7 +3,8 @@
 import pytest
 
 from tests.accounting.conftest import utc
-from tickonce import daily, monthly, weekly
+from tickonce import InvalidValue, Scheduler, daily, monthly, weekly
+from tickonce.testing import Harness
 
 
 def records(app):
@@ -116,3 +117,39 @@ def test_a_tick_that_is_moved_into_the_past_just_after_a_resume_runs(app):
     job.schedule(monthly(5), key="k")
     app.advance("1s")
     assert app.ticks() == ["01-05"]
+
+
+def test_an_edit_from_older_code_follows_the_workers_rules(app):
+    app.deploy(missed="all").schedule(monthly(5), key="k")
+    app.advance(utc(1, 10))
+    Scheduler(app.store).job("job")(app.handler).schedule(monthly(20), key="k")
+    app.advance(utc(2, 28))
+    assert app.ticks() == ["01-05", "02-20"]
+
+
+def test_edits_before_any_worker_has_declared_the_job_keep_one_tick_a_period(app):
+    with Harness(Scheduler()) as no_worker:
+        job = Scheduler(app.store)["job"]
+        job.schedule(monthly(15), key="k", args={"price": 1})
+        no_worker.downtime(utc(1, 16))
+        job.schedule(monthly(20), key="k", args={"price": 2})
+    prices = []
+    app.deploy(missed="all", handler=lambda price: prices.append(price))
+    app.advance(utc(2, 28))
+    assert prices == [1, 2]
+
+
+@pytest.mark.parametrize("backfill_has_run", [False, True])
+def test_a_retry_is_refused_once_a_backfill_has_taken_its_period(app, backfill_has_run):
+    job = app.deploy(missed="all")
+    job.schedule(monthly(15), key="k")
+    app.failing = {"k"}
+    [failed] = app.advance(utc(1, 16))
+    app.failing = set()
+    job.unschedule("k")
+    job.schedule(monthly(5), key="k")
+    assert job.backfill(utc(1, 1), utc(1, 16), "k") == [utc(1, 5)]
+    if backfill_has_run:
+        app.advance()
+    with pytest.raises(InvalidValue, match="Another tick for 2027-01"):
+        app.scheduler.retry(failed.id)

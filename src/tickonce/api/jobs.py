@@ -336,7 +336,11 @@ class StoredJob:
         found = failures.matching(
             audited, self.name, check_key(prefix), first, to_ms(until, "until") if until else NEVER
         )
-        terms = ["all failures", prefix and f"of keys that start with {prefix!r}", since and f"since {iso(first)}"]
+        terms = [
+            "all failures",
+            prefix and f"of keys that start with {prefix!r}",
+            f"since {iso(first)}" if since else "",
+        ]
         audited.entry.detail = f"{', '.join(filter(None, terms))}: {len(found):,}"
         return audited, found
 

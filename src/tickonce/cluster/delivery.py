@@ -165,7 +165,8 @@ def deliver_requests(
             if request.plan is None and target.may_have_others:
                 others += map(opened, namespace.scan(request.job, prefix=codec.others_prefix(request.key)))
             has_run = partial(reads.has_run, namespace)
-            edits.carry_out(target, others, request, rules.get(request.job), posted.due_at, has_run)
+            job_rules = edits.rules_for_edit(None, rules.get(request.job))
+            edits.carry_out(target, others, request, job_rules, posted.due_at, has_run)
         except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem
             refused = failures.refused_request(request, posted.due_at, str(error), now)
             done.rows, done.spawn = refused.rows, refused.spawn

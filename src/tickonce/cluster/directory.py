@@ -84,8 +84,8 @@ def purge(namespace: Namespace, job: str | None) -> None:
 
 
 def rules_of(namespace: Namespace, jobs: Iterable[str]) -> dict[str, Rules]:
-    """The rules of those of these jobs that are registered."""
-    return {job: registration.declaration.rules for job, registration in registrations(namespace, jobs).items()}
+    """The rules of those of these jobs that a worker has declared."""
+    return {job: each.declaration.rules for job, each in registrations(namespace, jobs).items() if each.digest}
 
 
 def alert_workers(namespace: Namespace) -> None:

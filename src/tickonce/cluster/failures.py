@@ -12,6 +12,7 @@ from tickonce.cluster import directory, reads, steps, tallies, transactions
 from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import codec, edits, failures, pauses
+from tickonce.policy.backfills import is_period_coming
 from tickonce.policy.codec import failure_key, read_entry
 from tickonce.policy.draft import Draft, decode, readable_body
 from tickonce.policy.formats import Action, Control, Entry, Failure
@@ -151,9 +152,23 @@ def _retrier(namespace: Namespace, tick: Tick, tz: str) -> Edit:
                 f"Successes up to {iso(pruned)} have been pruned from the history, so it cannot tell whether a retry "
                 f"of {tick.id} succeeded. To run it anyway, backfill it with rerun=True or schedule it again."
             )
+        if (
+            (period := read_entry(last).period)
+            and not is_waiting
+            and _has_other_tick(namespace, draft, period, last.at)
+        ):
+            raise InvalidValue(
+                f"Another tick for {period} has succeeded or is on its way, so {tick.id} would double it."
+            )
         return edits.retry(draft, tick, read_entry(last), now)
 
     return retry
+
+
+def _has_other_tick(namespace: Namespace, draft: Draft, period: str, since: int) -> bool:
+    """Once a failure is given up on, a backfill on a new timetable can run its period under another id."""
+    later = reads.rows(namespace, HistoryQuery(job=draft.job, key=draft.key, statuses=["succeeded"], since=since))
+    return is_period_coming(draft.body, period) or any(read_entry(row).period == period for row in later)
 
 
 def dismiss(namespace: Namespace, tick: Tick) -> bool:

@@ -234,9 +234,8 @@ class Schedules:
         return directory.registrations(self.namespace, [self.job]).get(self.job)
 
     def rules(self) -> Rules:
-        if self.declared is not None:
-            return self.declared.rules
-        return registration.declaration.rules if (registration := self._registration()) else Rules()
+        own = self.declared.rules if self.declared is not None else None
+        return edits.rules_for_edit(own, directory.rules_of(self.namespace, [self.job]).get(self.job))
 
     def parent(self) -> str | None:
         """The job that this one runs after."""

@@ -11,7 +11,7 @@ from tickonce.errors import InvalidValue
 from tickonce.policy import periods
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Failure, SkipReason, Span
-from tickonce.policy.records import Schedule
+from tickonce.policy.records import Body, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import (
     clipped,
@@ -24,7 +24,8 @@ from tickonce.policy.ticks import (
     take_pending,
 )
 from tickonce.stores.contract import NEVER
-from tickonce.timetables import from_spec
+from tickonce.timetables import Period, from_spec
+from tickonce.timetables.tick_periods import tick_for
 
 MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
@@ -98,6 +99,16 @@ def _done_or_coming(schedule: Schedule, known: Known, rules: Rules) -> Callable[
         return tick in done or (tick not in failed and (purpose in done or purpose in to_be_retried))
 
     return is_left_out
+
+
+def is_period_coming(body: Body, period: str) -> bool:
+    """Whether a tick for this period runs, waits for an attempt, or waits in a backfill."""
+    if any(attempt.period == period for attempt in (body.running, *body.queue) if attempt):
+        return True
+    for span in body.backfills if isinstance(body, Schedule) else ():
+        if within([span], tick_for(from_spec(span.timetable), Period.parse(period), span.anchor) or 0):
+            return True
+    return False
 
 
 def take_backfill(schedule: Schedule, rules: Rules) -> Attempt:

@@ -42,21 +42,30 @@ def _never(tick: Tick) -> bool:
     return False
 
 
+def rules_for_edit(own: Rules | None, stored: Rules | None) -> Rules:
+    """Choose between the caller's code, if it has any, and what the workers have declared, if they have.
+
+    The two differ during a deploy. A wrong guess must not bill a month twice, so in any doubt the job has periods.
+    """
+    known = [rules for rules in (own, stored) if rules is not None] or [Rules(missed="all")]
+    return next((rules for rules in known if rules.has_periods), known[0])
+
+
 def carry_out(
-    draft: Draft, others: Sequence[Draft], request: Request, rules: Rules | None, asked_at: int, has_run: HasRun
+    draft: Draft, others: Sequence[Draft], request: Request, rules: Rules, asked_at: int, has_run: HasRun
 ) -> None:
-    """`others` are the key's other records, which only unscheduling needs. `rules` are the job's, if it has any."""
+    """`others` are the key's other records, which only unscheduling needs."""
     if request.plan is None:
         received = draft.schedule.steps.received if draft.schedule.steps else ()
-        unschedule(draft, asked_at, rules or Rules())
+        unschedule(draft, asked_at, rules)
         for other in others:
             if other.record_key in received:  # its tick was in the schedule
                 other.body = Erased()
             unschedule(other, asked_at)
         return
     plan = request.plan if request.delay is None else replace(request.plan, at=asked_at + request.delay)
-    spread = request.spread or (rules.spread if rules else 0)
-    put(draft, plan, replace(rules or Rules(), spread=spread), asked_at, from_once=request.from_once, has_run=has_run)
+    rules = replace(rules, spread=request.spread or rules.spread)
+    put(draft, plan, rules, asked_at, from_once=request.from_once, has_run=has_run)
 
 
 def plan_for(timetable: Timetable, args: Raw = NO_ARGS, *, keep: bool = False) -> Plan:
