@@ -332,3 +332,14 @@ def test_a_pause_outlasts_a_canary_that_declares_no_timetable(app):
     for timetable in (None, daily()):
         app.deploy(timetable)
     assert not app.advance("2d")
+
+
+def test_the_tick_before_a_key_came_back_is_its_new_timetables(app):
+    job = app.deploy(missed="all")
+    job.schedule(daily(), key="k")
+    app.advance("1d")
+    job.unschedule("k")
+    app.advance("5d")
+    job.schedule(daily(), key="k")
+    app.advance("1d")
+    assert (app.ran[-1].previous_at, app.ran[-1].scheduled_at) == (utc(1, 7), utc(1, 8))

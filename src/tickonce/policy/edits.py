@@ -220,7 +220,7 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
         if old.owed:
             skip_through(draft, old.owed[-1].last, "unscheduled", rules, "", now)
         periods.forget_old(old, now if rules.has_periods else NEVER)
-        draft.body = left = Schedule(running=old.running, tz=old.tz, previous=old.previous)
+        draft.body = left = Schedule(running=old.running, tz=old.tz)
         left.last_periods, left.remembered_through = old.last_periods, max(old.previous or 0, old.remembered_through)
     elif isinstance(old, OwnTick):
         draft.body = OwnTick(running=old.running, tz=old.tz)
