@@ -16,6 +16,7 @@ NOTHING = (None, None)
 class Options(NamedTuple):
     retries: int
     holds: bool
+    overlaps: bool = False
 
 
 def tick_at(time):
@@ -40,6 +41,8 @@ class Debt:
     is_asked_for: bool = False
     """A person wants it, so no pause or hold keeps it back."""
     is_own_trigger: bool = False
+    is_apart: bool = False
+    """Under `overlap=True`, it has been let go to run beside the others."""
     not_before: datetime = START
     failures: int = 0
     result: str | None = None
@@ -69,7 +72,7 @@ class Line:
     role: str
     key: str
     waiting: list[Debt] = field(default_factory=list)
-    running: Debt | None = None
+    running: list[Debt] = field(default_factory=list)
     ended: dict[str, Debt] = field(default_factory=dict)
     """The last of each tick to have run or been aborted."""
     failures: dict[str, datetime] = field(default_factory=dict)
@@ -82,7 +85,7 @@ class Line:
     """A run that outlasts `unschedule` may or may not count as its last success."""
 
     def debts(self, tick):
-        return [debt for debt in (self.running, *self.waiting) if debt and debt.tick == tick]
+        return [debt for debt in (*self.running, *self.waiting) if debt.tick == tick]
 
     def resolve(self, tick):
         self.failures.pop(tick, None)
@@ -126,27 +129,39 @@ class Model:
 
     def obstacle(self, line, debt):
         """Why a debt may not start now, if there is a reason."""
-        if line.running or line.role in self.undeclared:
-            return "another run, or the lack of a worker"
+        if line.role in self.undeclared:
+            return "the lack of a worker"
+        if not debt.is_apart and not all(each.is_apart for each in line.running):
+            return "another run"
         if debt.is_asked_for:
             return None
         if line.is_paused or line.role in self.paused:
             return "a pause"
         if self.now < debt.not_before:
             return "its backoff"
-        if debt.is_fresh and line.role != FIRST:
+        if debt.is_fresh and line.role != FIRST and not debt.is_apart:
             if line.held_by:
                 return "a hold"
-            in_order = [each for each in line.waiting if not each.is_asked_for]
-            if debt is not in_order[0] or not all(each.is_fresh for each in in_order):
+            in_order = [each for each in line.waiting if not (each.is_asked_for or each.is_apart)]
+            is_next = debt is in_order[0] or self.options[PARENTS[line.role]].overlaps
+            if not is_next or not all(each.is_fresh for each in in_order):
                 return "an earlier tick"
         return None
+
+    def set_apart(self, line, tick):
+        """A worker has let a tick go, to run beside the others."""
+        assert self.options[line.role].overlaps, f"{tick} overlaps: {line}"
+        debt = next((each for each in line.waiting if each.tick == tick and each.is_fresh and not each.is_apart), None)
+        assert debt, f"nobody asked for {tick}: {line}"
+        assert not (obstacle := self.obstacle(line, debt)), f"{tick} is let go in spite of {obstacle}: {line}"
+        debt.is_apart = True
 
     def start(self, line, tick, run):
         """A handler has been called."""
         debt = next((each for each in line.waiting if (each.tick, each.cause) == (tick, run.cause)), None)
         assert debt, f"nobody asked for {run.id}, as a {run.cause}: {line}"
         assert not (obstacle := self.obstacle(line, debt)), f"{run.id} starts in spite of {obstacle}: {line}"
+        assert all(each.tick != tick for each in line.running), f"{run.id} runs twice at once: {line}"
         assert debt.args in (None, run.args), f"{run.id} has the wrong args, {run.args}: {debt}"
         assert run.scheduled_at == time_of(tick)
         assert run.attempt == 1 or not debt.is_fresh
@@ -154,19 +169,21 @@ class Model:
             line.state, line.last_success_at = NOTHING
         if line.is_unsure:
             line.last_success_at, line.is_unsure = run.last_success_at, False
-        if line.role != FIRST:
+        if line.role != FIRST and not self.options[line.role].overlaps:
             seen = run.state, run.last_success_at
             assert seen == (line.state, line.last_success_at), f"{run.id} remembers {seen}: {line}"
         line.waiting.remove(debt)
-        line.running, line.may_forget, debt.args, debt.result = debt, False, run.args, None
+        line.running.append(debt)
+        line.may_forget, debt.args, debt.result = False, run.args, None
+        return debt
 
     def record(self, line, tick, row):
         """A worker has written a row."""
         if row.status == "skipped":
             return self.lapse(line, tick, row)
-        debt, line.running = line.running, None
+        debt = next((each for each in line.running if (each.tick, each.cause) == (tick, row.cause)), None)
         assert debt, f"a row for a run that never was: {row}"
-        assert (debt.tick, debt.cause) == (tick, row.cause), f"{row} is not the row of {debt}"
+        line.running.remove(debt)
         assert row.status == ("lost" if debt.is_dead else debt.result), f"{row} is not how it ended: {debt}"
         assert row.lateness is None or debt.origin != "backfill", f"a backfill is late: {row}"
         line.ended[tick], debt.result = debt, row.status
@@ -212,8 +229,8 @@ class Model:
         retried = {debt.tick for debt in line.waiting if not debt.is_fresh}
         most = fewest + Counter(line.failures.keys() - retried)
         fewest.update(tick for tick in line.failures if not line.debts(tick))
-        if line.running:
-            line.running.is_unscheduled = True
+        for debt in line.running:
+            debt.is_unscheduled = True
         line.waiting, line.failures, line.ended, line.held_by = [], {}, {}, None
         line.is_paused, line.may_forget = False, True
         return fewest, most
@@ -221,7 +238,7 @@ class Model:
     def check_nothing_waits_in_vain(self):
         for line in self.lines.values():
             is_served = not (line.is_paused or line.role in self.paused or line.role in self.undeclared)
-            assert not (is_served and line.running and line.running.is_dead), f"nobody takes it over: {line}"
+            assert not (is_served and any(debt.is_dead for debt in line.running)), f"nobody takes it over: {line}"
             # The order of the first job's own ticks is the ledger's business.
             if line.role != FIRST or all(debt.is_fresh for debt in line.waiting):
                 for debt in line.waiting:

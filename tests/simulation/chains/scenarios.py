@@ -45,7 +45,8 @@ class Scenario(NamedTuple):
 def scenario(seed):
     """Each has only some kinds of action, so that those meet more often."""
     draw = random.Random(seed)
-    options = {role: Options(draw.choice([0, 1]), role != FIRST and draw.random() < 0.3) for role in ROLES}
+    options = {role: Options(draw.choice([0, 1]), draw.random() < 0.3, draw.random() < 0.2) for role in STEPS}
+    options = {FIRST: Options(draw.choice([0, 1]), False), **options}
     kinds = ACTIONS[:2] + [kind for kind in ACTIONS[2:] if draw.random() < 0.6]
     steps = [(actions.schedule, "a", 0)]
     for _, action, *choices in draw.choices(kinds, [kind[0] for kind in kinds], k=draw.randint(15, 45)):

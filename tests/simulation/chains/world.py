@@ -8,6 +8,7 @@ from tests.simulation.chains.model import BACKOFF, DAY, FIRST, PARENTS, ROLES, S
 from tickonce import Scheduler, cron
 from tickonce.cluster.namespace import Namespace
 from tickonce.moves.renaming import Rename
+from tickonce.policy.names import SEPARATOR, Tick
 from tickonce.testing import make_run
 from tickonce.testing.stepping import SteppedWorker
 from tickonce.testing.virtual import VirtualClock, VirtualStore
@@ -25,12 +26,24 @@ class Store(VirtualStore):
     writes_left = None
     """The crash comes before the write that finds this at 0."""
 
-    def commit(self, *args, **kwargs):
+    def __init__(self, clock):
+        super().__init__(clock)
+        self.set_apart = []
+        """The records that overlapping ticks have been given."""
+
+    def commit(self, namespace, op, changes, **kwargs):
         if self.writes_left == 0:
             raise Crash
         if self.writes_left:
             self.writes_left -= 1
-        return super().commit(*args, **kwargs)
+        committed = super().commit(namespace, op, changes, **kwargs)
+        for change in (each for each in changes if (each.job, each.key) not in committed.conflicts):
+            self.set_apart += (each for each in change.spawn if each.job == change.job and is_own_tick(each))
+        return committed
+
+
+def is_own_tick(change):
+    return change.key.partition(SEPARATOR)[2][:1].isdigit() and '"queue"' in change.body
 
 
 def tick_of(run_id):
@@ -80,9 +93,10 @@ class World:
     def app(self):
         """The code as it is now."""
         app = self.scheduler()
-        for role, (retries, holds) in self.model.options.items():
+        for role, (retries, holds, overlaps) in self.model.options.items():
             own = {"timetable": DAILY, "missed": "all"} if role == FIRST else {"after": self.names[PARENTS[role]]}
             own |= {"retries": retries, "backoff": [BACKOFF], "on_failure": "hold" if holds else "continue"}
+            own |= {"overlap": overlaps}
             if role not in self.model.undeclared:
                 app.job(self.names[role], **own)(lambda version=None: None)
         return app
@@ -100,8 +114,8 @@ class World:
     def kill(self):
         self.read_rows()
         for line in self.model.lines.values():
-            if line.running:
-                line.running.is_dead = True
+            for debt in line.running:
+                debt.is_dead = True
         self.worker, self.handlers = None, {}
         self.move(LEASE + MOMENT)
 
@@ -135,6 +149,7 @@ class World:
             is_busy = self.worker.claim()
             self.worker.commit()
             self.read_rows()
+            self.note_ticks_set_apart()
             self.start_runs()
             self.worker.carry_out(self.worker.table.withdraw())  # what it has claimed ahead, as its watchdog would
             self.worker.commit()
@@ -145,15 +160,24 @@ class World:
                 return self.model.check_nothing_waits_in_vain()
         raise AssertionError("the work never ends")
 
+    def note_ticks_set_apart(self):
+        while self.store.set_apart:
+            change = self.store.set_apart.pop(0)
+            key, _, time = change.key.partition(SEPARATOR)
+            tick = Tick(change.job, key, int(time.removesuffix("~trigger")), time.endswith("~trigger"))
+            self.say("  apart:", tick.id)
+            self.model.set_apart(self.line_of(tick), tick_of(tick.id))
+
     def start_runs(self):
         while self.worker.launched:
             claim = self.worker.launched.popleft()
-            run = self.handlers[claim] = self.worker.runs.begin(claim)
+            run = self.worker.runs.begin(claim)
             self.say("  start:", run.id, run.cause)
-            self.model.start(line := self.line_of(run), tick_of(run.id), run)
+            debt = self.model.start(line := self.line_of(run), tick_of(run.id), run)
+            self.handlers[claim] = run, debt
             if run.attempt == 1:
                 run.save(tick_of(run.id))
-                line.state = line.state if line.running.is_unscheduled else tick_of(run.id)
+                line.state = line.state if debt.is_unscheduled else tick_of(run.id)
 
     def end_all_runs(self):
         if self.worker:
@@ -163,13 +187,13 @@ class World:
     def end_runs(self, *, waits):
         """End each handler as its job's mood has it. With `waits`, those that linger stay under way."""
         before = len(self.handlers)
-        for claim, run in list(self.handlers.items()):
+        for claim, (run, debt) in list(self.handlers.items()):
             line = self.line_of(run)
             if not (waits and self.moods[line.role] == "lingers"):
                 # A trigger's own failure is no step's, and has rules that the ledger checks.
-                fails = self.moods[line.role] == "fails" and not line.running.is_own_trigger
-                line.running.result = "aborted" if run.cancelled else "failed" if fails else "succeeded"
-                assert line.running.is_aborted or not run.cancelled, f"nobody has cancelled {run.id}"
+                fails = self.moods[line.role] == "fails" and not debt.is_own_trigger
+                debt.result = "aborted" if run.cancelled else "failed" if fails else "succeeded"
+                assert debt.is_aborted or not run.cancelled, f"nobody has cancelled {run.id}"
                 self.worker.runs.conclude(claim, True, RuntimeError("declined") if fails else None)
                 self.worker.runs.end([claim])
                 del self.handlers[claim]

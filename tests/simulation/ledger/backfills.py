@@ -41,7 +41,8 @@ def _does_the_work(tick, due, form):
     if tick.due is None or tick.due.zone is None:
         return None
     if due.period is None:
-        return tick.due.wall == due.wall and (tick.succeeded_in == tick.due.zone or None)
+        is_shifted = form.wall(due.at) != due.wall or form._replace(zone=tick.due.zone).wall(tick.at) != tick.due.wall
+        return tick.due.wall == due.wall and (None if is_shifted or tick.succeeded_in != tick.due.zone else True)
     return (tick.period or Period.holding(due.period.unit, tick.due.wall.date())) == due.period
 
 

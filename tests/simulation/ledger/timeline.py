@@ -68,12 +68,11 @@ class Timeline:
         return early
 
     def leave(self, rules, *, is_running):
-        """A key that is unscheduled remembers its last tick only with its period, or for a run under way."""
+        """A key that is unscheduled starts afresh, but for its periods and the ids that it has used."""
         self.moved.clear()
         if not rules.has_periods:
             self.had.clear()
-        if not any(self.had) and not is_running:
-            self.last, self.newest = None, 0
+        self.last, self.newest = None, self.newest if is_running or any(self.had) else 0
 
     @property
     def upcoming(self):
