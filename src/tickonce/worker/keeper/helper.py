@@ -22,9 +22,10 @@ from tickonce.policy.codec import read_mark
 from tickonce.policy.deploys import HEARTBEATS
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Fault, Heartbeat, Status
+from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
 from tickonce.policy.steps import NO_STEPS, Chains
-from tickonce.stores.contract import Record
+from tickonce.stores.contract import NEVER, Change, Record
 from tickonce.stores.support import caller
 from tickonce.values.times import format_duration
 from tickonce.worker import leases
@@ -58,6 +59,20 @@ class _Run(NamedTuple):
     owner: int
     has_succeeded: bool
 
+    @property
+    def rules(self) -> Rules:
+        return read_mark(self.record.mark).rules
+
+    @property
+    def times_out_at(self) -> int:
+        attempt, timeout = self.draft.body.running, self.rules.timeout
+        return NEVER if attempt is None or timeout is None else attempt.started_at + timeout
+
+    def finish(self, status: Status, now: int, error: str | None = None, chains: Chains = NO_STEPS) -> None:
+        assert self.draft.body.running is not None
+        outcome = outcomes.Outcome(status, self.draft.body.running.started_at, now, error)
+        outcomes.finish(self.draft, outcome, self.rules, chains)
+
 
 class Helper:
     """It acts only while the worker's pulse is silent."""
@@ -90,21 +105,24 @@ class Helper:
         namespace, lease = self._namespace, self._brief.lease
         now = self._board.times[CUTOFF] = namespace.now(ask=True)
         sleep(0.01)  # for a start that had just passed its look at the cutoff, to show on the board
-        runs, to_write = self._own_claims(now)
-        for draft in to_write:
-            outcomes.withdraw(draft)
-            draft.releases = True
-        threads = {run.owner for run in runs if run.owner > 0}
-        holders = possible_holders(self._worker, threads)
+        runs, unstarted = self._own_claims(now)
         if self._frozen_for() * 1000 > freezes.RENEWED_LEASES * lease:
-            runs = [run for run in runs if run.owner in freezes.threads_to_keep(threads, holders)]
+            threads = {run.owner for run in runs if run.owner > 0}
+            staying = freezes.threads_to_keep(threads, possible_holders(self._worker, threads))
+            runs = [run for run in runs if run.owner in staying]
             self._kill_lapsing_groups()
         limits.prolong(namespace, self._brief.worker_id, lease)
-        runs = self._record_successes(self._renew(runs), now)
+        runs = self._renew(runs)
+        for draft in unstarted:
+            outcomes.withdraw(draft)
+            draft.releases = True
+        namespace.commit([draft.change(now) for draft in unstarted])  # what loses a race is met again in the next round
+        runs = self._record_successes(runs, now)
+        late = [run for run in runs if run.owner > 0 and now >= run.times_out_at]
+        holders = possible_holders(self._worker, {run.owner for run in late})
         if self._frozen_for() > self._silence:
-            to_write += [run.draft for run in runs if run.owner in holders and _time_out(run, now)]
+            namespace.commit([_time_out(run, now) for run in late if run.owner in holders])
             self._beat({run.draft.job for run in runs})
-        namespace.commit([draft.change(now) for draft in to_write])  # what loses a race is met again in the next round
 
     def _kill_lapsing_groups(self) -> None:
         """The worker's commands and children go on without it, and would run beside their takeovers."""
@@ -157,7 +175,7 @@ class Helper:
         if ended := [run for run in runs if run.has_succeeded and run.draft.body.running]:
             chains = steps.stored_chains(self._namespace)
             for run in ended:
-                _finish(run, "succeeded", now, None, chains)
+                run.finish("succeeded", now, chains=chains)
             conflicts = self._namespace.commit([run.draft.change(now) for run in ended])
             for run in ended:
                 if run.draft.record_id not in conflicts:
@@ -178,18 +196,9 @@ class Helper:
         namespace.commit([overwrite(own, record, beat)])
 
 
-def _time_out(run: _Run, now: int) -> bool:
-    """End a run that is past its timeout. Its lease stays, since its retry or next tick would freeze another worker."""
-    attempt, timeout = run.draft.body.running, read_mark(run.record.mark).rules.timeout
-    if attempt is None or timeout is None or now < attempt.started_at + timeout:
-        return False
-    error = f"The run passed its timeout of {format_duration(timeout)}, while a call held its worker's GIL."
-    _finish(run, "timed_out", now, error, NO_STEPS)
+def _time_out(run: _Run, now: int) -> Change:
+    """Its lease stays, since its retry or its next tick would freeze another worker."""
+    error = f"The run passed its timeout of {format_duration(run.rules.timeout or 0)} while it held the GIL."
+    run.finish("timed_out", now, error)
     run.draft.releases = False
-    return True
-
-
-def _finish(run: _Run, status: Status, now: int, error: str | None, chains: Chains) -> None:
-    assert run.draft.body.running is not None
-    outcome = outcomes.Outcome(status, run.draft.body.running.started_at, now, error)
-    outcomes.finish(run.draft, outcome, read_mark(run.record.mark).rules, chains)
+    return run.draft.change(now)

@@ -12,6 +12,8 @@ SAMPLE: Final = 0.1
 
 def possible_holders(worker: psutil.Process, threads: Collection[int]) -> set[int]:
     """A thread that waits for the GIL wakes every 5 ms. Its holder computes, or at least sleeps undisturbed."""
+    if not threads:
+        return set()
     before = _counters(worker)
     sleep(SAMPLE)
     after = _counters(worker)
