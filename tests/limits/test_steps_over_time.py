@@ -3,8 +3,9 @@
 import pytest
 
 from tests.limits.chain import JOBS, KEY, day, run_id
-from tickonce import InvalidValue, Limit, NotFound
+from tickonce import InvalidValue, Limit, NotFound, Scheduler, every
 from tickonce.cli import main
+from tickonce.testing import Harness
 
 with_any_options = pytest.mark.parametrize(
     "options",
@@ -280,3 +281,21 @@ def test_a_steps_state_can_be_read_between_its_ticks(make_chain):
     chain.advance(day(12, 1))
     schedule = chain["email"].get(KEY)
     assert (schedule.state, schedule.last_success_at) == ([11, 12], day(12))
+
+
+def test_waiting_steps_keep_their_order_when_the_stores_clock_goes_back():
+    scheduler, ticks, steps = Scheduler(), [], []
+
+    @scheduler.job("parent", every("1m"), missed="all")
+    def parent(run):
+        ticks.append(run.scheduled_at)
+        harness._clock.time += -5000 if len(ticks) == 25 else 100
+
+    step = scheduler.job("step", after=parent)(lambda run: steps.append(run.scheduled_at))
+    with Harness(scheduler) as harness:
+        step.pause()
+        harness.downtime("30m30s")
+        harness.advance("10s")
+        step.resume()
+        harness.advance("10s")
+    assert len(ticks) == 30 and steps == ticks

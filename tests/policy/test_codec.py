@@ -170,8 +170,8 @@ def test_a_newer_releases_body_is_refused(text, error, said):
 def test_the_keys_of_a_schedules_records_and_their_order():
     tick, trigger = Tick("job", "k", 5, False), Tick("job", "k", 5, True)
     keys = [
-        codec.letter_key("k", 9, 7, 5),
-        codec.letter_key("k", 10, 1, 1),
+        codec.letter_key("k", 9007, 5),
+        codec.letter_key("k", 10_001, 1),
         codec.failure_key(tick),
         codec.failure_key(trigger),
         codec.own_key(tick),

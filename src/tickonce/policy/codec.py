@@ -70,9 +70,9 @@ def before_own_ticks(key: str) -> str:
     return key + SEPARATOR + chr(ord(_FAILURE) + 1)
 
 
-def letter_key(key: str, now: int, token: int, tick: int) -> str:
-    """Letters sort in the order of the successes that wrote them."""
-    return f"{letters_prefix(key)}{now:015}.{token}.{tick}"
+def letter_key(key: str, token: int, tick: int) -> str:
+    """Letters sort by their runs' tokens. A token is a time in microseconds, and grows even if the clock goes back."""
+    return f"{letters_prefix(key)}{token // 1000:015}.{token}.{tick}"
 
 
 def own_key(tick: Tick) -> str:

@@ -85,7 +85,7 @@ def write_letters(draft: Draft, attempt: Attempt, chains: Chains, now: int) -> N
         keep_until = max(keep_until, body.steps.keep_until)
     elif body.next_tick_due < NEVER:
         keep_until = max(keep_until, now + 3 * (body.next_tick_due - now))
-    key = codec.letter_key(draft.key, now, draft.token, attempt.tick)
+    key = codec.letter_key(draft.key, draft.token, attempt.tick)
     for job, parent in route:
         if parent == draft.job:
             draft.create(job, key, Letter(step, body.tz, keep_until), now)
