@@ -19,7 +19,7 @@ ARGS = Raw(b'{"n":1}')
 FAILURE = Failure("failing", 9, 5, "schedule", "no")
 TROUBLE = '"trouble":{"kind":"failing","at":9,"tick":5,"origin":"schedule","error":"no"}'
 STEP = Attempt(5, route=(("b", "a"),))
-LETTER, EARLIER, OWN = "k\t 000000000000009.7.5", "k\t!5", "k\t5"
+LETTER, EARLIER, OWN = "k\t 000000000000009.9000.5", "k\t!5", "k\t5"
 
 BODIES = {
     "defaults are left out": ("k", Schedule(next=5), '{"next":5}'),
@@ -170,14 +170,14 @@ def test_a_newer_releases_body_is_refused(text, error, said):
 def test_the_keys_of_a_schedules_records_and_their_order():
     tick, trigger = Tick("job", "k", 5, False), Tick("job", "k", 5, True)
     keys = [
-        codec.letter_key("k", 9007, 5),
-        codec.letter_key("k", 10_001, 1),
+        codec.letter_key("k", 9000, 5),
+        codec.letter_key("k", 10_000, 1),
         codec.failure_key(tick),
         codec.failure_key(trigger),
         codec.own_key(tick),
         codec.own_key(trigger),
     ]
-    assert keys == [LETTER, "k\t 000000000000010.1.1", EARLIER, "k\t!5~trigger", OWN, "k\t5~trigger"]
+    assert keys == [LETTER, "k\t 000000000000010.10000.1", EARLIER, "k\t!5~trigger", OWN, "k\t5~trigger"]
     in_order = ["k", *keys[:4], codec.before_own_ticks("k"), *keys[4:], "k "]
     assert sorted(in_order) == in_order
     assert set(map(codec.schedule_key, keys)) == {"k"}
