@@ -4,6 +4,7 @@ import pytest
 
 from tests.accounting.conftest import utc
 from tickonce import InvalidValue, Scheduler, daily, monthly, weekly
+from tickonce.cli import main
 from tickonce.testing import Harness
 
 
@@ -153,3 +154,57 @@ def test_a_retry_is_refused_once_a_backfill_has_taken_its_period(app, backfill_h
         app.advance()
     with pytest.raises(InvalidValue, match="Another tick for 2027-01"):
         app.scheduler.retry(failed.id)
+
+
+def test_a_tick_that_release_names_has_no_period_and_gives_none_a_second_tick(app):
+    periods = []
+
+    def handler(run):
+        periods.append(run.period and str(run.period))
+        if run.scheduled_at == utc(1, 15):
+            run.release(next_at=utc(1, 25))
+
+    job = app.deploy(missed="all", handler=handler)
+    job.schedule_many({"kept": monthly(15), "edited": monthly(15)})
+    app.advance(utc(1, 20))
+    job.schedule(monthly(18), key="edited")
+    app.advance(utc(2, 28))
+    assert periods == ["2027-01", "2027-01", None, "2027-02", "2027-02"]
+
+
+def test_cancelling_a_backfill_by_its_range_spares_another_inside_it(app):
+    job = app.deploy(missed="all")
+    app.advance(utc(10, 20))
+    job.schedule(monthly(1), key="k")
+    job.backfill(utc(4, 1), utc(6, 1), "k")
+    job.backfill(utc(1, 1), utc(9, 1), "k")
+    inner, outer = job.get("k").backfills
+    assert job.cancel_backfill("k", outer.start, outer.end) == outer.left == 6
+    assert job.get("k").backfills == (inner,)
+
+
+@pytest.mark.parametrize("value", [0, "false"])
+def test_catch_up_must_be_a_bool(app, value):
+    with pytest.raises(InvalidValue, match="is not a bool"):
+        app.deploy(missed="all").resume(catch_up=value)
+
+
+def test_a_rename_carries_on_once_its_advice_is_followed(app):
+    old = app.deploy(missed="all")
+    old.schedule(monthly(5), key="k")
+    app.advance(utc(1, 10))
+    old.unschedule("k")
+    app.close()
+    scheduler = Scheduler()
+    new = scheduler.job("new", missed="all")(app.handler)
+    with Harness(scheduler) as harness:
+        new.pause()
+        new.schedule(monthly(20), key="k")
+        harness.advance(utc(1, 21))
+        assert main(["rename", "job", "new"], scheduler=scheduler) != 0
+        new.unschedule("k")
+        assert main(["rename", "job", "new"], scheduler=scheduler) == 0
+        new.schedule(monthly(25), key="k")
+        new.resume()
+        harness.advance(utc(2, 28))
+    assert app.periods() == ["2027-01", "2027-02"]

@@ -197,7 +197,7 @@ def test_an_early_tick_that_fails_is_retried_and_not_triggered_again(app):
     app.failing.add("")
     run_id = job.trigger()
     app.advance()
-    with pytest.raises(InvalidValue, match="retry if it failed"):
+    with pytest.raises(InvalidValue, match="retry it if it failed"):
         job.trigger()
     app.failing.clear()
     assert app.scheduler.retry(run_id)

@@ -262,6 +262,8 @@ class StoredJob:
         Ticks that fell in the pause are skipped, unless `missed="all"`. With `catch_up=False` they are skipped even
         then, and with `catch_up=True` the pause counts as downtime.
         """
+        if not isinstance(catch_up, bool | None):
+            raise InvalidValue(f"catch_up={shown(catch_up)} is not a bool. Give True or False, or leave it out.")
         audited = self._audited(
             "resume", key, "" if catch_up is None else "catching up" if catch_up else "skipping its ticks"
         )

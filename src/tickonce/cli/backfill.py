@@ -37,7 +37,11 @@ def backfill(
     info, now = find_job(scheduler, job), scheduler.now()
     if key is None:
         refuse_forgotten_key(scheduler, info, "--key")
-    if (start is None and not cancel) or (cancel and (rerun or dry_run)):
+    if cancel and (rerun or dry_run):
+        raise InvalidValue(
+            "--cancel takes neither --rerun nor --dry-run. `tickonce show` lists the backfills that wait."
+        )
+    if start is None and not cancel:
         raise InvalidValue("Give the range with --from. To drop a backfill, pass --cancel, with or without its range.")
     schedule = find_schedule(scheduler, job, key or "")
     zone = schedule.timetable.zone if schedule and schedule.timetable else UTC

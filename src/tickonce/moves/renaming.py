@@ -25,7 +25,7 @@ from tickonce.policy.codec import schedule_key
 from tickonce.policy.deploys import REGISTRATIONS, TALLIES, TRACEBACKS
 from tickonce.policy.draft import Draft, decode, readable_body
 from tickonce.policy.formats import Control, Registration
-from tickonce.policy.names import SEPARATOR, is_built_in
+from tickonce.policy.names import SEPARATOR, is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Letter, Schedule
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
@@ -102,10 +102,13 @@ class Rename:
     def _refuse_clashes(self, records: Iterable[Record], taken: Mapping[RecordId, Record]) -> None:
         for record in records:
             other = taken.get((self._new, record.key))
-            if other is not None and other.body != record.body and not is_only_declared(other):
+            if other is None or other.body == record.body:
+                continue
+            if not (is_only_declared(other) or _has_left(other)):
                 raise InvalidValue(
-                    f"Jobs {self._old!r} and {self._new!r} both have a schedule with key {schedule_key(record.key)!r}. "
-                    f"Unschedule one of the two. If {self._new!r} is declared in code, pause it before it is deployed."
+                    f"Jobs {self._old!r} and {self._new!r} both have a schedule with key {schedule_key(record.key)!r}, "
+                    f"or remember one. Unschedule it in {self._new!r}, rename, and then schedule it again. "
+                    f"If {self._new!r} is declared in code, pause it before it is deployed."
                 )
 
     def _rename_in_routes(self) -> None:
@@ -166,6 +169,11 @@ class Rename:
         return Change(
             self._new, change.key, ABSENT, change.body, self._new + change.lane.removeprefix(self._old), change.due_at
         )
+
+
+def _has_left(record: Record) -> bool:
+    """Whether it only remembers the last period of a key that was unscheduled."""
+    return parse_lane(record.lane).only_remembers and edits.only_remembers(readable_body(record))
 
 
 def _only_follows(record: Record) -> bool:

@@ -122,10 +122,15 @@ def take_backfill(schedule: Schedule, rules: Rules) -> Attempt:
 def drop_backfills(draft: Draft, start: int, end: int, reason: SkipReason, rules: Rules, now: int) -> int:
     """Take the ticks in a range out of the backfills, and return how many.
 
-    Those that were owed are owed again, and the others get a row for each stretch.
+    A backfill's own range takes only that one.
+    Ticks that were owed are owed again, and the others get a row for each stretch.
     """
-    schedule, spans = draft.schedule, list(clipped(draft.schedule.backfills, start, end))
-    schedule.backfills = outside(schedule.backfills, start, end)
+    schedule = draft.schedule
+    others = tuple(span for span in schedule.backfills if span.backfill != (start, end))
+    if spans := [span for span in schedule.backfills if span.backfill == (start, end)]:
+        schedule.backfills = others
+    else:
+        spans, schedule.backfills = list(clipped(others, start, end)), outside(others, start, end)
     for span in spans:
         if span.was_owed:
             owed = (*schedule.owed, replace(span, backfill=None, was_owed=False))

@@ -220,7 +220,7 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
         if old.owed:
             skip_through(draft, old.owed[-1].last, "unscheduled", rules, "", now)
         periods.forget_old(old, now if rules.has_periods else NEVER)
-        draft.body = left = Schedule(running=old.running, tz=old.tz)
+        draft.body = left = Schedule(running=old.running, tz=old.tz, last_trigger=old.last_trigger)
         left.last_periods, left.remembered_through = old.last_periods, max(old.previous or 0, old.remembered_through)
     elif isinstance(old, OwnTick):
         draft.body = OwnTick(running=old.running, tz=old.tz)
@@ -316,7 +316,7 @@ def _as_the_periods_tick(draft: Draft, triggered: Attempt, unit: PeriodUnit, rul
         whose = f"key {draft.key!r} " if draft.key else ""
         raise InvalidValue(
             f"Job {draft.job!r} has once_per={unit!r}, and {whose}has had its tick for {period}. "
-            "To run that again, use backfill(rerun=True), or retry if it failed."
+            "To run that again, retry it if it failed, or use backfill(rerun=True) once its time is past."
         )
     periods.remember(schedule, str(period), triggered.tick)
     return replace(triggered, origin="schedule", period=str(period))

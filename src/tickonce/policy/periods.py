@@ -43,7 +43,13 @@ def _period_text(spec: str, once_per: PeriodUnit | None, tick: int) -> str:
 
 def period_for(span: Span, tick: int, rules: Rules) -> str:
     """The period of one of a span's ticks, as text. It is empty if the tick or the job has none."""
-    return (span.period or _period_text(span.timetable, rules.once_per, tick)) if rules.has_periods else ""
+    return _period_in(span, tick, rules) if rules.has_periods else ""
+
+
+def _period_in(span: Span, tick: int, rules: Rules) -> str:
+    if tick == span.anchor and not span.period and not from_spec(span.timetable).search.is_a_tick(tick):
+        return ""  # `release` has named it, so it is an extra tick
+    return span.period or _period_text(span.timetable, rules.once_per, tick)
 
 
 def fill_in(schedule: Schedule, tick: Attempt | Failure, rules: Rules) -> None:
@@ -64,8 +70,7 @@ def remember_last(schedule: Schedule, rules: Rules, upcoming: int | None) -> Non
 
     def period_at(tick: int) -> str:
         """Jobs without periods need this too, for a tick that new holidays would move."""
-        span = schedule.span_of(tick)
-        return span.period or _period_text(span.timetable, rules.once_per, tick)
+        return _period_in(schedule.span_of(tick), tick, rules)
 
     coming = "" if upcoming is None else period_at(upcoming)
     lasts = (schedule.previous or 0, schedule.owed[-1].last if schedule.owed else 0)

@@ -93,15 +93,16 @@ def _set_first_tick(
         left = new.bounds.times
     endless = new if left is None else _with_times(new, None)
     past: list[int] = []
+    done = None if unit is None else periods.last_period(schedule, unit)
     if before is not None and unit is not None and periods.unit_of(before.timetable, rules.once_per) == unit:
         start, anchor = _just_before_start(new, rules, now), now
-        past = list(islice(_moved_into_the_past(before, endless, unit, start), left))
+        past = list(islice(_moved_into_the_past(before, endless, unit, done, start), left))
         if is_rollback:
             start = max((_before_newest_tick(endless, before, last, now), *past))
     else:
         start, anchor = _goes_on_after(schedule, before, new, last, rules, now, is_rollback)
-    if unit is not None and (done := periods.last_period(schedule, unit)) is not None:
-        first_free = first_tick_from(endless, Period(unit, done.end), anchor)
+    if done is not None:
+        first_free = first_tick_from(endless, Period(done.unit, done.end), anchor)
         start, left = (start, 0) if first_free is None else (max(start, first_free - 1), left)
     if left is not None:
         left = max(0, left - len(past))
@@ -135,7 +136,9 @@ def _unit_to_keep(before: _Before | None, new: Timetable, rules: Rules) -> Perio
     return new.unit if before.timetable.filters.rolling or new.filters.rolling else None
 
 
-def _moved_into_the_past(before: _Before, new: Timetable, unit: PeriodUnit, through: int) -> Iterator[int]:
+def _moved_into_the_past(
+    before: _Before, new: Timetable, unit: PeriodUnit, done: Period | None, through: int
+) -> Iterator[int]:
     """The new timetable's ticks, up to a time, for periods that still had a tick coming."""
     if before.upcoming is None:
         return
@@ -143,7 +146,8 @@ def _moved_into_the_past(before: _Before, new: Timetable, unit: PeriodUnit, thro
     tick = first_tick_from(new, coming, _ANY_TIME)
     while tick is not None and tick <= through:
         period = period_of(new, unit, tick)
-        if period == coming or tick_for(before.timetable, period, before.anchor) is not None:
+        had_one_coming = period == coming or tick_for(before.timetable, period, before.anchor) is not None
+        if had_one_coming and (done is None or period > done):
             yield tick
         tick = new.after(tick, _ANY_TIME)
 
