@@ -45,6 +45,7 @@ class Dues:
         self.passed_over = set()  # Earlier periods whose ticks were still coming when a trigger took a later one.
         self.last_at = now - 10_000 * DAY
         self.earlier_plans, self.changed_at = [], now
+        self.has_ticked = self.is_stored = False  # A plan that comes too late, to a key with no past, is not stored.
         self.was_stored_too_late = False  # Whether the plan was over by then, which leaves nothing to backfill.
 
     # Periods
@@ -63,9 +64,15 @@ class Dues:
         """Periods only go forward, and those of one unit sort as their text does."""
         return period <= self.last_periods.get(self.unit, "") and period not in self.passed_over
 
+    def is_remembered(self):
+        """A key's last period is kept until ten days after it ends."""
+        day = (self.now - 10 * DAY).date()
+        return any(period_of(unit, day) <= last for unit, last in self.last_periods.items())
+
     def remember(self, period, at):
         self.last_periods[self.unit] = max(period, self.last_periods.get(self.unit, ""))
         self.passed_over.discard(period)
+        self.has_ticked = True
         self.last_at = max(at, self.last_at)
 
     # Ticks
@@ -95,15 +102,14 @@ class Dues:
         return ticks
 
     def trigger(self):
-        """The tick that a trigger runs under `once_per`, or `None` if the current period has had one."""
+        """The tick that a trigger runs under `once_per`, when the current period has had none."""
         period = self.current_period()
-        if self.has_had(period):
-            return None
         coming = {self.period(slot): slot for slot in self.coming(self.now + self.reach())}
         self.passed_over |= {earlier for earlier in coming if earlier < period}
         if period in coming:
-            return replace(self.take(coming[period]), due=self.now)
-        at = max(self.now, self.last_at + MILLISECOND)
+            return self.take(coming[period])
+        is_taken = self.now <= self.last_at < self.now + 100 * MILLISECOND
+        at = self.last_at + MILLISECOND if is_taken else self.now
         self.remember(period, at)
         return Tick(period, at, self.now)
 
@@ -112,15 +118,18 @@ class Dues:
     def leave(self):
         self.plan = self.left = None
         self.passed_over.clear()
+        self.has_ticked = False
 
     def change(self, plan, is_over, is_deploy):
         """Returns the ticks that the change makes due at once. `is_over` is whether the old plan's ticks all are."""
         old = self.plan
         if is_same(old, plan):
             return []
+        staying = [self.take(slot) for slot in self.coming(self.last_at)]  # They lie before one that was triggered.
         was_coming = {self.period(slot) for slot in self.coming(self.now + self.reach())} if old else set()
         keeps_count = old and plan.times and (old.times, old.starting) == (plan.times, plan.starting)
         keeps_count = keeps_count and (not is_over or is_same(replace(old, zone=plan.zone), plan))
+        keeps_count = keeps_count and self.is_stored
         self.left = (self.left if self.is_live() else 0) if keeps_count else plan.times
         self.plan = plan
         self.passed_over &= was_coming
@@ -141,9 +150,8 @@ class Dues:
             self.left = len({*slots, *(s for s in whole if s.at > self.now and not self.has_had(self.period(s)))})
         ticks = [self.take(slot, is_late=slot in restored) for slot in slots[: self.left]]
         self.was_stored_too_late = not (ticks or self.is_live())
-        if self.was_stored_too_late and not (old or self.last_periods):
-            self.leave()
-        return ticks
+        self.is_stored = not self.was_stored_too_late or is_deploy or self.has_ticked or self.is_remembered()
+        return staying + ticks
 
     def is_first_and_in_grace(self, slot, old):
         is_taken = old and slot.at <= self.last_at and self.unit != (self.once_per or old.unit)
@@ -151,7 +159,8 @@ class Dues:
 
     def restored(self, old):
         """After a rollback, the newest tick that fell due while the old timetable ruled."""
-        if not any(is_same(self.plan, earlier) for earlier in self.earlier_plans) or old.times or self.plan.times:
+        is_rollback = any(is_same(self.plan, earlier) for earlier in self.earlier_plans)
+        if not is_rollback or old.times or self.plan.times:
             return set()
         return set(list(self.plan.slots(max(self.changed_at, self.last_at), self.now))[-1:])
 

@@ -27,10 +27,13 @@ class Pause:
     scope: str
     since: datetime
     until: datetime | None
-    skips: bool
+    skips: bool  # Whether the ticks that fall in it are to be skipped.
 
     def covers(self, moment):
         return self.until is None or moment < self.until
+
+    def has_inside(self, moment):
+        return self.since < moment and self.covers(moment)
 
 
 class Ledger:
@@ -76,7 +79,7 @@ class Ledger:
         require(call.price in tick.prices, "wrong args", f"{tick} has the price {call.price}, not {tick.prices}")
 
         tick.id, tick.prices, tick.state = call.id, {call.price}, call.outcome
-        for twin in self.open_ticks():
+        for twin in self.open_ticks():  # A failed tick and its backfill may both be retried, each with its own args.
             if twin is not tick and twin.id == tick.id and twin.state != "waiting":
                 twin.prices = tick.prices = twin.prices | tick.prices
         if call.outcome == "succeeded":
@@ -104,9 +107,7 @@ class Ledger:
         if not tick.asked_by:
             self.judge_turn(tick, call)
             require(not self.pauses_at(call.when), "paused", f"{tick} runs during a pause")
-            is_suspended = any(
-                pause.skips and pause.since < tick.due and pause.covers(tick.due) for pause in tick.pauses
-            )
+            is_suspended = any(pause.skips and pause.has_inside(tick.due) for pause in tick.pauses)
             require(not is_suspended, "paused", f"{tick} fell in a pause that skips")
         if self.missed != "all":
             tick.prices = {self.price}
@@ -138,12 +139,9 @@ class Ledger:
         require(len(excused) >= row.ticks, "lost", f"{told}, which the manual does not explain")
         if len(excused) > row.ticks:
             excused = [tick for tick in excused if tick.state == "waiting"] or excused
-        self.judge_label(row, excused[0])
+        require(str(row.period) == excused[0].period, "mislabelled", f"the row of {excused[0]} is for {row.period}")
         for tick in excused[: row.ticks]:
             tick.state = "closed"
-
-    def judge_label(self, row, tick):
-        require(str(row.period) == tick.period, "mislabelled", f"the row of {tick} is for {row.period}")
 
     def explains(self, row, tick):
         age = row.finished_at - tick.due

@@ -54,6 +54,10 @@ class Player:
                 self.ledger.judge_skip(row)
         self.rows_seen = rows
 
+    def ticks_ahead(self):
+        """Those that are not yet due, but whose time no edit can change, as a later one has been triggered."""
+        return [tick for tick in self.ledger.open_ticks() if tick.due > self.dues.now]
+
     def excuse(self, reason, ticks):
         for tick in ticks:
             tick.excuses.add(reason)
@@ -61,6 +65,7 @@ class Player:
     # Time
 
     def wait(self, until):
+        """While no trouble can hold a tick back, each must run on time."""
         ledger, since, until = self.ledger, self.dues.now, max(until, self.dues.now)
         is_troubled = self.app.is_declining or self.app.will_crash or ledger.pauses_at(since) or ledger.extra_ids
         is_smooth = not is_troubled and all(tick.state == "waiting" for tick in ledger.open_ticks())
@@ -85,6 +90,8 @@ class Player:
         is_over = self.is_over()
         self.app.schedule(plan, price)
         self.ledger.price = price
+        for tick in self.ticks_ahead():
+            tick.prices.add(price)
         self.change(plan, is_over, is_deploy=False)
 
     def deploy(self, plan):
@@ -101,7 +108,8 @@ class Player:
         return not (self.ledger.open_ticks() or self.ledger.extra_ids) or self.app.has_ended()
 
     def change(self, plan, is_over, is_deploy):
-        if is_over and not self.app.is_paused_by_key():  # Nor does it say whether a pause outlives the last tick.
+        # The manual does not say whether a key's pause outlives its last tick, so the app is asked.
+        if is_over and not self.app.is_paused_by_key():
             self.ledger.forget_pauses("key")
         self.ledger.owe(self.dues.change(plan, is_over, is_deploy))
 
@@ -131,9 +139,11 @@ class Player:
             self.app.scheduler.pause_all(until=until)
         else:
             self.app.job.pause(self.app.key if scope == "key" else None, until=until)
-        self.ledger.pauses.append(
-            Pause(scope, self.dues.now, until, skips=scope != "all" and self.ledger.missed != "all")
-        )
+        skips = scope != "all" and self.ledger.missed != "all"
+        pause = Pause(scope, self.dues.now, until, skips)
+        self.ledger.pauses.append(pause)
+        for tick in self.ticks_ahead():
+            tick.pauses.append(pause)
 
     def resume(self, scope, catch_up):
         pause = next((pause for pause in self.ledger.pauses_at(self.dues.now) if pause.scope == scope), None)
@@ -178,7 +188,8 @@ class Player:
         if not dues.is_live():
             return False
         if not dues.once_per:
-            return ledger.extra_ids.add(self.app.trigger())
+            ledger.extra_ids.add(self.app.trigger())
+            return None
         period = dues.current_period()
         waiting = [tick for tick in ledger.open_ticks() if tick.state == "waiting"]
         try:
@@ -188,12 +199,10 @@ class Player:
             return require(has_started, "refused", f"{period} has not run, but: {error}")
         if any(tick.id == run_id for tick in waiting):
             return None  # Triggers that wait become one.
-        if tick := dues.trigger():
-            tick.is_scheduled = False
-            ledger.owe([tick])
-        else:
-            tick = next((tick for tick in waiting if tick.period == period), None)
-            require(tick, "twice", f"{period} has had its tick, but a trigger queues {run_id}")
+        if not dues.has_had(period):
+            ledger.owe([replace(dues.trigger(), is_scheduled=False)])
+        tick = next((tick for tick in ledger.open_ticks() if tick.period == period and tick.state == "waiting"), None)
+        require(tick, "twice", f"{period} has had its tick, but a trigger queues {run_id}")
         tick.id, tick.due, tick.asked_by = run_id, min(tick.due, dues.now), tick.asked_by or "trigger"
 
     def backfill(self, start, rerun):
@@ -217,6 +226,7 @@ class Player:
         self.read_skips()
 
     def judge_left_out(self, slot, rerun):
+        """With `times`, a slot may lie before the plan began or after it ended, so any may be left out."""
         period, ledger = self.dues.period(slot), self.ledger
         has_rival = any(tick.period == period or tick.at == slot.at for tick in ledger.open_ticks())
         is_in_backlog = any(t.is_scheduled and t.state == "waiting" and t.at < slot.at for t in ledger.open_ticks())
@@ -228,6 +238,10 @@ class Player:
         ledger = self.ledger
         require(rerun or not ledger.successes[period], "twice", f"{period} has succeeded, but is queued")
         ledger.reruns[period] = ledger.successes[period]
+        if rerun:  # After a change of unit, the id that is run again may be for another period.
+            for tick in ledger.ticks:
+                if tick.at == at:
+                    ledger.period_of_id.pop(tick.id, None)
         self.dues.remember(period, at)
         ledger.owe([Tick(period, at, self.dues.now, is_scheduled=False, asked_by="backfill")])
 
