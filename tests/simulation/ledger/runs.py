@@ -120,7 +120,7 @@ def give_up(account, tick, rules, now):
     holds = rules.on_failure == "hold" and tick.origin != "trigger"
     tick.problem = Problem(now)
     _supersede(account, tick, rules)
-    if tick.is_apart and tick.origin == "trigger":  # another's end may be reported after this one
+    if tick.origin == "trigger" or not (holds or rules.missed == "all"):  # another's end may be reported after this one
         others = (each for each in account if each.is_apart and each is not tick)
         tick.problem.may_end = any(now - each.ended_at <= REPORTED_WITHIN for each in others)
     if holds and account.held_by is None:
@@ -135,7 +135,8 @@ def _supersede(account, tick, rules):
     for other in account:
         if other is not tick and other.problem and other is not account.held_by and other.rules is not None:
             is_past_it = not tick.has_succeeded or tick.at >= other.at
+            was_open = not other.problem.may_end
             other.problem.may_end |= (is_past_it and not all_stay) or other.origin == "trigger"
             if other.problem.may_end and account.timeline.form is None and other.origin != "trigger":
                 other.allowed_rows.add("replaced")
-                other.problem.needs_row |= tick.origin == other.origin == "once"
+                other.problem.needs_row |= was_open and tick.origin == other.origin == "once"
