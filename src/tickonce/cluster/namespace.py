@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
-from itertools import count
+from itertools import chain, count
 from json import dumps
+from operator import attrgetter
 from threading import RLock
 from typing import Concatenate, Final, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
@@ -266,23 +267,25 @@ def _escape_to_ascii(changes: Sequence[Change]) -> bool:
 
 def split(changes: Sequence[Change]) -> Iterator[slice]:
     """Divide changes into parts that are small enough for one commit."""
-    first = size = 0
-    for index, change in enumerate(changes, 1):
-        size += len(change.body or "")
-        for row in change.rows:
-            size += len(row.body)
-        if index - first == BATCH_RECORDS or size > BATCH_BYTES or index == len(changes):
-            yield slice(first, index)
-            first, size = index, 0
+    first = 0
+    while first < len(changes):
+        end = min(first + BATCH_RECORDS, len(changes))
+        while end - first > 1 and _size(changes[first:end]) > BATCH_BYTES:
+            end = (first + end) // 2
+        yield slice(first, end)
+        first = end
+
+
+def _size(changes: Sequence[Change]) -> int:
+    writes = chain(changes, chain.from_iterable(map(attrgetter("rows"), changes)))
+    return sum(map(len, filter(None, map(attrgetter("body"), writes))))
 
 
 def number_rows(changes: Sequence[Change]) -> None:
     """Give history rows that have none numbers that keep their order."""
-    numbers = None
-    for change in changes:
-        for row in change.rows:
-            numbers = numbers or _row_numbers(os.getpid())
-            row.seq = row.seq or next(numbers)
+    numbers = _row_numbers(os.getpid())
+    for row in chain.from_iterable(map(attrgetter("rows"), changes)):
+        row.seq = row.seq or next(numbers)
 
 
 @cache

@@ -102,6 +102,9 @@ _decode_stored: Final = json.Decoder(_Stored).decode
 SIGNS_OF_STATUS: Final = {"paused": '"pauses"', "held": '"held"', "retrying": '"retry"'}
 """Text that the body of a schedule with this status must have, which spares a search from decoding the others."""
 
+SIGN_OF_HOLIDAYS: Final = ";holidays="
+"""The same for a schedule whose timetable has holidays."""
+
 
 def new_schedule() -> Schedule:
     """An empty schedule that can be written without being copied first."""
@@ -142,7 +145,8 @@ def _as_its_kind(record_key: str, stored: _Stored) -> Body:
 
 def write_body(body: Body, *, is_leased: bool) -> str:
     stored = body if type(body) is _Stored else _as_stored(body)
-    stored.pinned, stored.timed_pause = is_leased, False
+    if is_leased or stored.pinned or stored.timed_pause:
+        stored.pinned, stored.timed_pause = is_leased, False
     if stored.pauses:
         has_an_end = pauses.ends_at(stored.pauses) < NEVER
         stored = replace(stored, pauses=_stored_pauses(stored.pauses), timed_pause=has_an_end)

@@ -107,13 +107,15 @@ def decode(record: Record) -> Draft:
     """Read a record's body as it was written. `starts.open_record` also works out what its claim started."""
     try:
         body, start_is_stored = codec.read_body(record.key, record.body)
-        if isinstance(body, Runnable) and body.tz != "UTC":
-            zone(body.tz)
         if isinstance(body, Schedule):
             if body.timetable:
                 from_spec(body.timetable)
+            if body.tz != "UTC":
+                zone(body.tz)
             for span in body.owed + body.backfills:
                 from_spec(span.timetable)
+        elif isinstance(body, OwnTick):
+            zone(body.tz)
     except (*UNDECODABLE, InvalidValue) as error:
         raise unreadable(record, error) from error
     return Draft(record.job, record.key, body, record.version, record.lease_until != 0, record.token, start_is_stored)

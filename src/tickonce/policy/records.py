@@ -103,7 +103,7 @@ class Runnable(Stored):
             return self._idle_wake(job)
         due_at, health = self.due_at(now), self.failure.kind if self.failure else ""
         if not self.queue:
-            return due_at, Lane(job, health, manual=self.has_manual_work)
+            return due_at, Lane(job, health, self.has_manual_work)
         is_suspect = self.queue[0].crashes >= SUSPECT_AFTER
         return due_at, Lane(
             job,
@@ -214,12 +214,12 @@ class Schedule(Runnable):
         return min((time - self.delay, *(span.first - 1 for span in self.owed if span.moved_at > time)))
 
     def args_for(self, span: Span) -> Raw:
-        return self.args if span.args == NEWEST_ARGS else span.args
+        return self.args if span.args is NEWEST_ARGS else span.args
 
     @property
     def ticks_may_start(self) -> bool:
         """False while it is paused or held, or an earlier tick waits for another attempt."""
-        if self.is_held or (self.queue and any(map(self._blocks, self.queue))):
+        if (self.failure and self.failure.held) or (self.queue and any(map(self._blocks, self.queue))):
             return False
         return not (self.pauses and is_paused(self.pauses))
 
@@ -254,7 +254,9 @@ class Schedule(Runnable):
         return min(due, now) if self.backfills and self.backfills_may_start else due
 
     def _idle_wake(self, job: str) -> Wake | None:
-        if self.failure is None and self.steps is None and not (self.last_periods or self.last_once or self.has_ended):
+        if not (
+            self.failure or self.steps or self.last_periods or self.last_once or (self.timetable and self.has_ended)
+        ):
             return None
         return self.expires_at, Lane(job, self.failure.kind if self.failure else "", spent=True)
 

@@ -39,10 +39,14 @@ def open_record(record: Record) -> Draft:
     if not draft.leased:
         return draft
     try:
-        draft.job_pauses = (mark := codec.read_mark(record.mark)).pauses
+        mark, body = codec.read_mark(record.mark), draft.body
+        draft.job_pauses = mark.pauses
         if draft.start_is_stored:
             return draft
-        _replay_claim(draft, mark, record.claimed_at)
+        if isinstance(body, Schedule) and (body.timetable or body.owed) and _depends_on_zone_data(body, mark):
+            _begin_stored_tick(draft, mark, record.claimed_at)
+        else:
+            begin(draft, mark, record.claimed_at)
     except (*UNDECODABLE, InvalidValue) as error:
         if draft.start_is_stored:  # the mark was not needed
             return draft
@@ -58,15 +62,16 @@ def unstarted(record: Record, op: str | None) -> Draft:
     return decode(record) if record.version == op and op in record.mark else open_record(record)
 
 
-def _replay_claim(draft: Draft, mark: Mark, claimed_at: int) -> None:
-    schedule, rules = draft.body, mark.rules
-    takes_oldest_tick = rules.missed == "all" and rules.lookback is None
-    if takes_oldest_tick or mark.edition == 1 or not isinstance(schedule, Schedule):
-        return begin(draft, mark, claimed_at)
-    needs_zone_data = schedule.owed or (schedule.timetable and not is_arithmetic(from_spec(schedule.timetable)))
-    if not needs_zone_data:
-        return begin(draft, mark, claimed_at)
-    lateness = claimed_at - rules.spread_delay(draft.job, draft.record_key) - first_pending(schedule)
+def _depends_on_zone_data(schedule: Schedule, mark: Mark) -> bool:
+    takes_oldest_tick = mark.rules.missed == "all" and mark.rules.lookback is None
+    if takes_oldest_tick or mark.edition == 1:
+        return False
+    return bool(schedule.owed) or not is_arithmetic(from_spec(schedule.timetable))
+
+
+def _begin_stored_tick(draft: Draft, mark: Mark, claimed_at: int) -> None:
+    rules = mark.rules
+    lateness = claimed_at - rules.spread_delay(draft.job, draft.record_key) - first_pending(draft.schedule)
     if lateness < min(PROMPT, rules.lookback or PROMPT) and not rules.overlap:
         draft.presumed = True
         begin(draft, mark, claimed_at, stored_tick=True)
@@ -80,10 +85,10 @@ def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     draft = open_record(record)
     if draft.presumed and mark.op in record.mark and mark.rules.missed != "all" and draft.schedule.next_tick_due <= now:
         draft = decode(record)  # a later tick is due too, so the stored one is not the one to run
-    if _has_named_holidays(draft) and record.version == mark.op and mark.op in record.mark:
+    if codec.SIGN_OF_HOLIDAYS in record.body and record.version == mark.op and mark.op in record.mark:
         # Only the claimer does this. Whoever replays the claim may not know the holiday, and takes the tick as started.
         stored = decode(record)
-        if move_off_new_holiday(stored.schedule):
+        if isinstance(stored.body, Schedule) and stored.body.timetable and move_off_new_holiday(stored.body):
             draft = stored
     draft.job_pauses = mark.pauses
     if (running := draft.body.running) is not None:
@@ -98,13 +103,6 @@ def take(record: Record, mark: Mark, now: int) -> tuple[Draft, bool]:
     begin(draft, mark, now)
     draft.releases = draft.body.running is None
     return draft, False
-
-
-def _has_named_holidays(draft: Draft) -> bool:
-    if not isinstance(schedule := draft.body, Schedule) or not schedule.timetable:
-        return False
-    days = from_spec(schedule.timetable).filters.business_calendar
-    return days is not None and bool(days.calendars)
 
 
 def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Which of a timetable's due ticks runs, and which are recorded as skipped."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import Final, NamedTuple
 
@@ -55,16 +56,20 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         if reason:
             return None
     attempt = first_attempt(schedule, schedule.span_of(tick), tick, rules)
-    attempt.previous = schedule.previous if (schedule.previous or 0) < tick else None  # a backfill may be ahead of it
-    attempt.delay = schedule.falls_due(tick) - tick
+    if (schedule.previous or NEVER) < tick:  # a backfill may be ahead of it
+        attempt.previous = schedule.previous
+    if schedule.delay or schedule.owed:
+        attempt.delay = schedule.falls_due(tick) - tick
     _consume(schedule, tick)
     return attempt
 
 
 def first_attempt(schedule: Schedule, span: Span, tick: int, rules: Rules) -> Attempt:
     """One of a span's ticks, with its own args, zone and period."""
-    tz = "" if span.timetable == schedule.timetable else zone_in(span, tick, schedule.tz)
-    return Attempt(tick, schedule.args_for(span), tz=tz, period=period_for(span, tick, rules), was_owed=span.was_owed)
+    attempt = Attempt(tick, schedule.args_for(span), period=period_for(span, tick, rules))
+    if span.timetable != schedule.timetable or span.was_owed:
+        attempt.tz, attempt.was_owed = zone_in(span, tick, schedule.tz), span.was_owed
+    return attempt
 
 
 def _skip_suspended(draft: Draft, mark: Mark, now: int) -> None:
@@ -265,7 +270,10 @@ def _consume(schedule: Schedule, tick: int) -> None:
         schedule.owed = tuple(clipped(schedule.owed, tick + 1, NEVER))
     if schedule.timetable and schedule.next is not None and schedule.next <= tick:
         timetable = from_spec(schedule.timetable)
-        schedule.next = None if timetable.from_finish else _following(timetable, tick, schedule.anchor)
+        if timetable.names_times and not timetable.search.counts_from_anchor and tick != schedule.anchor:
+            schedule.next = _following_for_any_key(schedule.timetable, tick)
+        else:
+            schedule.next = None if timetable.from_finish else _following(timetable, tick, schedule.anchor)
     if schedule.pauses:
         schedule.pauses = tuple(pause for pause in schedule.pauses if pause.until > tick + schedule.delay)
 
@@ -279,10 +287,16 @@ def move_off_new_holiday(schedule: Schedule) -> bool:
     days = timetable.filters.business_calendar
     if tick is None or tick == schedule.anchor or days is None or days.roll == "back":  # `release` sets the anchor
         return False
-    if days.is_open(local_day(timetable.zone, tick)):
+    if not days.calendars or days.is_open(local_day(timetable.zone, tick)):
         return False
     schedule.next = timetable.after(tick, schedule.anchor)
     return True
+
+
+@lru_cache(maxsize=8192)
+def _following_for_any_key(spec: str, tick: int) -> int | None:
+    """Tenants that share a timetable ask the same thing, if the answer does not depend on when each was stored."""
+    return _following(from_spec(spec), tick, 0)
 
 
 def _following(timetable: Timetable, tick: int, anchor: int) -> int | None:

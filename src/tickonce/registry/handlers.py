@@ -47,7 +47,7 @@ class Handler:
         return (self._body.__doc__ or "").strip().partition("\n")[0][:200] if inspect.isroutine(self._body) else ""
 
     @cached_property
-    def _required(self) -> set[str]:
+    def required(self) -> set[str]:
         return {name for name in self._names - {"run"} if self._parameters[name].default is inspect.Parameter.empty}
 
     @cached_property
@@ -76,8 +76,8 @@ class Handler:
             known = sorted(self._names - {"run"})
             takes = ", ".join(known) or "nothing"
             raise InvalidValue(f"{self.what} has no parameter {name!r}.{suggest(name, known)} It takes: {takes}.")
-        given = provided() if self._required and not args.keys() >= self._required else None
-        if given is not None and (missing := self._required.difference(args, given)):
+        given = provided() if self.required and not args.keys() >= self.required else None
+        if given is not None and (missing := self.required.difference(args, given)):
             raise InvalidValue(
                 f"{self.what} needs a value for {', '.join(map(repr, sorted(missing)))}. "
                 "Schedule it with args={...}, or give the parameter a default."
@@ -91,7 +91,7 @@ class Handler:
     @cached_property
     def signature(self) -> str:
         """A short digest of its parameters."""
-        parts = [(name, name in self._required, str(each.annotation)) for name, each in self._parameters.items()]
+        parts = [(name, name in self.required, str(each.annotation)) for name, each in self._parameters.items()]
         return f"{crc32(json.encode(parts)):08x}"
 
     def decode_args(self, encoded: Raw) -> dict[str, Any]:

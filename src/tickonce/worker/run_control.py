@@ -12,7 +12,7 @@ from tickonce.cluster.namespace import Namespace, new_op, number_rows
 from tickonce.errors import LeaseLost, StoreError
 from tickonce.policy import edits, outcomes
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Status, StoredProgress
+from tickonce.policy.formats import NO_ARGS, Attempt, Status, StoredProgress
 from tickonce.policy.records import Schedule
 from tickonce.policy.starts import open_record
 from tickonce.registry.definitions import Registry
@@ -45,17 +45,19 @@ class Runs:
 
     def begin(self, claim: Claim) -> Run | None:
         """Return the `Run` for a launched claim, or None if its handler is no longer to be called."""
-        assert claim.attempt is not None
-        try:
-            claim.values = self._fit(claim, claim.attempt)
-        except Exception as error:
-            self._misfit(claim, error)
-            return None
+        attempt = claim.attempt
+        assert attempt is not None
+        if claim.definition.handler.required or attempt.args is not NO_ARGS:
+            try:
+                claim.values = self._fit(claim, attempt)
+            except Exception as error:
+                self._misfit(claim, error)
+                return None
         if (effects := self.table.begin(claim)) is not None:
             self.carry_out(effects)
         if not claim.started_at:
             return None
-        run = Run(claim.draft, claim.attempt, ClaimControl(self, claim))
+        run = Run(claim.draft, attempt, ClaimControl(self, claim))
         if self.reporter.is_heard(claim.definition):
             self.reporter.started(run, is_on_loop=claim.definition.pool == "async")
         return run
