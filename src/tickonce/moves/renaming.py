@@ -126,8 +126,7 @@ class Rename:
                 attempt.route = tuple({renamed(step): renamed(parent) for step, parent in route}.items())
             return bool(naming_it)
 
-        parents = self._parents
-        for job in parents if self._old in (*parents, *parents.values()) else ():
+        for job in self._parents:
             for records in batches(each for each in self._namespace.scan(job) if readable_body(each) is not None):
                 known = {(job, each.key): each for each in records}
                 self._namespace.rewrite({id_: editing(*id_, rename) for id_ in known}, known)

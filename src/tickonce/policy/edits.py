@@ -1,7 +1,7 @@
 """What code and people do to a schedule. Each edit says whether it changed anything."""
 
 from collections.abc import Callable, Sequence
-from itertools import filterfalse
+from itertools import count, filterfalse
 from typing import Final
 
 from msgspec import Raw
@@ -24,7 +24,7 @@ from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.offsets import local_day
 from tickonce.timetables.periods import PeriodUnit, period_holding
-from tickonce.timetables.tick_periods import tick_for
+from tickonce.timetables.tick_periods import LONGEST_ROLL, first_tick_from, tick_for
 from tickonce.values.times import zone
 
 MAX_QUEUED: Final = 20
@@ -121,7 +121,8 @@ def _prepare_for_new_args(schedule: Schedule, args: Raw, rules: Rules, now: int)
             queued.args = args
     if keeps_old and len(schedule.owed) < MAX_EARLIER_ARGS:
         make_owed(schedule, now)
-        due = [*schedule.owed, *(span for span in schedule.backfills if span.was_owed)]
+        due = [span for span in schedule.owed if span.first <= now]  # a trigger can make later ones owed
+        due += (span for span in schedule.backfills if span.was_owed)
         if sum(len(schedule.args_for(span)) for span in due) <= MAX_EARLIER_ARGS_BYTES:
             for span in due:
                 span.args = schedule.args_for(span)
@@ -318,8 +319,19 @@ def _as_the_periods_tick(draft: Draft, triggered: Attempt, unit: PeriodUnit, rul
             f"Job {draft.job!r} has once_per={unit!r}, and {whose}has had its tick for {period}. "
             "To run that again, retry it if it failed, or use backfill(rerun=True) once its time is past."
         )
-    periods.remember(schedule, str(period), triggered.tick)
-    return replace(triggered, origin="schedule", period=str(period))
+    # An earlier period's tick may have been rolled past now, and an edit would now take that period to be over.
+    later = first_tick_from(from_spec(schedule.timetable), period, schedule.anchor)
+    make_owed(schedule, (later or now + LONGEST_ROLL) - 1)
+    taken = {
+        schedule.previous,
+        schedule.watermark,
+        schedule.remembered_through,
+        schedule.next,
+        *(span.first for span in schedule.owed),
+    }
+    tick = next(time for time in count(triggered.tick) if time not in taken)
+    periods.remember(schedule, str(period), tick)
+    return replace(triggered, tick=tick, origin="schedule", period=str(period))
 
 
 def retry(draft: Draft, tick: Tick, last: Entry, now: int, most: int = MAX_QUEUED, *, is_apart: bool = False) -> bool:

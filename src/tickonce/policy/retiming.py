@@ -42,7 +42,7 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
     schedule = draft.schedule
     new = from_spec(plan.timetable) if plan.timetable else None  # first, since it may raise
     old = from_spec(schedule.timetable) if schedule.timetable else None
-    if old is not None or schedule.previous is not None:
+    if old is not None or schedule.previous is not None or schedule.remembered_through:
         keep_dates(schedule, plan.tz)
     if old is not None and new is not None and new.from_finish and _only_zone_differs(old, new):
         schedule.timetable, schedule.tz, schedule.args = plan.timetable, plan.tz, plan.args

@@ -9,7 +9,8 @@ An older reader then at worst takes over a tick that had not started.
 1. The claim marks whatever `begin` chooses.
 2. Where another machine's time zone data could choose differently, it marks only the tick that is stored in the record,
    and only within `PROMPT` of its time.
-3. A one-shot past `lookback` is skipped, and so are the ticks of a pause that was ended with `catch_up=False`.
+3. A one-shot past `lookback` is skipped, and so are the ticks of a pause that was ended with `catch_up=False`. With
+   `overlap`, a backfill's step gets a record of its own.
 """
 
 from typing import Final
@@ -117,7 +118,7 @@ def begin(draft: Draft, mark: Mark, now: int, *, stored_tick: bool = False) -> N
     attempt = _choose(draft, body, mark, now, stored_tick)
     if attempt is None:
         return
-    if rules.overlap and attempt.cause in ("schedule", "trigger") and _has_later_ticks(body):
+    if rules.overlap and _runs_apart(attempt, mark) and _has_later_ticks(body):
         _give_own_record(draft, attempt, now)
         return
     attempt.claim = mark.op
@@ -175,6 +176,13 @@ def _drop_overtaken_retries(draft: Draft, mark: Mark, now: int) -> None:
                 give_up(draft, attempt, "failing", "The next tick fell due before the retry.", mark.rules, now)
             else:
                 draft.log_dropped(attempt, "deferred", now)
+
+
+def _runs_apart(attempt: Attempt, mark: Mark) -> bool:
+    """A step's tick may come again, from a rerun. It has only one record of its own, so it never runs beside itself."""
+    if attempt.cause == "backfill":
+        return attempt.is_step and mark.edition >= 3
+    return attempt.cause in ("schedule", "trigger")
 
 
 def _has_later_ticks(body: Runnable) -> bool:

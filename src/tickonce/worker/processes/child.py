@@ -85,10 +85,10 @@ class Child:
         definition = Definition(name=job, handler=handler, pool="process", when=when[0] if when else None)
         self._jobs[job] = definition, [Around(unpack(packed), ()) for packed in arounds]
         signal.signal(signal.SIGTERM, self._on_sigterm)  # after the imports, which may have set their own
-        self._surroundings = Surroundings()
 
     def forward_logs(self, levels: dict[str, int]) -> None:
         logs.forward(lambda fields: self.channel.tell("log", fields), levels)
+        self._surroundings = Surroundings()  # this is the last step of importing a job
 
     def run(self, job: str, key: str, body: str, token: int, attempt: Attempt) -> tuple[bool, Thrown | None, bool]:
         """Return whether `when` let it run, what it raised, and whether it has left threads or processes."""

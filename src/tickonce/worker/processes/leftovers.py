@@ -1,5 +1,6 @@
 """In a child: keeping what one run leaves behind from reaching the next."""
 
+import logging
 import os
 import signal
 import threading
@@ -14,8 +15,12 @@ class Surroundings:
         self._folder, self._environment, self._threads = os.getcwd(), dict(os.environb), threading.active_count()
         self._umask = os.umask(0o077)  # it can be read only by setting it
         os.umask(self._umask)
+        self._log_handlers, self._log_level = list(logging.root.handlers), logging.root.level
 
     def restore(self) -> None:
+        logging.root.handlers = list(self._log_handlers)
+        if logging.root.level != self._log_level:
+            logging.root.setLevel(self._log_level)
         os.umask(self._umask)
         with suppress(OSError):
             os.chdir(self._folder)
