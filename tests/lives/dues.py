@@ -125,7 +125,11 @@ class Dues:
         old = self.plan
         if is_same(old, plan):
             return []
-        staying = [self.take(slot) for slot in self.coming(self.last_at)]  # They lie before one that was triggered.
+        ahead = list(self.coming(self.now + self.reach())) if old else []
+        # They lie before a tick that was triggered, or their periods do.
+        staying = [
+            self.take(slot) for slot in ahead if slot.at <= self.last_at or self.period(slot) in self.passed_over
+        ]
         was_coming = {self.period(slot) for slot in self.coming(self.now + self.reach())} if old else set()
         keeps_count = old and plan.times and (old.times, old.starting) == (plan.times, plan.starting)
         keeps_count = keeps_count and (not is_over or is_same(replace(old, zone=plan.zone), plan))

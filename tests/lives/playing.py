@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from tests.lives.app import App
-from tests.lives.dues import MILLISECOND, Dues, Tick
+from tests.lives.dues import MILLISECOND, Dues, Tick, is_same
 from tests.lives.ledger import Broken, Ledger, Pause, require
 from tests.lives.plans import DAY, DAYS_IN
 from tickonce import InvalidValue
@@ -89,7 +89,8 @@ class Player:
     def schedule(self, plan, price):
         is_over = self.is_over()
         self.app.schedule(plan, price)
-        self.ledger.price = price
+        if not (is_over and is_same(self.dues.plan, plan) and self.app.has_ended()):  # An ended plan keeps its args.
+            self.ledger.price = price
         for tick in self.ticks_ahead():
             tick.prices.add(price)
         self.change(plan, is_over, is_deploy=False)

@@ -79,6 +79,6 @@ def test_wake_time_and_lane(body, time, lane):
     assert body.wake("job", NOW) == (time, Lane("job", health, **flags))
 
 
-@pytest.mark.parametrize("body", [Schedule(), Schedule(previous=50, watermark=50), OwnTick(), Erased()], ids=repr)
+@pytest.mark.parametrize("body", [Schedule(), Schedule(previous=50, watermark=50), OwnTick(), Erased()])
 def test_a_record_with_nothing_to_do_or_remember_never_wakes(body):
     assert body.wake("job", NOW) is None

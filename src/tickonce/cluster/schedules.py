@@ -23,7 +23,7 @@ from tickonce.policy.rules import Rules
 from tickonce.policy.steps import Chains
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
-from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record
+from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
 from tickonce.timetables import from_spec
 from tickonce.values.times import from_ms, iso, zone
 
@@ -157,12 +157,13 @@ class Schedules:
     def edit_with_ticks(self, key: str, edit: Edit) -> bool:
         """Edit a schedule, and then those of its ticks that have records of their own."""
         changed = self.edit(key, edit)
-        for own in list(
-            self.namespace.scan(self.job, prefix=codec.others_prefix(key), after=codec.before_own_ticks(key))
-        ):
-            with suppress(NotFound):  # it has just ended
-                self.namespace.edit(self.job, own.key, lambda draft, now: draft.body.has_work and edit(draft, now))
+        self._edit_own_ticks(self.job, key, edit)
         return changed
+
+    def _edit_own_ticks(self, job: str, key: str, edit: Edit) -> None:
+        for own in list(self.namespace.scan(job, prefix=codec.others_prefix(key), after=codec.before_own_ticks(key))):
+            with suppress(NotFound):  # it has just ended
+                self.namespace.edit(job, own.key, lambda draft, now: draft.body.has_work and edit(draft, now))
 
     def followed(self, key: str) -> Schedule | None:
         """For a step: the schedule from which this key's ticks come, if there is one."""
@@ -184,7 +185,7 @@ class Schedules:
 
     def cancel_backfill(self, key: str, start: int, end: int) -> int:
         """Drop a backfill's ticks that wait at this job and at each step after it, and return how many."""
-        counts, rules, chains = dict[str, int](), self.rules(), steps.stored_chains(self.namespace)
+        counts, rules, chains = dict[RecordId, int](), self.rules(), steps.stored_chains(self.namespace)
         parents = chains.parents
 
         def is_cancelled(job: str, attempt: Attempt) -> bool:
@@ -193,15 +194,17 @@ class Schedules:
             return start <= attempt.tick <= end and backfills.can_be_cancelled(attempt) and is_from_here
 
         def cancel(draft: Draft, now: int) -> int:
-            counts[draft.job] = edits.cancel_waiting(draft, partial(is_cancelled, draft.job), now)
-            if draft.job == self.job:
-                counts[self.job] += backfills.drop_backfills(draft, start, end, "cancelled", rules, now)
-            return counts[draft.job]
+            count = edits.cancel_waiting(draft, partial(is_cancelled, draft.job), now)
+            if draft.record_id == (self.job, key):
+                count += backfills.drop_backfills(draft, start, end, "cancelled", rules, now)
+            counts[draft.record_id] = count
+            return count
 
         in_letters, log = 0, partial(_log_dropped, "cancelled")
         for job in (self.job, *sorted(parents.keys() - {self.job}, key=lambda step: len(chains.before(step)))):
             in_letters += steps.drop_letters(self.namespace, job, key, partial(is_cancelled, job), log)
             self.namespace.edit(job, key, cancel)
+            self._edit_own_ticks(job, key, cancel)
         return in_letters + sum(counts.values())
 
     def backfill(self, key: str, first: int, last: int, *, rerun: bool, dry_run: bool) -> list[datetime]:

@@ -255,7 +255,7 @@ def _take_out(body: Schedule | OwnTick, is_chosen: Callable[[Attempt], bool]) ->
 
 def cancel_waiting(draft: Draft, is_cancelled: Callable[[Attempt], bool], now: int) -> int:
     """Drop some of the ticks that wait for their first attempt or for a retry, and return how many."""
-    waiting = _take_out(draft.schedule, is_cancelled)
+    waiting = _take_out(draft.runnable, is_cancelled)
     for attempt in waiting:
         draft.log_dropped(attempt, "cancelled", now)
     return len(waiting)

@@ -96,17 +96,10 @@ def backfill(world, key, days, rerun):
     """It ends before the ticks that the timetable still owes. The ledger checks which ticks are offered."""
     if key in world.model.scheduled:
         line = world.model.line(FIRST, key)
-        rerun &= not may_meet_itself(world.model, key)
         owed = (time_of(debt.tick) - DAY for debt in line.waiting if debt.cause == "schedule")
         end = min(owed, default=world.model.now)
         for time in world.job(FIRST).backfill(end - days * DAY, end, key, rerun=rerun):
             line.waiting.append(Debt(tick_at(time), "backfill", None, is_asked_for=True))
-
-
-def may_meet_itself(model, key):
-    """A known gap: at an overlapping step, a rerun may start beside the same tick's first run."""
-    roles = {each for role in ROLES if model.options[role].overlaps for each in model.chain_to(role)[1:]}
-    return any(line.key == key and (line.running or line.waiting) for line in model.lines_of(*roles))
 
 
 def cancel_backfill(world, key):

@@ -154,6 +154,10 @@ class Model:
         debt = next((each for each in line.waiting if each.tick == tick and each.is_fresh and not each.is_apart), None)
         assert debt, f"nobody asked for {tick}: {line}"
         assert not (obstacle := self.obstacle(line, debt)), f"{tick} is let go in spite of {obstacle}: {line}"
+        if any(each.tick == tick and each.is_apart for each in (*line.waiting, *line.running)):
+            line.waiting = [
+                each for each in line.waiting if each is not debt
+            ]  # a rerun joins the tick that is under way
         debt.is_apart = True
 
     def start(self, line, tick, run):
