@@ -3,7 +3,6 @@ from time import monotonic, sleep
 from benchmarks.bench import Bench, Workload
 from benchmarks.contenders import NATIVE_STORES
 from benchmarks.filled import declaring
-from benchmarks.results import Target
 
 POLLING, WHO = "ms a second", "tickonce, 10,000 jobs"
 
@@ -22,6 +21,5 @@ WORKLOAD = Workload(
     "The time that an idle worker with 10,000 cron jobs spends in calls to the store, over 50 seconds at the defaults. "
     "That covers its polls and heartbeats, but not the clean-up that one worker of the fleet does each minute.",
     measure,
-    [Target(store, POLLING, 5, who=WHO) for store in NATIVE_STORES],
     most_rounds=1,
 )

@@ -4,6 +4,7 @@ import os
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from multiprocessing.connection import Connection
 from threading import RLock
 from typing import Any
@@ -41,10 +42,12 @@ class Thrown(Struct):
 class _Call(Struct):
     method: str
     args: tuple[Any, ...]
-    needs_answer: bool
+    number: int = 0
+    """0 if it needs no answer."""
 
 
 class _Answer(Struct):
+    number: int
     value: Any = None
     thrown: Thrown | None = None
 
@@ -58,6 +61,7 @@ class Channel:
         self._before_read = before_read
         self._sending = RLock()
         self._pid = os.getpid()
+        self._numbers = count(1)
 
     @property
     def is_in_fork(self) -> bool:
@@ -65,24 +69,27 @@ class Channel:
 
     def tell(self, method: str, *args: object) -> None:
         """Make a call without waiting for it."""
-        self._send(_Call(method, args, needs_answer=False))
+        self._send(_Call(method, args))
 
     def call(self, method: str, *args: object) -> Any:
-        self._send(_Call(method, args, needs_answer=True))
-        return self.serve()
+        self._send(call := _Call(method, args, next(self._numbers)))
+        # A signal's exception may have cut an earlier call short, whose answer then comes first.
+        while (answer := self.serve()).number != call.number:
+            pass
+        if answer.thrown is not None:
+            raise answer.thrown.rebuilt()
+        return answer.value
 
-    def serve(self) -> Any:
-        """Serve calls until an answer comes, and return or raise that."""
+    def serve(self) -> _Answer:
+        """Serve calls until an answer comes."""
         while isinstance(message := self._receive(), _Call):
             try:
-                answer = _Answer(getattr(self._served, message.method)(*message.args))
+                answer = _Answer(message.number, getattr(self._served, message.method)(*message.args))
             except BaseException as error:
-                answer = _Answer(thrown=Thrown.of(error))
-            if message.needs_answer:
+                answer = _Answer(message.number, thrown=Thrown.of(error))
+            if message.number:
                 self._send(answer)
-        if message.thrown is not None:
-            raise message.thrown.rebuilt()
-        return message.value
+        return message
 
     def _send(self, message: _Call | _Answer) -> None:
         if not self.is_in_fork:
