@@ -102,7 +102,8 @@ def test_a_commands_output_shows_while_it_runs(store_cluster, tmp_path):
     assert [(run.output, run.exit_code) for run in store_cluster.ended()] == [("first\nlast\n", 0)]
 
 
-def test_logs_are_kept_only_when_asked_for_and_are_bounded(caplog):
+def test_logs_are_kept_only_when_asked_for_and_are_bounded(caplog, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [caplog.handler])  # pytest's report cannot take a lone surrogate
     scheduler, quiet = Scheduler(), logging.getLogger("shop.quiet")
     quiet.setLevel(logging.ERROR)
 
