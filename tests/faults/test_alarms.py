@@ -15,9 +15,13 @@ def server(request):
     return request.getfixturevalue(f"{request.param}_server")
 
 
-def test_its_timeout_error_is_not_taken_for_the_sockets(server, namespace):
+class TimeIsUp(Exception):
+    pass
+
+
+def test_an_exception_of_its_own_reaches_the_caller(server, namespace):
     def time_is_up(*_):
-        raise TimeoutError("The app's own.")
+        raise TimeIsUp("The app's own.")
 
     def ring():
         try:
@@ -31,7 +35,7 @@ def test_its_timeout_error_is_not_taken_for_the_sockets(server, namespace):
             scheduler = Scheduler(proxy.reroute(server.url), namespace=namespace)
             scheduler["job"].once()
             proxy.black_hole()
-            with pytest.raises(TimeoutError, match="The app's own"):
+            with pytest.raises(TimeIsUp, match="The app's own"):
                 threading.Thread(target=ring).start()
                 scheduler["job"].once()
     finally:

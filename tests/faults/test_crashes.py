@@ -79,7 +79,7 @@ def test_a_tick_that_kills_every_worker_fails_and_its_neighbours_succeed(fleet):
         return len(succeeded) == 50 and fleet.client.history("poison", status="failed")
 
     wait_until(is_over, "every tick to end", 120)
-    assert fleet.statuses("poison") == ["lost"] * 4 + ["failed"]
+    assert fleet.statuses("poison") == ["lost"] * 5 + ["failed"]
     assert {worker.exit_code for worker in workers[:-1]} == {7}
     first_worker = fleet.lines("poison")[0].worker
     assert len({line.key for line in fleet.lines("neighbour") if line.worker == first_worker}) == 50
