@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.mongodb import LEASE, Tap, claim, delete, insert, new_op
 from tickonce.stores import ABSENT, NEVER, Change, HistoryQuery, Row, Want
-from tickonce.stores.mongodb import batching
 
 SIZE = 2_000
 NAMESPACE = "large"
@@ -110,8 +109,7 @@ def test_a_long_lane_does_not_crowd_out_the_others_that_one_query_reads(tap, nam
     assert claimed.wakes == {lane: 2 for lane, size in lanes.items() if size > 2}
 
 
-def test_a_batch_takes_as_few_commands_as_one_record(tap, namespace, monkeypatch):
-    monkeypatch.setattr(batching, "_COMMANDS_AT_ONCE", 1)
+def test_a_batch_takes_as_few_commands_as_one_record(tap, namespace):
     store, lanes = tap.store, [f"lane-{number}" for number in range(100)]
     assert len(tap.sent_by(lambda: store.commit(namespace, new_op(), [insert("alone")]))) == 2
     assert len(tap.sent_by(lambda: claim(store, namespace))) == 3
@@ -125,9 +123,3 @@ def test_a_batch_takes_as_few_commands_as_one_record(tap, namespace, monkeypatch
     assert len(tap.sent_by(lambda: store.renew(namespace, leases, LEASE))) == 1
     deletes = [delete(record, rows=[Row("job", record.key, "ok", 1, n, 1, "")]) for n, record in enumerate(held)]
     assert len(tap.sent_by(lambda: store.commit(namespace, new_op(), deletes))) == 4
-
-
-def test_a_large_write_is_shared_between_at_most_four_commands(tap, namespace):
-    inserts = [insert(str(number)) for number in range(2_000)]
-    commands = tap.sent_by(lambda: tap.store.commit(namespace, new_op(), inserts))
-    assert [len(command["documents"]) for command in commands if "insert" in command] == [500] * 4

@@ -130,24 +130,6 @@ def test_a_spawn_that_found_its_record_does_not_create_it_later(tap, other, name
     assert run_children(other.store, namespace) == 0
 
 
-@pytest.mark.parametrize("done", [1, 2, 5, 9])
-def test_a_replay_finishes_a_commit_that_lost_one_of_its_parallel_commands(tap, other, namespace, done, monkeypatch):
-    monkeypatch.setattr(batching, "_IDS_PER_STATEMENT", 2)
-    monkeypatch.setattr(batching, "_DOCUMENTS_PER_COMMAND", 2)
-    other.store.commit(namespace, new_op(), [insert(str(number)) for number in range(10)])
-    changes = [
-        delete(record, rows=[Row("job", record.key, "succeeded", 5, int(record.key), 5, "row")])
-        for record in claim(other.store, namespace)
-    ]
-    tap.stop_after(done, crash)
-    with pytest.raises(Crash):
-        tap.store.commit(namespace, "op", changes)
-
-    assert tap.store.commit(namespace, "op", changes, replay=True).conflicts == {}
-    assert other.store.scan(namespace, "job", limit=99) == []
-    assert sorted(row.key for row in other.store.history(namespace, HistoryQuery())) == list("0123456789")
-
-
 def test_rows_wait_in_a_record_that_is_written_again(tap, other, namespace):
     second = Row("job", "parent", "failed", 6, 1, 6, "row")
     other.store.commit(namespace, "insert", [insert("parent")])

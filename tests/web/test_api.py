@@ -61,7 +61,7 @@ def test_runs_are_paged_and_filtered(site, http):
 
     assert ids()[0] == held
     assert sorted(ids()) == sorted([held, bad, *good])
-    assert sorted(ids(job="report")) == good
+    assert sorted(ids(job="report")) == sorted(good)
     assert ids(status=["failed", "running"]) == [held, bad]
     assert ids(job="report", since=(site.client.now() + timedelta(hours=1)).isoformat()) == []
     assert ids(until="2020-01-01T00:00:00Z") == []
