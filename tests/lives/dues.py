@@ -152,7 +152,7 @@ class Dues:
             whole = self.first_slots(plan.times)
             slots = [slot for slot in slots if slot in whole]
             self.left = len({*slots, *(s for s in whole if s.at > self.now and not self.has_had(self.period(s)))})
-        ticks = [self.take(slot, is_late=slot in restored) for slot in slots[: self.left]]
+        ticks = [self.take(slot, is_late=slot not in moved) for slot in slots[: self.left]]
         self.was_stored_too_late = not (ticks or self.is_live())
         self.is_stored = not self.was_stored_too_late or is_deploy or self.has_ticked or self.is_remembered()
         return staying + ticks

@@ -112,6 +112,9 @@ class Player:
         # The manual does not say whether a key's pause outlives its last tick, so the app is asked.
         if is_over and not self.app.is_paused_by_key():
             self.ledger.forget_pauses("key")
+        self.dues.is_stored |= (
+            bool(self.dues.plan) and not is_over
+        )  # A waiting trigger keeps a plan that came too late.
         self.ledger.owe(self.dues.change(plan, is_over, is_deploy))
 
     def unschedule(self):

@@ -218,6 +218,7 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
         drop_backfills(draft, 0, NEVER, "unscheduled", rules, now)
         if old.timetable:
             close_timetable(old, rules, now)
+        old.owed = tuple(span for span in old.owed if span.first <= now or span.moved_at)  # not those a trigger passed
         if old.owed:
             skip_through(draft, old.owed[-1].last, "unscheduled", rules, "", now)
         periods.forget_old(old, now if rules.has_periods else NEVER)
