@@ -216,9 +216,10 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
         if not old.timetable and old.next is not None and old.next <= now:
             draft.log_dropped(Attempt(old.next), "unscheduled", now)
         drop_backfills(draft, 0, NEVER, "unscheduled", rules, now)
+        # A trigger may have set apart a tick that is not due yet. That one goes with the timetable, and needs no row.
+        old.owed = tuple(span for span in old.owed if span.first <= now or span.moved_at)
         if old.timetable:
             close_timetable(old, rules, now)
-        old.owed = tuple(span for span in old.owed if span.first <= now or span.moved_at)  # not those a trigger passed
         if old.owed:
             skip_through(draft, old.owed[-1].last, "unscheduled", rules, "", now)
         periods.forget_old(old, now if rules.has_periods else NEVER)
