@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from msgspec import Raw
+from msgspec import Raw, ValidationError
 from msgspec.json import encode
 from msgspec.structs import replace
 
@@ -160,7 +160,7 @@ def test_a_letter_or_a_failure_that_has_been_emptied_is_to_be_deleted(key):
 
 
 @pytest.mark.parametrize(
-    ("text", "error", "said"), [('{"format":2}', InvalidValue, "format 2"), ('{"newer":1}', ValueError, "newer")]
+    ("text", "error", "said"), [('{"format":2}', InvalidValue, "format 2"), ('{"newer":1}', ValidationError, "newer")]
 )
 def test_a_newer_releases_body_is_refused(text, error, said):
     with pytest.raises(error, match=said):
