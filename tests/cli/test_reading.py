@@ -182,3 +182,10 @@ def test_check_needs_no_worker(cli, scheduler):
 @pytest.mark.parametrize("words", [[], ["--url", "sqlite:///nothing.db"], ["--bad"], ["--app", "nothing"]])
 def test_a_check_that_is_set_up_wrongly_is_unknown(cli, words):
     assert cli("check", *words).status == 3
+
+
+@pytest.mark.parametrize("command", ["history", "audit", "schedules"])
+def test_a_list_that_is_cut_says_so_beside_its_json(cli, runs, command):
+    cut, whole = cli(command, "--json", "--limit", "1"), cli(command, "--json")
+    assert len(cut.json) == 1 and "Raise --limit" in cut.err
+    assert len(whole.json) == 2 and whole.err == ""

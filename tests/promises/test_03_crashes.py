@@ -144,7 +144,7 @@ def test_a_run_that_is_aborted_after_its_worker_died_is_not_taken_over(cluster):
     cluster.jump(minutes=11)
     spy = cluster.spy()
     cluster.worker(spy, HOURLY)
-    cluster.ended(1)
+    assert cluster.statuses(1) == ["aborted"]
     cluster.go_to(hour(2))
     cluster.ended(2)
     assert spy.ticks == [hour(2)]

@@ -19,6 +19,8 @@ from tickonce.values.times import duration_ms, format_duration, from_ms, iso, to
         ("1h30m", 5_400_000),
         ("1h 30m", 5_400_000),
         ("1.5h", 5_400_000),
+        ("1 hour 30 min", 5_400_000),
+        ("2 weeks 1 sec", 1_209_601_000),
         ("1m1ms", 60_001),
         ("7d", 604_800_000),
         ("2w", 1_209_600_000),
@@ -34,6 +36,7 @@ def test_durations(value, ms):
     ("cause", "values"),
     [
         ("is not a duration", [True, None, float("nan"), float("inf"), "", "90", "1h30", "1M", "1y", "1e3s", b"1s"]),
+        ("is not a duration", ["1 month", "1 year", "hour"]),
         ("is negative", [-1, "-5s", timedelta(seconds=-1)]),
         ("is too short", [0, "0s", 0.0009, "0.5ms", timedelta(microseconds=999)]),
         ("is over 100 years", ["36526d", 1e308, 10**30, timedelta.max]),

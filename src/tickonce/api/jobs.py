@@ -329,7 +329,8 @@ class StoredJob:
 
     def _audit_of_pruning(self, keys: list[str]) -> Audited:
         detail = f"pruned {len(keys):,} key(s): {', '.join(map(repr, keys[:20])):.2000}{', ...' if keys[20:] else ''}"
-        return Audited(self._core.namespace, "remove", self.name, keys[0] if len(keys) == 1 else None, detail)
+        only_key = keys[0] if len(keys) == 1 else None
+        return Audited(self._core.namespace, "remove", self.name, only_key, detail).on_keys(keys)
 
     def _failures(
         self, action: Action, prefix: str, since: datetime | None, until: datetime | None
@@ -344,7 +345,7 @@ class StoredJob:
             f"since {iso(first)}" if since else "",
         ]
         audited.entry.detail = f"{', '.join(filter(None, terms))}: {len(found):,}"
-        return audited, found
+        return audited.on_keys([each.tick.key for each in found]), found
 
 
 class Job(StoredJob, Hookable, Generic[Params, Result]):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from tickonce import InvalidValue, RunRecord, Scheduler
+from tickonce import AuditEntry, InvalidValue, RunRecord, Scheduler
 from tickonce.cli.feed import POLL, REREAD, Feed
 from tickonce.cli.options import Json, Key, Limit, MaybeJobName, Since, read_time
 from tickonce.cli.output import GAP, Cell, badge, clock, complain, plain, print_json, say, table
@@ -54,10 +54,11 @@ def history(
         feed.ignore(runs)
         return _follow(feed, runs[::-1], json)
     if json:
-        return print_json(runs)
-    if not runs:
-        return say("No run matches.")
-    print_runs(runs)
+        print_json(runs)
+    elif runs:
+        print_runs(runs)
+    else:
+        say("No run matches.")
     if runs.cursor:
         complain("There are older runs. Raise --limit to see them.", "dim")
 
@@ -78,15 +79,18 @@ def audit(
     actions: Any = action.split(",") if action else None
     page = scheduler.audit(job, key=key, action=actions, since=first, limit=limit)
     if json:
-        return print_json(page)
-    if not page:
-        return say("No entry matches.")
-    rows = (
-        (plain(clock(e.at.astimezone()), "dim"), e.by, e.action, e.job or "(all)", e.key or "", e.detail) for e in page
-    )
-    table(("time", "by", "action", "job", "key", "detail"), rows)
+        print_json(page)
+    elif page:
+        table(("time", "by", "action", "job", "key", "detail"), map(_entry_cells, page))
+    else:
+        say("No entry matches.")
     if page.cursor:
         complain("There are older entries. Raise --limit to see them.", "dim")
+
+
+def _entry_cells(entry: AuditEntry) -> tuple[Cell, ...]:
+    time = plain(clock(entry.at.astimezone()), "dim")
+    return time, entry.by, entry.action, entry.job or "(all)", entry.key or "", entry.detail
 
 
 def _follow(feed: Feed, runs: list[RunRecord], json: bool) -> None:

@@ -1,11 +1,12 @@
 """Who stepped in, and how. Entries are history rows, so each is written in one step with its edit."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Final, get_args
+from typing import Final, Self, get_args
+from zlib import crc32
 
 from msgspec import json
 
@@ -18,6 +19,8 @@ from tickonce.values.checks import check_text
 
 KEPT: Final = 10_000
 """Entries of each action, so that an app's triggers do not push out the pauses."""
+
+MOST_KEYS: Final = 5000
 
 _actor: Final[ContextVar[str | None]] = ContextVar("actor", default=None)
 
@@ -43,6 +46,13 @@ class Audited(Namespace):
         self._action, self._job = action, job or ""
         self.entry = AuditBody(_actor.get() or _user_at_host(), key, detail)
         self._is_written = False
+
+    def on_keys(self, keys: Collection[str]) -> Self:
+        """Note which keys an action in bulk touches, so that it shows in the trail of each."""
+        digests = {crc32(key.encode()) for key in keys}
+        self.entry.key_digests = tuple(digests) if len(digests) <= MOST_KEYS else ()
+        self.entry.prefix = os.path.commonprefix(list(keys))  # noqa: RUF071 (these are no paths)
+        return self
 
     def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
         if self._is_written or not changes:

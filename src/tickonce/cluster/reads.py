@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Final, NamedTuple
 from zlib import crc32
 
 from msgspec import json
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from tickonce import views
 from tickonce.cluster import directory, live, tracebacks
@@ -99,41 +99,69 @@ def attempts(namespace: Namespace, tick: Tick) -> list[RunRecord]:
     now = namespace.now()
     records = namespace.read([(tick.job, tick.key), (tick.job, own_key(tick))]).values()
     running = [run for record in records if (run := running_in(record, open_record(record), now)) and run.id == tick.id]
-    finished = [stored_run(row) for row in tracebacks.whole(namespace, all_rows_of(namespace, tick))]
-    return live.with_traces(namespace, _still_running(running, finished)) + finished
+    finished = _finished(namespace, all_rows_of(namespace, tick))
+    return live.with_traces(namespace, _still_running(running, finished)) + finished or _skipped_among(namespace, tick)
+
+
+def _skipped_among(namespace: Namespace, tick: Tick) -> list[RunRecord]:
+    """A stretch of skipped ticks has one row, under the id of its first."""
+    later = rows(namespace, HistoryQuery(job=tick.job, key=tick.key, statuses=["skipped"], since=tick.at))
+    stretches = (stored_run(row) for row in later if row.tick < tick.at <= (read_entry(row).last_tick or 0))
+    return [] if tick.triggered else list(islice(stretches, 1))
+
+
+def _finished(namespace: Namespace, found: Iterable[Row]) -> list[RunRecord]:
+    return [stored_run(row) for row in tracebacks.whole(namespace, list(found))]
 
 
 def history(namespace: Namespace, query: HistoryQuery, cursor: str | None) -> Page[RunRecord]:
-    """Runs under way, then finished ones by when they ended. A run that ends between two pages is on one of them."""
-    numbers = _read_cursor(cursor, (2, 3, 5))
-    before = (numbers[-2], numbers[-1]) if len(numbers) in (2, 5) else None
-    # Where runs under way filled a page: when it was read, and the place of the last that was shown.
-    began, *last_shown = numbers[:3] if len(numbers) > 2 else (namespace.now(), NEVER, 0)
-    leased = () if before else leased_runs(namespace, query.job)
-    running = [each.run for each in leased if _matches(each.run, query) and _place(each.run) < last_shown]
-    running.sort(key=_place, reverse=True)
-    if len(running) >= query.limit:
-        return Page(
-            live.with_traces(namespace, running[: query.limit]), _as_cursor(began, *_place(running[query.limit - 1]))
-        )
-    room = query.limit - len(running)
-    stored = replace(query, before=min(filter(None, (before, query.before)), default=None), limit=room + 1)
-    wanted = (
-        row
-        for row in rows(namespace, stored)
-        if (query.job is not None or not is_built_in(row.job))
-        and (row.at < began or _place(stored_run(row)) < last_shown)
-    )
-    found = [] if query.statuses == ["running"] else list(islice(wanted, room + 1))
-    finished = [stored_run(row) for row in tracebacks.whole(namespace, found[:room])]
-    last = found[room - 1] if len(found) > room else None
-    following = _as_cursor(*(numbers[:3] if len(numbers) > 2 else ()), last.at, last.seq) if last else None
+    """Runs under way, then finished ones by when they ended.
+
+    A cursor has the position in the history at which finished runs go on. While runs under way fill the pages, it also
+    has the place of the last that was shown. One that ends meanwhile keeps its place among them, so it is shown once.
+    """
+    numbers = _read_cursor(cursor, (2, 4))
+    first = [] if numbers else _under_way(namespace, query)
+    if len(first) >= query.limit:
+        newest = next(_stored(namespace, replace(query, limit=1)), None)
+        numbers = [newest.at, newest.seq + 1, NEVER, 0] if newest else [0, 0, NEVER, 0]
+    position, last_shown = (numbers[0], numbers[1]) if numbers else query.before, numbers[2:]
+    if last_shown:
+        first = [run for run in _under_way_since(namespace, query, numbers[0], numbers[1]) if _place(run) < last_shown]
+    first.sort(key=_place, reverse=True)
+    room = query.limit - len(first)
+    found = list(islice(_stored(namespace, replace(query, before=position, limit=room + 1)), max(0, room + 1)))
+    following = None
+    if room < 0:
+        first = first[: query.limit]
+        following = _as_cursor(*numbers[:2], *_place(first[-1]))
+    elif len(found) > room:
+        following = _as_cursor(found[room].at, found[room].seq + 1)
+    running = [run for run in first if run.finished_at is None]
+    finished = [run for run in first if run.finished_at is not None] + _finished(namespace, found[:room])
     return Page(live.with_traces(namespace, _still_running(running, finished)) + finished, following)
+
+
+def _under_way(namespace: Namespace, query: HistoryQuery) -> list[RunRecord]:
+    return [each.run for each in leased_runs(namespace, query.job) if _matches(each.run, query)]
+
+
+def _under_way_since(namespace: Namespace, query: HistoryQuery, at: int, seq: int) -> list[RunRecord]:
+    """The runs that had not ended at a position in the history, as they are now."""
+    running = _under_way(namespace, query)  # read first, so that a run which ends between the two reads is in both
+    newer = _stored(namespace, replace(query, since=max(at, query.since or 0), limit=200))
+    ended = _finished(namespace, takewhile(lambda row: (row.at, row.seq) >= (at, seq), newer))
+    return _still_running(running, ended) + ended
+
+
+def _stored(namespace: Namespace, query: HistoryQuery) -> Iterator[Row]:
+    found = () if query.statuses == ["running"] else rows(namespace, query)
+    return (row for row in found if query.job is not None or not is_built_in(row.job))
 
 
 def _place(run: RunRecord) -> list[int]:
     """Orders runs by what does not change when they end."""
-    return [max(0, to_ms(run.scheduled_at, "tick")), crc32(run.id.encode())]
+    return [max(0, to_ms(run.scheduled_at, "tick")), crc32(f"{run.id} {run.attempt}".encode())]
 
 
 def audit(namespace: Namespace, query: HistoryQuery, key: str | None, cursor: str | None) -> Page[AuditEntry]:
@@ -142,13 +170,30 @@ def audit(namespace: Namespace, query: HistoryQuery, key: str | None, cursor: st
     bodies = (
         (row, json.decode(row.body, type=AuditBody)) for row in rows(namespace, replace(query, limit=query.limit + 1))
     )
-    found = list(islice(((row, body) for row, body in bodies if key in (None, body.key)), query.limit + 1))
+    wanted = ((row, body) for row, body in bodies if key is None or _has_touched(body, key, query.key is not None))
+    found = list(islice(wanted, query.limit + 1))
     entries = (
-        AuditEntry(at=from_ms(row.at), action=row.status, job=row.key or None, **asdict(body))  # type: ignore[arg-type]
+        AuditEntry(
+            at=from_ms(row.at),
+            by=body.by,
+            action=row.status,  # type: ignore[arg-type]
+            job=row.key or None,
+            key=body.key,
+            detail=body.detail,
+        )
         for row, body in found[: query.limit]
     )
     last = found[-2][0] if len(found) > query.limit else None
     return Page(entries, _as_cursor(last.at, last.seq) if last else None)
+
+
+def _has_touched(entry: AuditBody, key: str, is_of_its_job: bool) -> bool:
+    """An entry that names no keys is for a whole job, which has to be the key's own."""
+    if entry.key is not None:
+        return entry.key == key
+    if entry.key_digests:
+        return crc32(key.encode()) in entry.key_digests
+    return is_of_its_job and key.startswith(entry.prefix)
 
 
 def _as_cursor(*numbers: int) -> str:

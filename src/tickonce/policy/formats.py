@@ -190,6 +190,10 @@ class AuditBody(Struct, omit_defaults=True, gc=False):
     by: str
     key: str | None = None
     detail: str = ""
+    key_digests: tuple[int, ...] = ()
+    """For an action on many keys: the CRC-32 of each, unless they are too many."""
+    prefix: str = ""
+    """What all of those keys start with."""
 
 
 class Control(Stored):

@@ -156,7 +156,8 @@ def recover(draft: Draft, rules: Rules, now: int) -> None:
     """Account for an attempt whose lease ran out, before its record is used again."""
     attempt = draft.body.running
     assert attempt is not None
-    finish(draft, Outcome("lost", attempt.started_at, now, f"Worker {attempt.worker} died or lost its lease."), rules)
+    error = f"Worker {attempt.worker} died or lost its lease."
+    finish(draft, Outcome("aborted" if attempt.aborted else "lost", attempt.started_at, now, error), rules)
 
 
 def fail_for_crashes(draft: Draft, rules: Rules, now: int) -> None:

@@ -20,7 +20,8 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
-_TERM = r"([0-9]+(?:\.[0-9]+)?|\.[0-9]+) *(ms|[wdhms]) *"
+_UNIT_WORDS = "(?:week|day|hour|hr|minute|min|second|sec)s?"
+_TERM = rf"([0-9]+(?:\.[0-9]+)?|\.[0-9]+) *({_UNIT_WORDS}|ms|[wdhms]) *"
 _LONGEST = 36_525 * DAY
 _LONGEST_TEXT = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -56,7 +57,7 @@ def _exact_ms(value: object) -> float | None:
     if isinstance(value, int) and not isinstance(value, bool):
         return value * SECOND
     if isinstance(value, str) and len(value) <= _LONGEST_TEXT and re.fullmatch(f" *-?(?:{_TERM})+", value):
-        total = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, value))
+        total = sum(float(number) * _UNITS.get(unit, _UNITS[unit[0]]) for number, unit in re.findall(_TERM, value))
         return -total if "-" in value else total
     return None
 

@@ -188,12 +188,13 @@ class Model:
         debt = next((each for each in line.running if (each.tick, each.cause) == (tick, row.cause)), None)
         assert debt, f"a row for a run that never was: {row}"
         line.running.remove(debt)
-        assert row.status == ("lost" if debt.is_dead else debt.result), f"{row} is not how it ended: {debt}"
+        cut_off = "aborted" if debt.is_aborted else "lost"
+        assert row.status == (cut_off if debt.is_dead else debt.result), f"{row} is not how it ended: {debt}"
         assert row.lateness is None or debt.origin != "backfill", f"a backfill is late: {row}"
         line.ended[tick], debt.result = debt, row.status
         if row.status == "succeeded":
             self.succeed(line, debt)
-        elif row.status == "lost" and not debt.is_aborted:
+        elif row.status == "lost":
             debt.cause, debt.is_dead, debt.was_lost = "takeover", False, True
             line.waiting.insert(0, debt)
         elif not (debt.is_aborted or debt.is_unscheduled):
