@@ -3,7 +3,8 @@
 import json
 import logging
 import traceback
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 
@@ -144,6 +145,55 @@ def test_alerts_wait_for_an_endpoint_that_takes_none(make, endpoint, status):
     assert [job for _, job, _ in endpoint.events] == ["a", "b"]
 
 
+def test_alerts_that_a_wrong_key_refuses_are_sent_once_the_key_works(make, endpoint):
+    first, second = make(), make()
+    endpoint.status = service = PagerDuty()
+    start_with_failures(first, {"a": "boom", "b": "boom"})
+    webhook(first, endpoint.url, routing_key="0" * 32)
+    assert "status 400. It has refused every alert" in failures_of_the_webhook(first)[0].error
+    first.shutdown()
+    webhook(second, endpoint.url, routing_key=ROUTING_KEY)
+    second.start()
+    run_now(second, WEBHOOK)
+    assert [line.partition("] ")[2][:50] for line in service.shown[:2]] == [
+        f"Problem: {job} is failing. The last tick failed: Runti" for job in "ab"
+    ]
+
+
+def test_an_alert_that_the_formatter_leaves_out_does_not_show_that_the_endpoint_works(make, endpoint):
+    endpoint.status = 400
+    scheduler = make()
+    start_with_failures(scheduler, {"a": "boom", "b": "boom"})
+    webhook(scheduler, endpoint.url, format=lambda alert: [alert.job] if alert.job == "a" else None)
+    failures_of_the_webhook(scheduler)
+    endpoint.status = 200
+    assert (run_now(scheduler, WEBHOOK).status, endpoint.messages) == ("succeeded", [["a"]])
+
+
+@pytest.mark.parametrize(("status", "as_date"), [(429, False), (503, True)])
+def test_nothing_is_sent_before_retry_after_and_a_second_wait_is_a_failure(make, endpoint, clock, status, as_date):
+    in_a_while = format_datetime(datetime.now(UTC) + timedelta(seconds=600), usegmt=True)
+    endpoint.status, endpoint.retry_after = status, in_a_while if as_date else "600"
+    scheduler = make(lease="1d")
+    start_with_failures(scheduler, {"a": "boom"})
+    webhook(scheduler, endpoint.url)
+    wait_until(lambda: scheduler.history(WEBHOOK, status="deferred"), "the first answer")
+
+    def run_after(seconds):
+        ends = len(scheduler.history(WEBHOOK, status=["succeeded", "failed"]))
+        clock.jump(seconds)
+        wait_until(lambda: len(scheduler.history(WEBHOOK, status=["succeeded", "failed"])) > ends, "another run")
+        return len(endpoint.requests)
+
+    assert run_after(300) == 1
+    clock.jump(310)
+    assert failures_of_the_webhook(scheduler)[0].error.endswith(f"status {status}.")
+    endpoint.status = 200
+    assert run_after(300) == 2 and (WEBHOOK, "failing") in kinds(scheduler)
+    clock.jump(310)
+    wait_until(lambda: ("raised", "a", "failing") in endpoint.events, "the alert")
+
+
 def test_a_formatter_that_fails_costs_only_its_alert(make, endpoint, caplog):
     scheduler = make()
     start_with_failures(scheduler, dict.fromkeys("abc", "boom"))
@@ -154,6 +204,7 @@ def test_a_formatter_that_fails_costs_only_its_alert(make, endpoint, caplog):
 
 
 def test_a_rate_limit_in_a_flood_is_waited_out_and_is_no_failure(make, endpoint):
+    endpoint.retry_after = "0.05"
     endpoint.status = lambda request: 429 if len(endpoint.requests) % 3 == 2 else 200
     scheduler, names = make(), [f"job-{number}" for number in range(8)]
     start_with_failures(scheduler, dict.fromkeys(names, "boom"))

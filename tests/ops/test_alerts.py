@@ -187,6 +187,27 @@ def test_a_refused_ping_is_tried_again_and_then_logged(make, endpoint, monkeypat
     assert SECRET not in caplog.text
 
 
+def test_a_ping_waits_for_retry_after(make, endpoint, monkeypatch):
+    monkeypatch.setattr(pinger, "sleep", (pauses := []).append)
+    endpoint.status, endpoint.retry_after = lambda request: 200 if endpoint.requests else 429, "30"
+    scheduler = make()
+    pings(scheduler.job("report")(lambda: None), endpoint.url)
+    scheduler.start()
+    run_now(scheduler, "report")
+    wait_until(lambda: endpoint.suffixes == ["/start", "/start", ""], "the pings")
+    assert pauses == [30]
+
+
+def test_a_heartbeat_that_is_told_to_wait_is_not_retried(make, endpoint):
+    endpoint.status, endpoint.retry_after = 429, "30"
+    scheduler = make()
+    heartbeat(scheduler, endpoint.url, every="1d")
+    scheduler.start()
+    run_now(scheduler, "tickonce:heartbeat")
+    assert {run.attempt for run in scheduler.history("tickonce:heartbeat")} == {1}
+    assert scheduler["tickonce:heartbeat"].get().queued_count == 0
+
+
 def test_the_last_ping_is_sent_before_the_process_exits(endpoint, spawn):
     assert spawn("-c", EXITS_AFTER_ONE_RUN, endpoint.url).wait(60) == 0
     assert endpoint.suffixes == ["/start", ""]

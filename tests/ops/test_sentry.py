@@ -251,6 +251,25 @@ def test_a_tick_is_one_check_in_whatever_its_attempts(sentry):
     assert list(ticks.values()) == [["in_progress", "ok"], ["in_progress", "error"], ["in_progress", "ok"]]
 
 
+def test_only_the_same_project_environment_and_namespace_share_a_check_in_id(sentry, endpoint, dsn):
+    def id_from(dsn, environment, namespace):
+        endpoint.status = Sentry()
+        sentry_sdk.get_client().close()
+        options = {"default_integrations": False, "_experiments": {"transport_compression_algo": "gzip"}}
+        sentry_sdk.init(dsn, environment=environment, **options)
+        scheduler = Scheduler(namespace=namespace)
+        monitor(scheduler.job("report", daily("09:00"))(lambda: None))
+        with Harness(scheduler, start=datetime(2027, 2, 1, tzinfo=UTC)) as harness:
+            harness.advance("1d")
+        [id_] = {each["check_in_id"] for each in sentry().check_ins}
+        return id_
+
+    first = id_from(dsn, "production", "shop")
+    assert id_from(dsn.replace("public@", "rotated@"), "production", "shop") == first
+    others = id_from(f"{dsn}2", "production", "shop"), id_from(dsn, "staging", "shop"), id_from(dsn, "production", "b")
+    assert len({first, *others}) == 4
+
+
 def test_long_and_foreign_names_and_keys_get_monitors_of_their_own(make, sentry):
     scheduler, names = make(), ["x" * 60 + "a", "x" * 60 + "b", "отчёт", "счёт", "42"]
     for name in names:

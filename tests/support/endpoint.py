@@ -27,6 +27,7 @@ class Endpoint:
     def __init__(self):
         self.requests = []
         self.status = 200
+        self.retry_after = ""
         self.answering = threading.Event()
         self.answering.set()
         endpoint = self
@@ -42,7 +43,7 @@ class Endpoint:
                 endpoint.answering.wait()
                 self.send_response(status)
                 self.send_header("Location", "/moved")
-                self.send_header("Retry-After", "0.05")
+                self.send_header("Retry-After", endpoint.retry_after)
                 self.end_headers()
 
             def log_message(self, *_):

@@ -1,12 +1,13 @@
 """Signs of life for a monitoring service, which raises the alarm when they stop."""
 
+from functools import partial
 from typing import Any, Final
 from uuid import NAMESPACE_URL, uuid5
 
 from tickonce import timetables
 from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
-from tickonce.contrib.alerts.endpoint import Endpoint
+from tickonce.contrib.alerts.endpoint import Endpoint, EndpointError
 from tickonce.contrib.alerts.pinger import Ping, Pinger
 from tickonce.contrib.endings import goes_on
 from tickonce.errors import InvalidValue
@@ -17,6 +18,7 @@ from tickonce.registry.handlers import Handler
 from tickonce.run import Run
 from tickonce.values.checks import shown
 from tickonce.values.times import Duration
+from tickonce.verdicts import Fail
 from tickonce.views import RunRecord
 
 HEARTBEAT: Final = "tickonce:heartbeat"
@@ -30,13 +32,22 @@ def heartbeat(scheduler: Scheduler, url: str, every: Duration = "1m", *, timeout
     scheduler.core.register(
         Definition(
             name=HEARTBEAT,
-            handler=Handler(lambda: endpoint.post(b""), HEARTBEAT),
+            handler=Handler(partial(_beat, endpoint), HEARTBEAT),
             pool="built_in",
             timetable=timetables.every(every, tz="UTC"),
             rules=Rules(retries=2, backoff=(1000, 5000), timeout=3 * endpoint.timeout),
             description="Pings a dead-man's switch.",
         )
     )
+
+
+def _beat(endpoint: Endpoint) -> None:
+    try:
+        endpoint.post(b"")
+    except EndpointError as error:
+        if error.retry_after:  # the job's quick retries would disobey it, so the next tick is the next try
+            raise Fail(str(error)) from None
+        raise
 
 
 def pings(job: Job[..., Any], url: str, *, timeout: Duration = 10) -> None:

@@ -4,14 +4,19 @@ import re
 from base64 import b64encode
 from contextlib import suppress
 from http.client import HTTPException
-from typing import Any
+from time import time_ns
+from typing import Any, Final
 from urllib.error import HTTPError, URLError
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from tickonce.errors import InvalidValue, TickonceError
 from tickonce.values.times import Duration, duration_ms, format_duration
+from tickonce.verdicts import Retry
 from tickonce.version import VERSION
+
+LONGEST_WAIT: Final = 3600.0
+"""A longer `Retry-After` counts as this many seconds, so that one odd answer cannot silence the alerts for days."""
 
 
 class EndpointError(TickonceError):
@@ -19,7 +24,7 @@ class EndpointError(TickonceError):
 
     status: int | None = None
     retry_after: float | None = None
-    """The seconds to wait, if it was refused for coming too often."""
+    """The seconds that the endpoint's `Retry-After` has asked for."""
 
 
 class Endpoint:
@@ -56,7 +61,7 @@ class Endpoint:
         except HTTPError as error:
             error.close()
             fault, status = f"answered with status {error.code}", error.code
-            wait = _seconds(error.headers.get("Retry-After")) if status == 429 else None
+            wait = _seconds(error.headers.get("Retry-After", "")) if status in (429, 503) else None
         except (OSError, HTTPException, ValueError) as error:
             fault = self._describe(error.reason if isinstance(error, URLError) else error)
         failure = EndpointError(f"The {self._what} {fault}.")
@@ -78,8 +83,12 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
-def _seconds(header: str | None) -> float | None:
-    return float(header) if header and re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", header) else None
+def _seconds(header: str) -> float | None:
+    now = time_ns() // 1_000_000
+    with suppress(InvalidValue):
+        if (due := Retry(header).due_ms(now)) is not None and due > now:
+            return min((due - now) / 1000, LONGEST_WAIT)
+    return None
 
 
 def _split(url: str, what: str) -> SplitResult:

@@ -2,16 +2,18 @@
 
 import logging
 from collections import deque
+from datetime import UTC
 from functools import partial
+from math import ceil
 from typing import Any, Final
 
-from msgspec import convert, json, to_builtins
+from msgspec import Struct, convert, json, to_builtins
 
 from tickonce.api.scheduler import Scheduler
 from tickonce.contrib.alerts.alert import Alert
-from tickonce.contrib.alerts.delivery import Undeliverable, send_some
+from tickonce.contrib.alerts.delivery import send_some
 from tickonce.contrib.alerts.endpoint import Endpoint, EndpointError
-from tickonce.contrib.alerts.formats import MOST_ALERTS, Format, Formatter, Service, choose_format
+from tickonce.contrib.alerts.formats import Format, Formatter, Service, choose_format
 from tickonce.errors import InvalidValue
 from tickonce.events import ProblemRaised
 from tickonce.policy.rules import Rules
@@ -19,7 +21,7 @@ from tickonce.run import Run
 from tickonce.upkeep.announced import Announced, News
 from tickonce.upkeep.problems import watching_job
 from tickonce.values.checks import check_text
-from tickonce.values.times import Duration
+from tickonce.values.times import Duration, from_ms
 from tickonce.verdicts import Fail, Retry
 
 NAME: Final = "tickonce:webhook"
@@ -60,39 +62,52 @@ def webhook(
     scheduler.core.register(watching_job(job, handler, scheduler.core.settings, "Posts problems to a webhook.", _RULES))
 
 
+class _Wait(Struct):
+    """The endpoint has answered with a `Retry-After`. It is stored, as the next run may be on another worker."""
+
+    until: int
+    failure: str | None
+    """Set if it had taken nothing since the wait before. A single wait is no failure."""
+
+
 def _notify(scheduler: Scheduler, endpoint: Endpoint, format: Format, run: Run) -> None:
-    state = run.state or {}
+    state, namespace = run.state or {}, scheduler.core.namespace
     raised = Announced(state.get("raised"))
     outbox: list[_Event] = state.get("outbox", [])
-    changes = deque(raised.news(scheduler.core.namespace, lambda job: job != run.job))
-    has_sent = False
-    dropped: list[str] = []
+    wait: _Wait | None = convert(state.get("wait"), _Wait | None)
+    changes = deque(raised.news(namespace, lambda job: job != run.job))
+    failure = None
     while changes or outbox:
         size = len(json.encode(outbox))
         while changes and size < MAX_OUTBOX_BYTES:
             raised.note(changes[0])
             outbox.append(_as_json(changes.popleft()))
             size += len(json.encode(outbox[-1])) + 1
-        packed = raised.pack()
-        run.save({"raised": packed, "outbox": outbox})
+        state = {"raised": raised.pack(), "outbox": outbox}
+        run.save(state | {"wait": wait})
         if run.stopping:
             break
+        if wait is not None and namespace.now(ask=True) < wait.until:
+            failure = wait.failure
+            break
         run.check()
-        alerts = [convert({"namespace": scheduler.namespace} | event, Alert) for event in outbox[:MOST_ALERTS]]
+        alerts = [convert({"namespace": scheduler.namespace} | event, Alert) for event in outbox]
         try:
-            del outbox[: send_some(endpoint, format, alerts)]
-            has_sent = True
-        except Undeliverable as refusal:
-            del outbox[0]
-            dropped.append(f"{refusal} This alert was dropped: {alerts[0].text}")
-            logger.error("%s", dropped[-1], extra={"job": run.job})
+            done, dropped = send_some(endpoint, format, alerts)
         except EndpointError as error:
-            if has_sent and error.retry_after:  # a flood has met the service's rate limit, which is no failure
-                raise Retry(error.retry_after) from None
-            raise
-        run.save({"raised": packed, "outbox": outbox})
-    if dropped:
-        raise Fail(dropped[0])
+            if error.retry_after is None:
+                raise
+            wait = _Wait(namespace.now() + ceil(1000 * error.retry_after), str(error) if wait else None)
+            run.save(state | {"wait": wait})
+            raise Fail(wait.failure) if wait.failure else Retry(from_ms(wait.until, UTC)) from None
+        del outbox[:done]
+        wait = None
+        run.save(state)
+        for reason in dropped:
+            logger.error("%s", reason, extra={"job": run.job})
+            failure = failure or reason
+    if failure:
+        raise Fail(failure)
 
 
 def _as_json(news: News) -> _Event:

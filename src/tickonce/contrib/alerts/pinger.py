@@ -80,8 +80,7 @@ class Pinger:
             except EndpointError as error:
                 if pause is None:
                     self._warn(f"Gave up on the ping for {ping.body}. {error}")
-                else:
-                    sleep(pause)
+                sleep(max(pause or 0, error.retry_after or 0))
 
     def _warn(self, message: str) -> None:
         logger.warning("%s: %s", self._job, message, extra={"job": self._job})

@@ -3,8 +3,10 @@
 import re
 from hashlib import blake2b
 from typing import Any, Final
+from urllib.parse import urlsplit
 from uuid import NAMESPACE_URL, uuid5
 
+import sentry_sdk
 from sentry_sdk.crons import capture_checkin
 
 from tickonce.api.jobs import Job
@@ -13,6 +15,7 @@ from tickonce.contrib.sentry.schedules import schedule_of, zone_for_sentry
 from tickonce.errors import InvalidValue
 from tickonce.events import RunFinished, RunSkipped, RunStarted
 from tickonce.policy.rules import Rules
+from tickonce.registry.definitions import running_under
 from tickonce.run import Run
 from tickonce.values.checks import check_choice, shown
 from tickonce.values.times import MINUTE
@@ -57,7 +60,7 @@ def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **set
     name = slug or _slug(f"{job.name} {key}".strip())
 
     def check_in(run: Run | RunRecord, status: str, **more: Any) -> None:
-        capture_checkin(name, uuid5(NAMESPACE_URL, f"{name} {run.id}").hex, status, **more)
+        capture_checkin(name, _check_in_id(job, name, run), status, **more)
 
     @job.on(RunStarted)
     def check_in_start(event: RunStarted) -> None:
@@ -78,6 +81,15 @@ def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **set
     def check_in_nothing_to_do(event: RunSkipped) -> None:
         if event.run.key == key and event.run.reason == "when":  # it has begun, so silence would look like a hang
             check_in(event.run, "ok")
+
+
+def _check_in_id(job: Job[..., Any], slug: str, run: Run | RunRecord) -> str:
+    """Every worker of a cluster gives a tick the same id. Sentry drops one that it has had from anywhere else."""
+    options = sentry_sdk.get_client().options
+    dsn = urlsplit(options.get("dsn") or "")  # its key is left out, since a project may have several
+    core = next((core for core in job.cores if core.registry is running_under.get()), job.cores[-1])
+    parts = dsn.path, options.get("environment"), core.settings.namespace, slug, run.id
+    return uuid5(NAMESPACE_URL, repr(parts)).hex
 
 
 def _needs_zone(config: dict[str, Any]) -> bool:
