@@ -38,6 +38,20 @@ def test_with_no_store_it_fails_clearly_at_first_use(monkeypatch):
     assert scheduler.shutdown() is True
 
 
+@pytest.mark.parametrize("own", [{}, {"namespace": "shop"}])
+def test_a_scheduler_that_differs_from_the_namespace_variable_uses_no_store(monkeypatch, tmp_path, own):
+    monkeypatch.setenv("TICKONCE_URL", url := f"sqlite:///{tmp_path}/jobs.db")
+    monkeypatch.setenv("TICKONCE_NAMESPACE", "staging")
+    scheduler = Scheduler(**own)
+    for use in (scheduler.start, scheduler["billing"].once, lambda: Scheduler(url, **own)):
+        with pytest.raises(ConfigurationError, match=f"is 'staging'.* is '{scheduler.namespace}'"):
+            use()
+    assert not (tmp_path / "jobs.db").exists()
+    staging = Scheduler(namespace="staging")
+    assert staging.ping() > 0
+    staging.shutdown()
+
+
 def test_the_store_comes_from_configure_or_else_the_environment_at_first_use(monkeypatch, tmp_path):
     from_environment, configured = Scheduler(), Scheduler()
     monkeypatch.setenv("TICKONCE_URL", f"sqlite:///{tmp_path}/environment.db")

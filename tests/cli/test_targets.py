@@ -27,6 +27,8 @@ def shop(make_scheduler, tmp_path, monkeypatch):
         (["--url", "sqlite:///jobs.db", "--namespace", "shop"], {}),
         ([], {"TICKONCE_URL": "sqlite:///jobs.db", "TICKONCE_NAMESPACE": "shop"}),
         (["--url", "sqlite:///jobs.db"], {"TICKONCE_URL": "sqlite:///other.db", "TICKONCE_NAMESPACE": "shop"}),
+        (["--url", "sqlite:///jobs.db", "--namespace", "shop"], {"TICKONCE_NAMESPACE": "other"}),
+        (["shop", "--namespace", "shop"], {"TICKONCE_NAMESPACE": "other"}),
         (["shop:scheduler"], {"TICKONCE_URL": "sqlite:///other.db"}),
         (["--app", "shop.py:scheduler"], {"TICKONCE_APP": "other"}),
         (["shop:make"], {}),

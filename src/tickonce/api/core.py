@@ -106,6 +106,7 @@ class Core:
         self.default_store = None
 
     def _open(self, source: object) -> None:
+        _check_namespace(self.settings.namespace)
         self.opened = Namespace(open_store(source), self.settings.namespace)
         self._source = source
 
@@ -146,6 +147,15 @@ class Core:
         finally:
             real.jobs |= {name: job for name, job in self.registry.jobs.items() if not job.is_timer}
             vars(self).update(before)
+
+
+def _check_namespace(own: str) -> None:
+    """Ignoring the variable would let staging run production's ticks. Obeying it would strand an app's schedules."""
+    if (named := os.environ.get("TICKONCE_NAMESPACE", "").strip()) not in ("", own):
+        raise ConfigurationError(
+            f"TICKONCE_NAMESPACE is {named!r}, and this scheduler's namespace is {own!r}. To use {named!r}, pass the "
+            f"variable's value as the scheduler's `namespace`. To stay in {own!r}, unset the variable."
+        )
 
 
 def _url_from_environment() -> str:

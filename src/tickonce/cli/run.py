@@ -121,7 +121,7 @@ def _check_crontab(path: Path, system: bool | None) -> None:
 
     crontab = read_crontab(path, system=system)
     if not any(entry.obstacle for entry in crontab.entries):
-        crontab.declare(Scheduler("memory://"))  # lines may disagree, as about a limit
+        crontab.declare(Scheduler())  # lines may disagree, as about a limit
     users = ["user"] if any(entry.user for entry in crontab.entries) else []
     rows = ((e.name, e.timetable.describe(), *([e.user.name] if e.user else []), e.command) for e in crontab.entries)
     table(("job", "schedule", *users, "command"), rows)

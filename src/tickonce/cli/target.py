@@ -52,6 +52,8 @@ class Target:
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[Scheduler]:
         """Yield the scheduler. Unless `create`, a store that is not there is an error."""
+        if self.namespace:
+            override_namespace(self.namespace)
         namespace = self.namespace or _variable("NAMESPACE")
         code = self._code()
         if isinstance(code, Scheduler):
@@ -113,6 +115,12 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
     wrapper.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
     return wrapper
+
+
+def override_namespace(namespace: str) -> None:
+    """Make the variable agree with the command, or schedulers here and in child processes would refuse the store."""
+    if _variable("NAMESPACE"):
+        os.environ["TICKONCE_NAMESPACE"] = namespace
 
 
 def _variable(name: str) -> str | None:

@@ -15,6 +15,7 @@ from tickonce.cli.demo.diary import JOB, PERIOD, Diary, Note
 from tickonce.cli.demo.view import View, introduce, tally
 from tickonce.cli.demo.worker import Cue
 from tickonce.cli.output import complain, console
+from tickonce.cli.target import override_namespace
 from tickonce.cli.web import dashboard
 from tickonce.stores import MemoryStore, open_store
 from tickonce.values.signals import stop_signals
@@ -35,7 +36,8 @@ def direct(seconds: int, url: str | None, address: tuple[str, int] | None) -> in
         store = stack.enter_context(closing(open_store(store_url)))
         if isinstance(store, MemoryStore):
             raise ConfigurationError("Processes cannot share a memory store. Leave out --url, or name another store.")
-        scheduler = Scheduler(store, namespace=f"demo-{os.urandom(6).hex()}")
+        override_namespace(namespace := f"demo-{os.urandom(6).hex()}")
+        scheduler = Scheduler(store, namespace=namespace)
         scheduler.ping()
         stack.callback(scheduler.delete_all, confirm=scheduler.namespace)
         introduce(f"{store!r}, in namespace {scheduler.namespace}" if url else "a temporary SQLite file")
