@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import singledispatch
 from typing import Any, Final, Unpack
 
 from tickonce.api.jobs import Job, Params, Result, check_timetable
@@ -47,8 +48,7 @@ class Declarer(ABC):
         define = definer(name, timetable, self._with_defaults(options))
 
         def declare(function: Callable[Params, Result]) -> Job[Params, Result]:
-            job = Job(function, define(function, None))
-            self._add(job)
+            self._add(job := job_for(function, define))
             return job
 
         return declare
@@ -105,6 +105,12 @@ class Jobs(Declarer):
         for adopt in self.adopters:
             adopt(job)
         self.declared[job.name] = job
+
+
+@singledispatch
+def job_for(function: Any, define: Callable[..., Definition]) -> Job[Any, Any]:
+    """An integration may register a type that stands for a function, such as Django's `Task`."""
+    return Job(function, define(function, None))
 
 
 def declared_twice(name: str) -> InvalidValue:
