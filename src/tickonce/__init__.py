@@ -29,6 +29,7 @@ from tickonce.events import (
     RunSucceeded,
     SchedulerError,
 )
+from tickonce.proof.reports import Coverage, Percentiles, Stats
 from tickonce.registry.limits import Limit
 from tickonce.registry.options import JobOptions
 from tickonce.registry.settings import Retention
@@ -72,6 +73,7 @@ __all__ = [
     "Cancelled",
     "CommandFailed",
     "ConfigurationError",
+    "Coverage",
     "Event",
     "Fail",
     "IncompatibleStore",
@@ -86,6 +88,7 @@ __all__ = [
     "NotFound",
     "Page",
     "PauseInfo",
+    "Percentiles",
     "Period",
     "Problem",
     "ProblemCleared",
@@ -104,6 +107,7 @@ __all__ = [
     "ScheduleInfo",
     "Scheduler",
     "SchedulerError",
+    "Stats",
     "Store",
     "StoreError",
     "StoreUnavailable",

@@ -18,10 +18,10 @@ def count(app, key=None, status="succeeded"):
     return len(app.scheduler.history("job", key=key, status=status, limit=100_000))
 
 
-def test_each_tenant_keeps_its_week_beside_a_busy_key_and_can_be_backfilled_and_retried(app):
+def test_each_tenant_keeps_its_14_ticks_beside_a_busy_key_and_can_be_backfilled_and_retried(app):
     job = app.deploy(settings={"retention": 20})
     job.schedule_many({f"t{number}": daily("09:00") for number in range(50)} | {"rent": monthly(2)})
-    app.advance("12d")
+    app.advance("19d")
     job.schedule_many({"busy": every("1m"), "new": daily("09:00")})
     job.pause("t7")
     job.pause("new")
@@ -29,15 +29,15 @@ def test_each_tenant_keeps_its_week_beside_a_busy_key_and_can_be_backfilled_and_
     app.advance("12h")
     app.failing.clear()
     app.clean_up()
-    assert [count(app, key) for key in ("t0", "t49", "rent", "busy")] == [8, 8, 1, 20]
+    assert [count(app, key) for key in ("t0", "t49", "rent", "busy")] == [14, 14, 1, 20]
     for key in ("t7", "new"):
         job.resume(key)
         app.advance()
-        assert job.backfill(utc(1, 13), utc(1, 14), key) == [utc(1, 13, 9)]
+        assert job.backfill(utc(1, 20), utc(1, 21), key) == [utc(1, 20, 9)]
     assert app.scheduler.retry(job.get("t8").failed_run_id)
-    for key, since in (("t0", utc(1, 2)), ("busy", utc(1, 13, 1))):
+    for key, since in (("t0", utc(1, 2)), ("busy", utc(1, 20, 1))):
         with pytest.raises(InvalidValue, match="is pruned up to"):
-            job.backfill(since, utc(1, 14), key)
+            job.backfill(since, utc(1, 21), key)
 
 
 def test_one_shots_are_bounded_by_the_count_but_a_busy_key_pushes_out_none(app):
@@ -50,7 +50,7 @@ def test_one_shots_are_bounded_by_the_count_but_a_busy_key_pushes_out_none(app):
     job.schedule(every("1s"), key="busy")
     app.advance("1m")
     app.clean_up()
-    assert (count(app, "busy"), count(app, "29"), count(app)) == (10, 1, 19)
+    assert (count(app, "busy"), count(app, "29"), count(app)) == (10, 1, 20)
 
 
 def test_a_job_may_have_its_own_retention(app):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase, overwrite, read_body
 from tickonce.errors import UnreadableRecord
-from tickonce.policy.deploys import HEARTBEATS, LIMITS, MANIFESTS, REGISTRATIONS, TALLIES, TRACEBACKS, is_dormant
+from tickonce.policy.deploys import HEARTBEATS, LIMITS, MANIFESTS, PROOF, REGISTRATIONS, TALLIES, TRACEBACKS, is_dormant
 from tickonce.policy.formats import Declaration, Heartbeat, Manifest, Registration
 from tickonce.policy.names import SEPARATOR
 from tickonce.policy.rules import Rules
@@ -76,10 +76,10 @@ def purge(namespace: Namespace, job: str | None) -> None:
     while namespace.ask(namespace.store.purge, job, BATCH_RECORDS):
         pass
     if job is not None:
-        shared = [(TRACEBACKS, record.key) for record in namespace.scan(TRACEBACKS, prefix=job + SEPARATOR)]
-        namespace.rewrite(
-            dict.fromkeys([*shared, (TALLIES, job), (LIMITS, SEPARATOR + job), (REGISTRATIONS, job)], erase)
-        )
+        own = [
+            (kind, each.key) for kind in (TRACEBACKS, PROOF) for each in namespace.scan(kind, prefix=job + SEPARATOR)
+        ]
+        namespace.rewrite(dict.fromkeys([*own, (TALLIES, job), (LIMITS, SEPARATOR + job), (REGISTRATIONS, job)], erase))
         namespace.edit_control(lambda control, now: control.jobs.pop(job, None) is not None)
 
 

@@ -8,13 +8,13 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.errors import InvalidValue
 from tickonce.moves.carrying import Advance, batches, without_lease
 from tickonce.moves.files import FORMAT, Header, RecordLine, RowLine, Trailer, Writer
-from tickonce.policy.deploys import AUDIT, REGISTRATIONS, STEPS, TALLIES, TRACEBACKS
+from tickonce.policy.deploys import AUDIT, PROOF, REGISTRATIONS, STEPS, TALLIES, TRACEBACKS
 from tickonce.policy.names import is_built_in
 from tickonce.stores.contract import CONTROL, Change, HistoryQuery, Record, Row
 from tickonce.stores.transactions import INBOX
 from tickonce.version import VERSION
 
-CARRIED: Final = (CONTROL[0], STEPS[0], REGISTRATIONS, TALLIES, TRACEBACKS)
+CARRIED: Final = (CONTROL[0], STEPS[0], REGISTRATIONS, TALLIES, PROOF, TRACEBACKS)
 """The rest of the bookkeeping is about live workers, which make it again, as they do the built-in jobs."""
 
 

@@ -28,6 +28,7 @@ from tickonce.policy.formats import Control, Registration
 from tickonce.policy.names import SEPARATOR, is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Letter, Schedule
+from tickonce.proof import losses, stats
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
 
 
@@ -46,6 +47,8 @@ class Rename:
         self._check_keys(is_queued_twice)
         for records in batches(namespace.scan(new)) if is_queued_twice else ():
             namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
+        if not self.is_resumed:  # the rows that are copied must lie before the time from which the new name counts
+            stats.count_through(namespace, new, stats.count_through(namespace, old, namespace.now(ask=True)))
         place.save()
         self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
         self._rename_in_routes()
@@ -136,6 +139,8 @@ class Rename:
         namespace.edit_control(
             lambda control, now: old in control.jobs and add_pauses(control, Control(jobs={new: control.jobs[old]}))
         )
+        stats.copy(namespace, old, new)
+        losses.record(namespace, new, losses.read(namespace, old))
         own = [*namespace.read([(TALLIES, old)]).values(), *namespace.scan(TRACEBACKS, prefix=old + SEPARATOR)]
         namespace.commit([replace(without_lease(each, 0), key=new + each.key.removeprefix(old)) for each in own])
         if (registration := directory.registrations(namespace, [old]).get(old)) is not None:

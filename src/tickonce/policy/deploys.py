@@ -16,6 +16,7 @@ REGISTRATIONS: Final = "tickonce:jobs"
 HEARTBEATS: Final = "tickonce:workers"
 MANIFESTS: Final = "tickonce:manifests"
 TALLIES: Final = "tickonce:tallies"
+PROOF: Final = "tickonce:proof"
 TRACEBACKS: Final = "tickonce:tracebacks"
 LIMITS: Final = "tickonce:limits"
 STEPS: Final = ("tickonce:steps", "")
@@ -35,7 +36,7 @@ BELL: Final = ("tickonce:bell", "")
 
 _WITH_OWN_LANES: Final = (REGISTRATIONS, HEARTBEATS, MANIFESTS, INBOX, CONTROL[0])
 BOOKKEEPING: Final = frozenset(
-    (*_WITH_OWN_LANES, TALLIES, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS, BELL[0])
+    (*_WITH_OWN_LANES, TALLIES, PROOF, TRACEBACKS, LIMITS, STEPS[0], AUDIT, LIVE, MOVES, RECEIPTS, BELL[0])
 )
 """Records under these job names are not schedules."""
 

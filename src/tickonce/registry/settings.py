@@ -15,7 +15,7 @@ SHORTEST_LEASE: Final = 100
 class Retention(Struct, frozen=True, kw_only=True):
     """How much history each job keeps. Every status is counted apart, so successes never push out failures.
 
-    Beyond these counts, each schedule keeps its last week.
+    Beyond these counts, each key keeps its last 14 ticks or its last 8 days, whichever is more.
     """
 
     successes: int = 10_000

@@ -21,6 +21,7 @@ from tickonce.policy.polling import cleanup_interval
 from tickonce.policy.records import Letter, Schedule
 from tickonce.policy.retention import bounds_of
 from tickonce.policy.steps import ABANDONED_AFTER
+from tickonce.proof import stats
 from tickonce.registry.definitions import Definition
 from tickonce.registry.handlers import Handler
 from tickonce.registry.settings import Settings
@@ -28,6 +29,7 @@ from tickonce.run import Run
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import every
 from tickonce.upkeep.pruning import Pruner
+from tickonce.values.times import to_ms
 
 NAME: Final = "tickonce:cleanup"
 FORGET_WORKERS_AFTER: Final = 600_000
@@ -94,9 +96,11 @@ def _prune_history(
     tally_of = {job: stored.get(job) or Tally() for job in registrations}
     before = {job: json.encode(tally) for job, tally in tally_of.items()}
     pruners = []
+    newest_at: dict[str, int] = {}
     for status in sorted(FINISHED, key=lambda status: status == "succeeded"):  # the order in which they give way
         for newest in latest_rows(namespace, list(registrations), [status], 1):
             job, tally = newest.job, tally_of[newest.job]
+            newest_at[job] = max(newest.at, newest_at.get(job, 0))
             kept = _BUILT_IN if is_built_in(job) else registrations[job].declaration.retention or settings.retention
             if tally.kept != kept:
                 tally.kept, tally.series = kept, {}
@@ -110,3 +114,4 @@ def _prune_history(
         ):
             pass
     tallies.save(namespace, {job: tally for job, tally in tally_of.items() if json.encode(tally) != before[job]})
+    stats.keep_up(namespace, newest_at, to_ms(run.last_success_at, "time") if run.last_success_at else now)

@@ -1,7 +1,7 @@
 """Pruning one job's history, by the rules of `policy.retention`."""
 
 from array import array
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,8 +14,11 @@ from tickonce.policy import retention
 from tickonce.policy.deploys import TRACEBACKS
 from tickonce.policy.draft import readable_body
 from tickonce.policy.formats import Series, Tally
+from tickonce.policy.names import is_built_in
 from tickonce.policy.records import Schedule
-from tickonce.policy.retention import Bounds, Sieve
+from tickonce.policy.retention import Bounds, Sieve, Verdict
+from tickonce.proof import losses, stats
+from tickonce.proof.losses import Loss
 from tickonce.run import Run
 from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Row
 from tickonce.stores.support import in_batches
@@ -29,7 +32,7 @@ LATE_COMMITS: Final = 600_000
 
 @dataclass
 class Pruner:
-    """Works on one series. Before any success is deleted, the tally says so."""
+    """Works on one series. Before any row is deleted, it is counted in the stats and its loss is recorded."""
 
     namespace: Namespace
     run: Run
@@ -63,24 +66,24 @@ class Pruner:
         return True
 
     def _sweep(self, newest_at: int) -> None:
-        sieve, doomed, dropped, oldest_kept = Sieve(self.bounds, self.now), array("q"), 0, NEVER
+        sieve, doomed, oldest_kept = Sieve(self.bounds, self.now), array("q"), NEVER
+        newest: dict[Verdict, int] = {}
         recurring: set[str] = set()
         shared: set[str] = set()
         rows = self._rows()
         while page := list(islice(rows, BATCH_RECORDS)):
-            if not sieve.has_room_for(len(page), sum(_size(row) + _shared_size(row) for row in page)):
-                recurring |= self._recurring({row.key for row in page} - recurring)
+            recurring |= self._recurring({row.key for row in page} - recurring)
             for row in page:
                 key, size = tracebacks.shared_by(row) or ("", 0)
-                verdict = sieve.judge(row.key, row.at, _size(row) + (0 if key in shared else size), recurring)
+                verdict = sieve.judge(row, _size(row) + (0 if key in shared else size), recurring)
                 if verdict == "kept":
                     oldest_kept = row.at
                     shared.update([key] if key else ())
                 else:
                     doomed.extend((row.at, row.seq))
-                    dropped = max(dropped, row.at if verdict == "dropped" else 0)
+                    newest.setdefault(verdict, row.at)
         if doomed:
-            self._note(doomed[0], dropped)
+            self._note(newest)
             self._delete_all_before(oldest_kept)
             self._delete_each(
                 [(at, seq) for at, seq in zip(doomed[-2::-2], doomed[::-2], strict=True) if at >= oldest_kept]
@@ -90,7 +93,8 @@ class Pruner:
 
     def _recurring(self, keys: set[str]) -> set[str]:
         records = self.namespace.read([(self.job, key) for key in keys]).values()
-        return {each.key for each in records if isinstance(body := readable_body(each), Schedule) and body.timetable}
+        bodies = ((each.key, readable_body(each)) for each in records)
+        return {key for key, body in bodies if isinstance(body, Schedule) and (body.timetable or body.steps)}
 
     def _delete_each(self, oldest_first: list[tuple[int, int]]) -> None:
         try:
@@ -98,13 +102,13 @@ class Pruner:
                 self._check()
                 self.namespace.ask(self.namespace.store.delete_rows, self.job, self.status, batch)
         except NotImplementedError:
-            self._note(oldest_first[-1][0], oldest_first[-1][0])
+            self._note({"dropped": oldest_first[-1][0]})
             self._delete_all_before(oldest_first[-1][0] + 1)
 
     def _drop_before(self, time: int) -> bool:
         query = HistoryQuery(job=self.job, statuses=[self.status], before=(time, 0), limit=1)
         if newest := self.namespace.ask(self.namespace.store.history, query):
-            self._note(newest[0].at, newest[0].at)
+            self._note({"dropped": newest[0].at})
             self._delete_all_before(newest[0].at + 1)
         return bool(newest)
 
@@ -113,9 +117,16 @@ class Pruner:
         while self.namespace.ask(prune, self.job, self.status).count == BATCH_RECORDS:
             self._check()
 
-    def _note(self, through: int, dropped: int) -> None:
+    def _note(self, newest: Mapping[Verdict, int]) -> None:
+        """Takes the time of the newest row that is about to go for each reason."""
+        namespace, job, through = self.namespace, self.job, max(newest.values())
+        if not is_built_in(job):
+            stats.count_through(namespace, job, through)
+            loss = Loss(through, newest.get("dropped", 0), self.bounds.least_rows)
+            losses.record(namespace, job, {self.status: loss})
         if self.status == "succeeded":
-            tallies.record_pruning(self.namespace, self.job, self.tally, through, dropped, self.bounds.key_rows)
+            dropped = max(newest.get("dropped", 0), newest.get("outlived", 0))
+            tallies.record_pruning(namespace, job, self.tally, through, dropped, self.bounds.key_rows)
 
     def _sweep_tracebacks(self, rows: Iterable[Row], used: Collection[str] = ()) -> None:
         """Delete the shared records that neither these rows use nor `used` names."""

@@ -57,7 +57,7 @@ def overdue_ticks(account, rules, fits, has_workers, now):
 
 
 def check_pruning(before, after, count, age, now):
-    """Each recurring schedule keeps its rows of the last 8 days, and at least two. Both lists are newest first."""
+    """Each recurring schedule keeps its rows of the last 8 days, and at least 14. Both lists are newest first."""
     for index, written_at in enumerate(before[: min(count, 200)]):
-        is_kept = (index < 2 or written_at >= now - 8 * DAY) and (age is None or written_at >= now - age)
+        is_kept = (index < 14 or written_at >= now - 8 * DAY) and (age is None or written_at >= now - age)
         assert not is_kept or after[index : index + 1] == [written_at], f"row {index} of {before} was pruned"
