@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from time import process_time, time
 from typing import Final
 
@@ -9,11 +10,15 @@ PATH: Final = "BENCHMARK_STARTS"
 """The environment variable that names the file."""
 
 
+def hand_over(starts: Iterable[tuple[str, float]]) -> None:
+    descriptor = os.open(os.environ[PATH], os.O_WRONLY | os.O_APPEND)
+    os.write(descriptor, "".join([f"{key} {at}\n" for key, at in starts]).encode())
+    os.close(descriptor)
+
+
 def record_in_child(key: str, work: float = 0) -> None:
     """Note the start, and then compute in pure Python for `work` seconds of CPU."""
-    descriptor = os.open(os.environ[PATH], os.O_WRONLY | os.O_APPEND)
-    os.write(descriptor, f"{key} {time()}\n".encode())
-    os.close(descriptor)
+    hand_over([(key, time())])
     if work:
         ends = process_time() + work
         while process_time() < ends:
