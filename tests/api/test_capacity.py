@@ -1,12 +1,14 @@
 """What a worker takes: its limits, `only` and `exclude`, and its own pause."""
 
 import asyncio
+import threading
 
 import pytest
 
 from tests.support.inprocess import HOURLY, hour
 from tests.support.waiting import wait_until
 from tickonce import NotFound, at
+from tickonce.values.threads import ThreadPool
 
 
 def burst(job, size):
@@ -180,3 +182,32 @@ def test_a_local_pause_holds_for_this_worker_only_and_skips_nothing(cluster, job
 def test_a_local_pause_of_an_unknown_job_suggests_the_right_name(cluster):
     with pytest.raises(NotFound, match="Did you mean 'reports'"):
         cluster.worker(cluster.spy(), name="reports").worker.pause("reprots")
+
+
+def test_a_slow_def_holds_up_neither_the_runs_claimed_with_it_nor_the_record_of_their_ends(cluster):
+    let_go = threading.Event()
+    for key in "abcdef":
+        cluster.client["job"].once(key=key)
+    cluster.worker(lambda run: run.key not in "bf" or let_go.wait())
+    wait_until(lambda: len(cluster.client.history("job", status="succeeded")) == 4, "the quick runs' ends")
+    let_go.set()
+    assert cluster.statuses(6) == ["succeeded"] * 6
+
+
+@pytest.mark.parametrize("granted", [0, 1])
+def test_runs_for_which_the_system_refuses_a_thread_are_handed_back_and_run_later(cluster, monkeypatch, granted):
+    start, asked = ThreadPool.start, []
+
+    def refuse_once(pool, errand, future=None):
+        if future is None:  # a handler's thread
+            asked.append(errand)
+            if len(asked) == granted + 1:
+                raise RuntimeError("can't start new thread")
+        start(pool, errand, future)
+
+    monkeypatch.setattr(ThreadPool, "start", refuse_once)
+    for key in "abc":
+        cluster.client["job"].once(key=key)
+    cluster.worker(spy := cluster.spy())
+    assert cluster.statuses(3) == ["succeeded"] * 3
+    assert len(asked) > granted + 1 and sorted(run.key for run in spy.runs) == list("abc")

@@ -10,6 +10,7 @@ from tests.support.inprocess import HOURLY, heard, hour
 from tests.support.waiting import wait_until
 from tickonce import Event, RunFailed, RunFinished, RunSkipped, RunStarted, RunSucceeded, SchedulerError
 from tickonce.worker.backlog import Backlog
+from tickonce.worker.reporter import Reporter
 
 
 def test_events_tell_a_ticks_story_in_order(cluster):
@@ -118,3 +119,22 @@ def test_the_line_that_a_coroutine_has_started_does_not_hold_up_its_loop(cluster
     [run] = cluster.ended(1)
     wait_until(lambda: f"{run.id} started" in caplog.text, "the line")
     assert ran_on[0] not in waited
+
+
+def test_in_a_burst_every_end_is_logged_and_so_is_the_start_of_a_run_that_goes_on(cluster, caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "tickonce")
+    monkeypatch.setattr(Reporter, "starts_logged_at_once", 0)
+    let_go, keys = threading.Event(), ["slow", *map(str, range(50))]
+    worker = cluster.worker(lambda run: run.key != "slow" or let_go.wait())
+    for key in keys:
+        worker["job"].once(key=key)
+
+    def logged(words):
+        return [record.key for record in caplog.records if hasattr(record, "run_id") and words in record.getMessage()]
+
+    wait_until(lambda: "slow" in logged(" started"), "the line for the slow run's start")
+    let_go.set()
+    cluster.ended(len(keys))
+    worker.shutdown()
+    assert sorted(logged(" succeeded in ")) == sorted(keys)
+    assert logged(" started").count("slow") == 1 and len(logged(" started")) < len(keys)

@@ -2,20 +2,23 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from math import inf
 
 from msgspec.structs import replace
 
 from tickonce.api.core import Core
 from tickonce.events import Event
 from tickonce.registry.definitions import Registry
-from tickonce.worker.claim import Claim
-from tickonce.worker.reporter import Raised, Reporter
+from tickonce.worker.claim import Claim, Raised
+from tickonce.worker.reporter import Reporter
 from tickonce.worker.table import Effects
 from tickonce.worker.worker import Worker
 
 
 class SteppedReporter(Reporter):
     """Keeps events, and what async hooks return, for the caller to see to."""
+
+    starts_logged_at_once = inf  # however quickly the test's clock moves
 
     def __init__(self, registry: Registry, worker_id: str) -> None:
         self.events: deque[Event] = deque()
@@ -27,8 +30,8 @@ class SteppedReporter(Reporter):
     def emit(self, event: Event, size: int = 0, raised: Raised | None = None) -> None:
         self.events.append(event)
 
-    def write(self, line: Callable[[], None], size: int) -> None:
-        line()
+    def write(self, lines: Callable[[], None], size: int) -> None:
+        lines()
 
     def keep(self, error: BaseException, text: str | None = None) -> Raised:
         return Raised(error)

@@ -62,6 +62,7 @@ def _exact_ms(value: object) -> float | None:
     return None
 
 
+@lru_cache(maxsize=1024)  # each run's line in the log needs one
 def format_duration(ms: int) -> str:
     """Milliseconds as text that `duration_ms` reads back, such as "1h30m"."""
     text, rest = "", abs(ms)
@@ -104,6 +105,7 @@ def from_ms(ms: int, tz: tzinfo = UTC) -> datetime:
     return (_EPOCH + _MILLISECOND * ms).astimezone(tz)
 
 
+@lru_cache(maxsize=256)  # the runs of a burst all have one tick in their ids
 def iso(ms: int) -> str:
     """An instant as "2027-01-05T03:11:00Z", with a fraction only where it has milliseconds."""
     return from_ms(ms).isoformat(timespec="milliseconds" if ms % SECOND else "seconds").replace("+00:00", "Z")

@@ -1,6 +1,7 @@
 """One record that this worker has claimed, and the outcome of its run."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal
 
@@ -16,7 +17,6 @@ from tickonce.stores.contract import Change, Record
 from tickonce.values.times import format_duration
 from tickonce.values.tracebacks import describe
 from tickonce.verdicts import Retry, verdict_in
-from tickonce.worker.reporter import Raised
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.tracer import Tracer
 
@@ -30,8 +30,19 @@ Phase = Literal[
     "ending",  # its outcome is decided, and has to be committed
     "done",
 ]
-Keep = Callable[[BaseException, str | None], Raised]
 _WHY = {"lost": "Its worker could not renew the lease.", "interrupted": "Its worker shut down."}
+
+
+@dataclass(eq=False)
+class Raised:
+    """An exception on its way to the log and the hooks."""
+
+    error: BaseException
+    text: str | None = None
+    """Its traceback, if the frames were dropped."""
+
+
+Keep = Callable[[BaseException, str | None], Raised]
 
 
 class Claim(Struct, eq=False, gc=False):
@@ -79,6 +90,8 @@ class Claim(Struct, eq=False, gc=False):
     """Its args, as the handler takes them."""
     misfit: str = ""
     """Why its handler cannot take them."""
+    unlogged_start: float = 0
+    """The local time of its start, if that came in a burst and has no line in the log. The watchdog clears it."""
     noticed: bool = False
     """Its handler has learnt of the cancellation, so returning does not mean that the work is done."""
     result: Outcome | None = None

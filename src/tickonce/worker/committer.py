@@ -13,7 +13,7 @@ from tickonce.policy import misfits, outcomes, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Fault
 from tickonce.policy.names import parse_lane
-from tickonce.stores.contract import Change, Record, RecordId
+from tickonce.stores.contract import Change, Record, RecordId, Row
 from tickonce.values.tracebacks import headline
 from tickonce.worker import follow_ups, leases, unconfirmed
 from tickonce.worker.claim import Claim
@@ -197,10 +197,13 @@ class Committer(Part):
     def _confirm(self, writes: Sequence[Write], op: str = "") -> None:
         """Act on changes that the store has accepted. With no `op`, each draft has its new version already."""
         wakes: dict[str, int] = {}
-        started, done, messages = [], [], list[RecordId]()
+        started, done, messages, successes = [], [], list[RecordId](), list[Row]()
         heard = set(filter(self.reporter.is_heard, {claim.definition for claim, _ in writes}))
         for claim, change in writes:
-            if (rows := change.rows) and (rows[-1].status != "succeeded" or len(rows) > 1 or claim.definition in heard):
+            if len(rows := change.rows) == 1 and rows[0].status == "succeeded":
+                if claim.definition in heard:
+                    successes += rows
+            elif rows:
                 self._report(claim, change)
             if change.spawn or change.body is not None:
                 for write in (change, *change.spawn) if change.release else change.spawn:
@@ -211,6 +214,7 @@ class Committer(Part):
             else:
                 claim.draft.version, claim.draft.rows, claim.draft.spawn = op, (), ()
                 started.append(claim)
+        self.reporter.recorded(*successes)
         leases.secure(self.namespace, self.health, started, self.lease)
         if messages:
             # A shutdown waits for the claims that the table has, so these stay there until their messages are through.
@@ -222,12 +226,11 @@ class Committer(Part):
 
     def _report(self, claim: Claim, change: Change) -> None:
         if claim.attempt is None:
-            for row in change.rows:
-                self.reporter.recorded(row)
+            self.reporter.recorded(*change.rows)
         elif claim.outcome is not None:
-            for row in change.rows[claim.reported_rows : -1] if claim.completion is None else ():
-                self.reporter.recorded(row)
-            self.reporter.recorded(change.rows[-1], claim.raised, will_retry=claim.will_be_retried)
+            if claim.completion is None:
+                self.reporter.recorded(*change.rows[claim.reported_rows : -1])
+            self.reporter.recorded(change.rows[-1], raised=claim.raised, will_retry=claim.will_be_retried)
 
     def _drop(self, claims: list[Claim]) -> None:
         self._tell_table([], claims, {})

@@ -2,24 +2,23 @@
 
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from time import monotonic, time
-from typing import Any, Final
+from typing import Final
 from weakref import WeakSet
 
 from tickonce import events
-from tickonce.errors import CommandFailed, ProcessFailed, TickonceError
+from tickonce.errors import TickonceError
 from tickonce.policy.names import is_built_in
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
 from tickonce.stores.contract import Row
-from tickonce.values.times import format_duration
-from tickonce.values.tracebacks import describe, drop_frames, headline, summary
-from tickonce.views import RunRecord, stored_run
-from tickonce.worker.backlog import Backlog
+from tickonce.values.tracebacks import describe, drop_frames, summary
+from tickonce.views import stored_run
+from tickonce.worker.backlog import CALL_BYTES, Backlog
+from tickonce.worker.claim import Claim, Raised
+from tickonce.worker.lines import Line, line_for_row, line_for_start, write_lines
 
 REPEAT_AFTER: Final = 60
 """Seconds after which an error that goes on is reported again."""
@@ -27,20 +26,17 @@ REPEAT_AFTER: Final = 60
 MOST_TRACEBACKS: Final = 32
 """Exceptions keep their frames, and so their handlers' locals, until they are reported. Beyond this many, only text."""
 
+STARTS_IN_ORDER: Final = 10
+"""So many handlers a second wait briefly for the line that says they have started, so that it comes before theirs."""
+
 logger = logging.getLogger("tickonce")
-
-
-@dataclass(eq=False)
-class Raised:
-    """An exception on its way to the log and the hooks."""
-
-    error: BaseException
-    text: str | None = None
-    """Its traceback, if the frames were dropped."""
 
 
 class Reporter:
     """Says what the worker did, to the log and to hooks. Only `deliver` waits for them."""
+
+    starts_logged_at_once: float = 100
+    """How many in one second. A later run gets that line only if `log_late_starts` finds it still running."""
 
     def __init__(self, registry: Registry, worker_id: str, wait_for: Callable[[Awaitable[object]], object]) -> None:
         self._registry = registry
@@ -49,6 +45,7 @@ class Reporter:
         self.for_hooks, self.for_log = Backlog(), Backlog()
         self._with_frames: WeakSet[Raised] = WeakSet()
         self._quiet_until: dict[str, float] = {}
+        self._second = self._starts_this_second = 0
 
     def is_news(self, topic: str) -> bool:
         """Whether to report an error that may repeat many times a second."""
@@ -71,47 +68,43 @@ class Reporter:
             drop_frames(error)
         return raised
 
-    def started(self, run: Run, *, is_on_loop: bool) -> None:
+    def started(self, claim: Claim, run: Run) -> None:
+        if (definition := claim.definition).pool == "built_in":
+            return
         if logger.isEnabledFor(logging.INFO):
-            detail = "" if run.cause == "schedule" else f" ({run.cause}, attempt {run.attempt})"
-            line = self._line(logging.INFO, "%s started%s", (run.id, detail), None, _fields(run))
-            was_empty = self.for_log.is_empty
-            self.write(line, 0)
-            # A short wait puts the line before what the handler logs. On a loop it would hold up every other task.
-            if was_empty and not is_on_loop:
-                self.for_log.flush(0.005)
-        self.emit(events.RunStarted(run.job, run))
+            self._log_start(claim)
+        if self._registry.hooks or definition.hooks:
+            self.emit(events.RunStarted(run.job, run))
 
-    def recorded(self, row: Row, raised: Raised | None = None, *, will_retry: bool = False) -> None:
-        run = stored_run(row)
-        log: Callable[..., None] = partial(self.log, status=run.status, **_fields(run))
-        took = format_duration(round(run.duration.total_seconds() * 1000)) if run.duration is not None else ""
-        event: events.Event
-        if run.status == "succeeded":
-            log(logging.INFO, "%s succeeded in %s", run.id, took)
-            event = events.RunSucceeded(run.job, run)
-        elif run.status == "skipped":
-            level = logging.INFO if run.reason in ("when", "paused") or is_built_in(run.job) else logging.WARNING
-            log(level, "%s skipped: %s, %d tick(s)", run.id, run.reason, run.ticks)
-            event = events.RunSkipped(run.job, run)
-        elif run.status in ("failed", "timed_out"):
-            then = ", and will be retried" if will_retry else ""
-            words = run.status.replace("_", " ")
-            plain = raised is None or (
-                isinstance(raised.error, CommandFailed | ProcessFailed) and not raised.error.__cause__
-            )
-            shown = None if plain else raised
-            why = "" if shown else f": {headline(run.error or '')}"
-            log(logging.ERROR, "%s %s after %s%s%s", run.id, words, took, then, why, raised=shown)
-            event = events.RunFailed(run.job, run, raised.error if raised else None, will_retry)
-        elif run.status == "deferred":
-            log(logging.INFO, "%s deferred. %s", run.id, run.error)
-            event = events.RunFinished(run.job, run)
-        else:
-            log(logging.WARNING, "%s attempt %d %s on %s", run.id, run.attempt, run.status, run.worker)
-            event = events.RunFinished(run.job, run)
-        if not is_built_in(run.job):
-            self.emit(event, len(row.body), raised)
+    def _log_start(self, claim: Claim) -> None:
+        if int(now := time()) != self._second:
+            self._second, self._starts_this_second = int(now), 0
+        self._starts_this_second += 1
+        if self._starts_this_second > self.starts_logged_at_once:
+            claim.unlogged_start = now
+            return
+        was_empty = self.for_log.is_empty
+        self._say([line_for_start(claim, now)])
+        # On a loop, waiting would hold up every other task.
+        if was_empty and self._starts_this_second <= STARTS_IN_ORDER and claim.definition.pool != "async":
+            self.for_log.flush(0.005)
+
+    def log_late_starts(self, running: Iterable[Claim]) -> None:
+        """One thread calls this regularly."""
+        late = [claim for claim in running if claim.unlogged_start and claim.result is None]
+        self._say([line_for_start(claim, claim.unlogged_start) for claim in late])
+        for claim in late:
+            claim.unlogged_start = 0
+
+    def recorded(self, *rows: Row, raised: Raised | None = None, will_retry: bool = False) -> None:
+        """Report history rows that are now stored."""
+        now = time()
+        lines = (line_for_row(row, now, raised, will_retry) for row in rows)
+        self._say([line for line in lines if logger.isEnabledFor(line.level)], raised)
+        unheard = {job for job in {row.job for row in rows} if not self._hooks_for(job, events.RunSucceeded)}
+        for row in rows:
+            if (row.status != "succeeded" or row.job not in unheard) and not is_built_in(row.job):
+                self.emit(_event_for(row, raised, will_retry), len(row.body), raised)
 
     def error(self, message: str, exception: BaseException | None = None, job: str | None = None) -> None:
         self.log_error(message, exception, job)
@@ -123,32 +116,32 @@ class Reporter:
 
     def log(self, level: int, message: str, *args: object, raised: Raised | None = None, **fields: object) -> None:
         if logger.isEnabledFor(level):
-            self.write(self._line(level, message, args, raised, fields), len(raised.text or "") if raised else 0)
+            self._say([Line(time(), level, message, args, fields, raised)], raised)
 
-    def write(self, line: Callable[[], None], size: int) -> None:
-        self._put(self.for_log, line, size, "Log handlers are too far behind, so new lines are dropped.")
+    def _say(self, lines: list[Line], raised: Raised | None = None) -> None:
+        if lines:
+            size = CALL_BYTES * (len(lines) - 1) + (len(raised.text or "") if raised else 0)
+            self.write(partial(write_lines, self.worker_id, lines), size)
+
+    def write(self, lines: Callable[[], None], size: int) -> None:
+        self._put(self.for_log, lines, size, "Log handlers are too far behind, so new lines are dropped.")
 
     def _put(self, backlog: Backlog, call: Callable[[], object], size: int, if_full: str) -> None:
         if not backlog.is_full:
             backlog.put(call, size)
         elif self.is_news(if_full):
-            self.for_log.put(self._line(logging.ERROR, if_full, (), None, {}))
-
-    def _line(
-        self, level: int, message: str, args: tuple[object, ...], raised: Raised | None, fields: dict[str, object]
-    ) -> Callable[[], None]:
-        return partial(_write, time(), level, message, args, raised, fields | {"worker": self.worker_id})
+            self.for_log.put(partial(write_lines, self.worker_id, [Line(time(), logging.ERROR, if_full)]))
 
     def emit(self, event: events.Event, size: int = 0, raised: Raised | None = None) -> None:
         """`raised` counts as unreported until the event is delivered."""
-        if self._hooks_for(event):
+        if self._hooks_for(event.job, type(event)):
             if_full = "Hooks are too far behind, so new events are dropped."
             self._put(self.for_hooks, lambda: (self.deliver(event), raised), size, if_full)
 
     def deliver(self, event: events.Event) -> bool:
         """Call an event's hooks on this thread, and say whether all of them returned."""
         delivered = True
-        for hook in self._hooks_for(event):
+        for hook in self._hooks_for(event.job, type(event)):
             try:
                 if inspect.isawaitable(result := hook(event)):
                     self._wait_for(result)
@@ -159,22 +152,17 @@ class Reporter:
                 report(f"The hook {name} failed on {type(event).__name__}: {summary(error)}", error, event.job)
         return delivered
 
-    def _hooks_for(self, event: events.Event) -> list[events.Hook]:
-        definition = self._registry.jobs.get(event.job or "")
-        return events.hooks_for(self._registry.hooks + (definition.hooks if definition else []), type(event))
+    def _hooks_for(self, job: str | None, kind: type[events.Event]) -> list[events.Hook]:
+        definition = self._registry.jobs.get(job or "")
+        return events.hooks_for(self._registry.hooks + (definition.hooks if definition else []), kind)
 
 
-def _fields(run: Run | RunRecord) -> dict[str, Any]:
-    return {"job": run.job, "key": run.key, "run_id": run.id, "attempt": run.attempt}
-
-
-def _write(
-    at: float, level: int, message: str, args: tuple[object, ...], raised: Raised | None, fields: dict[str, object]
-) -> None:
-    """Log a line with the time at which it was said. The app's handlers and filters may raise."""
-    with suppress(BaseException):
-        exc_info = None if raised is None else (type(raised.error), raised.error, raised.error.__traceback__)
-        record = logger.makeRecord(logger.name, level, __file__, 0, message, args, exc_info, "report", fields)
-        record.created, record.msecs = at, at % 1 * 1000 // 1
-        record.exc_text = raised.text if raised else None
-        logger.handle(record)
+def _event_for(row: Row, raised: Raised | None, will_retry: bool) -> events.Event:
+    run = stored_run(row)
+    if run.status == "succeeded":
+        return events.RunSucceeded(run.job, run)
+    if run.status == "skipped":
+        return events.RunSkipped(run.job, run)
+    if run.status in ("failed", "timed_out"):
+        return events.RunFailed(run.job, run, raised.error if raised else None, will_retry)
+    return events.RunFinished(run.job, run)

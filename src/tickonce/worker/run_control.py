@@ -58,8 +58,7 @@ class Runs:
         if not claim.started_at:
             return None
         run = Run(claim.draft, attempt, ClaimControl(self, claim))
-        if self.reporter.is_heard(claim.definition):
-            self.reporter.started(run, is_on_loop=claim.definition.pool == "async")
+        self.reporter.started(claim, run)
         return run
 
     def _fit(self, claim: Claim, attempt: Attempt) -> dict[str, Any]:

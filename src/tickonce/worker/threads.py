@@ -62,7 +62,7 @@ class ThreadedWorker(Worker):
         self._before_beat = before_beat
         self._on_closed = on_closed
         self._tasks = TaskRunner(self.runs, self._loop, registry)
-        self._threads = ThreadRunner(self.runs, self._loop, registry)
+        self._threads = ThreadRunner(self.runs, self._loop, registry, self._could_not_start)
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
         self._claim_now, self._check_now, self._poll_now, self._limit_now = Event(), Event(), Event(), Event()
@@ -158,18 +158,22 @@ class ThreadedWorker(Worker):
             self._to_commit.put(claims)
 
     def _launch(self, claims: list[Claim]) -> None:
-        on_threads = [claim for claim in claims if claim.definition.pool != "async"]
-        on_loop = [claim for claim in claims if claim.definition.pool == "async"] if on_threads else claims
-        for runner, batch in ((self._tasks, on_loop), (self._threads, on_threads)):
-            try:
-                if batch:
-                    runner.launch(batch)
-            except RuntimeError as error:  # the loop is closed, or the system has no more threads
-                self.reporter.error(f"Could not start a handler, so its tick is handed back: {error}", error)
-                self.health.delay_claims(1)
-                if runner is self._tasks and self._loop.get().is_closed():
-                    self._on_loop_closing()
-                self.carry_out(self.table.withdraw(batch))
+        if on_threads := [claim for claim in claims if claim.definition.pool != "async"]:
+            self._threads.launch(on_threads)
+            claims = [claim for claim in claims if claim.definition.pool == "async"]
+        try:
+            if claims:
+                self._tasks.launch(claims)
+        except RuntimeError as error:
+            if self._loop.get().is_closed():
+                self._on_loop_closing()
+            self._could_not_start(claims, error)
+
+    def _could_not_start(self, claims: list[Claim], error: RuntimeError) -> None:
+        """The loop is closed, or the system has no more threads."""
+        self.reporter.error(f"Could not start a handler, so its tick is handed back: {error}", error)
+        self.health.delay_claims(1)
+        self.carry_out(self.table.withdraw(claims))
 
     def _serve(self, name: str, loop: Callable[[], None]) -> None:
         if name in ("hooks", "logs"):  # these call the app's code
@@ -304,6 +308,7 @@ class ThreadedWorker(Worker):
             if (now := monotonic()) < expected + STARVED or now < self._renewed_at + lease / 2500:
                 times[PULSE] = now
             self.carry_out(self.vitals.check(list(self.committer.refused), self._loop.is_blocked()))
+            self.reporter.log_late_starts(self.table.handlers())
             news = self._news_for_heartbeat()
             if news != in_heartbeat or now > expected + 0.25:  # the helper may have said that this worker is frozen
                 self.poll_again(register=True)

@@ -1,6 +1,7 @@
 """Running handlers as tasks on the event loop, or on threads."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import Context
@@ -80,10 +81,15 @@ class TaskRunner:
 class ThreadRunner:
     """Runs plain functions, and waits for processes, on daemon threads, so that an exit waits for no hung handler.
 
-    There is a thread for every handler under way. The table's slots are what bounds them.
+    A thread takes one launched claim after another, and tells the table of their ends together. Any handler may take
+    long, so before it calls one, it wakes a spare thread for whatever it leaves behind. The spare gets its turn as
+    soon as the handler waits for anything. So quick handlers share a thread, and each slow one has its own.
     """
 
-    def __init__(self, runs: Runs, loop: Loop, registry: Registry) -> None:
+    def __init__(
+        self, runs: Runs, loop: Loop, registry: Registry, on_refusal: Callable[[list[Claim], RuntimeError], None]
+    ) -> None:
+        """`on_refusal` gets the claims for which the system has refused a thread."""
         self._runs = runs
         self._loop = loop
         self._registry = registry
@@ -91,27 +97,51 @@ class ThreadRunner:
         self._processes: ProcessPool | None = None
         self._enter = partial(enter_from_thread, loop.get, Future.result)
         self._threads = ThreadPool("run", inf)
+        self._on_refusal = on_refusal
         self._lock = Lock()
+        self._launched: deque[Claim] = deque()
+        self._ended: deque[Claim] = deque()
+        self._spare_is_coming = False
 
     def launch(self, claims: list[Claim]) -> None:
-        for claim in claims:
-            self._threads.start(partial(self._serve, claim))
+        self._launched += claims
+        if not self._spare_is_coming:
+            self._wake_spare()
 
     def close(self) -> None:
         self._threads.close()
         if self._processes is not None:
             self._processes.close()
 
-    def _serve(self, claim: Claim) -> Callable[[], None]:
+    def _wake_spare(self) -> None:
+        self._spare_is_coming = True
+        try:
+            self._threads.start(self._serve)
+        except RuntimeError as error:
+            self._spare_is_coming = False
+            self._report_ends()
+            if unserved := list(_drain(self._launched)):
+                self._on_refusal(unserved, error)
+
+    def _serve(self) -> Callable[[], None]:
+        self._spare_is_coming = False  # before it looks for work, or a launch in between would find no thread
         while True:
-            run = self._run_in_child if claim.definition.pool == "process" else self._run
-            Context().run(run, claim)  # one run's context variables never reach the next
-            effects = self._runs.table.end((claim,))
-            # A tick that was claimed ahead gets this slot. Running it on this thread spares a hand-over.
-            # Under a shared limit, it may be another job's coroutine.
-            if not effects.launch or effects.launch[-1].definition.pool == "async":
-                return partial(self._runs.carry_out, effects)
-            claim = effects.launch.pop()
+            self._report_ends()
+            if not self._launched:
+                return lambda: None
+            for claim in _drain(self._launched):
+                if not self._spare_is_coming and (self._launched or self._ended):
+                    self._wake_spare()
+                run = self._run_in_child if claim.definition.pool == "process" else self._run
+                Context().run(run, claim)  # one run's context variables never reach the next
+                self._ended.append(claim)
+
+    def _report_ends(self) -> None:
+        """Ticks that were claimed ahead get the slots. Under a shared limit, some may be another job's coroutines."""
+        if ended := list(_drain(self._ended)):
+            effects = self._runs.table.end(ended)
+            self._launched += [claim for claim in effects.launch if claim.definition.pool != "async"]
+            effects.launch = [claim for claim in effects.launch if claim.definition.pool == "async"]
             self._runs.carry_out(effects)
 
     def _run(self, claim: Claim) -> None:
@@ -155,3 +185,13 @@ class ThreadRunner:
 
     async def _block_on(self, claim: Claim, pending: Any) -> Any:
         return self._loop.wait_for(pending, claim)
+
+
+def _drain(claims: deque[Claim]) -> Iterator[Claim]:
+    """Take claims from a queue that other threads take from too."""
+    while claims:
+        try:
+            claim = claims.popleft()
+        except IndexError:
+            return
+        yield claim
