@@ -1,6 +1,6 @@
 """Finding the ticks that have failed for good, and retrying or dismissing them."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps, tallies, transactions
-from tickonce.cluster.namespace import MAX_RACES, Edit, Namespace, editing
+from tickonce.cluster.namespace import Edit, Namespace, edited, editing
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import codec, edits, failures, pauses
 from tickonce.policy.backfills import is_period_coming
@@ -20,7 +20,7 @@ from tickonce.policy.names import Tick, parse_lane
 from tickonce.policy.records import EarlierFailure, OwnTick, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
-from tickonce.stores.contract import ABSENT, NEVER, HistoryQuery, Record, RecordId
+from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Record, RecordId
 from tickonce.stores.support import in_batches
 from tickonce.values.times import iso
 
@@ -71,7 +71,7 @@ def _of(draft: Draft) -> Unresolved | None:
     return None
 
 
-def _edit_tick(namespace: Namespace, tick: Tick, edit: Edit) -> bool:
+def _edit_tick(edit_record: Callable[[str, str, Edit], bool], tick: Tick, edit: Edit) -> bool:
     """Edit the record in which a tick runs or waits: its own if it has one, and otherwise its schedule."""
     has_own = False
 
@@ -80,13 +80,13 @@ def _edit_tick(namespace: Namespace, tick: Tick, edit: Edit) -> bool:
         has_own = isinstance(draft.body, OwnTick)
         return has_own and edit(draft, now)
 
-    changed = namespace.edit(tick.job, codec.own_key(tick), edit_own)
-    return changed if has_own else namespace.edit(tick.job, tick.key, edit)
+    changed = edit_record(tick.job, codec.own_key(tick), edit_own)
+    return changed if has_own else edit_record(tick.job, tick.key, edit)
 
 
 def retry(namespace: Namespace, tick: Tick, tz: str) -> bool:
     transactions.drain(namespace, awaits=lambda id_: id_ == (tick.job, tick.key))
-    return _edit_tick(namespace, tick, _retrier(namespace, tick, tz))
+    return _edit_tick(namespace.edit, tick, _retrier(namespace, tick, tz))
 
 
 def abort(namespace: Namespace, tick: Tick) -> bool:
@@ -95,31 +95,31 @@ def abort(namespace: Namespace, tick: Tick) -> bool:
     def abort_in(draft: Draft, now: int) -> bool:
         return edits.abort(draft, tick, now)
 
-    if _edit_tick(namespace, tick, abort_in) or steps.drop_letters(
+    if _edit_tick(namespace.edit, tick, abort_in) or steps.drop_letters(
         namespace, tick.job, tick.key, tick.is_of, edits.log_aborted
     ):
         return True
-    return _edit_tick(namespace, tick, abort_in)
+    return _edit_tick(namespace.edit, tick, abort_in)
 
 
 def controls_for(namespace: Namespace, tick: Tick) -> list[Action]:
     """Which of retry, dismiss and abort would change something now. Each edit is tried, and none is written."""
-    ids = [(tick.job, key) for key in (tick.key, codec.own_key(tick), failure_key(tick))]
-    records, now, dismissal = namespace.read(ids), namespace.now(), partial(_dismisser(namespace, tick.job), tick)
-    has_own = ids[1] in records and isinstance(readable_body(records[ids[1]]), OwnTick)
-    holder = ids[1] if has_own else ids[0]
-    tries: list[tuple[Action, RecordId, Edit]] = [
-        ("retry", holder, _retrier(namespace, tick, "UTC")),
-        ("dismiss", holder, dismissal),
-        ("dismiss", ids[2], dismissal),
-        ("abort", holder, lambda draft, now: edits.abort(draft, tick, now)),
-    ]
-    possible: list[Action] = []
-    for action, id_, edit in tries:
+    records = namespace.read([(tick.job, key) for key in (tick.key, codec.own_key(tick), failure_key(tick))])
+    now, dismissal = namespace.now(), partial(_dismisser(namespace, tick.job), tick)
+
+    def would_change(job: str, key: str, edit: Edit) -> bool:
         with suppress(InvalidValue, NotFound, UnreadableRecord):
-            if editing(*id_, edit)(records.get(id_), now):
-                possible.append(action)
-    body = readable_body(records[holder]) if holder in records else None
+            return edited(job, key, edit, records.get((job, key)), now) is not None
+        return False
+
+    possible: list[Action] = []
+    if _edit_tick(would_change, tick, _retrier(namespace, tick, "UTC")):
+        possible.append("retry")
+    if _edit_tick(would_change, tick, dismissal) or would_change(tick.job, failure_key(tick), dismissal):
+        possible.append("dismiss")
+    if _edit_tick(would_change, tick, lambda draft, now: edits.abort(draft, tick, now)):
+        possible.append("abort")
+    body = readable_body(record) if (record := records.get((tick.job, tick.key))) else None
     if "abort" not in possible and isinstance(body, Schedule) and body.steps is not None and body.steps.has_letters:
         waiting = (step for _, step in steps.in_letters(namespace, tick.job, tick.key))
         possible += ["abort"] if any(map(tick.is_of, waiting)) else []
@@ -174,7 +174,7 @@ def _has_other_tick(namespace: Namespace, draft: Draft, period: str, since: int)
 def dismiss(namespace: Namespace, tick: Tick) -> bool:
     if found := _in(namespace.get((tick.job, failure_key(tick)))):
         return bool(dismiss_all(namespace, tick.job, [found]))
-    if _edit_tick(namespace, tick, partial(_dismisser(namespace, tick.job), tick)):
+    if _edit_tick(namespace.edit, tick, partial(_dismisser(namespace, tick.job), tick)):
         return True
     if not reads.attempts(namespace, tick):
         raise NotFound(f"There is no run {tick.id!r}.")
@@ -224,25 +224,26 @@ def dismiss_all(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> 
 def retry_all(namespace: Namespace, job: str, found: Sequence[Unresolved], tz: str, *, dry_run: bool) -> list[str]:
     """Queue each that is not on its way already, as far as its schedule has room."""
     last = _last_attempts(namespace, job, found)
-    by_key = [list(own) for _, own in groupby(found, lambda each: each.tick.key)]
-    queued: list[Tick] = []
-    for pending in in_batches(by_key):
-        for _ in range(MAX_RACES):
-            # The schedules are read first, so a failure that is resolved meanwhile makes their writes fail.
-            records = namespace.read([(job, own[0].tick.key) for own in pending])
-            apart = namespace.read([each.record_id for own in pending for each in own if each.is_apart])
-            now, ticks, changes = namespace.now(), {}, []
-            for own in pending:
-                id_ = job, own[0].tick.key
-                with suppress(UnreadableRecord):
-                    draft = open_record(records[id_]) if id_ in records else Draft(*id_, Schedule(tz=tz))
-                    ticks[id_] = _queue(draft, own, apart, last, now)
-                    changes += [draft.change(now)] if ticks[id_] else []
-            raced = {} if dry_run else namespace.commit(changes)
-            queued += (tick for id_, own_ticks in ticks.items() if id_ not in raced for tick in own_ticks)
-            if not (pending := [own for own in pending if (job, own[0].tick.key) in raced]):
-                break
-    return [tick.id for tick in queued]
+    by_key = {key: list(own) for key, own in groupby(found, lambda each: each.tick.key)}
+    queued: dict[str, list[Tick]] = {}
+
+    def still_apart(keys: Iterable[str]) -> Container[RecordId]:
+        return namespace.read([each.record_id for key in keys for each in by_key[key] if each.is_apart])
+
+    def retry_in(key: str, record: Record | None, now: int) -> Change | None:
+        is_first_try = queued.pop(key, None) is None
+        with suppress(UnreadableRecord):
+            draft = open_record(record) if record else Draft(job, key, Schedule(tz=tz))
+            queued[key] = _queue(draft, by_key[key], apart if is_first_try else still_apart([key]), last, now)
+            return draft.change(now) if queued[key] and not dry_run else None
+        return None
+
+    for keys in in_batches(list(by_key)):
+        # The schedules are read first, so a failure that is resolved meanwhile makes their writes fail.
+        records = namespace.read([(job, key) for key in keys])
+        apart = still_apart(keys)
+        namespace.rewrite({(job, key): partial(retry_in, key) for key in keys}, records)
+    return [tick.id for key in by_key for tick in queued.get(key, ())]
 
 
 def _queue(

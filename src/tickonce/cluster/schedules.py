@@ -1,6 +1,6 @@
 """Applying edits to one job's stored schedules. What callers pass in is already checked."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +15,7 @@ from tickonce.cluster.namespace import Edit, Namespace, edited, erase, in_parall
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import backfills, codec, edits, pauses, periods
 from tickonce.policy.codec import read_entry
-from tickonce.policy.draft import Draft, decode, readable_body
+from tickonce.policy.draft import Draft, readable_body
 from tickonce.policy.formats import Attempt, Failure, Plan, Registration, SkipReason
 from tickonce.policy.names import Tick
 from tickonce.policy.records import EarlierFailure, Letter, OwnTick, Report, Schedule
@@ -96,35 +96,26 @@ class Schedules:
         return sum(in_parallel(partial(self._unschedule_batch, self.rules()), keys))
 
     def _unschedule_batch(self, rules: Rules, keys: Sequence[str]) -> int:
-        """A key's other records go first, so that a call which is cut short leaves none without its schedule."""
-        records, were_over, with_others = self.namespace.read([(self.job, key) for key in keys]), set(), set()
+        were_over: set[RecordId] = set()
 
         def unschedule(draft: Draft, now: int) -> bool:
-            if draft.may_have_others:
-                with_others.add(draft.record_key)
+            may_have_others = draft.may_have_others
             if not edits.is_scheduled(draft.schedule) and draft.schedule.failure is None:
                 were_over.add(draft.record_id)
-            return edits.unschedule(draft, now, rules)
+            changed = edits.unschedule(draft, now, rules)
+            # The other records go before the schedule is written, so a call that is cut short leaves none behind.
+            # If the schedule creates one more meanwhile, its write fails and this runs again.
+            if may_have_others:
+                self._unschedule_others(draft.key)
+            return changed
 
-        for record in records.values():
-            with suppress(UnreadableRecord):
-                if (draft := decode(record)).may_have_others and not draft.schedule.declared:
-                    with_others.add(record.key)
-        self._unschedule_others(with_others)
-        removed = self.namespace.rewrite(
-            {(self.job, key): partial(self._remove, key, unschedule) for key in keys}, records
-        )
-        self._unschedule_others(with_others)  # for those that were created meanwhile
+        removed = self.namespace.rewrite({(self.job, key): partial(self._remove, key, unschedule) for key in keys})
         return len(removed - were_over)
 
-    def _unschedule_others(self, keys: Iterable[str]) -> None:
-        others, with_letters = {}, set()
-        for record in (each for key in keys for each in self.namespace.scan(self.job, prefix=codec.others_prefix(key))):
-            if isinstance(readable_body(record), Letter):
-                with_letters.add(codec.schedule_key(record.key))
-            else:
-                others[self.job, record.key] = record
-        for key in with_letters:
+    def _unschedule_others(self, key: str) -> None:
+        records = list(self.namespace.scan(self.job, prefix=codec.others_prefix(key)))
+        others = {(self.job, each.key): each for each in records if not isinstance(readable_body(each), Letter)}
+        if len(others) < len(records):
             steps.drop_letters(self.namespace, self.job, key, lambda step: True, partial(_log_dropped, "unscheduled"))
         self.namespace.rewrite({id_: partial(self._remove, id_[1], edits.unschedule) for id_ in others}, others)
 

@@ -33,6 +33,21 @@ class _Before(NamedTuple):
     """Its first tick that was not yet due."""
 
 
+class _Onward(NamedTuple):
+    """How a new timetable goes on from the old one."""
+
+    last: int
+    """The last tick that the schedule has had, or is owed."""
+    unit: PeriodUnit | None
+    past: list[int]
+    """Its ticks that are past, for periods that still had one coming."""
+    start: int
+    """Its next tick is the first after this time."""
+    anchor: int
+    left: int | None
+    """How many ticks it has after `start`, if they are counted."""
+
+
 def given_timetable(schedule: Schedule) -> str:
     return schedule.asked or schedule.timetable
 
@@ -57,7 +72,10 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
     schedule.asked = ""
     if new is not None:
         schedule.delay = rules.spread_delay(draft.job, draft.record_key)
-        _set_first_tick(schedule, before, new, left, rules, now, is_rollback)
+        onward = _how_it_goes_on(schedule, before, new, left, rules, now, is_rollback)
+        schedule.anchor = onward.anchor
+        _keep_length(schedule, new, onward)
+        _place_ticks(schedule, before, onward, now)
     for attempt in schedule.queue:
         wake_for_retry(schedule, attempt, rules)
 
@@ -75,7 +93,7 @@ def _does_same_work(plan: Plan, schedule: Schedule, rules: Rules, now: int) -> b
     return plan.at == schedule.next or (is_same_work and (schedule.next or 0) > now - rules.grace)
 
 
-def _set_first_tick(
+def _how_it_goes_on(
     schedule: Schedule,
     before: _Before | None,
     new: Timetable,
@@ -83,7 +101,7 @@ def _set_first_tick(
     rules: Rules,
     now: int,
     is_rollback: bool,
-) -> None:
+) -> _Onward:
     """`left` is the number of ticks that a plan still has, if its count of `times` goes on."""
     last = max(schedule.owed[-1].last, schedule.previous or 0) if schedule.owed else schedule.previous
     unit = _unit_to_keep(before, new, rules)
@@ -104,20 +122,37 @@ def _set_first_tick(
     if done is not None:
         first_free = first_tick_from(endless, Period(done.unit, done.end), anchor)
         start, left = (start, 0) if first_free is None else (max(start, first_free - 1), left)
-    if left is not None:
-        left = max(0, left - len(past))
-        if new.counts_from_anchor:
-            anchor = _anchor_leaving(new, (new.bounds.times or 0) - left, start, anchor if new.period else start)
-        elif new.bounds.times is not None:
-            new = _with_ticks_left(schedule, new, left, start, anchor)
-    following = None if left == 0 else new.after(start, anchor)
-    schedule.anchor, last = anchor, max(last or 0, schedule.remembered_through)
+    left = None if left is None else max(0, left - len(past))
+    return _Onward(max(last or 0, schedule.remembered_through), unit, past, start, anchor, left)
+
+
+def _keep_length(schedule: Schedule, new: Timetable, onward: _Onward) -> None:
+    """Move the anchor, or store another `times`, so that a changed plan has as many ticks to come as it had."""
+    if onward.left is None or new.bounds.times is None:
+        return
+    if new.counts_from_anchor:
+        phase = onward.anchor if new.period else onward.start
+        schedule.anchor = _anchor_leaving(new, new.bounds.times - onward.left, onward.start, phase)
+        return
+    # From the same `starting`, another day may have had a tick more or fewer by now.
+    times = max(1, _with_times(new, None).count(0, onward.start, onward.anchor) + onward.left)
+    if times != new.bounds.times:
+        schedule.asked, schedule.timetable = schedule.timetable, _with_times(new, times).spec
+
+
+def _place_ticks(schedule: Schedule, before: _Before | None, onward: _Onward, now: int) -> None:
+    """Make the ticks that are past owed, and set the next.
+
+    A run id is its tick's time, so one that would come at or before the last tick comes just after it.
+    """
+    new, anchor = from_spec(schedule.timetable), schedule.anchor
+    last, unit, past = onward.last, onward.unit, list(onward.past)
+    following = None if onward.left == 0 else new.after(onward.start, anchor)
     while following is not None and following <= last:
         past.append(following)
         following = new.after(following, anchor)
     moved_at = now + any(pause.until == now for pause in schedule.pauses)  # a resume in this millisecond came first
     for tick in past:
-        # A run id is its tick's time, so one that would come at or before the last tick comes just after it.
         last = max(tick, last + 1)
         period = str(period_of(new, unit, tick)) if unit is not None else ""
         schedule.owed += (
@@ -224,15 +259,6 @@ def _ticks_left(schedule: Schedule, before: _Before, new: Timetable) -> int | No
     if before.upcoming is not None:
         return (old.bounds.times or 0) - old.count(0, before.upcoming - 1, before.anchor)
     return 0 if schedule.has_work or schedule.is_held or _only_zone_differs(given, new) else None
-
-
-def _with_ticks_left(schedule: Schedule, timetable: Timetable, left: int, start: int, anchor: int) -> Timetable:
-    """From the same `starting`, another day may have had a tick more or fewer by now."""
-    times = max(1, _with_times(timetable, None).count(0, start, anchor) + left)
-    if times != timetable.bounds.times:
-        timetable = _with_times(timetable, times)
-        schedule.asked, schedule.timetable = schedule.timetable, timetable.spec
-    return timetable
 
 
 def _with_times(timetable: Timetable, times: int | None) -> Timetable:
