@@ -26,13 +26,13 @@ def why(scheduler: Scheduler, job: str, key: str = "") -> str:
     if isinstance(scheduler[job], Job) and not scheduler.jobs([job], recent=0):
         return f"It {_NEVER_STARTED}."
     info = find_job(scheduler, job)
-    subject = "It"
+    subject, besides = "It", "" if key else _other_causes(info.problems) + _override(info)
     if not key and info.problems and info.status != "dormant" and (problem := info.problems[0]).key:
         key = problem.key
         among = f", among {how_many(problem.kind, problem.count)} with this problem,"
         subject = f"Key {key!r}{among * (problem.count > 1)}"
     diagnosis = _Diagnosis(scheduler, info, key)
-    return f"{subject} {diagnosis.finding()}{diagnosis.waiting_steps()}."
+    return f"{subject} {diagnosis.finding()}{diagnosis.waiting_steps()}{besides}."
 
 
 def skipped_by_resuming(scheduler: Scheduler, job: str, key: str | None, *, catch_up: bool | None = None) -> str:
@@ -307,6 +307,23 @@ class _Diagnosis:
         if any(last.id in worker.lingering for worker in self._workers):
             return f"; {which} {ended}, but its handler is still running on worker {last.worker}"
         return f"; {which} {ended} {relative(last.finished_at, self._now)}{_because(outcome(last))}"
+
+
+def _other_causes(problems: tuple[Problem, ...]) -> str:
+    """The sentence speaks of the first problem, so this adds the failures that have other causes."""
+    others = [problem for problem in problems[1:] if problem.cause is not None]
+    if not others:
+        return ""
+    ticks = counted(sum(problem.count for problem in others), "tick")
+    return f"; and {ticks} ended badly " + ("with other causes" if others[1:] else f"with {_clause(others[0].cause)}")
+
+
+def _override(job: JobInfo) -> str:
+    return (
+        f"; its timetable was rescheduled, and overrides the code's: {job.overridden.describe()}"
+        if job.overridden
+        else ""
+    )
 
 
 def _clause(text: str | None) -> str:

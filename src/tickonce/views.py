@@ -184,10 +184,12 @@ class Problem(Struct, frozen=True, kw_only=True):
 
     job: str
     kind: ProblemKind
+    cause: str | None = None
+    """For ticks that failed or were lost: their error, with # for ids and numbers. Past ten causes, "others"."""
     message: str
     since: datetime
     count: int = 1
-    """How many of the job's schedules have it, counted up to 1,000."""
+    """How many ticks have this cause. Otherwise, how many schedules have the problem, counted up to 1,000."""
     key: str = ""
     """One of those schedules."""
     run_id: str | None = None
@@ -225,7 +227,9 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     description: str
     tags: tuple[str, ...]
     timetable: Timetable | None
-    """The one declared in code."""
+    """The one declared in code, or the one that `reschedule` has put in its place."""
+    overridden: Timetable | None = None
+    """The one declared in code, while `reschedule` has put another in its place."""
     rules: Rules
     """Its options, with durations in milliseconds."""
     options: dict[str, str] = {}

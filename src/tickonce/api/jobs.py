@@ -1,9 +1,10 @@
 """A job's controls: scheduling it, and stepping in."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from datetime import datetime
-from functools import partial, update_wrapper
+from functools import cache, partial, update_wrapper
 from itertools import starmap
 from time import time_ns
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar
 from msgspec import Raw
 
 from tickonce.api.core import Core
-from tickonce.cluster import directory, failures, listing, steps, transactions
+from tickonce.cluster import causes, directory, failures, listing, steps, transactions
 from tickonce.cluster.audit import Audited
 from tickonce.cluster.failures import Unresolved
 from tickonce.cluster.namespace import Namespace
@@ -23,11 +24,12 @@ from tickonce.policy import edits, pauses, periods
 from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Action, Plan, Request
 from tickonce.policy.names import Tick, check_job_name, check_key
+from tickonce.policy.rules import Rules
 from tickonce.registry.definitions import Definition, running_under
 from tickonce.registry.handlers import encode_args
 from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable
-from tickonce.values.aio import Ending, blocking, blocking_last, end_with
+from tickonce.values.aio import Ending, blocking, blocking_last, end_with, result_of
 from tickonce.values.checks import check_choice, check_text, shown
 from tickonce.values.times import Duration, duration_ms, iso, to_ms, zone_name
 from tickonce.views import ScheduleInfo
@@ -36,6 +38,7 @@ Params = ParamSpec("Params")
 Result = TypeVar("Result")
 
 Args = Mapping[str, Any]
+Wanted = Mapping[str, Timetable | tuple[Timetable, Args | None]]
 IfExists = Literal["replace", "keep"]
 
 
@@ -64,7 +67,7 @@ class StoredJob:
 
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
-        key, plan = self._run_time_key(key), self._plan(timetable, args, _keeps(if_exists))
+        key, plan = self._run_time_key(key), self._plan(timetable, args, self._own_rules, _keeps(if_exists))
         return self._write(self._request(key, plan), connection, lambda: self._schedules(key=key).put({key: plan}))
 
     @blocking_last
@@ -76,10 +79,12 @@ class StoredJob:
         key: str | None = None,
         args: Args | None = None,
         if_exists: IfExists = "replace",
+        max_delay: Duration | None = None,
         connection: object = None,
     ) -> str:
         """Run once: after a delay, at a time, or with neither, now. Returns the key, which is unique if none is given.
 
+        Calling again with a key replaces its pending run, and `max_delay` bounds how long after the first call that is.
         With a `connection`, it happens only if that connection's transaction commits.
         """
         if delay is not None and at is not None:
@@ -92,6 +97,13 @@ class StoredJob:
         if at is not None:
             plan.at = to_ms(at, "at")
             plan.tz = zone_of(at, plan.tz)
+        if max_delay is not None:
+            plan.max_delay = duration_ms(max_delay, "max_delay")
+            if is_new or at is not None or plan.max_delay < wait:
+                raise InvalidValue(
+                    f"max_delay={shown(max_delay)} bounds how long further calls can put off a key's run. "
+                    "Give it with key=, and with a delay= that is no longer, in place of at=."
+                )
 
         def put() -> int:
             if at is None:
@@ -109,37 +121,22 @@ class StoredJob:
 
     @blocking
     def schedule_many(
-        self, schedules: Mapping[str, Timetable | tuple[Timetable, Args | None]], *, prune: bool = False
+        self, schedules: Wanted | Callable[[], Wanted | Awaitable[Wanted]], *, prune: bool = False
     ) -> int:
         """Store many keys' timetables, all checked first. Returns how many schedules changed.
 
-        `prune` also unschedules every other key of the job, except "".
+        `prune` also unschedules every other key of the job, except "". Given a function that returns the timetables, it
+        leaves alone each key that someone schedules or unschedules while that function reads them.
         """
-        if not isinstance(schedules, Mapping):
-            raise InvalidValue(f"{shown(schedules)} is not a dict. Pass {{key: timetable or (timetable, args)}}.")
-        plans: dict[str, Plan] = {}
-        without_args: dict[str, Plan] = {}
-        for key, entry in schedules.items():
-            timetable, args = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
-            try:
-                if args is not None:
-                    plan = self._plan(timetable, args, False)
-                elif (known := without_args.get(check_timetable(timetable).spec)) is not None:
-                    plan = known
-                else:
-                    plan = without_args[timetable.spec] = self._plan(timetable, None, False)
-                plans[self._run_time_key(key)] = plan
-            except InvalidValue as error:
-                raise InvalidValue(f"For key {shown(key)}: {error}") from None
-
-        def put() -> int:
-            stored = self._schedules()
-            changed = stored.put(plans)
-            if prune and (others := stored.keys_but(plans)):
-                changed += self._schedules(self._audit_of_pruning(others)).unschedule(others)
-            return changed
-
-        if (transaction := self._core.open_transaction()) is None:
+        transaction = self._core.open_transaction()
+        if callable(schedules):
+            if transaction is None:
+                return self._keep_in_step(schedules, prune)
+            transaction.on_commit(partial(self._keep_in_step, schedules, prune))
+            return 0
+        plans = self._plans(schedules)
+        put = partial(self._put_many, plans, prune)
+        if transaction is None:
             return put()
         if transaction.connection is None:
             transaction.on_commit(put)
@@ -160,6 +157,16 @@ class StoredJob:
         """
         request = Request(self.name, self._run_time_key(key))
         return self._write(request, connection, lambda: self._schedules(key=key).unschedule([request.key]))
+
+    @blocking
+    def reschedule(self, timetable: Timetable | None, key: str = "") -> bool:
+        """Give a schedule another timetable, and return whether that changed it. Its args and, by default, zone stay.
+
+        One that is declared in code is overridden until the code declares another, or until `reschedule(None)`.
+        """
+        detail = "to the timetable in code" if timetable is None else f"to {check_timetable(timetable)!r:.2000}"
+        stored = self._schedules(self._audited("reschedule", key, detail))
+        return stored.edit(key, stored.rescheduling(timetable))
 
     @blocking
     def get(self, key: str = "") -> ScheduleInfo | None:
@@ -195,9 +202,7 @@ class StoredJob:
 
         Ticks that succeeded are left out unless `rerun`, and so are those that are about to run anyway.
         """
-        first, last = to_ms(start, "start"), to_ms(end, "end")
-        if first > last:
-            raise InvalidValue(f"The backfill starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
+        first, last = _in_order(to_ms(start, "start"), to_ms(end, "end"))
         audited = self._audited("backfill", key, f"from {iso(first)} to {iso(last)}{', with rerun' if rerun else ''}")
         return self._schedules(audited).backfill(key, first, last, rerun=rerun, dry_run=dry_run)
 
@@ -208,36 +213,48 @@ class StoredJob:
         With `start` or `end`, only those in that range go. The history shows them as skipped, except that ticks which
         a backfill took from behind a pause or a hold are owed again.
         """
-        first, last = 0 if start is None else to_ms(start, "start"), NEVER if end is None else to_ms(end, "end")
-        if first > last:
-            raise InvalidValue(f"The range starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
+        first, last = _in_order(
+            0 if start is None else to_ms(start, "start"), NEVER if end is None else to_ms(end, "end")
+        )
         detail = "cancelled" + (f" from {iso(first)}" if start else "") + (f" to {iso(last)}" if end else "")
         return self._schedules(self._audited("backfill", key, detail)).cancel_backfill(key, first, last)
 
     @blocking
     def retry_failed(
-        self, prefix: str = "", since: datetime | None = None, dry_run: bool = False, *, until: datetime | None = None
+        self,
+        prefix: str = "",
+        since: datetime | None = None,
+        dry_run: bool = False,
+        *,
+        until: datetime | None = None,
+        cause: str | None = None,
     ) -> list[str]:
         """Retry every unresolved failure, or those of keys with this prefix, from `since` to `until`. Returns run ids.
 
-        Those that are already on their way are left out.
+        `cause` chooses those of one `Problem`. Those that are already on their way are left out.
         """
-        audited, found = self._failures("retry", prefix, since, until)
+        audited, found = self._failures("retry", prefix, since, until, cause)
         queued = failures.retry_all(audited, self.name, found, self._core.settings.tz, dry_run=dry_run)
         if queued and not dry_run:
-            audited.write_now()
+            directory.alert_workers(audited)  # which also has every process count the failures again
         return queued
 
     @blocking
     def dismiss_failed(
-        self, prefix: str = "", since: datetime | None = None, dry_run: bool = False, *, until: datetime | None = None
+        self,
+        prefix: str = "",
+        since: datetime | None = None,
+        dry_run: bool = False,
+        *,
+        until: datetime | None = None,
+        cause: str | None = None,
     ) -> list[str]:
         """Give up on every unresolved failure, chosen as for `retry_failed`. Returns the run ids."""
-        audited, found = self._failures("dismiss", prefix, since, until)
+        audited, found = self._failures("dismiss", prefix, since, until, cause)
         if dry_run:
             return [each.tick.id for each in found]
         if dismissed := failures.dismiss_all(audited, self.name, found):
-            audited.write_now()
+            directory.alert_workers(audited)
         return dismissed
 
     @blocking
@@ -300,14 +317,42 @@ class StoredJob:
         declared = (registry := self._core.registry).jobs.get(self.name)
         return declared.handler.encode_args(args, registry.provided) if declared else encode_args(args)
 
-    def _plan(self, timetable: object, args: Args | None, keep: bool) -> Plan:
+    @property
+    def _own_rules(self) -> Rules:
+        return declared.rules if (declared := self._declared) else edits.ONE_SHOT_RULES
+
+    def _plan(self, timetable: object, args: Args | None, rules: Rules, keep: bool = False) -> Plan:
         zoned = check_timetable(timetable).in_zone(self._core.settings.tz)
-        if (declared := self._declared) is not None:
-            periods.check_fits(self.name, zoned, declared.rules)
+        periods.check_fits(self.name, zoned, rules)  # storing checks too, but may come after the caller has returned
         return edits.plan_for(zoned, self._encode(args), keep=keep)
 
+    def _plans(self, schedules: object) -> dict[str, Plan]:
+        if not isinstance(schedules, Mapping):
+            raise InvalidValue(f"{shown(schedules)} is not a dict. Pass {{key: timetable or (timetable, args)}}.")
+        plans, rules = dict[str, Plan](), self._schedules(self._core.namespace).rules()
+        without_args = cache(lambda timetable: self._plan(timetable, None, rules))
+        for key, entry in schedules.items():
+            timetable, args = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
+            try:
+                plan = without_args(check_timetable(timetable)) if args is None else self._plan(timetable, args, rules)
+                plans[self._run_time_key(key)] = plan
+            except InvalidValue as error:
+                raise InvalidValue(f"For key {shown(key)}: {error}") from None
+        return plans
+
+    def _keep_in_step(self, read: Callable[[], object], prune: bool) -> int:
+        seen = self._schedules().look()
+        return self._put_many(self._plans(result_of(read)), prune, seen)
+
+    def _put_many(self, plans: dict[str, Plan], prune: bool, seen: Mapping[str, object] | None = None) -> int:
+        stored = replace(self._schedules(), seen=seen)
+        changed = stored.put(plans)
+        if prune and (others := stored.keys_but(plans)):
+            changed += replace(stored, namespace=self._audit_of_pruning(others)).unschedule(others)
+        return changed
+
     def _request(self, key: str, plan: Plan) -> Request:
-        return Request(self.name, key, plan, spread=declared.rules.spread if (declared := self._declared) else 0)
+        return Request(self.name, key, plan, spread=self._own_rules.spread)
 
     def _write(self, request: Request, connection: object, directly: Callable[[], int]) -> bool:
         """Make an edit inside the app's transaction, or after it if that is elsewhere, or else now."""
@@ -333,14 +378,18 @@ class StoredJob:
         return Audited(self._core.namespace, "remove", self.name, only_key, detail).on_keys(keys)
 
     def _failures(
-        self, action: Action, prefix: str, since: datetime | None, until: datetime | None
+        self, action: Action, prefix: str, since: datetime | None, until: datetime | None, cause: str | None
     ) -> tuple[Audited, list[Unresolved]]:
-        audited, first = self._audited(action, None), 0 if since is None else to_ms(since, "since")
-        found = failures.matching(
-            audited, self.name, check_key(prefix), first, to_ms(until, "until") if until else NEVER
-        )
+        """By key, and then oldest first."""
+        if not isinstance(cause, str | None) or cause == "":
+            raise InvalidValue(f"cause={shown(cause)} is not a cause. Give the `cause` of one of `problems()`.")
+        audited, prefix = self._audited(action, None), check_key(prefix)
+        first, last = 0 if since is None else to_ms(since, "since"), to_ms(until, "until") if until else NEVER
+        every = sorted(failures.unresolved(audited, self.name, audited.lanes().wakes), key=lambda each: each.tick)
+        chosen = every if cause is None else causes.having(cause, every)
+        found = [each for each in chosen if each.tick.key.startswith(prefix) and first <= each.failure.at <= last]
         terms = [
-            "all failures",
+            "all failures" if cause is None else f"failures with the cause {cause!r:.300}",
             prefix and f"of keys that start with {prefix!r}",
             f"since {iso(first)}" if since else "",
         ]
@@ -382,6 +431,12 @@ def pause_terms(core: Core, reason: str, until: datetime | Duration | None) -> t
     if end <= now:
         raise InvalidValue(f"until={iso(end)} is past: it is now {iso(now)}. Give a later time, or a duration.")
     return end, f"until {iso(end)}: {reason}" if reason else f"until {iso(end)}"
+
+
+def _in_order(first: int, last: int) -> tuple[int, int]:
+    if first > last:
+        raise InvalidValue(f"The range starts at {iso(first)}, after its end at {iso(last)}. Swap them.")
+    return first, last
 
 
 def _unique_key() -> str:

@@ -34,6 +34,7 @@ COMMANDS: Final = {
     "dismiss": ("Step in", "failures.dismiss"),
     "abort": ("Step in", "controls.abort"),
     "backfill": ("Step in", "backfill.backfill"),
+    "reschedule": ("Step in", "reschedule.reschedule"),
     "remove": ("Step in", "controls.remove"),
     "export": ("Move", "moves.export"),
     "import": ("Move", "moves.import_"),

@@ -72,10 +72,9 @@ def _examine(scheduler: Scheduler) -> _Report:
     paused = sum(job.paused_at is not None for job in jobs)
     counts = {"problems": len(problems), "jobs": len(jobs), "paused": paused, "workers": len(workers)}
     state = max((State.WARNING if p.kind == "dormant" else State.CRITICAL for p in problems), default=State.OK)
-    worst = "".join(f"{problem.job} {problem.kind}, " for problem in problems[:3]).removesuffix(", ")
-    summary = (
-        f"{counted(len(problems), 'problem')} ({worst}{', ...' * (len(problems) > 3)})" if problems else "no problems"
-    )
+    kinds = list(dict.fromkeys(f"{problem.job} {problem.kind}" for problem in problems))
+    worst = ", ".join(kinds[:3]) + ", ..." * (len(kinds) > 3)
+    summary = f"{counted(len(problems), 'problem')} ({worst})" if problems else "no problems"
     for pause in pauses_over(scheduler, None, None):
         if pause.until is None and (age := scheduler.now() - pause.at) > FORGOTTEN_AFTER:
             state = max(state, State.WARNING)

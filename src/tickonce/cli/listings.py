@@ -80,7 +80,7 @@ def badges(subject: JobInfo | ScheduleInfo) -> Text:
 
 def in_words(job: JobInfo) -> str:
     if job.timetable is not None:
-        return job.timetable.describe()
+        return job.timetable.describe() + ", overriding the code" * (job.overridden is not None)
     if job.after is not None:
         return f"After {job.after}"
     return "On demand" if job.status == "idle" else "Set at run time"
@@ -108,7 +108,9 @@ def describe_problem(problem: Problem) -> str:
     keys = f" (key {problem.key!r})" if problem.key else ""
     if problem.count > 1:
         keys = f" ({how_many(problem.kind, problem.count)}{f', such as of key {problem.key!r}' if problem.key else ''})"
-    return f"{problem.job}{keys}: {problem.message}" + (f" [run {problem.run_id}]" if problem.run_id else "")
+    run = f" [run {problem.run_id}]" if problem.run_id else ""
+    is_in_message = problem.cause is None or problem.cause.rstrip(".") in problem.message
+    return f"{problem.job}{keys}: {problem.message}{run}" + ("" if is_in_message else f" [cause {problem.cause}]")
 
 
 def _next(time: datetime | None, now: datetime) -> Text:

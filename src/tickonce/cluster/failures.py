@@ -8,11 +8,12 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, reads, steps, tallies, transactions
+from tickonce.cluster import directory, listing, reads, steps, tallies, transactions
 from tickonce.cluster.namespace import Edit, Namespace, edited, editing
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import codec, edits, failures, pauses
 from tickonce.policy.backfills import is_period_coming
+from tickonce.policy.causes import Group, cause_of
 from tickonce.policy.codec import failure_key, read_entry
 from tickonce.policy.draft import Draft, decode, readable_body
 from tickonce.policy.formats import Action, Control, Entry, Failure
@@ -24,7 +25,6 @@ from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Record
 from tickonce.stores.support import in_batches
 from tickonce.values.times import iso
 
-MOST_AT_ONCE: Final = 1_000_000
 MOST_QUEUED: Final = 1000
 MOST_QUEUED_BYTES: Final = 200_000
 """How many retries one schedule's record takes, and how much of their args. The rest stay failed for another call."""
@@ -44,6 +44,10 @@ class Unresolved(NamedTuple):
     def is_apart(self) -> bool:
         return isinstance(self.body, EarlierFailure)
 
+    @property
+    def group(self) -> Group:
+        return self.failure.kind, cause_of(self.failure.error, self.tick.key)
+
     def entry(self, last: Entry | None) -> Entry:
         """What a retry needs, given the tick's last row if the history still has it."""
         entry = last or Entry(1, "schedule", "", None, origin=self.failure.origin, args=self.body.args)
@@ -52,11 +56,13 @@ class Unresolved(NamedTuple):
         )
 
 
-def unresolved(namespace: Namespace, job: str) -> Iterator[Unresolved]:
-    lanes = [lane for lane in namespace.lanes().wakes if parse_lane(lane).job == job and parse_lane(lane).health]
-    for record in namespace.ask(namespace.store.peek, lanes, MOST_AT_ONCE) if lanes else ():
-        if (found := _in(record)) is not None:
-            yield found
+def unresolved(namespace: Namespace, job: str, lanes: Iterable[str]) -> Iterator[Unresolved]:
+    few = listing.few_unhealthy(namespace, job, lanes)
+    return among(few if few is not None else (each for each in namespace.scan(job) if parse_lane(each.lane).health))
+
+
+def among(records: Iterable[Record]) -> Iterator[Unresolved]:
+    return filter(None, map(_in, records))
 
 
 def _in(record: Record | None) -> Unresolved | None:
@@ -191,13 +197,6 @@ def _dismisser(namespace: Namespace, job: str) -> Callable[[Tick, Draft, int], b
         return failures.dismiss(draft, tick, rules, now)
 
     return dismiss
-
-
-def matching(namespace: Namespace, job: str, prefix: str, since: int, until: int) -> list[Unresolved]:
-    """By key, and then oldest first."""
-    found = unresolved(namespace, job)
-    wanted = (each for each in found if each.tick.key.startswith(prefix) and since <= each.failure.at <= until)
-    return sorted(wanted, key=lambda each: each.tick)
 
 
 def dismiss_all(namespace: Namespace, job: str, found: Sequence[Unresolved]) -> list[str]:

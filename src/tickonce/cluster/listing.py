@@ -135,22 +135,29 @@ def _few_candidates(
     namespace: Namespace, job: str, status: ScheduleStatus | None, lanes: Iterable[str]
 ) -> Iterator[Record] | None:
     """The records that may have a status, in key order, or None if only a scan can find them."""
+    found = None
     if status == "running":
         found = namespace.ask(namespace.store.held, job=job, limit=reads.MAX_LEASED)
     elif status in ("failing", "held"):
-        unhealthy = [lane for lane in lanes if parse_lane(lane).job == job and parse_lane(lane).health]
-        counts = (
-            namespace.ask(namespace.store.count, dict.fromkeys(unhealthy, NEVER), FEW_FAILURES) if unhealthy else {}
-        )
-        if sum(counts.values()) >= FEW_FAILURES:
-            return None
-        found = namespace.ask(namespace.store.peek, unhealthy, FEW_FAILURES) if unhealthy else []
-    else:
+        found = few_unhealthy(namespace, job, lanes)
+    if found is None:
         return None
     by_key = {record.key: record for record in found}
     missing = [(job, key) for key in {schedule_key(key) for key in by_key} - by_key.keys()]
     by_key |= {key: record for (_, key), record in namespace.read(missing).items()}
     return (by_key[key] for key in sorted(by_key))
+
+
+def few_unhealthy(namespace: Namespace, job: str, lanes: Iterable[str]) -> list[Record] | None:
+    """A job's records that have a failure or cannot be read, or None if they are too many for one call."""
+    if not (unhealthy := [lane for lane in lanes if parse_lane(lane).job == job and parse_lane(lane).health]):
+        return []
+    if (
+        sum(namespace.ask(namespace.store.count, dict.fromkeys(unhealthy, NEVER), FEW_FAILURES).values())
+        >= FEW_FAILURES
+    ):
+        return None
+    return namespace.ask(namespace.store.peek, unhealthy, FEW_FAILURES)
 
 
 def _has(info: ScheduleInfo, status: ScheduleStatus) -> bool:

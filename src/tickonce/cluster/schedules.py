@@ -20,14 +20,16 @@ from tickonce.policy.formats import Attempt, Failure, Plan, Registration, SkipRe
 from tickonce.policy.names import Tick
 from tickonce.policy.records import EarlierFailure, Letter, OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
+from tickonce.policy.starts import open_record
 from tickonce.policy.steps import Chains
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
-from tickonce.timetables import from_spec
+from tickonce.timetables import Timetable, from_spec
 from tickonce.values.times import from_ms, iso, zone
 
 _WEEK: Final = 7 * 86_400_000
+_NO_TERMS: Final = edits.terms_of(Schedule())
 
 
 @dataclass
@@ -38,12 +40,24 @@ class Schedules:
     job: str
     declared: Definition | None
     tz: str
+    seen: Mapping[str, object] | None = None
+    """From `look`. If it is given, `put` and `unschedule` leave alone each key that has been edited since."""
+
+    def look(self) -> dict[str, object]:
+        seen: dict[str, object] = {}
+        for record in self.namespace.scan(self.job):
+            seen.setdefault(codec.schedule_key(record.key), _NO_TERMS)
+            with suppress(UnreadableRecord):
+                if codec.is_schedule(record):
+                    seen[record.key] = edits.terms_of(open_record(record).schedule)
+        return seen
+
+    def _is_as_seen(self, draft: Draft) -> bool:
+        return self.seen is None or self.seen.get(draft.key, _NO_TERMS) == edits.terms_of(draft.schedule)
 
     def put(self, plans: Mapping[str, Plan], *, from_once: bool = False) -> int:
         """Create or replace schedules, and return how many changed."""
         rules = edits.ONE_SHOT_RULES if from_once else self.rules()
-        for spec in {plan.timetable for plan in plans.values() if plan.timetable} if rules.once_per else ():
-            periods.check_fits(self.job, from_spec(spec), rules)  # before any is stored
         done = self._already_run(plans, from_once)
         return sum(in_parallel(partial(self._put_batch, plans, rules, from_once, done), list(plans)))
 
@@ -74,11 +88,14 @@ class Schedules:
         def rewrite(key: str, record: Record | None, now: int) -> Change | None:
             plan = plans[key]
             # Without `spread`, new records with one plan differ only in their keys. Copying makes bulk 1.5x as fast.
-            if record is None and key not in done and (alike := created.get(id(plan))) is not None:
+            is_new = record is None and key not in done and key not in (self.seen or ())
+            if is_new and (alike := created.get(id(plan))) is not None:
                 return Change(self.job, key, ABSENT, alike.body, alike.lane, alike.due_at)
 
             def put(draft: Draft, now: int) -> bool:
-                return edits.put(draft, plan, rules, now, from_once=from_once, has_run=lambda tick: key in done)
+                return self._is_as_seen(draft) and edits.put(
+                    draft, plan, rules, now, from_once=from_once, has_run=lambda tick: key in done
+                )
 
             change = edited(self.job, key, put, record, now)
             if record is None and change is not None and not rules.spread:
@@ -99,6 +116,8 @@ class Schedules:
         were_over: set[RecordId] = set()
 
         def unschedule(draft: Draft, now: int) -> bool:
+            if not self._is_as_seen(draft):
+                return False
             may_have_others = draft.may_have_others
             if not edits.is_scheduled(draft.schedule) and draft.schedule.failure is None:
                 were_over.add(draft.record_id)
@@ -131,7 +150,9 @@ class Schedules:
         for record in self.namespace.scan(self.job):
             if (key := codec.schedule_key(record.key)) not in kept and not edits.only_remembers(readable_body(record)):
                 keys.append(key)
-        return [key for key in dict.fromkeys(keys) if key and key not in kept]
+        return [
+            key for key in dict.fromkeys(keys) if key and key not in kept and (self.seen is None or key in self.seen)
+        ]
 
     def edit(self, key: str, edit: Edit) -> bool:
         """Edit a schedule. The one declared in code counts as stored even before any worker has started."""
@@ -144,6 +165,12 @@ class Schedules:
             return edit(draft, now)
 
         return self.namespace.edit(self.job, key, declare_and_edit)
+
+    def rescheduling(self, timetable: Timetable | None) -> Edit:
+        if (parent := self.parent()) is not None:
+            raise InvalidValue(f"Job {self.job!r} has no timetable of its own. Reschedule {parent!r}.")
+        rules, has_run = self.rules(), partial(reads.has_run, self.namespace)
+        return lambda draft, now: edits.reschedule(draft, timetable, rules, now, has_run)
 
     def edit_with_ticks(self, key: str, edit: Edit) -> bool:
         """Edit a schedule, and then those of its ticks that have records of their own."""

@@ -1,24 +1,27 @@
-"""The state of every job, and its problems, from a few reads whose cost does not grow with schedules or history."""
+"""The state of every job, and its problems, from a few reads whose cost grows only with unresolved failures."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import Final, get_args
 
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, limits, reads
+from tickonce.cluster import causes, directory, failures, limits, reads
 from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
-from tickonce.policy import deploys, pauses, problems
+from tickonce.policy import deploys, edits, pauses, problems
 from tickonce.policy.codec import schedule_key
 from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode, readable_body
 from tickonce.policy.formats import Declaration, Status
-from tickonce.policy.names import Tick, is_built_in, parse_lane
+from tickonce.policy.names import is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Schedule
+from tickonce.policy.retiming import given_timetable
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
 from tickonce.policy.ticks import next_run_after_pauses, ticks_between
@@ -41,13 +44,15 @@ _AS_DECLARED: Final = ("description", "tags", "rules", "max_per_worker", "isolat
 
 
 class ClusterStatus:
-    """One look at a namespace, or at some of its jobs."""
+    """One look at a namespace, or at some of its jobs. Unless `is_fresh`, it may reuse a count of many failures."""
 
-    def __init__(self, namespace: Namespace, only: Sequence[str] | None = None) -> None:
-        self._namespace = namespace
+    def __init__(self, namespace: Namespace, only: Sequence[str] | None = None, *, is_fresh: bool = False) -> None:
+        self._namespace, self._is_fresh = namespace, is_fresh
+        self.causes: dict[str, causes.Causes] = {}
+        """Once `problems` has been called: those of each job that has failures."""
         self.counted_up_to = COUNT_LIMIT
-        """Once `problems` has been called: a count this high may stand for more."""
-        lanes = namespace.lanes()
+        """Once `problems` has been called: a count this high may stand for more, unless it is of a cause."""
+        self._lanes = lanes = namespace.lanes()
         self._now = lanes.now
         self._control = namespace.control()[0]
         self._registrations = directory.registrations(namespace, only)
@@ -71,7 +76,7 @@ class ClusterStatus:
         return registration.declaration if (registration := self._registrations.get(job)) else _UNDECLARED
 
     def problems(self) -> list[Problem]:
-        """At most one of each kind for each job; by job, and then worst first."""
+        """One for each job, kind and cause; by job, and then worst first."""
         return list(self._problems)
 
     @cached_property
@@ -80,11 +85,11 @@ class ClusterStatus:
         found = [*self._dormant_problems(), *self._lane_problems(awake), *self._run_problems(awake)]
         found += self._orphan_problems(awake)
         found += self._frozen_problems({problem.job for problem in found if problem.kind == "stuck"})
-        merged: dict[tuple[str, ProblemKind], list[Problem]] = defaultdict(list)
+        merged: dict[tuple[str, ProblemKind, str | None], list[Problem]] = defaultdict(list)
         for problem in found:
             # When workers are down, built-in jobs are late too. The app's own jobs already report that.
             if not is_built_in(problem.job) or problem.kind not in ("overdue", "dormant", "lost"):
-                merged[problem.job, problem.kind].append(problem)
+                merged[problem.job, problem.kind, problem.cause].append(problem)
         return [_merge(merged[id_]) for id_ in sorted(merged, key=lambda id_: (id_[0], WORST_FIRST.index(id_[1])))]
 
     def stuck_runs(self) -> set[str]:
@@ -132,9 +137,11 @@ class ClusterStatus:
         for name, count in self._count(late).items():
             if count and (record := first.get(name)):
                 yield self._overdue(record, count)
-        for name, count in self._count(unhealthy).items():
-            if count and (record := first.get(name)) and (problem := self._failure(record, count)):
+        counts = self._count(unhealthy)
+        for name, count in counts.items():
+            if count and (record := first.get(name)) and (problem := self._unreadable(record, count)):
                 yield problem
+        yield from self._failures({name: n for name, n in counts.items() if parse_lane(name).health != "unreadable"})
         for record in self._peek([name for name in behind if name not in late], 100):
             with suppress(UnreadableRecord):
                 if not record.lease_until:
@@ -165,10 +172,20 @@ class ClusterStatus:
         key = schedule_key(record.key)
         return Problem(job=record.job, kind="overdue", message=message, since=from_ms(due), count=count, key=key)
 
-    def _failure(self, record: Record, count: int) -> Problem | None:
+    def _failures(self, counts: dict[str, int]) -> Iterator[Problem]:
+        """The jobs whose lanes were counted to their ends share one read."""
+        with_many = {parse_lane(lane).job for lane, count in counts.items() if count >= self.counted_up_to}
+        short = [lane for lane in counts if parse_lane(lane).job not in with_many]
+        few = sorted(failures.among(self._peek(short, COUNT_LIMIT)), key=attrgetter("tick"))
+        self.causes = {job: causes.of(own) for job, own in groupby(few, attrgetter("tick.job"))}
+        for job in with_many:
+            self.causes[job] = causes.of_many(self._namespace, job, self._lanes, may_reuse=not self._is_fresh)
+        return (problem for own in self.causes.values() for problem in own.problems)
+
+    def _unreadable(self, record: Record, count: int) -> Problem | None:
         job, key = record.job, schedule_key(record.key)
         try:
-            body = decode(record).body
+            decode(record)
         except UnreadableRecord as error:
             since = from_ms(self._now)
             return Problem(job=job, kind="unreadable", message=str(error), since=since, count=count, key=key)
@@ -176,16 +193,7 @@ class ClusterStatus:
             message = "A worker of an older release could not read it. It waits for a newer worker, so deploy one."
             since = from_ms(min(self._now, record.due_at - UNREADABLE_RETRY))
             return Problem(job=job, kind="unreadable", message=message, since=since, count=count, key=key)
-        if (failure := body.failure) is None:
-            return None
-        is_last = isinstance(body, Schedule) and failure.tick >= (body.watermark or 0)
-        what = "failed" if failure.kind == "failing" else "was lost, and is not run again"
-        message = f"{'The last' if is_last else 'An earlier'} tick {what}: {failure.error.rstrip('. ')}."
-        if failure.held:
-            message += " The schedule is held until someone retries or dismisses that tick."
-        run_id = Tick(job, key, failure.tick, failure.origin == "trigger").id
-        since = from_ms(failure.at)
-        return Problem(job=job, kind=failure.kind, message=message, since=since, count=count, key=key, run_id=run_id)
+        return None
 
     def _run_problems(self, jobs: list[str]) -> Iterator[Problem]:
         for job in jobs:
@@ -227,7 +235,15 @@ class ClusterStatus:
         unknown = [name for name in names if name not in successes] if recent else []
         successes |= {row.job: row.at for row in latest_rows(self._namespace, unknown, ["succeeded"], 1)}
         next_times = self._next_times(names)
-        return [self._job(name, found[name], newest[name], successes.get(name), next_times[name]) for name in names]
+        jobs = {
+            name: self._job(name, found[name], newest[name], successes.get(name), next_times[name]) for name in names
+        }
+        for (name, _), record in self._namespace.read([(name, "") for name in names if jobs[name].timetable]).items():
+            if isinstance(body := readable_body(record), Schedule) and edits.is_overridden(body):
+                jobs[name] = replace(
+                    jobs[name], timetable=from_spec(given_timetable(body)), overridden=jobs[name].timetable
+                )
+        return list(jobs.values())
 
     def _job(self, name: str, found: list[Problem], recent: list[Row], succeeded: int | None, due: int) -> JobInfo:
         declaration = self._declaration(name)
@@ -340,8 +356,9 @@ def running_despite_pauses(namespace: Namespace, job: str | None = None, key: st
 
 def how_many(kind: str, count: int) -> str:
     """What a problem's count stands for."""
-    things = "ticks" if kind in ("failing", "lost") else "schedules"
-    return f"{count:,} or more {things}" if count >= COUNT_LIMIT else f"{count:,} {things}"
+    if kind in ("failing", "lost"):
+        return f"{count:,} ticks"
+    return f"{count:,} or more schedules" if count >= COUNT_LIMIT else f"{count:,} schedules"
 
 
 def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
@@ -350,7 +367,8 @@ def latest_rows(namespace: Namespace, jobs: Sequence[str], statuses: Sequence[st
 
 
 def _merge(same: list[Problem]) -> Problem:
-    return replace(min(same, key=lambda problem: problem.since), count=min(sum(p.count for p in same), COUNT_LIMIT))
+    first, count = min(same, key=lambda problem: problem.since), sum(problem.count for problem in same)
+    return replace(first, count=count if first.kind in ("failing", "lost") else min(count, COUNT_LIMIT))
 
 
 def _timetable(spec: str) -> Timetable | None:

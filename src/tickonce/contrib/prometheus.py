@@ -2,14 +2,17 @@
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Final
 from weakref import WeakKeyDictionary
+from zlib import crc32
 
 from tickonce.api.scheduler import Scheduler
 from tickonce.errors import ConfigurationError, TickonceError
 from tickonce.events import RunFinished, RunSkipped, SchedulerError
+from tickonce.policy.causes import OTHERS, type_of
 from tickonce.policy.names import is_built_in
 from tickonce.views import JobInfo
 
@@ -95,7 +98,8 @@ class _Gauges:
         self._up = self._family("store_up", "Whether this scrape could read the store.", _CLUSTER)
         self._workers = self._family("workers", "Live workers.", _CLUSTER)
         self._jobs = self._family("jobs", "Stored jobs.", _CLUSTER)
-        self._problems = self._family("problems", "Schedules that have a problem, up to 1,000.", (*_JOB, "kind"))
+        self._problems = self._family("problems", "Ticks or schedules that have a problem.", (*_JOB, "kind"))
+        self._causes = self._family("failed_ticks", "Unresolved failures, by cause.", (*_JOB, "kind", "error", "cause"))
         self._of_jobs = [(self._family(f"job_{name}", text, _JOB), read) for name, (text, read) in _JOB_GAUGES.items()]
 
     def _family(self, name: str, text: str, labels: tuple[str, ...]) -> GaugeMetricFamily:
@@ -114,8 +118,13 @@ class _Gauges:
         self._up.add_metric([namespace], 1)
         self._workers.add_metric([namespace], len(workers))
         self._jobs.add_metric([namespace], len(jobs))
+        totals = defaultdict[tuple[str, ...], int](int)
         for problem in problems:
-            self._problems.add_metric([namespace, problem.job, problem.kind], problem.count)
+            totals[namespace, problem.job, problem.kind] += problem.count
+            if problem.cause is not None:
+                self._causes.add_metric([namespace, problem.job, problem.kind, *_labels_of(problem.cause)], problem.count)
+        for labels, count in totals.items():
+            self._problems.add_metric(labels, count)
         for family, read in self._of_jobs:
             for job in jobs:
                 if (value := read(job)) is not None:
@@ -175,6 +184,11 @@ class _OursFromEveryProcess(Collector):
 
 _by_registry: WeakKeyDictionary[CollectorRegistry, _Metrics] = WeakKeyDictionary()
 _by_scheduler: WeakKeyDictionary[Scheduler, list[_Metrics]] = WeakKeyDictionary()
+
+
+def _labels_of(cause: str) -> tuple[str, str]:
+    """The exception's type and a digest. Metrics may be served with no token, so no message goes into them."""
+    return ("", cause) if cause == OTHERS else (type_of(cause).removesuffix(": "), f"{crc32(cause.encode()):08x}")
 
 
 def _counter(name: str, text: str, labels: tuple[str, ...]) -> Counter:

@@ -8,7 +8,7 @@ from typing import Final, TypeVar
 from tickonce.cluster import directory
 from tickonce.cluster.namespace import Namespace, new_op, overwrite, read_body
 from tickonce.errors import InvalidValue, StoreError, UnreadableRecord
-from tickonce.policy import outcomes
+from tickonce.policy import edits, outcomes
 from tickonce.policy.codec import read_mark
 from tickonce.policy.deploys import MOVES
 from tickonce.policy.draft import readable_body
@@ -80,7 +80,8 @@ def is_only_declared(record: Record) -> bool:
     if not isinstance(schedule := readable_body(record), Schedule):
         return False
     has_past = schedule.watermark or schedule.failure or schedule.queue or schedule.backfills or schedule.pauses
-    return bool(schedule.declared) and not (has_past or record.lease_until) and schedule.state == NO_STATE
+    is_as_declared = bool(schedule.declared) and not edits.is_overridden(schedule)
+    return is_as_declared and not (has_past or record.lease_until) and schedule.state == NO_STATE
 
 
 def refuse_live_workers(namespace: Namespace, jobs: Collection[str], advice: str) -> None:

@@ -101,6 +101,8 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if is_same and was_scheduled:
         schedule.args = plan.args
         return is_new_args
+    if plan.at is not None and not plan.has_new_key:
+        plan = _within_max_delay(schedule, plan, plan.at, now)
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
         used = max(before.tick if before else 0, schedule.watermark or 0, schedule.last_once or 0)
@@ -111,6 +113,44 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
         _replace_one_shot(draft, now)
     retime(draft, plan, rules, now)
     return True
+
+
+def _within_max_delay(schedule: Schedule, plan: Plan, at: int, now: int) -> Plan:
+    """A one-shot has no ticks to anchor, so its `anchor` is the time of the first call that it stands for."""
+    if schedule.timetable or schedule.next is None or not schedule.anchor:
+        schedule.anchor = now
+        return plan
+    return plan if plan.max_delay is None else replace(plan, at=min(at, schedule.anchor + plan.max_delay))
+
+
+def terms_of(schedule: Schedule) -> tuple[str | int | None, bytes]:
+    """What `put` sets, and a recurring run leaves as it is."""
+    return given_timetable(schedule) or schedule.next, bytes(schedule.args)
+
+
+def reschedule(draft: Draft, timetable: Timetable | None, rules: Rules, now: int, has_run: HasRun = _never) -> bool:
+    """Change only the timetable. None goes back to the one in code."""
+    schedule, declared = draft.schedule, draft.schedule.declared
+    if not (schedule.timetable if declared else is_scheduled(schedule) and terms_of(schedule)[0]):
+        raise NotFound(f"Job {draft.job!r} has no timetable with key {draft.key!r} to change. Schedule one first.")
+    if timetable is None and not declared:
+        raise InvalidValue(f"Key {draft.key!r} of job {draft.job!r} has no timetable in code to go back to. Give one.")
+    if timetable is not None and timetable.instant is not None and declared:
+        raise InvalidValue(f"{timetable!r} would end job {draft.job!r} after one run. Use trigger, or give more ticks.")
+    plan = plan_for((timetable or from_spec(declared)).in_zone(schedule.tz), schedule.args)
+    return _put_over_declared(draft, plan, rules, now, has_run)
+
+
+def _put_over_declared(draft: Draft, plan: Plan, rules: Rules, now: int, has_run: HasRun = _never) -> bool:
+    declared, draft.schedule.declared = draft.schedule.declared, ""
+    changed = put(draft, plan, rules, now, has_run=has_run)
+    draft.schedule.declared = declared
+    return changed
+
+
+def is_overridden(schedule: Schedule) -> bool:
+    """Whether `reschedule` has replaced the timetable in code. `declare` leaves it so until the code has another."""
+    return bool(schedule.declared and schedule.timetable) and given_timetable(schedule) != schedule.declared
 
 
 def _prepare_for_new_args(schedule: Schedule, args: Raw, rules: Rules, now: int) -> None:
@@ -181,7 +221,7 @@ def _has_begun(draft: Draft, plan: Plan, now: int, has_run: HasRun) -> bool:
 def declared_in_code(job: str) -> InvalidValue:
     return InvalidValue(
         f'The schedule with key "" of job {job!r} is declared in code. '
-        "Change it there, pause the job, or give another key."
+        "Change it there or with reschedule, pause the job, or give another key."
     )
 
 
@@ -265,10 +305,13 @@ def cancel_waiting(draft: Draft, is_cancelled: Callable[[Attempt], bool], now: i
 
 def set_timer(draft: Draft, plan: Plan, rules: Rules, now: int) -> bool:
     """An interval counts as declared, so that workers create it again if the store loses it."""
-    declared, draft.schedule.declared = draft.schedule.declared, ""
-    changed = put(draft, plan, rules, now)
-    draft.schedule.declared = plan.timetable
-    return changed or declared != plan.timetable
+    schedule = draft.schedule
+    is_new = schedule.declared != plan.timetable
+    if not is_new and is_overridden(schedule):
+        plan = replace(plan, timetable=given_timetable(schedule), tz=schedule.tz)
+    elif is_new:
+        schedule.declared = plan.timetable
+    return _put_over_declared(draft, plan, rules, now) or is_new
 
 
 def clear_timer(draft: Draft, now: int) -> bool:

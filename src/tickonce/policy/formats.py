@@ -19,7 +19,9 @@ SkipReason = Literal[
     "missed", "lookback", "busy", "paused", "when", "released", "held",
     "dismissed", "unscheduled", "replaced", "cancelled", "limited", "deferred",
 ]  # fmt: skip
-Action = Literal["pause", "resume", "trigger", "retry", "dismiss", "abort", "backfill", "remove", "rename", "import"]
+Action = Literal[
+    "pause", "resume", "trigger", "retry", "dismiss", "abort", "backfill", "reschedule", "remove", "rename", "import"
+]
 Route = tuple[tuple[str, str], ...]
 """Each job that comes after a job, at any depth, with the one that it follows."""
 
@@ -217,6 +219,8 @@ class Plan(Stored):
     """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
     has_new_key: bool = False
     """Its key was made up for it, so no other call can concern it."""
+    max_delay: int | None = None
+    """`at` gives way, so that it is at most this long after the first call that the pending one-shot stands for."""
 
 
 class Request(Stored):

@@ -154,7 +154,8 @@ class Harness:
                 failure = await self._run(caller, worker.launched.popleft())
         else:
             worker.registrar.beat()
-        if has_problem_hooks(worker.registry):
+        # A look reads every failure, so the runs of one instant share one.
+        if has_problem_hooks(worker.registry) and ((failure and raise_errors) or self._next_wake()[0] > clock.time):
             await self._call_hooks(caller)
             announce(worker, self._problems)
             self._problems.saved.clear()

@@ -1,7 +1,7 @@
 """`.aio`: the awaitable form of every call that touches the store."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from functools import partial, update_wrapper
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Final, Generic, ParamSpec, S
 
 from msgspec import Struct
 
+from tickonce.errors import InvalidValue
 from tickonce.values.batches import Batcher
 from tickonce.values.threads import on_shared_pool
 
@@ -35,6 +36,17 @@ _cancelled: dict[Future[Any], tuple[int, str]] = {}
 
 def calling_loop() -> "AbstractEventLoop | None":
     return task.loop if (task := awaiting_task.get()) else None
+
+
+def result_of(function: Callable[[], object]) -> object:
+    """Call a function of the app's from a blocking method. If it is async, the task that called `.aio` awaits it."""
+    result = function()
+    if not isinstance(result, Coroutine):
+        return result
+    if (task := awaiting_task.get()) is None:
+        result.close()
+        raise InvalidValue(f"{function!r:.200} is async. Pass it to the awaitable form of this call, `.aio`.")
+    return task.on_task(lambda: result)
 
 
 class Call(Generic[Params, Result]):

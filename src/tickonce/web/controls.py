@@ -8,7 +8,7 @@ from typing import Annotated, Final, TypeVar
 from fastapi import APIRouter, Depends, Header, HTTPException, Request
 from msgspec import json
 
-from tickonce import InvalidValue, Scheduler, acting_as
+from tickonce import InvalidValue, Scheduler, acting_as, rescheduling
 from tickonce.diagnosis import pauses_over, refuse_forgotten_key, skipped_by_resuming
 from tickonce.policy.formats import Action
 from tickonce.policy.names import parse_run_id
@@ -148,6 +148,19 @@ def cancel_backfill(
     return caller.does("backfill", name, models.Cancelled, cancel)
 
 
+@router.post("/api/jobs/{name:path}/reschedule")
+def reschedule_job(scheduler: Client, caller: Caller, name: JobName, order: models.Reschedule) -> models.Rescheduled:
+    """Give a schedule another timetable. One in code is overridden until the code declares another."""
+
+    def reschedule() -> models.Rescheduled:
+        key = _key_of(scheduler, name, order)
+        change = rescheduling.preview(scheduler, name, key, order.timetable, order.tz)
+        changed = not order.dry_run and scheduler[name].reschedule(change.given, key)
+        return models.Rescheduled.model_validate({"changed": changed, **change._asdict()})
+
+    return caller.does("reschedule", name, models.Rescheduled, reschedule, dry_run=order.dry_run)
+
+
 @router.post("/api/jobs/{name:path}/retry_failed")
 def retry_failed(
     scheduler: Client, caller: Caller, name: JobName, order: models.Failures = models.Failures()
@@ -193,7 +206,7 @@ def _in_bulk(
     caller: _Caller, action: Action, job: str, control: Callable[..., list[str]], order: models.Failures
 ) -> models.Resolved:
     def resolve() -> models.Resolved:
-        run_ids = control(order.prefix, order.since, order.dry_run, until=order.until)
+        run_ids = control(order.prefix, order.since, order.dry_run, until=order.until, cause=order.cause)
         return models.Resolved(count=len(run_ids), run_ids=run_ids[:MOST_RUN_IDS])
 
     return caller.does(action, job, models.Resolved, resolve, dry_run=order.dry_run)

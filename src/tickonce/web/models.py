@@ -105,6 +105,7 @@ Job: Any = _model(
     "Job",
     JobInfo,
     timetable=MaybeTimetable,
+    overridden=MaybeTimetable,
     rules=Options,
     problems=list[Problem],
     recent=list[Run],
@@ -142,6 +143,14 @@ class Backfilled(Answer):
 
     count: int
     ticks: list[datetime] = Field(description="The first 1,000 of them.")
+
+
+class Rescheduled(Answer):
+    """The timetable that the schedule has now, or in a dry run would have."""
+
+    changed: bool = Field(description="False in a dry run, and if it had this timetable already.")
+    timetable: MaybeTimetable
+    ticks: list[datetime] = Field(description="Its next five. Any that is past runs at once.")
 
 
 class Cancelled(Answer):
@@ -209,6 +218,17 @@ class Failures(Order):
     prefix: str = Field(default="", description="Those of keys that start with this.")
     since: Instant | None = None
     until: Instant | None = None
+    cause: str | None = Field(default=None, description="Those of one problem, by its `cause`.")
+    dry_run: StrictBool = False
+
+
+class Reschedule(Keyed):
+    """A schedule's new timetable. Its args stay, and so do its business days, hours, start and end."""
+
+    timetable: str | None = Field(
+        description='A cron expression, an RRULE or a period such as "15m". Null goes back to the timetable in code.'
+    )
+    tz: str | None = Field(default=None, description="By default, the zone that it has.")
     dry_run: StrictBool = False
 
 

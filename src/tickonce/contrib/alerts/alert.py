@@ -15,6 +15,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     event: Literal["raised", "cleared"]
     job: str
     kind: str
+    cause: str | None = None
     message: str
     since: datetime
     count: int
@@ -25,7 +26,8 @@ class Alert(Struct, frozen=True, kw_only=True):
     def text(self) -> str:
         """All of it in one line. It is not escaped for any markup."""
         if self.event == "cleared":
-            return f"[{self.namespace}] Cleared: {self.job} is no longer {self.kind}."
+            cause = f" with this cause: {self.cause.rstrip('.')}" if self.cause else ""
+            return f"[{self.namespace}] Cleared: {self.job} is no longer {self.kind}{cause}."
         scope = f" ({how_many(self.kind, self.count)})" if self.count > 1 else ""
         run = f" Run: {self.run_id}" if self.run_id else ""
         return f"[{self.namespace}] Problem: {self.job} is {self.kind}{scope}. {' '.join(self.message.split())}{run}"

@@ -115,7 +115,7 @@ def _teams(alerts: Sequence[Alert]) -> object:
 def _pagerduty(routing_key: str, alerts: Sequence[Alert]) -> object:
     [alert] = alerts
     # With `since`, two clusters that share a namespace's name and a service do not resolve each other's incidents.
-    problem = json.encode([alert.namespace, alert.job, alert.kind, alert.since])
+    problem = json.encode([alert.namespace, alert.job, alert.kind, alert.since, *filter(None, [alert.cause])])
     event = {"routing_key": routing_key, "dedup_key": f"tickonce-{blake2b(problem, digest_size=16).hexdigest()}"}
     if alert.event == "cleared":
         return {**event, "event_action": "resolve"}

@@ -5,7 +5,7 @@ from typing import Final, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from tickonce import InvalidValue, ScheduleInfo
+from tickonce import InvalidValue, ScheduleInfo, rescheduling
 from tickonce.diagnosis import find_schedule
 from tickonce.web.dependencies import Client, read_time
 from tickonce.web.rendering import render, zone_of
@@ -45,10 +45,26 @@ def failures_preview(
     action: Literal["retry", "dismiss"],
     prefix: str = "",
     since: str = "",
+    cause: str | None = None,
 ) -> Response:
     """`since` is by the viewer's clock."""
     control = scheduler[job].retry_failed if action == "retry" else scheduler[job].dismiss_failed
     first = read_time(since, "Since", zone_of(request))
-    run_ids = control(prefix, first, True, until=(now := scheduler.now()))  # what fails later was not shown
-    order = {"prefix": prefix, "since": first and first.isoformat(), "until": now.isoformat()}
+    run_ids = control(
+        prefix, first, True, until=(now := scheduler.now()), cause=cause
+    )  # what fails later was not shown
+    order = {"prefix": prefix, "since": first and first.isoformat(), "until": now.isoformat(), "cause": cause}
     return render(request, "preview_failures.html", job=job, action=action, order=order, run_ids=run_ids, listed=LISTED)
+
+
+@router.get("/preview/reschedule")
+def reschedule_preview(
+    request: Request, scheduler: Client, job: str, key: str = "", timetable: str = "", tz: str = "", reset: bool = False
+) -> Response:
+    """`reset` goes back to the timetable in code, whatever else is typed."""
+    if not (reset or timetable.strip()):
+        return render(request, "preview_reschedule.html", timetable=None)
+    text, zone = (None, None) if reset else (timetable, tz.strip() or None)
+    change = rescheduling.preview(scheduler, job, key, text, zone)
+    order = {"key": key, "timetable": text, "tz": zone}
+    return render(request, "preview_reschedule.html", now=scheduler.now(), job=job, order=order, **change._asdict())
