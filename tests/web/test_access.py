@@ -150,7 +150,7 @@ def test_read_only_refuses_every_control_and_shows_none(site, http):
     site.run("slow", "running")
     browser = logged_in(site, read_only=True)
     controls = [path for method, path in operations(browser.app) if method == "POST"]
-    assert len(controls) == 12
+    assert len(controls) == 13
     for path in controls:
         response = browser.post(path, headers=BEARER)
         assert response.status_code == 403

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request, Response
 
 from tickonce import JobInfo, Page, ScheduleInfo, Scheduler
 from tickonce.cluster import listing, steps
-from tickonce.cluster.status import COUNT_LIMIT
 from tickonce.diagnosis import find_job, find_schedule, why
 from tickonce.policy.names import check_key
 from tickonce.views import ScheduleStatus
@@ -65,8 +64,6 @@ def job_page(
         sentence=why(scheduler, name, key),
         pauses=schedule.pauses if schedule else job.pauses,
         under_way=under_way[-RUNS_FOLLOWED:],
-        awaiting_takeover=[run.id for run in newest if run.status == "lost" and not run.finished_at],
-        counted_up_to=COUNT_LIMIT,
         standing=standing_of(scheduler, under_way, failed),
         followers=_followers(scheduler, job),
         later_backfill=_backfill_at_later_steps(scheduler, name, key),
