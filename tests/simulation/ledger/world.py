@@ -238,7 +238,7 @@ class World:
             return  # asking would apply the requests, which is for a later step
         problems = self.client.problems()
         for job in JOBS:
-            shown = Counter(each.tick.id for each in failures.unresolved(self.client.core.namespace, job))
+            shown = Counter(each.tick.id for each in failures.among(self.client.core.namespace.scan(job)))
             accounts = [account for account in self.ledger.accounts.values() if account.job == job]
             counts = {problem.kind: problem.count for problem in problems if problem.job == job}
             assert max(shown.values(), default=1) == 1, f"a failure is counted twice: {shown}"

@@ -5,7 +5,8 @@ from typing import Final, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from tickonce import InvalidValue, ScheduleInfo, rescheduling
+from tickonce import InvalidValue, ScheduleInfo
+from tickonce.contrib import rescheduling
 from tickonce.diagnosis import find_schedule
 from tickonce.web.dependencies import Client, read_time
 from tickonce.web.rendering import render, zone_of
