@@ -1,6 +1,7 @@
 """Fixtures for every test: one server of each kind per session, and a namespace per test."""
 
 import logging
+import os
 import signal
 import uuid
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from tests.servers.base import end_leftovers
 from tests.support.project import client_of, project  # noqa: F401
 from tests.support.started import make  # noqa: F401
+from tickonce.api import declaring
 from tickonce.stores import open_store
 
 SHARED_STORES = ["sqlite", "postgres", "mysql", "redis", "mongodb"]
@@ -32,6 +34,14 @@ def log_level_is_restored():
     level = logger.level
     yield
     logger.setLevel(level)
+
+
+if not hasattr(os, "killpg"):
+
+    @pytest.fixture(autouse=True)
+    def what_needs_process_groups_is_skipped(monkeypatch):
+        """On Windows, declaring a command or a process job is refused."""
+        monkeypatch.setattr(declaring, "obstacle_to_processes", lambda **_: pytest.skip("It needs process groups."))
 
 
 @pytest.fixture(scope="session")

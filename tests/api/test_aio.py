@@ -1,6 +1,7 @@
 """The awaitable form of calls."""
 
 import asyncio
+import os
 import sqlite3
 import subprocess
 import sys
@@ -77,6 +78,8 @@ def test_aio_calls_need_no_thread_of_the_loops_own_executor(make):
     ids=["the main thread ends", "exit", "fork"],
 )
 def test_calls_take_effect_whatever_becomes_of_the_process(tmp_path, script, count):
+    if script is FORKS_AFTER_A_CALL and not hasattr(os, "fork"):
+        pytest.skip("This system has no fork.")
     url = f"sqlite:///{tmp_path}/app.db"
     subprocess.run([sys.executable, "-c", APP + script, url], check=True, timeout=60)
     reader = Scheduler(url)

@@ -18,6 +18,7 @@ from tickonce.registry.portable import Portable
 from tickonce.run import Run
 from tickonce.timetables import Timetable
 from tickonce.values.checks import shown
+from tickonce.values.machine import obstacle_to_processes
 
 _FOR_STEPS: Final[JobOptions] = {"missed": "all", "once_per": None, "lookback": None, "spread": None}
 _IN_WORKER: Final[JobOptions] = {"isolation": None, "max_memory": None}
@@ -136,8 +137,8 @@ def definer(
         handler = Handler(function.function if isinstance(function, Job) else function, f"Job {name!r}")
         handler.picks_args = "after" in values
         pool = pool or ("process" if is_isolated else "async" if handler.is_async else "thread")
-        if pool in ("process", "command") and os.name != "posix":
-            raise InvalidValue(f"Job {name!r} needs process groups, which this system lacks. Run it on Linux or macOS.")
+        if pool in ("process", "command") and (obstacle := obstacle_to_processes(of_python=pool == "process")):
+            raise InvalidValue(f"Job {name!r} {obstacle}")
         return Definition(
             name=name,
             handler=handler,

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from time import monotonic_ns
+from time import perf_counter_ns
 from typing import Final
 
 from msgspec import Struct
@@ -41,7 +41,8 @@ class _Target(Struct, gc=False):
 
 def post(namespace: Namespace, connection: object, request: Request) -> bool:
     store = require_store(namespace.store, TransactionalStore, "connection=", "a SQL store")  # type: ignore[type-abstract]
-    suffix = f"{monotonic_ns():020}{os.urandom(4).hex()}"  # in order within a process, and unique across them
+    # In order within a process, and unique across them. On Windows, `monotonic` can stand still for 16 ms.
+    suffix = f"{perf_counter_ns():020}{os.urandom(4).hex()}"
     try:
         store.post(executor_for(connection), namespace.name, suffix, codec.write_request(request))
     except UnicodeEncodeError as error:

@@ -14,6 +14,8 @@ def stop_signals(*, hang_up: bool = True) -> Iterator[list[int]]:
     heeded = [signal.SIGINT, signal.SIGTERM] if is_main_thread() else []
     if heeded and hang_up and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         heeded.append(signal.SIGHUP)
+    if heeded and hasattr(signal, "SIGBREAK"):  # on Windows, the one that another process can send and this can catch
+        heeded.append(signal.SIGBREAK)
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in heeded}
     try:
         yield received

@@ -39,7 +39,7 @@ class Crew:
     def tell(self, cue: worker.Cue) -> None:
         for process in self._alive.values():
             assert process.stdin is not None
-            with suppress(BrokenPipeError):  # `check` reports it
+            with suppress(OSError):  # it has ended, which `check` reports
                 process.stdin.write(json.encode(cue) + b"\n")
 
     def check(self) -> None:

@@ -1,5 +1,6 @@
-"""The file in which the demo's handlers note what they do. The tally comes from it, and not from the store."""
+"""The files in which the demo's handlers note what they do. The tally comes from them, and not from the store."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 from time import time
@@ -36,9 +37,8 @@ class Tick(list[Note]):
 
 class Diary:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "diary.jsonl"
-        self._path.touch()
-        self._position = 0
+        self._folder = folder
+        self._positions: dict[Path, int] = defaultdict(int)
         self.ticks: dict[int, Tick] = defaultdict(Tick)
         self.reached = 0
         """The highest tick that has finished. They are numbered from 1."""
@@ -46,16 +46,20 @@ class Diary:
         """The tick during which each killed worker died."""
 
     def write(self, tick: int, worker: str, step: Step) -> None:
-        with self._path.open("ab", buffering=0) as file:  # one appended write, so that processes cannot interleave
+        # Each process has its own file, since on Windows two that append at once can overwrite each other.
+        with (self._folder / f"{os.getpid()}.jsonl").open("ab", buffering=0) as file:
             file.write(json.encode(Note(tick, worker, step, time())) + b"\n")
 
     def catch_up(self) -> list[Note]:
         """Take in the notes written since the last call, and return them."""
-        with self._path.open("rb") as file:
-            file.seek(self._position)
-            lines = [line for line in file if line.endswith(b"\n")]
-        self._position += sum(map(len, lines))
-        notes = [json.decode(line, type=Note) for line in lines]
+        notes: list[Note] = []
+        for path in self._folder.glob("*.jsonl"):
+            with path.open("rb") as file:
+                file.seek(self._positions[path])
+                lines = [line for line in file if line.endswith(b"\n")]
+            self._positions[path] += sum(map(len, lines))
+            notes += (json.decode(line, type=Note) for line in lines)
+        notes.sort(key=lambda note: note.at)
         for note in notes:
             self.ticks[note.tick].append(note)
             if note.step == "finished":

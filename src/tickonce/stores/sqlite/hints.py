@@ -7,8 +7,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Final
 
-from tickonce.stores.sqlite.watch import Watch
 from tickonce.stores.support import merge_hints
+from tickonce.values.linux import FileWatch
 
 GLANCE: Final = 0.02
 """Seconds between looks at when the write-ahead log was last written, which costs far less than a query."""
@@ -34,7 +34,7 @@ class Subscriber:
         self._log = f"{path.resolve()}-wal"
         self._written = 0
         self._read_at = self._settled_at = 0.0
-        self._watch, self._pause = Watch(self._log), GLANCE
+        self._watch, self._pause = FileWatch(self._log), GLANCE
         self._in_use = threading.Lock()
         self._closed = False
         self._nudge = threading.Event()

@@ -16,7 +16,8 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.policy.formats import Fault
 from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
-from tickonce.values.machine import nameless_file, python_executable
+from tickonce.values.linux import nameless_file
+from tickonce.values.machine import obstacle_to_processes, python_executable
 from tickonce.worker.keeper.board import PULSE, Board, size_for
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.runners.groups import lifelines, python_calling
@@ -83,7 +84,9 @@ class Keeper:
                 self._reporter.log(logging.WARNING, "Worker %s: %s. %s", self._reporter.worker_id, message, error)
 
     def _start_helper(self) -> None:
-        if (file := self._file) is None or os.name != "posix":
+        if obstacle := obstacle_to_processes(of_python=True):
+            raise OSError(f"A helper {obstacle}")
+        if (file := self._file) is None:
             raise OSError("This system cannot share memory with one.")
         if (open_store := self._namespace.store.opener()) is None:
             raise LookupError("The store has no `opener`.")

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from threading import Lock, Thread
 from time import monotonic
 from typing import Any, Final
@@ -27,6 +26,7 @@ from tickonce.registry.handlers import Handler
 from tickonce.registry.pickling import unpack
 from tickonce.run import Run, RunControl
 from tickonce.stores.contract import Store
+from tickonce.values.linux import be_killed_first
 from tickonce.worker.processes import logs
 from tickonce.worker.processes.channel import Channel, Gone, Thrown
 from tickonce.worker.processes.leftovers import Surroundings
@@ -42,8 +42,7 @@ def main(descriptor: int, crash_file: int, progress_file: int) -> None:
     for inherited in (descriptor, crash_file, progress_file):
         os.set_inheritable(inherited, False)
     faulthandler.enable(crash_file, all_threads=False)
-    with suppress(OSError):  # when memory runs out, Linux should kill this process and not the worker
-        Path("/proc/self/oom_score_adj").write_text("1000", "ascii")
+    be_killed_first()
     connection = Connection(descriptor)
     # What a handler forks must end on SIGTERM, and must not keep the worker from seeing this process die.
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))

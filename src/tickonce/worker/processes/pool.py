@@ -25,7 +25,7 @@ from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
 from tickonce.stores.contract import Store
 from tickonce.stores.memory import MemoryStore
-from tickonce.values.machine import nameless_file
+from tickonce.values.linux import nameless_file, proportional_size
 from tickonce.values.sizes import format_size
 from tickonce.values.tracebacks import ChildTraceback
 from tickonce.verdicts import verdict_in
@@ -93,12 +93,6 @@ def _refuse_memory_store() -> Store:
 
 def _resident_size(process: psutil.Process) -> int:
     return process.memory_info().rss
-
-
-def _proportional_size(process: psutil.Process) -> int:
-    with suppress(psutil.AccessDenied, AttributeError):  # only Linux has it, and only for the same user's processes
-        return process.memory_full_info().pss
-    return _resident_size(process)
 
 
 class ChildProcess:
@@ -222,7 +216,7 @@ class ChildProcess:
         now = monotonic()
         if now >= self._next_search:
             self._descendants, self._next_search = self._group.descendants(), now + 25 * LOOK_EVERY
-        if self._memory() > most and (size := self._memory(_proportional_size)) > most:
+        if self._memory() > most and (size := self._memory(proportional_size)) > most:
             self._group.kill()
             raise ProcessFailed(
                 f"The run passed its max_memory of {format_size(most)}, and was killed at {format_size(size)}."

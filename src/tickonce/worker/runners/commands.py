@@ -10,7 +10,7 @@ from typing import IO, Final
 
 from tickonce.errors import CommandFailed
 from tickonce.run import Run
-from tickonce.values.machine import nameless_file
+from tickonce.values.linux import nameless_file
 from tickonce.worker.runners.groups import ProcessGroup, shell_or_python
 
 # The drain reads what a command's background processes print later, which SIGPIPE would otherwise kill them for.
