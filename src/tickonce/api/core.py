@@ -35,6 +35,8 @@ class Core:
         """Asked at each use until a store is given. When it returns another object, that becomes the store."""
         self.open_transaction: Callable[[], OpenTransaction | None] = lambda: None
         """Finds the transaction that a call without `connection=` is in."""
+        self.traceparent: Callable[[], str] | None = None
+        """Gives the caller's span, where tracing is on."""
         self.opened: Namespace | None = None
         self.unset_timers: dict[str, int] = {}
         """The delays of timers that were set before the start."""

@@ -122,7 +122,9 @@ class _Gauges:
         for problem in problems:
             totals[namespace, problem.job, problem.kind] += problem.count
             if problem.cause is not None:
-                self._causes.add_metric([namespace, problem.job, problem.kind, *_labels_of(problem.cause)], problem.count)
+                self._causes.add_metric(
+                    [namespace, problem.job, problem.kind, *_labels_of(problem.cause)], problem.count
+                )
         for labels, count in totals.items():
             self._problems.add_metric(labels, count)
         for family, read in self._of_jobs:

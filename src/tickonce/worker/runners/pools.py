@@ -14,6 +14,7 @@ from tickonce.registry.definitions import Registry, running_under
 from tickonce.stores.support import caller
 from tickonce.values.signals import is_ctrl_c
 from tickonce.values.threads import ThreadPool
+from tickonce.values.tracing import mute_tracing
 from tickonce.worker.claim import Claim
 from tickonce.worker.run_control import Runs
 from tickonce.worker.runners.calls import call_handler, drive
@@ -150,6 +151,7 @@ class ThreadRunner:
         running_under.set(self._registry)
         if claim.definition.pool == "built_in":
             caller.set("run")
+            mute_tracing()
         wait, enter = partial(self._block_on, claim), self._enter
         try:
             ran = drive(call_handler(claim.definition, claim.take_values(), run, self._arounds, wait, enter))
