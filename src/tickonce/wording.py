@@ -1,5 +1,6 @@
 """Times, lengths and counts as people say them, for the command and the dashboard."""
 
+import re
 from datetime import datetime, timedelta
 from typing import Final
 
@@ -26,9 +27,10 @@ _TONES: Final = {
     "good": ("ok", "succeeded", "scheduled"),
     "busy": ("running",),
     "bad": ("failed", "failing", "timed_out", "lost", "stuck", "unreadable", "held", "unwell"),
-    "warn": ("overdue", "dormant", "retrying", "deferred", "aborted", "interrupted", "stopping"),
+    "warn": ("overdue", "dormant", "retrying", "deferred", "aborted", "interrupted", "stopping", "no_worker"),
 }
 _TONE_OF: Final = {status: tone for tone, statuses in _TONES.items() for status in statuses}
+_COLOURS: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 
 def tone(status: str) -> str:
@@ -84,4 +86,9 @@ def outcome(run: RunRecord) -> str:
     """Return one line on why a run did not succeed, or nothing."""
     if run.reason:
         return f"{counted(run.ticks, 'tick')}: {run.error or _SKIPS[run.reason]}"
-    return headline(run.error or "")
+    return uncoloured(headline(run.error or ""))
+
+
+def uncoloured(text: str) -> str:
+    """Return a command's output without the codes that colour it in a terminal."""
+    return _COLOURS.sub("", text)

@@ -4,6 +4,7 @@ import ssl
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 from threading import Thread
 
 from tests.servers.base import HOST
@@ -11,8 +12,12 @@ from tests.servers.redis import make_certificate
 
 
 @contextmanager
-def tls_proxy(target_port, prefix, directory, *, strips=True, headers=()):
-    """Give its URL, prefix included. Like nginx by default, it sends the target's own address as `Host`."""
+def tls_proxy(target_ports, prefix, directory, *, strips=True, headers=()):
+    """Give its URL, prefix included. Like nginx by default, it sends the target's own address as `Host`.
+
+    The targets take turns, and a test may change their list.
+    """
+    turns = count()
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self):
@@ -20,7 +25,8 @@ def tls_proxy(target_port, prefix, directory, *, strips=True, headers=()):
                 return self.send_error(404)
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             sent = {name: value for name, value in self.headers.items() if name != "Host"} | dict(headers)
-            with closing(HTTPConnection(HOST, target_port, timeout=120)) as target:
+            port = target_ports[next(turns) % len(target_ports)]
+            with closing(HTTPConnection(HOST, port, timeout=120)) as target:
                 target.request(self.command, self.path.removeprefix(prefix * strips) or "/", body, sent)
                 answer = target.getresponse()
                 self.send_response_only(answer.status)

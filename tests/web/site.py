@@ -28,7 +28,7 @@ class Site:
         self.client = Scheduler(self.store, namespace=namespace)
         self.worker = Scheduler(self.store, namespace=namespace, worker_id="worker-1", poll="50ms")
         self.is_mended = False
-        self._over = Event()
+        self.is_over = Event()
         self.nightly = daily(f"{(self.client.now().hour + 12) % 24:02}:00")
 
     def __enter__(self):
@@ -45,7 +45,7 @@ class Site:
 
         @job("slow")
         def slow(run):
-            while not self._over.wait(0.02):
+            while not self.is_over.wait(0.02):
                 run.check()
 
         job("digest")(lambda tenant="": None)
@@ -54,7 +54,7 @@ class Site:
         return self
 
     def __exit__(self, *_):
-        self._over.set()
+        self.is_over.set()
         self.worker.shutdown()
 
     def add(self, name, timetable=None, handler=lambda: None, **options):
@@ -63,7 +63,7 @@ class Site:
 
     async def waiting(self):
         """A handler that lasts as long as the site."""
-        while not self._over.is_set():
+        while not self.is_over.is_set():
             await asyncio.sleep(0.1)
 
     def add_tenants(self, keys):

@@ -236,6 +236,35 @@ def test_a_frozen_server_is_not_called_live(page, site, monkeypatch):
     expect(page.locator("#live")).to_have_text("Live")
 
 
+def test_a_slow_answer_is_not_followed_by_a_false_alarm(page):
+    visit(page, "/workers")
+    stop_the_clock(page)
+    page.evaluate("real = fetch; fetch = (...terms) => new Promise((go) => (answer = () => go(real(...terms)))); 0")
+    press(page, "Local time")  # which asks for the page again
+    page.clock.run_for(8000)
+    expect(page.locator("#live")).to_have_text("Stale")
+    page.evaluate("answer()")
+    expect(page.locator("#live")).to_have_text("Live")
+    page.clock.run_for(19_000)  # it now asks less often
+    assert page.locator("#live").inner_text() == "Live"
+    page.clock.run_for(7000)
+    assert page.locator("#live").inner_text() == "Stale"
+
+
+def test_a_pause_lasts_as_long_as_people_type(page, site):
+    visit(page, "/jobs/report")
+    placeholder = page.locator("[name=until]").get_attribute("placeholder")
+    for typed, minutes in {"2 hours": 120, "30 min": 30, "30 ": 30, placeholder: None}.items():
+        page.clock.run_for(1000)  # or it would count as a double click
+        press(page, "Pause…")
+        page.get_by_label("Resume by itself after").fill(typed)
+        page.keyboard.press("Enter")
+        [pause] = wait_until(lambda: site.client["report"].get().pauses, f"a pause of {typed}")
+        assert (pause.until and round((pause.until - pause.at).total_seconds() / 60)) == minutes
+        press(page, "Resume")
+        expect(page.locator(".sentence")).to_contain_text("It runs next")
+
+
 def test_users_text_stays_text_and_fits_a_phone(page, site):
     name = MARKUP + "x" * 100
     for each in (name, ".."):

@@ -144,7 +144,7 @@ def test_runs_are_filtered_by_job_key_and_time(virtual):
     assert found("job=sync&key=both&since=2027-03-27T20:30", cookie="tickonce_zone=Asia/Tokyo") == [
         "sync/both@2027-03-27T12"
     ]
-    assert "Several jobs have a schedule with that key. mail sync" in text(http.get("/runs?key=both"))
+    assert "Several jobs have that key. mail sync" in text(http.get("/runs?key=both"))
     assert "No such runs" in text(http.get("/runs?job=other"))
     assert "is not a time" in http.get("/runs?since=noon").text
 

@@ -30,7 +30,7 @@ def stage(request, browser, namespace, tmp_path):
         site, link = stack.enter_context(Site(store, namespace)), stack.enter_context(Proxy(database.port))
         stack.callback((client := Scheduler(link.reroute(database.url), namespace=namespace)).shutdown)
         server = stack.enter_context(serving(client, port=0, root_path=PREFIX))
-        url = stack.enter_context(tls_proxy(httpx.URL(server.url).port, PREFIX, tmp_path))
+        url = stack.enter_context(tls_proxy([httpx.URL(server.url).port], PREFIX, tmp_path))
         page = stack.enter_context(tab(browser, base_url=f"{url}/", ignore_https_errors=True))
         page.goto("")
         page.get_by_label("Token").fill(server.token)

@@ -67,7 +67,7 @@ def test_the_timeline_shows_a_failure_that_many_runs_have_followed(virtual):
     harness.advance("2h", raise_errors=False)
     response = http.get("/timeline")
     assert f'class="mark bad" d="M{(Window.current - 8) * 10 + 1} ' in response.text
-    assert "A dotted line stands for runs older" in text(response)
+    assert "more runs than are drawn" in text(response)
 
 
 @pytest.mark.parametrize("spread", [None, "50m"])

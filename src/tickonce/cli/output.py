@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tickonce import Period, RunRecord, Timetable
-from tickonce.wording import relative, tone
+from tickonce.wording import relative, tone, uncoloured
 
 Cell = str | Text
 
@@ -54,7 +54,7 @@ def heading(title: str) -> None:
 def block(title: str, text: str) -> None:
     """Print stored text of many lines, indented so that it cannot pass for the command's own."""
     heading(title)
-    console().print(Text("\n".join(GAP + line for line in defuse(text).rstrip().split("\n"))))
+    console().print(Text("\n".join(GAP + line for line in defuse(uncoloured(text)).rstrip().split("\n"))))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], *, cut: int = -1) -> None:

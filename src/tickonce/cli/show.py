@@ -57,7 +57,7 @@ def show(
     )
     say(sentence)
     say()
-    own = _key_facts(job, schedule, now) if key else {}
+    own = _key_facts(job, schedule, scheduler.history(name, key=key, status="succeeded", limit=1), now) if key else {}
     facts({**_job_facts(job, now), **own, **(_schedule_facts(schedule) if schedule else {})})
     if not key:
         print_problems(list(job.problems))
@@ -80,13 +80,16 @@ def _job_facts(job: JobInfo, now: datetime) -> dict[str, str]:
     }
 
 
-def _key_facts(job: JobInfo, schedule: ScheduleInfo | None, now: datetime) -> dict[str, str]:
+def _key_facts(
+    job: JobInfo, schedule: ScheduleInfo | None, successes: list[RunRecord], now: datetime
+) -> dict[str, str]:
     """These replace the job's, which may be another key's."""
     timetable = schedule and schedule.timetable
     return {
         "Schedule": timetable.describe() if timetable else in_words(job) if job.after else "",
         "Next": moment(schedule.next_at if schedule else None, now),
-        "Last success": moment(schedule.last_success_at if schedule else None, now),
+        "Last success": moment(successes[0].finished_at if successes else None, now),
+        "Last good tick": moment(schedule.last_success_at if schedule else None, now),
     }
 
 
@@ -119,7 +122,7 @@ def _show_run(scheduler: Scheduler, run_id: str, json: bool) -> None:
     run = attempts[0]
     if json:
         return print_json({"run": run, "attempts": attempts})
-    say(plain(run.id, "bold"), "  ", badge(run.status))
+    say(plain(run_id, "bold"), "  ", badge(run.status))
     say()
     facts(_run_facts(run, scheduler.now()))
     if len(attempts) > 1:
@@ -132,7 +135,8 @@ def _run_facts(run: RunRecord, now: datetime) -> dict[str, str]:
     return {
         "Job": run.job,
         "Key": run.key,
-        "Tick": moment(run.scheduled_at, now),
+        "First tick" if run.ticks > 1 else "Tick": moment(run.scheduled_at, now),
+        "Last tick": moment(run.last_tick_at, now) if run.ticks > 1 else "",
         "First period" if run.ticks > 1 else "Period": str(run.period or ""),
         "Skipped": outcome(run) if run.reason else "",
         "Attempt": f"{run.attempt} ({run.cause})" if run.attempt else "",

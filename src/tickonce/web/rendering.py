@@ -47,6 +47,7 @@ _templates.filters |= {
     "outcome": wording.outcome,
     "purpose": wording.purpose,
     "tone": wording.tone,
+    "uncoloured": wording.uncoloured,
 }
 
 

@@ -8,14 +8,14 @@ from fastapi import Request
 
 from tickonce import InvalidValue, Page, RunRecord, Scheduler, UnreadableRecord
 from tickonce.policy.formats import Status
-from tickonce.web.standing import Standing, standing_of
+from tickonce.web.standing import ENDED_BADLY, Standing, standing_of
 
 MOST_OPEN: Final = 10
 
 Outcome = Literal["", "failed", "running", "succeeded", "deferred", "skipped"]
 OUTCOMES: Final[dict[Outcome, tuple[Status, ...] | None]] = {
     "": None,
-    "failed": ("failed", "timed_out", "lost", "aborted", "interrupted"),
+    "failed": ENDED_BADLY,
     "running": ("running",),
     "succeeded": ("succeeded",),
     "deferred": ("deferred",),

@@ -1,19 +1,19 @@
 """Is everything running?"""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Final, Literal, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from tickonce import InvalidValue, JobInfo, ScheduleInfo, Scheduler
+from tickonce import JobInfo, ScheduleInfo, Scheduler
 from tickonce.cluster import listing
 from tickonce.cluster.status import ClusterStatus
 from tickonce.diagnosis import pauses_over
-from tickonce.policy.names import check_key, is_built_in
+from tickonce.policy.names import is_built_in
 from tickonce.web.dependencies import Client, matching
 from tickonce.web.pages.paging import Slice
 from tickonce.web.rendering import render
+from tickonce.web.searching import run_id_in, spellings
 from tickonce.web.standing import standing_of
 
 JOBS_PER_PAGE: Final = 50
@@ -31,6 +31,7 @@ router = APIRouter()
 class Keys(NamedTuple):
     """The schedules that a search has found."""
 
+    prefix: str
     found: list[ScheduleInfo]
     has_more: bool
     jobs_left_out: int
@@ -55,7 +56,9 @@ def overview(request: Request, scheduler: Client, q: str = "", show: Group = "",
         page=shown,
         jobs=status.jobs([job.name for job in shown.items], RUNS_PER_STRIP),
         keys=_keys(scheduler, everything, q.strip()),
+        run_id=run_id_in(q),
         problems=problems,
+        unclaimed={job.name for job in everything if workers and _lacks_a_worker(job)},
         counted_up_to=status.counted_up_to,
         in_full=PROBLEMS_IN_FULL,
         standing=standing_of(scheduler, [], [each.run_id for each in problems[:PROBLEMS_IN_FULL] if each.run_id]),
@@ -67,15 +70,21 @@ def overview(request: Request, scheduler: Client, q: str = "", show: Group = "",
 
 
 def _keys(scheduler: Scheduler, jobs: list[JobInfo], text: str) -> Keys | None:
-    with suppress(InvalidValue):  # no key could have it
-        if check_key(text):
-            namespace = scheduler.core.namespace
-            names = [job.name for job in sorted(jobs, key=lambda job: job.timetable is not None)]
-            whole = sorted(listing.with_key(namespace, names, text), key=lambda each: each.job)
-            begun = listing.starting_with(namespace, names[:JOBS_SCANNED], text, KEYS_SHOWN + 1)
-            found = whole + [each for each in begun if each.key != text]
-            return Keys(found[:KEYS_SHOWN], len(found) > KEYS_SHOWN, len(names[JOBS_SCANNED:]))
-    return None
+    namespace, keys = scheduler.core.namespace, None
+    names = [job.name for job in sorted(jobs, key=lambda job: job.timetable is not None)]
+    for spelling in spellings(text):
+        whole = sorted(listing.with_key(namespace, names, spelling), key=lambda each: each.job)
+        begun = listing.starting_with(namespace, names[:JOBS_SCANNED], spelling, KEYS_SHOWN + 1)
+        found = whole + [each for each in begun if each.key != spelling]
+        keys = Keys(spelling, found[:KEYS_SHOWN], len(found) > KEYS_SHOWN, len(names[JOBS_SCANNED:]))
+        if found:
+            break
+    return keys
+
+
+def _lacks_a_worker(job: JobInfo) -> bool:
+    """Workers have its code, and each was started without it. That is no problem until a tick is overdue."""
+    return not job.workers and job.status != "dormant" and bool(job.next_at or job.after)
 
 
 def _groups(job: JobInfo) -> list[Group]:

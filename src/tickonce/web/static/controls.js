@@ -62,7 +62,16 @@ function show(dialog) {
   if (form.dataset.preview) preview(form, 0);
 }
 
-const filledIn = (form) => [...new FormData(form)].filter(([, value]) => value);
+const filledIn = (form) =>
+  [...new FormData(form)]
+    .map(([name, value]) => [name, form.elements[name].matches?.("[data-duration]") ? asDuration(value.trim()) : value])
+    .filter(([, value]) => value);
+
+// To the API a number counts seconds, which nobody means here.
+function asDuration(text) {
+  if (text.toLowerCase() === "never") return "";
+  return /^[\d.]+$/.test(text) ? `${text}m` : text;
+}
 
 // The old preview goes at once, with its button, so that nobody confirms what the fields no longer say.
 function preview(form, delay) {

@@ -3,7 +3,8 @@
 const version = new URL(import.meta.url).search;
 const [{ morph }, { handleControls }] = await Promise.all([import(`./morph.js${version}`), import(`./controls.js${version}`)]);
 
-const STALE_AFTER_MS = 7000;
+const UPDATE_EVERY_MS = 2000;
+const STALE_AFTER_MS = 5000;
 const [page, dialogs, liveButton, zoneButton, themeButton, stale] = ["page", "dialogs", "live", "zone", "theme", "stale"].map((id) =>
   document.getElementById(id),
 );
@@ -20,6 +21,7 @@ async function refresh() {
   const deadline = AbortSignal.any([signal, AbortSignal.timeout(60_000)]);
   const began = performance.now();
   const headers = { "X-Open-Runs": shown === location.href ? openRuns() : "" };
+  let isFresh = true;
   try {
     const response = await fetch(location.href, { headers, signal: deadline, redirect: "manual" });
     if ([401, 403].includes(response.status) || response.type === "opaqueredirect") return location.reload();
@@ -28,14 +30,14 @@ async function refresh() {
     if (!dialogs.querySelector("[open]")) morph(dialogs, fresh.getElementById("dialogs"));
     shown = location.href;
     document.title = fresh.title;
-    showLiveness(true);
   } catch {
     if (signal.aborted) return;
-    showLiveness(false);
+    isFresh = false;
   }
   // A slow store is asked less often. A hidden tab still keeps the count of problems in its title fresh.
-  const wait = Math.min(Math.max(2000, 4 * (performance.now() - began)), 20_000);
-  if (live) timer = setTimeout(refresh, document.hidden ? 30_000 : wait);
+  const wait = document.hidden ? 30_000 : Math.min(Math.max(UPDATE_EVERY_MS, 4 * (performance.now() - began)), 20_000);
+  showLiveness(isFresh, wait);
+  if (live) timer = setTimeout(refresh, wait);
 }
 
 // The server keeps these rows on the page, and adds their controls. Proxies refuse long headers.
@@ -45,10 +47,10 @@ function openRuns() {
   return rows.join();
 }
 
-// A frozen server gives no error, so the page also goes by the age of its last answer.
-function showLiveness(isFresh) {
+// A frozen server gives no error, so the page also goes by how long it has waited for its next answer.
+function showLiveness(isFresh, nextUpdateIn = UPDATE_EVERY_MS) {
   clearTimeout(staleTimer);
-  if (isFresh && live) staleTimer = setTimeout(showLiveness, STALE_AFTER_MS, false);
+  if (isFresh && live) staleTimer = setTimeout(showLiveness, nextUpdateIn + STALE_AFTER_MS, false);
   stale.hidden = isFresh;
   showState(...(!live ? ["calm", "Frozen"] : isFresh ? ["good", "Live"] : ["bad", "Stale"]));
 }
@@ -150,7 +152,7 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("visibilitychange", () => live && !document.hidden && refresh());
 
-timer = setTimeout(refresh, 2000);
+timer = setTimeout(refresh, UPDATE_EVERY_MS);
 showLiveness(true);
 applyZone();
 handleControls(refresh);
