@@ -5,12 +5,12 @@ from itertools import islice
 from tickonce.api.jobs import Job
 from tickonce.api.scheduler import Scheduler
 from tickonce.cluster import listing
-from tickonce.cluster.status import COUNT_LIMIT, how_many, paused_ticks
+from tickonce.cluster.status import COUNT_LIMIT, ClusterStatus, how_many, paused_ticks
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.policy.names import check_key, parse_run_id
 from tickonce.policy.shares import fair_share
 from tickonce.values.checks import suggest
-from tickonce.views import JobInfo, PauseInfo, Problem, ScheduleInfo, WorkerInfo, pauses_in_force
+from tickonce.views import JobInfo, LimitInfo, PauseInfo, Problem, ScheduleInfo, WorkerInfo, pauses_in_force
 from tickonce.wording import counted, length, outcome, purpose, relative
 
 _PASSIVE = ("aborted", "interrupted", "lost", "skipped", "deferred")
@@ -211,8 +211,10 @@ class _Diagnosis:
         if not self._workers:
             due = f", and a tick fell due {self._next()}" if self._is_due() else ""
             return f"cannot run, because no worker is alive{due}"
-        if self._job.status == "dormant" and self._able and self._job.after:
-            return f"cannot run, because no worker has declared job {self._job.after!r}, which it runs after"
+        if self._job.status == "dormant" and self._able:
+            return _clause(self._job.problems[0].message).removeprefix("It ").removesuffix(". Check that name")
+        if self._job.requires and not self._able and not any(map(self._has_labels, self._workers)):
+            return f"cannot run, because no live worker has the label {' and '.join(map(repr, self._job.requires))}"
         if self._job.status == "dormant":
             return "cannot run, because no live worker has its code"
         if not self._able:
@@ -229,6 +231,10 @@ class _Diagnosis:
             return None
         if any("do not fit" in problem.message and problem.key == self._key for problem in self._job.problems):
             return f"fell due {self._next()}, and waits for a worker whose handler takes its args"
+        if self._job.wait_for or any(limit.per for limit in self._job.limits):
+            status = ClusterStatus(self._scheduler.core.namespace, [self._job.name])
+            if cause := status.holding_back(self._job.name, self._key or None):
+                return f"fell due {self._next()}, and waits for {cause}"
         return self._full() or f"fell due {self._next()}, and waits for a worker to claim it"
 
     def _waiting(self) -> str:
@@ -250,23 +256,26 @@ class _Diagnosis:
         return then + self._last_run()
 
     def _full(self) -> str | None:
-        if self._job.limit is not None and self._job.limit.is_full:
+        for limit in (limit for limit in self._job.limits if limit.is_full and not limit.per):
             stuck = (
                 f", which the cancelled run {id_} still holds on worker {w.id}"
                 for w in self._workers
                 for id_ in w.lingering
-                if self._shares_limit(id_)
+                if self._shares(limit, id_)
             )
-            return f"waits for {self._job.limit}{next(stuck, '')}"
+            return f"waits for {limit}{next(stuck, '')}"
         limits = {self._limit_reached(worker) for worker in self._willing()}
         if not limits or "" in limits:
             return None
         return f"waits because each worker that has it is full ({', '.join(sorted(limits))})"
 
-    def _shares_limit(self, run_id: str) -> bool:
-        name, own = parse_run_id(run_id).job, self._job.limit and self._job.limit.name
-        others = self._scheduler.jobs([name], recent=0) if own else []
-        return name == self._job.name or any(other.limit and other.limit.name == own for other in others)
+    def _shares(self, limit: LimitInfo, run_id: str) -> bool:
+        name = parse_run_id(run_id).job
+        others = self._scheduler.jobs([name], recent=0) if limit.name else []
+        return name == self._job.name or any(each.name == limit.name for other in others for each in other.limits)
+
+    def _has_labels(self, worker: WorkerInfo) -> bool:
+        return set(self._job.requires) <= set(worker.labels)
 
     def _limit_reached(self, worker: WorkerInfo) -> str:
         job, running = self._job, worker.running

@@ -3,7 +3,9 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from tickonce.errors import TickonceError
+from tickonce.errors import InvalidValue, TickonceError
+from tickonce.registry.limits import Limit
+from tickonce.values.checks import shown
 from tickonce.values.times import Duration, duration_ms, format_duration, iso, to_ms
 
 
@@ -11,11 +13,14 @@ class Retry(TickonceError):
     """Try this tick again, using up none of the job's `retries`. It is no failure.
 
     `after` is a duration, a time, or the value of a `Retry-After` header. By default it is the job's first `backoff`.
+    With `limit`, which is one of the job's, nothing else starts under that limit until then either.
     """
 
-    def __init__(self, after: Duration | datetime | None = None) -> None:
+    def __init__(self, after: Duration | datetime | None = None, *, limit: Limit | None = None) -> None:
+        if not isinstance(limit, Limit | None):
+            raise InvalidValue(f"limit={shown(limit)} is not a Limit. Pass the one that the job is declared with.")
         super().__init__(after)
-        self.after = after
+        self.after, self.limit = after, limit
         after = _from_header(after) if isinstance(after, str) else after
         self._at = to_ms(after, "after") if isinstance(after, datetime) else None
         self._delay = (

@@ -177,6 +177,7 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     """What keeps it from its work, such as a blocked event loop, with the jobs that each fault affects."""
     lingering: tuple[str, ...] = ()
     """The ids of runs that were aborted or timed out, and whose handlers go on all the same."""
+    labels: tuple[str, ...] = ()
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -207,15 +208,25 @@ class LimitInfo(Struct, frozen=True, kw_only=True):
     started: int
     """How many runs have started, or are about to, within the rate's length of time."""
     is_full: bool
+    """Under `per`: whether any tenant's ticks wait for it."""
+    per: str | None = None
+    """With this, each tenant has its own counts, and those above are 0."""
+    tenants_waiting: int = 0
+    closed_until: datetime | None = None
+    """Set while a handler's `Retry` holds back all who share it."""
 
     @property
     def terms(self) -> str:
         """Such as "'crm' (5 at once, 100/1m)"."""
         bounds = ", ".join(filter(None, (f"{self.running:,} at once" if self.running else None, self.rate)))
+        bounds += f" per {self.per}" if self.per else ""
         return f"({bounds})" if self.name is None else f"{self.name!r} ({bounds})"
 
     def __str__(self) -> str:
-        return f"{'its' if self.name is None else 'the'} limit {self.terms}"
+        closed = (
+            f", which a handler has closed until {self.closed_until:%Y-%m-%d %H:%M:%S} UTC" if self.closed_until else ""
+        )
+        return f"{'its' if self.name is None else 'the'} limit {self.terms}{closed}"
 
 
 class JobInfo(Struct, frozen=True, kw_only=True):
@@ -239,7 +250,11 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     isolation: Literal["process"] | None = None
     max_memory: int | None = None
     capture_logs: str | None = None
+    limits: tuple[LimitInfo, ...] = ()
     limit: LimitInfo | None = None
+    """The first of its limits that is full, or else the first."""
+    wait_for: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
     after: str | None = None
     """The job that it runs after."""
     next_at: datetime | None

@@ -10,8 +10,8 @@ from tickonce import Scheduler
 def make(tmp_path):
     made = []
 
-    def make(**options):
-        made.append(Scheduler(f"sqlite:///{tmp_path / 'jobs.db'}", **options))
+    def make(url=f"sqlite:///{tmp_path / 'jobs.db'}", **options):
+        made.append(Scheduler(url, **options))
         return made[-1]
 
     yield make

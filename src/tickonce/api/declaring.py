@@ -12,12 +12,12 @@ from tickonce.policy.names import RESERVED, check_job_name, is_built_in
 from tickonce.policy.periods import check_fits
 from tickonce.registry.definitions import Definition, Pool, check_beside
 from tickonce.registry.handlers import Handler
-from tickonce.registry.limits import stored_limit
+from tickonce.registry.limits import stored_limits
 from tickonce.registry.options import JobOptions, read_options
 from tickonce.registry.portable import Portable
 from tickonce.run import Run
 from tickonce.timetables import Timetable
-from tickonce.values.checks import shown
+from tickonce.values.checks import shown, suggest
 from tickonce.values.machine import obstacle_to_processes
 
 _FOR_STEPS: Final[JobOptions] = {"missed": "all", "once_per": None, "lookback": None, "spread": None}
@@ -101,7 +101,7 @@ class Jobs(Declarer):
     def _add(self, job: Job[..., Any]) -> None:
         if job.name in self.declared:
             raise declared_twice(job.name)
-        if job.definition.after or job.definition.limit:
+        if job.definition.after or job.definition.wait_for or job.definition.limit:
             check_beside(job.definition, {name: each.definition for name, each in self.declared.items()})
         for adopt in self.adopters:
             adopt(job)
@@ -130,12 +130,19 @@ def definer(
     is_isolated = values.pop("isolation", None) is not None
     if "when" in values:
         values["when"] = Handler(values["when"], f"The `when` of job {name!r}")
-    if "limit" in values:
-        values["limit"] = stored_limit(values["limit"], name)
+    if limits := stored_limits(values.pop("limit", []), name):
+        values["limit"], values["other_limits"] = limits[0], tuple(limits[1:])
 
     def define(function: Callable[..., Any], pool: Pool | None) -> Definition:
         handler = Handler(function.function if isinstance(function, Job) else function, f"Job {name!r}")
         handler.picks_args = "after" in values
+        for per in (limit.per for limit in limits if limit.per and not handler.picks_args):
+            if not handler.accepted({per: None}):
+                known = [each for each in handler.parameter_names if each != "run"]
+                raise InvalidValue(
+                    f"Job {name!r} has a limit per {per!r}, but takes no such arg.{suggest(per, known)} "
+                    f"Give its handler that parameter, and schedule it with args={{{per!r}: ...}}."
+                )
         pool = pool or ("process" if is_isolated else "async" if handler.is_async else "thread")
         if pool in ("process", "command") and (obstacle := obstacle_to_processes(of_python=pool == "process")):
             raise InvalidValue(f"Job {name!r} {obstacle}")

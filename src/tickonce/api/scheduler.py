@@ -1,5 +1,6 @@
 """`Scheduler`: a client, a place to declare jobs, and once started, a worker."""
 
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from copy import copy
@@ -18,6 +19,7 @@ from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.events import Hookable
 from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Around, check_beside
+from tickonce.registry.options import read_labels
 from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
 from tickonce.values.aio import blocking, calling_loop
 from tickonce.values.checks import Names, check_count, check_text
@@ -125,16 +127,17 @@ class Scheduler(Timers, Declarer, Hookable):
         return add if generator is None else add(generator)
 
     @blocking
-    def start(self, *, only: Names | None = None, exclude: Names = ()) -> None:
+    def start(self, *, only: Names | None = None, exclude: Names = (), labels: Names | None = None) -> None:
         """Begin to run jobs in the background: all of them, or as chosen by name or tag.
 
         Coroutines run on the caller's event loop, if it has one. If the store is down, the worker keeps trying.
+        A job with `requires` runs only where `labels`, or else `TICKONCE_LABELS`, has what it names.
         """
         from tickonce.worker.runners.loop import running_loop
 
         refuse_in_script("starts the scheduler")
         if child.script is None:  # an app that starts it on import must not do so in each of its child processes
-            self._start(only, exclude, running_loop() or calling_loop())
+            self._start(only, exclude, labels, running_loop() or calling_loop())
 
     @blocking
     def shutdown(self, timeout: Duration = 10) -> bool:
@@ -149,7 +152,9 @@ class Scheduler(Timers, Declarer, Hookable):
         self.core.close_store()
         return self.core.worker is None or self.core.worker.shutdown(0)
 
-    def run(self, *, only: Names | None = None, exclude: Names = (), timeout: Duration = 10) -> bool:
+    def run(
+        self, *, only: Names | None = None, exclude: Names = (), labels: Names | None = None, timeout: Duration = 10
+    ) -> bool:
         """Start, and block until SIGTERM, SIGINT or `shutdown`. Returns whether every run ended within `timeout`.
 
         A second signal ends the wait.
@@ -160,7 +165,7 @@ class Scheduler(Timers, Declarer, Hookable):
                 "run() was called while a child process imported a handler. Put it under `if __name__ == '__main__':`."
             )
         with stop_signals(hang_up=False) as signals:
-            worker = self._start(only, exclude, None, wait_until=lambda: bool(signals))
+            worker = self._start(only, exclude, labels, None, wait_until=lambda: bool(signals))
             seen = 0
             while not worker.wait_until_drained(0.1):
                 if len(signals) > seen:
@@ -212,6 +217,7 @@ class Scheduler(Timers, Declarer, Hookable):
         self,
         only: Names | None,
         exclude: Names,
+        labels: Names | None,
         loop: "AbstractEventLoop | None",
         wait_until: Callable[[], bool] = lambda: False,
     ) -> "Worker":
@@ -223,7 +229,9 @@ class Scheduler(Timers, Declarer, Hookable):
             if core.worker is not None and core.is_started:
                 return core.worker
             parts = core.worker_id, core.namespace, core.registry, core.settings
-            core.registry.choose(only, exclude)
+            if labels is None:
+                labels = os.environ.get("TICKONCE_LABELS", "").replace(",", " ").split()
+            core.registry.choose(only, exclude, read_labels(labels, "labels"))
             for job in core.registry.jobs.values():
                 core.registry.check_portable(job)
             if core.worker is not None:

@@ -44,6 +44,7 @@ def run(
     reload: Annotated[bool, typer.Option("--reload", help="For development: restart when a file changes.")] = False,
     only: Annotated[list[str] | None, _names("only", "Run only this job or tag.")] = None,
     exclude: Annotated[list[str] | None, _names("exclude", "Leave this job or tag to other workers.")] = None,
+    label: Annotated[list[str] | None, _names("label", "Also run the jobs that require this label.")] = None,
     shutdown_timeout: Annotated[
         str, _setting("shutdown-timeout", "DURATION", "How long runs get to finish once it is told to stop.")
     ] = "10s",
@@ -95,7 +96,7 @@ def run(
         if web:
             _add_metrics(scheduler)
             services.enter_context(serve.dashboard(scheduler, host, port, read_only, root_path))
-        scheduler.run(only=only or None, exclude=exclude or (), timeout=timeout)
+        scheduler.run(only=only or None, exclude=exclude or (), labels=label or None, timeout=timeout)
 
 
 def _run_reloading(crontabs: list[Path], timeout: timedelta) -> None:

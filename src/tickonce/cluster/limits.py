@@ -1,44 +1,75 @@
 """The records of cluster-wide limits."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 from msgspec import json
+from msgspec.structs import replace
 
 from tickonce.cluster import directory
 from tickonce.cluster.namespace import Namespace, erase
 from tickonce.policy import limits
 from tickonce.policy.deploys import LIMITS, lane_of
-from tickonce.policy.formats import StoredLimit, Usage
+from tickonce.policy.formats import Declaration, StoredLimit, Usage
 from tickonce.policy.limits import Grant, Need
-from tickonce.policy.names import SEPARATOR
+from tickonce.policy.names import SEPARATOR, parse_lane
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record
+from tickonce.values.times import from_ms
 from tickonce.views import LimitInfo
 
 
+class Ask(NamedTuple):
+    limit: StoredLimit
+    tenant: str
+    need: Need
+    is_new: bool
+    """The worker has not met this record lately. A tenant's is then most likely absent, so it is not read first."""
+
+
+@lru_cache(maxsize=1024)
 def lane_of_limit(key: str) -> str:
-    """Stores hint a write by its lane, which tells waiting workers to look again."""
+    """Stores hint a write by its lane, which tells waiting workers to look again. A limit's tenants share one."""
     return f"{lane_of(LIMITS)}{SEPARATOR}limit:{key.replace(SEPARATOR, ':')}"
 
 
-def update(namespace: Namespace, limit: StoredLimit, worker: str, need: Need, lease: int) -> tuple[Grant, int]:
-    """Return what this worker may do, and the time from which that counts."""
-    answers: list[tuple[Grant, int]] = []
+def update(namespace: Namespace, asks: Sequence[Ask], worker: str, lease: int) -> list[tuple[Grant, int]]:
+    """Return what this worker may do under each limit, and the time from which that counts."""
+    answers: dict[str, tuple[Grant, int]] = {}
 
-    def write(record: Record | None, now: int) -> Change | None:
+    def write(key: str, ask: Ask, record: Record | None, now: int) -> Change | None:
+        limit, tenant, need, _ = ask
         usage = directory.readable(record, Usage) or Usage()
         before = usage.workers.get(worker)
-        answers.append((limits.update(usage, limit, worker, need, lease, now), now))
-        own = usage.workers.get(worker)
-        if not need.starts and not limits.is_worth_writing(usage, worker, before, now):
+        answers[key] = limits.update(usage, limit, worker, need, lease, now), now
+        if not (need.starts or need.closes_until or limits.is_worth_writing(usage, worker, before, now)):
             return None
-        if not usage.workers and not usage.starts:
+        if not (usage.workers or usage.starts or usage.closed_until):
             return erase(record)
-        due_at = now if limits.is_news(before, own, len(need.starts)) else NEVER
+        has_listeners = not tenant or len(usage.workers) > (worker in usage.workers)
+        is_news = need.closes_until or (
+            has_listeners and limits.is_news(before, usage.workers.get(worker), len(need.starts))
+        )
         version, body = record.version if record else ABSENT, json.encode(usage).decode()
-        return Change(LIMITS, limit.key, version, body, lane_of_limit(limit.key), due_at)
+        return Change(LIMITS, key, version, body, lane_of_limit(limit.key), now if is_news else NEVER)
 
-    namespace.rewrite({(LIMITS, limit.key): write})
-    return answers[-1]
+    by_key = {limits.record_key(ask.limit, ask.tenant): ask for ask in asks}
+    known = namespace.read([(LIMITS, key) for key, ask in by_key.items() if not (ask.tenant and ask.is_new)])
+    namespace.rewrite({(LIMITS, key): partial(write, key, ask) for key, ask in by_key.items()}, known)
+    return [answers[key] for key in by_key]
+
+
+def sweep(namespace: Namespace) -> None:
+    """Delete the records that have nothing left to remember, such as those of tenants that have gone idle."""
+
+    def erase_if_expired(record: Record | None, now: int) -> Change | None:
+        usage = directory.readable(record, Usage)
+        return erase(record) if usage is not None and limits.expires_at(usage) <= now else None
+
+    now = namespace.now()
+    expired = {(LIMITS, each.key): each for each in namespace.scan(LIMITS) if erase_if_expired(each, now)}
+    namespace.rewrite(dict.fromkeys(expired, erase_if_expired), expired)
 
 
 def prolong(namespace: Namespace, worker: str, lease: int) -> None:
@@ -61,12 +92,27 @@ def describe(namespace: Namespace, stored: Iterable[StoredLimit]) -> dict[Stored
     for limit in distinct:
         usage = directory.readable(records.get((LIMITS, limit.key)), Usage) or Usage()
         in_use, started = limits.in_use(usage, now), limits.started_within(usage, limit, now)
+        is_closed = usage.closed_until > now
         found[limit] = LimitInfo(
             name=limits.name_of(limit),
             running=limit.running,
             rate=limits.rate_of(limit),
             in_use=in_use,
             started=started,
-            is_full=in_use >= (limit.running or NEVER) or started >= (limit.starts or NEVER) * 0.9,
+            is_full=is_closed or in_use >= (limit.running or NEVER) or started >= (limit.starts or NEVER) * 0.9,
+            per=limit.per or None,
+            closed_until=from_ms(usage.closed_until) if is_closed else None,
         )
     return found
+
+
+def of_job(job: Declaration, described: Mapping[StoredLimit, LimitInfo], lanes: Iterable[str]) -> tuple[LimitInfo, ...]:
+    """Add to a job's limits how many of its tenants wait for each."""
+    if not any(limit.per for limit in job.limits):
+        return tuple(described[limit] for limit in job.limits)
+    by_tenant = {lane.tenant: lane for lane in map(parse_lane, lanes)}
+    waiting = Counter(limits.limit_of_lane(lane, job.limits) for lane in by_tenant.values())
+    return tuple(
+        replace(described[limit], is_full=True, tenants_waiting=waiting[limit]) if waiting[limit] else described[limit]
+        for limit in job.limits
+    )

@@ -259,6 +259,7 @@ def workers(namespace: Namespace) -> list[WorkerInfo]:
             stopping=beat.stopping,
             processes=beat.processes,
             lingering=beat.lingering,
+            labels=beat.labels,
             faults={each.message: each.stopped_among(claimed.get(beat.manifest, ())) for each in reversed(beat.faults)},
         )
         for worker, beat in beats.items()

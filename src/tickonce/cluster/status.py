@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import Final, get_args
 
 from msgspec.structs import replace
 
-from tickonce.cluster import causes, directory, failures, limits, reads
+from tickonce.cluster import awaiting, causes, directory, failures, limits, reads, steps
 from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.tracebacks import whole
 from tickonce.errors import InvalidValue, UnreadableRecord
@@ -18,6 +18,7 @@ from tickonce.policy import deploys, edits, pauses, problems
 from tickonce.policy.codec import schedule_key
 from tickonce.policy.draft import UNREADABLE_RETRY, Draft, decode, readable_body
 from tickonce.policy.formats import Declaration, Status
+from tickonce.policy.limits import limit_of_lane
 from tickonce.policy.names import is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Schedule
@@ -66,9 +67,11 @@ class ClusterStatus:
         self._leased: dict[str, list[reads.Leased]] = defaultdict(list)
         for leased in reads.leased_runs(namespace, only[0] if only is not None and len(only) == 1 else None):
             self._leased[leased.run.job].append(leased)
-        limited = {name: limit for name in self.names if (limit := self._declaration(name).limit)}
-        described = limits.describe(namespace, limited.values()) if limited else {}
-        self._limits = {name: described[limit] for name, limit in limited.items()}
+        self._lanes = lanes
+        described = limits.describe(namespace, (each for name in self.names for each in self._declaration(name).limits))
+        self._limits = {
+            name: limits.of_job(self._declaration(name), described, self._wakes[name]) for name in self.names
+        }
         live = self._manifests.values()
         self._dormant = {name for name in self.names if deploys.is_dormant(name, self._registrations.get(name), live)}
 
@@ -83,7 +86,7 @@ class ClusterStatus:
     def _problems(self) -> list[Problem]:
         awake = [name for name in self.names if name not in self._dormant]
         found = [*self._dormant_problems(), *self._lane_problems(awake), *self._run_problems(awake)]
-        found += self._orphan_problems(awake)
+        found += [*self._orphan_problems(awake), *self._label_problems(awake)]
         found += self._frozen_problems({problem.job for problem in found if problem.kind == "stuck"})
         merged: dict[tuple[str, ProblemKind, str | None], list[Problem]] = defaultdict(list)
         for problem in found:
@@ -109,13 +112,50 @@ class ClusterStatus:
                 yield Problem(job=job, kind="dormant", message=message, since=from_ms(since))
 
     def _orphan_problems(self, jobs: list[str]) -> Iterator[Problem]:
-        parents = {job: parent for job in jobs if (parent := self._declaration(job).after)}
-        known = directory.registrations(self._namespace, set(parents.values())) if parents else {}
-        for job, parent in parents.items():
-            if parent not in known or not known[parent].digest:
-                message = f"It runs after job {parent!r}, which no worker has ever declared. Check that name."
-                since = min((beat.started_at for beat in self._beats.values()), default=self._now)
-                yield Problem(job=job, kind="dormant", message=message, since=from_ms(since))
+        links = [(job, "runs after", parent) for job in jobs if (parent := self._declaration(job).after)]
+        links += [(job, "waits for", other) for job in jobs for other in self._declaration(job).wait_for]
+        known = directory.registrations(self._namespace, {other for _, _, other in links}) if links else {}
+        for job, link, other in links:
+            if other not in known or not known[other].digest:
+                yield self._unserved(
+                    job, f"It {link} job {other!r}, which no worker has ever declared. Check that name."
+                )
+
+    def _label_problems(self, jobs: list[str]) -> Iterator[Problem]:
+        for job in jobs:
+            required = self._declaration(job).requires
+            if required and self._beats and not self._workers_for(job):
+                options = " ".join(f"--label {label}" for label in required)
+                yield self._unserved(
+                    job, f"No live worker has the labels that it requires and runs it. Start one with {options}."
+                )
+
+    def _unserved(self, job: str, message: str) -> Problem:
+        since = min((beat.started_at for beat in self._beats.values()), default=self._now)
+        return Problem(job=job, kind="dormant", message=message, since=from_ms(since))
+
+    def _workers_for(self, job: str) -> int:
+        manifests = (self._manifests.get(beat.manifest) for beat in self._beats.values())
+        return sum(bool(each and job in each.digests and job not in each.excluded) for each in manifests)
+
+    def holding_back(self, job: str, key: str | None) -> str | None:
+        """Name the other job or the tenant's limit that a key waits for, or with None, that any key does."""
+        if key is None:
+            lanes = (name for name in self._wakes[job] if parse_lane(name).awaits or parse_lane(name).tenant)
+            records = self._peek(list(islice(lanes, 1)), 1)
+        else:
+            records = list(self._namespace.read([(job, key)]).values())
+        return next(map(self._cause_of_wait, records), None)
+
+    def _cause_of_wait(self, record: Record) -> str | None:
+        lane, declaration = parse_lane(record.lane), self._declaration(record.job)
+        if lane.awaits:
+            jobs = awaiting.with_earlier_jobs(declaration.wait_for, steps.stored_chains(self._namespace))
+            if tick := awaiting.holding_back(self._namespace, record, jobs, self._control, 0, self._lanes):
+                return f"key {tick.key!r} of job {tick.job!r}" if tick.key else f"job {tick.job!r}"
+        if (limit := limit_of_lane(lane, declaration.limits)) is not None:
+            return str(self._limits[record.job][declaration.limits.index(limit)])
+        return None
 
     def _lane_problems(self, jobs: list[str]) -> Iterator[Problem]:
         late: dict[str, int] = {}
@@ -157,8 +197,8 @@ class ClusterStatus:
 
     def _overdue(self, record: Record, count: int) -> Problem:
         due = record.lease_until or record.due_at
-        limit = self._limits.get(record.job)
-        what = limit if limit is not None and limit.is_full else "a worker to start it"
+        full = (limit for limit in self._limits[record.job] if limit.is_full and not limit.per)
+        what = self._cause_of_wait(record) or next(full, "a worker to start it")
         message = f"A tick has waited {roughly(self._now - due)} for {what}."
         if parse_lane(record.lane).unfit:
             message += " Its args do not fit the handler: see `tickonce check --app`."
@@ -247,12 +287,12 @@ class ClusterStatus:
 
     def _job(self, name: str, found: list[Problem], recent: list[Row], succeeded: int | None, due: int) -> JobInfo:
         declaration = self._declaration(name)
-        options = show_options(declaration) | ({"limit": limit.terms} if (limit := self._limits.get(name)) else {})
+        own = self._limits[name]
+        options = show_options(declaration) | ({"limit": ", ".join(limit.terms for limit in own)} if own else {})
         pause = next(iter(in_force := pauses_in_force(self._control, name)), None)
         if pause is not None:
             due = self._next_after_pauses(name, declaration.rules) if all(each.until for each in in_force) else NEVER
         running = sum(leased.run.status == "running" for leased in self._leased.get(name, ()))
-        manifests = (self._manifests.get(beat.manifest) for beat in self._beats.values())
         return JobInfo(
             name=name,
             status=found[0].kind if found
@@ -266,10 +306,13 @@ class ClusterStatus:
             timetable=_timetable(declaration.timetable),
             uses_threads=declaration.pool == "thread",
             capture_logs=options.get("capture_logs"),
-            limit=limit,
+            limits=own,
+            limit=max(own, key=lambda limit: limit.is_full, default=None),
+            wait_for=declaration.wait_for,
+            requires=declaration.requires,
             next_at=from_ms(due) if due < END else None,
             running=running,
-            workers=sum(bool(each and name in each.digests and name not in each.excluded) for each in manifests),
+            workers=self._workers_for(name),
             paused_at=pause.at if pause else None,
             pauses=in_force,
             pause_reason=pause.reason if pause else None,

@@ -253,6 +253,7 @@ class StoredLimit(Struct, frozen=True, omit_defaults=True, gc=False):
     running: int | None = None
     starts: int | None = None
     window: int = 0
+    per: str = ""
 
 
 class Allowance(Struct, omit_defaults=True, gc=False):
@@ -281,6 +282,8 @@ class Usage(Struct, omit_defaults=True, gc=False):
     """Times, oldest first, and how many runs started at or before each."""
     window: int = 0
     """The longest that any worker counts, which may differ during a deploy."""
+    closed_until: int = 0
+    """Nothing may start before this, since a handler has raised `Retry` with this limit."""
 
 
 class Options(Struct, kw_only=True, omit_defaults=True):
@@ -296,8 +299,16 @@ class Options(Struct, kw_only=True, omit_defaults=True):
     max_memory: int | None = None
     retention: StoredRetention | None = None
     limit: StoredLimit | None = None
+    other_limits: tuple[StoredLimit, ...] = ()
+    """Those after the first. Release 0.2.0 reads only one."""
+    wait_for: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
     after: str | None = None
     capture_logs: int | None = None
+
+    @property
+    def limits(self) -> tuple[StoredLimit, ...]:
+        return () if self.limit is None else (self.limit, *self.other_limits)
 
     @property
     def isolation(self) -> Literal["process"] | None:
@@ -405,3 +416,4 @@ class Heartbeat(Struct, omit_defaults=True, gc=False):
     processes: int = 0
     faults: tuple[Fault, ...] = ()
     lingering: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()

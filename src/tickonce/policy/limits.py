@@ -5,13 +5,21 @@ For a rate it takes tokens, and later says when it used them; until then, they c
 
 A worker that wants more says so in the record. Without that, jobs that share a limit would not take turns across
 workers: whoever had the permits would keep them for as long as its backlog lasted.
+
+Under `per`, each tenant has such a record, for as long as that has anything to remember.
 """
 
-from typing import Final, NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from typing import Any, Final, NamedTuple
+
+from msgspec import Raw, json
 
 from tickonce.policy.formats import Allowance, StoredLimit, Usage
-from tickonce.policy.names import SEPARATOR
+from tickonce.policy.names import SEPARATOR, Lane
 from tickonce.stores.contract import NEVER
+from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import format_duration
 
 TOKEN_LIFE: Final = 1000
@@ -19,6 +27,8 @@ WAITING_LIFE: Final = 3000
 """A worker that waits says so again within a third of this."""
 
 MOST_TIMES: Final = 128
+
+_decode_args: Final = json.Decoder(dict[str, Any]).decode
 
 
 class Need(NamedTuple):
@@ -34,6 +44,8 @@ class Need(NamedTuple):
     starts: tuple[int, ...]
     """When it has started runs since it last said."""
     life: str
+    closes_until: int = 0
+    """One of its handlers has asked that nothing start before this."""
 
 
 class Grant(NamedTuple):
@@ -48,6 +60,29 @@ class Grant(NamedTuple):
     is_contested: bool
     """Another worker waits with other jobs, so each run's end is a chance to take turns."""
     must_wait: bool
+    shut_until: int
+    """Nothing can start before this, whatever other workers do."""
+
+
+def tenant_of(limit: StoredLimit, args: Raw) -> str:
+    """What a tick counts under. Values that read alike, such as 7 and "7", are one tenant, as are all that lack one."""
+    if not limit.per:
+        return ""
+    value = None
+    with suppress(*UNDECODABLE):  # such args fit no handler, which is reported when the tick is to start
+        value = _decode_args(args).get(limit.per)
+    text = value.encode() if isinstance(value, str) else json.encode(value, order="sorted")
+    return blake2b(text, digest_size=8).hexdigest()
+
+
+def limit_of_lane(lane: Lane, limits: Sequence[StoredLimit]) -> StoredLimit | None:
+    """The limit that a tenant's lane waits for. There is none if a deploy has changed the job's limits since."""
+    place = lane.tenant.partition(":")[0]
+    return limits[int(place)] if place and int(place) < len(limits) and limits[int(place)].per else None
+
+
+def record_key(limit: StoredLimit, tenant: str) -> str:
+    return f"{limit.key}{SEPARATOR}{tenant}" if tenant else limit.key
 
 
 def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int, now: int) -> Grant:
@@ -56,6 +91,9 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
     if own.life != need.life:  # the worker was restarted under its id, and knows nothing of what it had used
         usage.workers[f"{worker}{SEPARATOR}{own.life}"], own = own, Allowance(0)
     _count_starts(usage, limit, need.starts, now)
+    usage.closed_until = max(usage.closed_until, need.closes_until)
+    if usage.closed_until <= now:
+        usage.closed_until = 0
     others = usage.workers
     rivals = [each for each in others.values() if each.waiting_until > now and not set(each.jobs) <= set(need.jobs)]
 
@@ -65,7 +103,7 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
         ahead = (each.served_at < own.served_at or (of_permits and each.permits > part) for each in rivals)
         return part + (sum(ahead) < left_over)
 
-    share, permits, tokens, again_at = need.under_way + need.more, 0, 0, NEVER
+    share, permits, tokens, again_at, shut_until = need.under_way + need.more, 0, 0, NEVER, 0
     if limit.running is not None:
         free = limit.running - sum(each.permits for each in others.values())
         share = max(0, min(share, free, turn(limit.running, of_permits=True)))
@@ -79,12 +117,17 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
             tokens += max(new, min(part, limit.starts // 20))  # a larger helping spares a write for each claim
         elif need.more:
             share = min(share, need.under_way)
-            ends = (at + _counted_for(limit) for at, _ in usage.starts)
-            again_at = next((end for end in ends if end > now), NEVER)
+            counted = [(at + _counted_for(limit), count) for at, count in usage.starts]
+            again_at = next((end for end, _ in counted if end > now), NEVER)
+            if not tokens and sum(count for end, count in counted if end > now) >= limit.starts:
+                shut_until = again_at
+    if usage.closed_until:
+        share, tokens = 0, 0
+        again_at = shut_until = max(usage.closed_until, shut_until)
     if limit.running is not None:
         permits = max(permits, share)
     must_wait = need.more > 0 and (share < need.under_way + need.more or limit.starts is not None)
-    if permits or tokens or must_wait:
+    if permits or tokens or (must_wait and not (limit.per and shut_until)):
         others[worker] = Allowance(
             until=now + max(lease if permits else 0, WAITING_LIFE if must_wait else 0),
             permits=permits,
@@ -95,7 +138,7 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
             served_at=now if share > need.under_way else own.served_at,
             life=need.life,
         )
-    return Grant(permits, share, tokens, again_at, bool(rivals), must_wait)
+    return Grant(permits, share, tokens, again_at, bool(rivals), must_wait, shut_until)
 
 
 def is_worth_writing(usage: Usage, worker: str, before: Allowance | None, now: int) -> bool:
@@ -117,6 +160,12 @@ def is_news(before: Allowance | None, own: Allowance | None, started: int) -> bo
     return own.permits < before.permits or own.tokens < before.tokens - started or has_begun_to_wait
 
 
+def expires_at(usage: Usage) -> int:
+    """When a record has nothing left to remember."""
+    held = (max(each.until, each.tokens_until + usage.window) for each in usage.workers.values())
+    return max(usage.closed_until, usage.starts[-1][0] + usage.window if usage.starts else 0, *held)
+
+
 def _count_starts(usage: Usage, limit: StoredLimit, own_starts: tuple[int, ...], now: int) -> None:
     counts = dict(usage.starts)
     spent = [(at, 1) for at in own_starts]
@@ -131,7 +180,7 @@ def _count_starts(usage: Usage, limit: StoredLimit, own_starts: tuple[int, ...],
     for at, count in spent:
         counts[at] = counts.get(at, 0) + count
     usage.window = max(_counted_for(limit), usage.window if usage.starts else 0)
-    usage.starts = sorted(start for start in counts.items() if start[0] + usage.window > now)
+    usage.starts = sorted(start for start in counts.items() if start[0] + usage.window > now) if counts else []
     if len(usage.starts) > MOST_TIMES:
         usage.starts = _coarser(usage.starts, usage.window // MOST_TIMES + 1)
 

@@ -86,6 +86,12 @@ class Lane(Struct, frozen=True, gc=False):
     """Its records wait for a retry, past the time of their next tick."""
     takeover: bool = False
     """Its records wait to take over a tick, which must not wait for the job's backlog."""
+    queued: bool = False
+    """Its records have an attempt waiting, such as a retry, which may wake long after its tick."""
+    awaits: bool = False
+    """Its records' ticks wait for other jobs. See `policy.awaiting`."""
+    tenant: str = ""
+    """Its records wait for one tenant's limit: that limit's place among the job's, a colon, and the tenant."""
     unfit: tuple[str, ...] = ()
     """Its records' args did not fit these handlers. See `policy.misfits`."""
 
@@ -99,8 +105,9 @@ class Lane(Struct, frozen=True, gc=False):
         return self.manual and self.spent
 
 
-_FLAGS = Lane.__struct_fields__[2:-1]
+_FLAGS = Lane.__struct_fields__[2:-2]
 UNFIT: Final = "unfit:"
+_TENANT: Final = "tenant:"
 
 
 @lru_cache(maxsize=65_536)
@@ -115,10 +122,22 @@ def takeover_lane(name: str) -> str:
     return name if lane.takeover or lane.suspect else f"{name}{SEPARATOR}takeover"
 
 
+def awaiting_lane(name: str) -> str:
+    return f"{name}{SEPARATOR}awaits"
+
+
+def tenant_lane(name: str, tenant: str) -> str:
+    """Where a record of this lane waits for a tenant's limit."""
+    job, *flags = name.split(SEPARATOR)
+    kept = (flag for flag in flags if flag != "awaits" and not flag.startswith(_TENANT))
+    return SEPARATOR.join((job, *kept, _TENANT + tenant))
+
+
 @lru_cache(maxsize=65_536)
 def parse_lane(name: str) -> Lane:
     job, *flags = name.split(SEPARATOR)
     kinds: tuple[Health, ...] = ("failing", "lost", "unreadable")
     unfit = tuple(flag.removeprefix(UNFIT) for flag in flags if flag.startswith(UNFIT))
     known: dict[str, Any] = {flag: flag in flags for flag in _FLAGS}
-    return Lane(job, next((kind for kind in kinds if kind in flags), ""), **known, unfit=unfit)
+    tenant = next((flag.removeprefix(_TENANT) for flag in flags if flag.startswith(_TENANT)), "")
+    return Lane(job, next((kind for kind in kinds if kind in flags), ""), **known, tenant=tenant, unfit=unfit)

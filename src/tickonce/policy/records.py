@@ -112,6 +112,7 @@ class Runnable(Stored):
             suspect=is_suspect,
             behind=self.next_tick_due < due_at < NEVER,
             takeover=self.queue[0].cause == "takeover" and not is_suspect,
+            queued=True,
         )
 
     def _idle_wake(self, job: str) -> Wake | None:

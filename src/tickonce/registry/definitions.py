@@ -13,8 +13,7 @@ from msgspec import field
 from tickonce.errors import InvalidValue, NotFound
 from tickonce.events import Hooks
 from tickonce.policy.deploys import digest_of
-from tickonce.policy.formats import Declaration, Options, Registration
-from tickonce.policy.steps import cycle_through
+from tickonce.policy.formats import Declaration, Options, Registration, StoredLimit
 from tickonce.registry.handlers import Handler
 from tickonce.registry.portable import Portable
 from tickonce.timetables import Timetable
@@ -37,6 +36,14 @@ class Definition(Options, eq=False, kw_only=True):
     is_announced: bool = False
     """A worker has stored its registration."""
     hooks: Hooks = field(default_factory=list)
+    only_limit: StoredLimit | None = None
+    """Set where one limit counts all of its ticks alike, so that a claim can be made to fit it."""
+    is_checked_after_claim: bool = False
+    """Whether a tick may start depends on which tick it is. See `worker.admission`."""
+
+    def __post_init__(self) -> None:
+        self.only_limit = None if self.limit is None or self.limit.per or self.other_limits else self.limit
+        self.is_checked_after_claim = bool(self.wait_for) or self.limit is not self.only_limit
 
     def registration(self) -> Registration:
         options = {name: getattr(self, name) for name in Options.__struct_fields__}
@@ -46,16 +53,33 @@ class Definition(Options, eq=False, kw_only=True):
 
 def check_beside(job: Definition, others: Mapping[str, Definition]) -> None:
     """Refuse a job that would close a cycle, or that gives another's limit different numbers."""
-    if job.after and (
-        cycle := cycle_through(job.name, {name: each.after for name, each in {**others, job.name: job}.items()})
-    ):
-        raise InvalidValue(f"These jobs would run in a cycle: {' after '.join(map(repr, cycle))}. Drop one `after`.")
-    for other in others.values() if job.limit else ():
-        if other.limit and job.limit and other.limit.key == job.limit.key and other.limit != job.limit:
-            raise InvalidValue(
-                f"Jobs {other.name!r} and {job.name!r} give the limit {job.limit.key!r} different numbers. "
-                "Share one Limit between them, or give each a name of its own."
-            )
+    if cycle := _cycle_from(job, others):
+        raise InvalidValue(
+            f"These jobs would run in a cycle: {' after '.join(map(repr, cycle))}. Drop one `after` or `wait_for`."
+        )
+    own = {limit.key: limit for limit in job.limits}
+    for other in others.values() if own else ():
+        for limit in other.limits:
+            if own.get(limit.key, limit) != limit:
+                raise InvalidValue(
+                    f"Jobs {other.name!r} and {job.name!r} give the limit {limit.key!r} different numbers. "
+                    "Share one Limit between them, or give each a name of its own."
+                )
+
+
+def _cycle_from(job: Definition, others: Mapping[str, Definition]) -> list[str]:
+    """The jobs that lead from this one back to it, each of which runs after the next or waits for it."""
+    paths, seen = [[job.name]], set()
+    while paths:
+        path = paths.pop()
+        last = job if len(path) == 1 else others.get(path[-1])
+        for earlier in filter(None, (last.after, *last.wait_for) if last else ()):
+            if earlier == job.name:
+                return [*path, earlier]
+            if earlier not in seen:
+                seen.add(earlier)
+                paths.append([*path, earlier])
+    return []
 
 
 class Around:
@@ -109,6 +133,8 @@ class Registry:
         """What a child process calls before it imports any of the app."""
         self.paused: frozenset[str | None] = frozenset()
         """The jobs that are paused in this process alone. None stands for all of them."""
+        self.labels: tuple[str, ...] | None = None
+        """Those that its worker was started with. None stands for every label, as under a harness."""
         self._only: frozenset[str] | None = None
         self._exclude: frozenset[str] = frozenset()
 
@@ -119,12 +145,13 @@ class Registry:
     def paused_jobs(self) -> tuple[str, ...]:
         return tuple(sorted(job for job in self.paused if job is not None))
 
-    def choose(self, only: Names | None, exclude: Names) -> None:
+    def choose(self, only: Names | None, exclude: Names, labels: tuple[str, ...] | None = None) -> None:
         """Check and select what a worker is about to run."""
         for job in self.jobs.values():
             self.check_runnable(job)
         self._only = None if only is None else self._selected(only, "only")
         self._exclude = self._selected(exclude, "exclude")
+        self.labels = labels
 
     def _selected(self, names: Names, what: str) -> frozenset[str]:
         known = {name for job in self.jobs.values() for name in (job.name, *job.tags)}
@@ -134,7 +161,9 @@ class Registry:
         return chosen
 
     def serves(self, job: Definition) -> bool:
-        """Whether `only` and `exclude` leave a job to this worker."""
+        """Whether `only` and `exclude` leave a job to this worker, and it has the labels that the job requires."""
+        if job.requires and self.labels is not None and not set(job.requires).issubset(self.labels):
+            return False
         if job.pool == "built_in" or (self._only is None and not self._exclude):
             return True
         names = (job.name, *job.tags)

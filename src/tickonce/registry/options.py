@@ -67,6 +67,22 @@ def _job_name(value: object, name: str) -> str:
     return check_job_name(job)
 
 
+def _job_names(value: object, name: str) -> tuple[str, ...]:
+    given = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    names = [getattr(job, "name", job) for job in given]
+    if not all(isinstance(job, str) for job in names):
+        raise InvalidValue(f"{name}={shown(value)} does not name jobs. Give a Job or its name, or a list of them.")
+    return tuple(sorted(set(map(check_job_name, names))))
+
+
+def read_labels(value: str | Iterable[str], name: str) -> tuple[str, ...]:
+    labels = sorted({check_text(label, "The label", 200) for label in as_names(value, name)})
+    for label in labels:
+        if "," in label or label.split() != [label]:
+            raise InvalidValue(f"{name}: {label!r} is not one label. A label has no spaces or commas, so list them.")
+    return tuple(labels)
+
+
 def _log_level(level: str | int, name: str) -> int:
     if type(level) is int and level >= 0:
         return level
@@ -108,8 +124,12 @@ class JobOptions(TypedDict, total=False):
     """Delay each key's ticks by its own stable share of this window."""
     max_per_worker: Annotated[int | None, Option(check_count)]
     """The most runs of this job at once in one worker."""
-    limit: Annotated[Limit | None, Option(_as_given, None)]
-    """The most runs at once, or starts in a stretch of time, in the whole cluster."""
+    limit: Annotated[Limit | Sequence[Limit] | None, Option(_as_given, None)]
+    """The most runs at once, or starts in a stretch of time, in the whole cluster. A run needs room under each."""
+    wait_for: Annotated[Named | str | Sequence[Named | str] | None, Option(_job_names, ", ".join)]
+    """Start a tick only once every tick of these jobs that was due by its time is over."""
+    requires: Annotated[str | Iterable[str] | None, Option(read_labels, ", ".join)]
+    """Run only on workers that were started with these labels."""
     after: Annotated[Named | str | None, Option(_job_name)]
     """Run once for each tick of that job that succeeds, with its key, its time and its args."""
     isolation: Annotated[Literal["process"] | None, _one_of(Literal["process"])]
@@ -154,7 +174,7 @@ def show_options(options: Options) -> dict[str, str]:
     texts = {}
     for name, (option, _) in _known().items():
         value = getattr(options.rules if name in Rules.__struct_fields__ else options, name, None)
-        is_off = value is None or value is False or (name == "spread" and not value)
+        is_off = value is None or value is False or value == () or (name == "spread" and not value)
         if option.show is not None and not is_off and (name != "backoff" or options.rules.retries):
             texts[name] = option.show(value)
     return texts

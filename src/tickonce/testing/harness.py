@@ -1,6 +1,5 @@
 """`Harness`: the app's own scheduler, on a clock that the test moves."""
 
-from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from tickonce.api.timers import sync_timers
 from tickonce.cluster import tracebacks
 from tickonce.cluster.namespace import Namespace
 from tickonce.errors import ConfigurationError, InvalidValue
+from tickonce.policy.names import parse_lane
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import NEVER
 from tickonce.testing.recording import START, make_run
@@ -66,7 +66,8 @@ class Harness:
         self._store = VirtualStore(self._clock.now)
         self._max_runs = check_count(max_runs, "max_runs")
         self._crashes: list[str | None] = []
-        self._turns: defaultdict[str, int] = defaultdict(int)  # jobs that share a limit take turns
+        self._turns: dict[str | tuple[str, str], int] = {}
+        self._lanes: list[tuple[str, int, Definition]] = []
         self._caller = SyncCaller()
         self._problems = make_run()
         self._refusal: str | None = None
@@ -147,6 +148,7 @@ class Harness:
         failure = None
         if is_due and lane:
             worker.slots.forget_wakes()  # so that lanes run in the order of their times, and take no turns
+            self._join_limits()
             worker.table.add_wakes({lane: wake})
             worker.claim()
             worker.commit()
@@ -173,19 +175,32 @@ class Harness:
             worker.must_register = False
             worker.registrar.beat()
         wakes = worker.poller.poll().wakes
-        jobs = ((lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane)))
-        allowed = ((self._once_allowed(job, wake), self._turns[job.name], lane) for lane, wake, job in jobs)
-        wake, _, lane = min(((worker.controls.next_lapse, 0, ""), *allowed))
+        jobs = self._lanes = [(lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane))]
+        allowed = ((self._once_allowed(job, lane, wake), self._turn(lane), wake, lane) for lane, wake, job in jobs)
+        wake, _, _, lane = min(((worker.controls.next_lapse, (0, 0), 0, ""), *allowed))
         return wake, lane
 
-    def _once_allowed(self, job: Definition, wake: int) -> int:
-        opens_at = NEVER if job.limit is None else self._worker.slots.gates.of(job).opens_at
-        return wake if opens_at == NEVER else max(wake, opens_at)
+    def _join_limits(self) -> None:
+        """Only one lane is claimed at a time, but every due lane waits at its limit, as it does on a real worker."""
+        for lane, wake, job in self._lanes:
+            is_due = job.limit is not None and wake <= self._clock.time and not parse_lane(lane).spent
+            if is_due and (gate := self._worker.slots.gates.of_lane(lane, job)) is not None:
+                gate.reserve(lane, job.name, 0)
+
+    def _turn(self, name: str) -> tuple[int, int]:
+        """Jobs that share a limit take turns, and so do a job's tenants."""
+        lane = parse_lane(name)
+        return self._turns.get(lane.job, 0), self._turns.get((lane.job, lane.tenant), 0)
+
+    def _once_allowed(self, job: Definition, lane: str, wake: int) -> int:
+        gate = None if job.limit is None else self._worker.slots.gates.of_lane(lane, job)
+        return wake if gate is None or gate.opens_at == NEVER else max(wake, gate.opens_at)
 
     async def _run(self, caller: AsyncCaller, claim: Claim) -> BaseException | None:
         worker, failure = self._worker, None
         if claim.definition.limit is not None:
-            self._turns[claim.draft.job] = max(self._turns.values()) + 1
+            lane = parse_lane(claim.lane)
+            self._turns[lane.job] = self._turns[lane.job, lane.tenant] = max(self._turns.values(), default=0) + 1
         if (run := worker.runs.begin(claim)) is not None:
             run.control = _HarnessControl(worker.runs, claim)
             if worker.reporter.events:

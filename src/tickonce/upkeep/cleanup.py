@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec import json
 
-from tickonce.cluster import audit, directory, reads, steps, tallies
+from tickonce.cluster import audit, directory, limits, reads, steps, tallies
 from tickonce.cluster.live import sweep
 from tickonce.cluster.namespace import Namespace, erase
 from tickonce.cluster.schedules import Schedules
@@ -72,6 +72,7 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
             _drop_waiting_steps(namespace, job)
     sweep(namespace, directory.heartbeats(namespace))
     audit.prune(namespace)
+    limits.sweep(namespace)
     try:
         _prune_history(namespace, settings, run, registrations, now)
     except Cancelled:

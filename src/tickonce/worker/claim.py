@@ -13,10 +13,12 @@ from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Attempt, Mark, Status, same_tick
 from tickonce.policy.outcomes import Outcome
 from tickonce.registry.definitions import Definition
+from tickonce.registry.limits import is_stored_as
 from tickonce.stores.contract import Change, Record
 from tickonce.values.times import format_duration
 from tickonce.values.tracebacks import describe
 from tickonce.verdicts import Retry, verdict_in
+from tickonce.worker.gates import Gate
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.tracer import Tracer
 
@@ -84,6 +86,12 @@ class Claim(Struct, eq=False, gc=False):
 
     is_unsafe: bool = False
     """Set before the table has it, if a failover could forget it."""
+    admitted: Attempt | None = None
+    """Set before the table has it, for a job that is checked after its claim: the attempt that passed."""
+    awaits: bool = False
+    """Set then too, if its tick has to wait for other jobs."""
+    gates: tuple[Gate, ...] = ()
+    """The limits that it counts against."""
 
     # Its handler's thread or task writes these.
     values: dict[str, Any] | None = None
@@ -98,6 +106,8 @@ class Claim(Struct, eq=False, gc=False):
     """How its handler ended. The table may have decided another outcome before that."""
     raised: Raised | None = None
     """What made it fail, until that is reported."""
+    closes: tuple[Gate, int] | None = None
+    """The limit that its `Retry` holds back, and until when."""
     group: ProcessGroup | None = None
     """The processes that it runs in, if any."""
     tracer: Tracer | None = None
@@ -117,6 +127,23 @@ class Claim(Struct, eq=False, gc=False):
     @property
     def will_be_retried(self) -> bool:
         return self.attempt is not None and any(same_tick(queued, self.attempt) for queued in self.draft.body.queue)
+
+    @property
+    def has_lost_a_permit(self) -> bool:
+        return any(gate.has_lapsed for gate in self.gates)
+
+    def pass_gates(self) -> bool:
+        """Count its start against all of its limits, or against none. The caller holds the table's lock."""
+        if self.definition.is_checked_after_claim:
+            # An edit since the check may have put another tick, or another tenant's args, in its place.
+            passed, attempt = self.admitted, self.attempt
+            if passed is None or attempt is None or (passed.tick, passed.args) != (attempt.tick, attempt.args):
+                return False
+        if not all(gate.may_begin for gate in self.gates):
+            return False
+        for gate in self.gates:
+            gate.begin()
+        return True
 
     def take_values(self) -> dict[str, Any]:
         values, self.values = self.values, None
@@ -138,12 +165,21 @@ class Claim(Struct, eq=False, gc=False):
             status = "failed" if error is not None else "succeeded" if ran else "skipped"
         verdict = verdict_in(error) if status == "failed" else None
         if isinstance(verdict, Retry):
-            self.result = replace(self.outcome_as("deferred", now), error=str(verdict), retry_at=verdict.due_ms(now))
+            self.result = self._deferred(verdict, now)
             return
         result = replace(self.outcome_as(status, now, error), is_final=verdict is not None)
         if error is not None and status == "failed":
             self.raised = keep(error, result.error)
         self.result = result
+
+    def _deferred(self, retry: Retry, now: int) -> Outcome:
+        text, retry_at = str(retry), retry.due_ms(now)
+        if retry.limit is not None:
+            if gate := next((gate for gate in self.gates if is_stored_as(retry.limit, gate.limit)), None):
+                self.closes = gate, retry_at or now + self.mark.rules.retry_delay(1, "")
+            else:
+                text += f" No other tick waits, since its job does not have {retry.limit}. Add that to `limit=`."
+        return replace(self.outcome_as("deferred", now), error=text, retry_at=retry_at)
 
     def outcome_as(self, status: Status, now: int, error: BaseException | None = None) -> Outcome:
         text = None if error is None or (isinstance(error, Cancelled) and status != "failed") else describe(error)

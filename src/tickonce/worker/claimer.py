@@ -13,10 +13,12 @@ from tickonce.errors import UnreadableRecord
 from tickonce.policy import codec, pauses, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Control, Fault, Mark
+from tickonce.policy.names import parse_lane
 from tickonce.registry.definitions import Definition
 from tickonce.stores.contract import Change, Claimed, Record, RecordId, Want
 from tickonce.stores.transactions import INBOX, TransactionalStore
 from tickonce.worker import leases
+from tickonce.worker.admission import Admission
 from tickonce.worker.claim import Claim
 from tickonce.worker.health import CLAIMING
 from tickonce.worker.part import Part
@@ -40,6 +42,7 @@ class _Answer(NamedTuple):
 class Claimer(Part):
     """Makes the claims that the table plans, one at a time."""
 
+    admission: Admission
     on_control_change: Callable[[], None]
 
     def claim(self, shares: list[Share]) -> None:
@@ -56,6 +59,9 @@ class Claimer(Part):
                     wakes |= self._wakes(part, answer)
                     parked += self._open(answer, claims)
                     stored_version = answer.claimed.control
+                    if checked := [share for share in part if share.job.is_checked_after_claim]:
+                        records = {(record.job, record.key): record for record in answer.claimed.records}
+                        self.admission.check(checked, claims, records, wakes)
                     strict = (share.lane for share in part if share.job.rules.delivery == "at_most_once")
                     ready = (claim for lane in strict for claim in claims[lane] if claim.phase == "waiting")
                     leases.secure(self.namespace, self.health, ready, self.lease)
@@ -72,7 +78,7 @@ class Claimer(Part):
         claimed, clock = answer.claimed, self.namespace.clock
         later = clock.now() + max(CONTENDED_WAIT, round((clock.monotonic() - answer.sent) * 1000))
         got = Counter(map(attrgetter("lane"), claimed.records))
-        short = {share.lane for share in shares if got[share.lane] < share.slots + share.ahead}
+        short = {share.lane for share in shares if got[share.lane] < share.records}
         wakes = ((lane, at) for lane, at in claimed.wakes.items() if lane != INBOX)
         return {lane: later if at <= claimed.now and lane in short else at for lane, at in wakes}
 
@@ -94,14 +100,16 @@ class Claimer(Part):
         self.health.recovered(CLAIMING)
         return self.namespace.clock.now() + REFUSED_WAIT
 
-    def _mark(self, op: str, job: Definition, control: Control) -> Mark:
-        limited_since = None if job.limit is None else self.table.gates.of(job).blocked_since
+    def _mark(self, op: str, share: Share, control: Control) -> Mark:
+        job, limited_since = share.job, share.gate.blocked_since if share.gate else None
+        if job.limit is not None and parse_lane(share.lane).tenant:
+            limited_since = 1  # its ticks were in time when they were sent there
         return Mark(op, self.reporter.worker_id, job.rules, pauses.of_job(control, job.name), limited_since)
 
     def _send(self, control: Control, version: str, shares: Sequence[Share]) -> _Answer:
         namespace, op = self.namespace, new_op()
-        marks = {share.lane: (share.job, self._mark(op, share.job, control)) for share in shares}
-        wants = [Want(each.lane, each.slots + each.ahead, codec.write_mark(marks[each.lane][1])) for each in shares]
+        marks = {share.lane: (share.job, self._mark(op, share, control)) for share in shares}
+        wants = [Want(each.lane, each.records, codec.write_mark(marks[each.lane][1])) for each in shares]
         if isinstance(namespace.store, TransactionalStore):
             wants.append(Want(INBOX, 0, ""))  # the answer then says whether any request waits
 

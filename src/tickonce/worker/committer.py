@@ -12,7 +12,7 @@ from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
 from tickonce.policy import misfits, outcomes, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Fault
-from tickonce.policy.names import parse_lane
+from tickonce.policy.names import awaiting_lane, parse_lane
 from tickonce.stores.contract import Change, Record, RecordId, Row
 from tickonce.values.tracebacks import headline
 from tickonce.worker import follow_ups, leases, unconfirmed
@@ -166,6 +166,8 @@ class Committer(Part):
         if claim.misfit:
             signature = claim.definition.handler.signature
             change.lane = misfits.lane_for(change.lane, parse_lane(claim.lane), signature, self.controls.born_at)
+        elif claim.awaits and draft.releases:
+            change.lane = awaiting_lane(change.lane)
         return change
 
     def _reopen(self, claim: Claim, record: Record | None) -> bool:

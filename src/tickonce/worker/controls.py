@@ -30,6 +30,8 @@ class Controls:
     """When the first pause ends by itself."""
     chains: Chains = NO_STEPS
     """The steps of every worker's jobs, not only of this one's."""
+    opened: frozenset[str] = frozenset()
+    """The lanes whose ticks have waited for other jobs, and whose first may now start."""
     _is_readable: bool = True
     _lock: Lock = field(default_factory=Lock)
 
@@ -55,6 +57,8 @@ class Controls:
         lane = parse_lane(lane_name)
         job = self.registry.jobs.get(lane.job)
         if job is None or not self._is_readable or not self.registry.claims(job):
+            return None
+        if lane.awaits and job.wait_for and lane_name not in self.opened:
             return None
         if lane.unfit and misfits.has_been_tried(lane, job.handler.signature, self.born_at):
             return None

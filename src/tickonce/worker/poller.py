@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Final
 
-from tickonce.cluster import steps, transactions
+from tickonce.cluster import awaiting, steps, transactions
 from tickonce.cluster.locks import AroundLocks
 from tickonce.cluster.reads import MAX_LEASED
 from tickonce.errors import UnreadableRecord
 from tickonce.policy.deploys import STEPS, lane_of
-from tickonce.policy.names import takeover_lane
+from tickonce.policy.names import parse_lane, takeover_lane
 from tickonce.policy.starts import open_record
 from tickonce.stores.contract import NEVER, Change, Lanes, Record
 from tickonce.stores.transactions import INBOX
@@ -58,12 +58,25 @@ class Poller(Part):
         if self._aborts_seen != self.controls.version:
             self._cancel_aborted()
             self.poll_again(register=True)  # the store may have been emptied, and need this worker's jobs again
+        self.controls.opened = frozenset(
+            lane for lane in lanes.wakes if "awaits" in lane and self._may_open(lane, lanes)
+        )
         self.carry_out(self.table.add_wakes(lanes.wakes))
         late = (lane for lane, wake in lanes.wakes.items() if wake < lanes.now - BACKLOG)
         self._has_backlog = any(map(self.controls.job_of, late))
         if self._has_backlog and lanes.now >= self._no_lease_ends_before:
             self._bring_takeovers_forward(lanes)
         return lanes
+
+    def _may_open(self, name: str, lanes: Lanes) -> bool:
+        """Whether the first tick in a lane that waits for other jobs has nothing left to wait for."""
+        lane, (control, _) = parse_lane(name), self.controls.current
+        job = self.controls.registry.jobs.get(lane.job)
+        if not lane.awaits or job is None or not self.controls.registry.claims(job):
+            return False
+        jobs = awaiting.with_earlier_jobs(job.wait_for, self.controls.chains)
+        first = self.namespace.ask(self.namespace.store.peek, [name], 1)
+        return not any(awaiting.holding_back(self.namespace, each, jobs, control, self.lease, lanes) for each in first)
 
     def _bring_takeovers_forward(self, lanes: Lanes) -> None:
         """A lease that has run out wakes like any tick, behind its lane's backlog. So it moves to a lane of its own."""

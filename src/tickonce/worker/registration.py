@@ -152,6 +152,7 @@ class Registrar:
                 processes=self.settings.processes,
                 faults=faults,
                 lingering=lingering,
+                labels=self.registry.labels or (),
             )
             return overwrite(own, record, beat)
 

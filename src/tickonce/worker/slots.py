@@ -46,6 +46,20 @@ class Share(Struct):
     slots: int
     ahead: int = 0
     """How many more records than slots to claim."""
+    to_sort: int = 0
+    """How many to claim beyond those, only to move them to their tenants' lanes."""
+    gate: Gate | None = None
+    """Where it has reserved as much as it has slots, until `release_gate`."""
+    is_reserved: bool = True
+
+    @property
+    def records(self) -> int:
+        return self.slots + self.ahead + self.to_sort
+
+    def release_gate(self) -> None:
+        if self.gate is not None and self.is_reserved:
+            self.gate.planned -= self.slots
+        self.is_reserved = False
 
 
 class Slots:
@@ -74,6 +88,7 @@ class Slots:
         """Jobs that the worker cannot run for now."""
         self.suspect_room = 1
         self.gates = Gates(clock)
+        self._sorting: set[str] = set()
         self._clock = clock
         self.may_stand_by = False
         self._stands_by_until: dict[str, int] = {}
@@ -127,6 +142,8 @@ class Slots:
         room = min(MOST_AHEAD, batch_size - sum(share.slots for share in shares)) // (len(shares) or 1)
         for share in shares:
             share.ahead = max(0, min(room, self._ahead(share), MOST_AHEAD - len(waiting.get(share.job, ()))))
+            if share.lane in self._sorting:
+                share.to_sort = MOST_AHEAD
         return shares
 
     def _free(self, pool: Pool | None = None) -> int:
@@ -144,13 +161,16 @@ class Slots:
                 break
             if (job := self._job_of(lane)) is not None:
                 slots = self._allowed(lane, job, max(1, free // (len(due) - index)))
-                if slots <= 0 or (job.limit is not None and not (slots := self._within_limit(lane, job, slots))):
+                gate = None if job.limit is None or slots <= 0 else self.gates.of_lane(lane, job)
+                if gate is not None and not (slots := self._within_limit(gate, lane, job, slots)) and gate.tenant:
+                    served.append(lane)  # thousands of tenants may wait, so each is left to its gate to wake
+                if slots <= 0:
                     continue
                 self._busy_jobs[job.name] = self._busy_jobs.get(job.name, 0) + slots
                 self.busy[job.pool] += slots
                 if parse_lane(lane).suspect:
                     self.suspect_room -= slots
-                shares.append(Share(lane, job, slots))
+                shares.append(Share(lane, job, slots, gate=gate))
                 free -= slots
             served.append(lane)
         for lane in served:
@@ -186,23 +206,53 @@ class Slots:
         share = fair_share(self._limits.get(job.pool, NEVER), self._free(job.pool), taken)
         return share if share < slots and self._registry.serves_others(job, job.pool) else slots
 
-    def _within_limit(self, lane: str, job: Definition, slots: int) -> int:
-        gate = self.gates.of(job)
+    def _within_limit(self, gate: Gate, lane: str, job: Definition, slots: int) -> int:
         if not parse_lane(lane).spent:
             return gate.reserve(lane, job.name, slots)
         gate.planned += slots  # such records start nothing, so they need not wait for the limit
         return slots
 
+    def wake_for(self, gate: Gate) -> bool:
+        """Say whether lanes wait at a gate that may now have room."""
+        if gate.tenant and gate.due and gate.room > 0:
+            self.add_wakes(dict.fromkeys(gate.due, 0))
+        return bool(gate.due)
+
+    def send_to(self, share: Share, gate: Gate | None) -> None:
+        """Have a lane wait at this gate, or with None, at its usual one."""
+        earlier = self.gates.of_lane(share.lane, share.job)
+        self.gates.refused_by.pop(share.lane, None)
+        if gate is not None:
+            self.gates.refused_by[share.lane] = gate
+        if earlier is not None and earlier is not self.gates.of_lane(share.lane, share.job):
+            earlier.forget(share.lane)
+
+    def sort_next(self, share: Share, is_worth_it: bool) -> None:
+        """Where most of a claim has gone to tenants' lanes, others' ticks may be far behind more of the same."""
+        self._sorting.discard(share.lane)
+        if is_worth_it and not parse_lane(share.lane).large and share.job.rules.delivery != "at_most_once":
+            self._sorting.add(share.lane)
+        if is_worth_it:
+            self.send_to(share, None)
+
+    def claim_answered(self, share: Share, *, is_drained: bool) -> None:
+        share.release_gate()
+        if is_drained and share.gate is not None:
+            share.gate.forget(share.lane)
+            self.gates.refused_by.pop(share.lane, None)
+
     def room_for(self, gate: Gate) -> dict[str, int]:
-        """How many ticks of each of a gate's due lanes this worker has slots for."""
+        """How many ticks of each of a gate's due lanes this worker has slots for, where that is any."""
         jobs = {lane: job for lane in gate.due if (job := self._job_of(lane)) is not None}
         gate.due = {lane: job.name for lane, job in jobs.items()}
-        return {lane: self._allowed(lane, job, min(self._free(), self._free(job.pool))) for lane, job in jobs.items()}
+        room = {lane: self._allowed(lane, job, min(self._free(), self._free(job.pool))) for lane, job in jobs.items()}
+        return {lane: slots for lane, slots in room.items() if slots > 0}
 
     def forget_lanes(self, gate: Gate, lanes: Iterable[str]) -> None:
         """Another worker has taken what was due in them."""
         for lane in lanes:
             gate.due.pop(lane, None)
+            self.gates.refused_by.pop(lane, None)
             for due in self._due.values():
                 due.pop(lane, None)
 
@@ -235,8 +285,8 @@ class Slots:
         runs, total = self._timings.get(job.name, (0, 0))
         if lane.large or lane.suspect or job.rules.delivery == "at_most_once":  # a crash would lose those that waited
             return 0
-        if job.limit is not None:
-            is_worth_it = runs > 0 and self.gates.of(job).may_pass_permits_on
+        if share.gate is not None:
+            is_worth_it = runs > 0 and job.only_limit is not None and share.gate.may_pass_permits_on
             return slots * min(4, LIMITED_WINDOW * runs // (total + 1)) if is_worth_it else 0
         if total > runs:
             return 0

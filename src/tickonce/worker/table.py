@@ -5,7 +5,7 @@ must carry out. docs/architecture.md draws the phases.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from math import inf
 from operator import attrgetter
@@ -143,9 +143,8 @@ class ClaimTable:
                 if ahead:
                     self._ahead[job] += ahead
                     self._check_by(patience, effects)
-                if job.limit is not None:
-                    is_drained = len(claims) < slots or wakes.get(lane, NEVER) > self._clock.now()
-                    self.gates.of(job).claim_answered(lane, slots, is_drained=is_drained)
+                if share.gate is not None:
+                    self.slots.claim_answered(share, is_drained=wakes.get(lane, NEVER) > self._clock.now())
                 self._vacate(job, slots - len(claims), effects)
             if arrivals:  # seldom sooner than the regular check, which spares a burst a scan for each claim
                 self._check_by(arrivals[0].deadline, effects)
@@ -166,7 +165,8 @@ class ClaimTable:
             self.board.add(claim)
             is_late = now >= claim.deadline or attempt.started_at < self.board.times[CUTOFF]
             may_start = not (is_late or claim.is_unsafe or attempt.aborted or self.stopping)
-            if not may_start or (claim.definition.limit is not None and not self.gates.of(claim.definition).begin()):
+            job = claim.definition
+            if not may_start or ((claim.gates or job.is_checked_after_claim) and not claim.pass_gates()):
                 self.board.remove([claim])
                 self._cancel([claim], "aborted" if attempt.aborted else "interrupted", effects := Effects())
                 return effects
@@ -262,7 +262,7 @@ class ClaimTable:
                     self._fence_off(claim, effects)
                 elif claim.phase in _UNDER_WAY and claim.time_limit <= now:
                     self._cancel([claim], "timed_out", effects)
-                if claim.deadline <= now or self.gates.has_lost_its_permit(claim):
+                if claim.deadline <= now or claim.has_lost_a_permit:
                     claim.deadline = self.board.renewed_until(claim)
                     if claim.deadline <= now:
                         self._cancel([claim], "lost", effects)
@@ -273,20 +273,23 @@ class ClaimTable:
 
     # Cluster-wide limits
 
-    def granted(self, gate: Gate, need: Need, grant: Grant, now: int, sent: float) -> Effects:
-        """Take in a limit's answer. It does not revive what had lapsed, which another worker may have been given."""
-        effects = Effects(wake_claimer=True)
+    def granted(self, needs: Mapping[Gate, Need], answers: Sequence[tuple[Grant, int]], sent: float) -> Effects:
+        """Take in limits' answers. They do not revive what had lapsed, which another worker may have been given."""
+        effects, renew_after = Effects(), round(self._lease * 250)
         with self.lock:
-            if gate.has_lapsed:
-                lapsed = [claim for claim in gate.claims if self.board.renewed_until(claim) <= self._clock.monotonic()]
-                self._cancel([claim for claim in lapsed if claim.started_at], "lost", effects)
-            gate.grant(need, grant, now, round(self._lease * 250))
-            gate.trusted_until = self.deadline_from(sent)
+            for (gate, need), (grant, now) in zip(needs.items(), answers, strict=True):
+                if gate.has_lapsed:
+                    running = (claim for claim in self._handlers if claim in gate.claims)
+                    lapsed = [each for each in running if self.board.renewed_until(each) <= self._clock.monotonic()]
+                    self._cancel(lapsed, "lost", effects)
+                gate.grant(need, grant, now, renew_after)
+                gate.trusted_until = self.deadline_from(sent)
+                effects.wake_claimer |= self.slots.wake_for(gate)
         return effects
 
     def has_lapsed(self, claim: Claim) -> bool:
         """Whether its lease or its permit may have run out, so that `check_times` should look."""
-        return self._clock.monotonic() >= claim.deadline or self.gates.has_lost_its_permit(claim)
+        return self._clock.monotonic() >= claim.deadline or claim.has_lost_a_permit
 
     # Shutting down
 
@@ -320,14 +323,16 @@ class ClaimTable:
                     self._fence_off(claim, effects)
             self.is_exiting = True
             for gate in self.gates.all():
-                gate.update_at = 0
+                gate.update_now()
         return effects
 
     # The moves themselves. Their callers hold the lock.
 
     def _seat(self, job: Definition, claims: list[Claim], effects: Effects) -> None:
-        if job.limit is not None:
-            self.gates.of(job).claims.update(claims)
+        if job.only_limit is not None:
+            (gate := self.gates.of(job.only_limit)).claims.update(claims)
+            for claim in claims:
+                claim.gates = (gate,)
         for claim in claims:
             claim.has_slot, claim.time_limit = True, inf
             if claim.phase == "waiting":
@@ -394,15 +399,20 @@ class ClaimTable:
         for job, group in groupby(claims, attrgetter("definition")):
             own = list(group)
             if job.limit is not None:
-                gate = self.gates.of(job)
-                for claim in set(own) - self._runaways:
-                    gate.leave(claim)
-                effects.wake_claimer |= bool(gate.due)
+                self._leave_gates(set(own) - self._runaways, effects)
             seated = [claim for claim in own if claim.has_slot]
             for claim in seated:
                 claim.has_slot = False
             self._handlers.difference_update(seated)
             self._vacate(job, len(seated), effects)
+
+    def _leave_gates(self, claims: Iterable[Claim], effects: Effects) -> None:
+        for claim in claims:
+            if claim.closes is not None:
+                claim.closes[0].close(claim.closes[1])
+            for gate in claim.gates:
+                gate.leave(claim, has_started=bool(claim.started_at))
+                effects.wake_claimer |= self.slots.wake_for(gate)
 
     def _vacate(self, job: Definition, slots: int, effects: Effects) -> None:
         """Pass slots on to the job's ticks that were claimed ahead, and return the rest."""

@@ -65,7 +65,8 @@ class ThreadedWorker(Worker):
         self._threads = ThreadRunner(self.runs, self._loop, registry, self._could_not_start)
         self._to_commit: SimpleQueue[list[Claim]] = SimpleQueue()
         self._to_follow_up: SimpleQueue[list[Claim]] = SimpleQueue()
-        self._claim_now, self._check_now, self._poll_now, self._limit_now = Event(), Event(), Event(), Event()
+        self._claim_now, self._check_now, self._poll_now = Event(), Event(), Event()
+        self._limit_now = self.table.gates.needs_update
         self._first_try = Event()
         self._loops: dict[str, Thread] = {}
         self._first_error: Exception | None = None
@@ -129,7 +130,6 @@ class ThreadedWorker(Worker):
             self._launch(effects.launch)
         if effects.wake_claimer and not self._claim_now.is_set():
             self._claim_now.set()
-        self._wake_limiter()
         if effects.wake_watchdog:
             self._check_now.set()
         for claim in effects.cancel:
@@ -243,7 +243,6 @@ class ThreadedWorker(Worker):
                 continue
             self._claim_now.clear()
             shares, next_wake = self.table.plan()
-            self._wake_limiter()
             if not shares:
                 # The store's clock may be set forward while this thread sleeps, so it looks again after a poll.
                 self._claim_now.wait(min(self.namespace.clock.seconds_until(next_wake), self.settings.poll / 1000))
@@ -271,10 +270,6 @@ class ThreadedWorker(Worker):
         """After an outage, the workers whose handlers still run get to renew their permits first, as with leases."""
         self.health.answered(LIMITING)
         return self.health.may_claim
-
-    def _wake_limiter(self) -> None:
-        if self.table.gates and any(gate.update_at == 0 for gate in self.table.gates.all()):
-            self._limit_now.set()
 
     def _commit(self, queue: SimpleQueue[list[Claim]]) -> None:
         while not self.health.closed.is_set():

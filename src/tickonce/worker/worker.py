@@ -7,6 +7,7 @@ from tickonce.cluster.namespace import Namespace
 from tickonce.registry.definitions import Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import Lanes
+from tickonce.worker.admission import Admission
 from tickonce.worker.claim import Claim
 from tickonce.worker.claimer import Claimer
 from tickonce.worker.committer import Committer
@@ -43,9 +44,9 @@ class Worker(ABC):
         self.registrar = Registrar(namespace, registry, settings, reporter, health)
         shared = lease, namespace, table, controls, health, reporter, act, self.poll_again
         self.poller = Poller(*shared)
-        self.claimer = Claimer(*shared, self.poller.on_control_change)
-        self.committer = Committer(*shared, self.commit_later)
         self.limiter = Limiter(*shared)
+        self.claimer = Claimer(*shared, Admission(*shared, self.limiter), self.poller.on_control_change)
+        self.committer = Committer(*shared, self.commit_later)
         self.listener = Listener(*shared, self.limiter.hear)
         self.vitals = Vitals(registry, table, health)
         self.runs = Runs(lease, namespace, table, self.committer, reporter, act, registry, self.vitals)

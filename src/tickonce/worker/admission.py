@@ -1,0 +1,155 @@
+"""Checking claimed ticks against what a claim cannot know: other jobs' progress, and limits that depend on the tick.
+
+A tick that has to wait for other jobs goes back to a lane that the poll opens again. One that a limit refuses goes back
+as it was. If that limit is its tenant's, it goes to a lane for that tenant, where it holds up nobody else. Otherwise
+its whole lane now waits for that limit.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from tickonce.cluster import awaiting
+from tickonce.policy.formats import Attempt
+from tickonce.policy.names import parse_lane, tenant_lane
+from tickonce.stores.contract import Change, Record, RecordId
+from tickonce.worker.claim import Claim
+from tickonce.worker.gates import Gate
+from tickonce.worker.limiter import Limiter
+from tickonce.worker.part import Part
+from tickonce.worker.slots import Share
+
+BUSY_TENANT: Final = 10
+RECENT: Final = 1000
+"""A tenant that has had `BUSY_TENANT` of this many ticks of a backlog gets its own lane, even if its limit has room."""
+
+
+@dataclass
+class Admission(Part):
+    """Called from the claimer's thread, before the table has the claims. The table starts only those admitted here."""
+
+    limiter: Limiter
+    _recent: dict[str, Counter[str]] = field(default_factory=dict)
+    """For each shared lane that has a backlog: the tenants that it has served lately."""
+
+    def check(
+        self,
+        shares: Sequence[Share],
+        claims: dict[str, list[Claim]],
+        records: Mapping[RecordId, Record],
+        wakes: dict[str, int],
+    ) -> None:
+        """Take what is put back out of `claims`, and add its lanes to `wakes`."""
+        starting = {
+            share.lane: self._not_waiting(share, [each for each in claims[share.lane] if each.draft.body.running])
+            for share in shares
+        }
+        limited = [share for share in shares if share.job.limit is not None and share.job.only_limit is None]
+        refused = self._take_permits(limited, starting, wakes) if limited else {}
+        for claim in (claim for each in starting.values() for claim in each if claim not in refused):
+            claim.admitted = claim.draft.body.running
+        put_back = self._put_back(refused, records, wakes)
+        for share in limited if put_back else ():
+            claims[share.lane] = [claim for claim in claims[share.lane] if claim not in put_back]
+
+    def _not_waiting(self, share: Share, claims: list[Claim]) -> list[Claim]:
+        """Leave out the ticks that other jobs hold back. One that has had an attempt has done its waiting."""
+        if not share.job.wait_for:
+            return claims
+        jobs, control = awaiting.with_earlier_jobs(share.job.wait_for, self.controls.chains), self.controls.current[0]
+        unsure = [claim for claim in claims if _attempt_of(claim).number == 1]
+        while unsure:
+            latest = max(_attempt_of(claim).tick for claim in unsure)
+            if (unfinished := awaiting.unfinished(self.namespace, jobs, latest, control, self.lease)) is None:
+                break
+            self.controls.opened = frozenset()
+            for claim in unsure:
+                claim.awaits = _attempt_of(claim).tick >= unfinished.at
+            unsure = [claim for claim in unsure if not claim.awaits]
+        return [claim for claim in claims if not claim.awaits]
+
+    def _take_permits(
+        self, shares: Sequence[Share], claims: Mapping[str, list[Claim]], wakes: dict[str, int]
+    ) -> dict[Claim, str]:
+        """Give each tick room under all of its limits, or under none. Return the others, with their new lanes."""
+        table, now = self.table, self.namespace.clock.now()
+        refused: dict[Claim, str] = {}
+        with self.limiter.turn:
+            with table.lock:
+                for share in shares:
+                    share.release_gate()
+                hopeful = [
+                    each
+                    for share in shares
+                    for each in self._sort(share, claims[share.lane], wakes.get(share.lane, now + 1) <= now, refused)
+                ]
+                demand = Counter(gate for _, _, gates in hopeful for gate in gates)
+                wanted = {gate: count for gate, count in demand.items() if count > gate.room}
+            if wanted:
+                self.limiter.ask(wanted)
+            with table.lock:
+                for share, claim, gates in hopeful:
+                    if full := [gate for gate in gates if gate.room <= 0]:
+                        refused[claim] = self._wait_at(share, full)
+                        continue
+                    claim.gates = gates
+                    for gate in gates:
+                        gate.claims.add(claim)
+                for gate in demand:
+                    gate.give_back_soon()
+                for share in shares:
+                    moved = sum(refused.get(claim, share.lane) != share.lane for claim in claims[share.lane])
+                    table.slots.sort_next(share, 2 * moved > len(claims[share.lane]))
+        return refused
+
+    def _sort(
+        self, share: Share, claims: list[Claim], has_backlog: bool, refused: dict[Claim, str]
+    ) -> list[tuple[Share, Claim, tuple[Gate, ...]]]:
+        """Return the ticks that are worth asking for, with their gates, and add the others to `refused`."""
+        hopeful: list[tuple[Share, Claim, tuple[Gate, ...]]] = []
+        recent = self._recent.pop(share.lane, Counter())
+        is_crowded = has_backlog and not parse_lane(share.lane).tenant
+        for claim in claims:
+            gates = self.table.gates.of_tick(share.job, _attempt_of(claim).args)
+            if full := [gate for gate in gates if gate.refuses or recent[gate.tenant] >= BUSY_TENANT]:
+                refused[claim] = self._wait_at(share, full)
+            elif len(hopeful) >= share.slots + share.ahead:
+                refused[claim] = share.lane
+            else:
+                hopeful.append((share, claim, gates))
+                if is_crowded and (tenant := next((each.tenant for each in gates if each.tenant), "")):
+                    recent[tenant] += 1
+        if is_crowded and recent.total() < RECENT:
+            self._recent[share.lane] = recent
+        return hopeful
+
+    def _wait_at(self, share: Share, full: list[Gate]) -> str:
+        """Return the lane for a tick that these gates have no room for. A tenant's own gate comes first."""
+        gate = next((gate for gate in full if gate.tenant), full[0])
+        if not gate.tenant:
+            self.table.slots.send_to(share, gate)
+            return share.lane
+        lane = tenant_lane(share.lane, f"{share.job.limits.index(gate.limit)}:{gate.tenant}")
+        if lane == share.lane:
+            self.table.slots.send_to(share, None)
+        return lane
+
+    def _put_back(
+        self, refused: Mapping[Claim, str], records: Mapping[RecordId, Record], wakes: dict[str, int]
+    ) -> set[Claim]:
+        """Undo these claims. One that has found more than a due tick is left to the table, which hands it back."""
+        changes: dict[Claim, Change] = {}
+        for claim, lane in refused.items():
+            record, op = records[claim.draft.record_id], claim.mark.op
+            has_reported_rows = claim.phase == "waiting" and bool(claim.draft.rows)
+            if record.version == op and op in record.mark and not has_reported_rows:
+                changes[claim] = Change(record.job, record.key, op, record.body, lane, record.due_at, release=True)
+                wakes[lane] = min(record.due_at, wakes.get(lane, record.due_at))
+        conflicts = self.namespace.commit(list(changes.values()))
+        return {claim for claim in changes if claim.draft.record_id not in conflicts}
+
+
+def _attempt_of(claim: Claim) -> Attempt:
+    assert claim.draft.body.running is not None
+    return claim.draft.body.running
