@@ -76,7 +76,7 @@ WAKES = {
 def test_wake_time_and_lane(body, time, lane):
     health = next((word for word in lane.split() if word in ("failing", "lost")), "")
     flags = {word: True for word in lane.split() if word != health}
-    assert body.wake("job", NOW) == (time, Lane("job", health, **flags))
+    assert body.wake("job", NOW) == (time, Lane("job", health, queued=bool(body.queue), **flags))
 
 
 @pytest.mark.parametrize("body", [Schedule(), Schedule(previous=50, watermark=50), OwnTick(), Erased()])

@@ -175,7 +175,9 @@ class Harness:
             worker.must_register = False
             worker.registrar.beat()
         wakes = worker.poller.poll().wakes
-        jobs = self._lanes = [(lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane))]
+        jobs = self._lanes = [
+            (lane, wake, job) for lane, wake in wakes.items() if (job := worker.controls.job_of(lane))
+        ]
         allowed = ((self._once_allowed(job, lane, wake), self._turn(lane), wake, lane) for lane, wake, job in jobs)
         wake, _, _, lane = min(((worker.controls.next_lapse, (0, 0), 0, ""), *allowed))
         return wake, lane
