@@ -105,6 +105,13 @@ def test_a_search_that_finds_nothing_says_where_to_look(virtual, billed, monkeyp
     assert "The history of 1 job was not searched" in text(http.get("/runs?key=user-7"))
 
 
+def test_a_plan_that_has_ended_is_found_by_its_key(virtual):
+    scheduler, harness, http = virtual
+    scheduler.job("billing", missed="all")(nothing).schedule(daily().times(1), key="plan-9")
+    harness.advance("2d")
+    assert statuses(http.get("/?q=plan-9")) == ["Ended"]
+
+
 def test_a_tick_inside_a_skipped_stretch_has_a_page(virtual):
     scheduler, harness, http = virtual
     scheduler.job("poll", hourly())(nothing)

@@ -128,7 +128,7 @@ def waking_by(namespace: Namespace, jobs: Container[str], time: int, most: int) 
 def _described(namespace: Namespace, records: Iterable[Record]) -> list[ScheduleInfo]:
     """For a glance: without the failures and the progress that have records of their own."""
     look = Look(namespace)
-    return [info for record in records if (info := describe(record, (), look, with_failed=True))]
+    return [info for record in records if (info := describe(record, (), look, with_failed=True, with_ended=True))]
 
 
 def _few_candidates(

@@ -19,6 +19,7 @@ from tickonce.web.guesses import Guesses
 Authorize = Callable[[Request], object | Awaitable[object]]
 
 SESSION_SECONDS: Final = 7 * 24 * 3600
+_COOKIE: Final = "tickonce_session"
 UNNAMED: Final = "dashboard"
 """Whom the audit trail names for the token, and for a check that names nobody."""
 
@@ -60,7 +61,7 @@ class Access:
             request.scope["tickonce.actor"] = _as_name(verdict) if isinstance(verdict, str) else None
             return None
         scheme, _, text = request.headers.get("authorization", "").partition(" ")
-        has_session = self._has_session(request)
+        has_session = bool(self._sessions(request))
         if scheme.lower() == "bearer":
             # Whoever is logged in has nothing to guess, and must not wait for those who have.
             is_token = self._is_token(text) if has_session else await self.try_token(request, text)
@@ -99,14 +100,20 @@ class Access:
 
     def log_in(self, request: Request, response: Response) -> None:
         """Set a cookie that is signed with the token but does not hold it."""
-        _set_session(request, response, self._sign(str(int(time.time()) + SESSION_SECONDS)), SESSION_SECONDS)
+        # Browsers share cookies between ports, so with one name, two dashboards on a host would log each other out.
+        name = _COOKIE + quote(request.headers.get("host", "").partition(":")[2], safe="")
+        _set_session(request, response, name, self._sign(str(int(time.time()) + SESSION_SECONDS)), SESSION_SECONDS)
 
     def log_out(self, request: Request, response: Response) -> None:
         """Take the cookie back."""
-        _set_session(request, response, "", 0)
+        for name in self._sessions(request):
+            _set_session(request, response, name, "", 0)
 
-    def _has_session(self, request: Request) -> bool:
-        session = request.cookies.get(_cookie_name(request), "")
+    def _sessions(self, request: Request) -> list[str]:
+        """The names of the valid cookies. Another replica may have set one, under the name of its own port."""
+        return [name for name, value in request.cookies.items() if name.startswith(_COOKIE) and self._is_valid(value)]
+
+    def _is_valid(self, session: str) -> bool:
         expiry = session.partition(".")[0]
         return hmac.compare_digest(session.encode(), self._sign(expiry).encode()) and int(expiry) > time.time()
 
@@ -125,12 +132,7 @@ def _as_name(text: str) -> str:
     return printable.encode()[:200].decode(errors="ignore").strip()
 
 
-def _cookie_name(request: Request) -> str:
-    # Browsers share cookies between ports, so two dashboards on one host would log each other out.
-    return "tickonce_session" + quote(request.headers.get("host", "").partition(":")[2], safe="")
-
-
-def _set_session(request: Request, response: Response, value: str, seconds: int) -> None:
+def _set_session(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
     secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
     path = root_of(request) or "/"
-    response.set_cookie(_cookie_name(request), value, seconds, path=path, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(name, value, seconds, path=path, secure=secure, httponly=True, samesite="lax")
