@@ -103,7 +103,17 @@ def namespace():
     return f"test-{uuid.uuid4().hex[:12]}"
 
 
-QUICK = ("policy", "worker/test_table", "timetables", "harness", "simulation", "promises", "api", "stores/test_conf")
+QUICK = (
+    "policy",
+    "worker/test_table",
+    "timetables",
+    "harness",
+    "simulation",
+    "promises",
+    "api",
+    "proof",
+    "stores/test_conf",
+)
 
 
 def pytest_ignore_collect(collection_path, config):

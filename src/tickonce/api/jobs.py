@@ -1,7 +1,7 @@
 """A job's controls: scheduling it, and stepping in."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial, update_wrapper
@@ -25,10 +25,13 @@ from tickonce.policy.draft import Draft
 from tickonce.policy.formats import Action, Plan, Request
 from tickonce.policy.names import Tick, check_job_name, check_key
 from tickonce.policy.rules import Rules
+from tickonce.proof.coverage import check_period, coverage
+from tickonce.proof.reports import Coverage, Stats, StatsUnit
+from tickonce.proof.stats import stats
 from tickonce.registry.definitions import Definition, running_under
 from tickonce.registry.handlers import encode_args
 from tickonce.stores.contract import ABSENT, NEVER
-from tickonce.timetables import Timetable
+from tickonce.timetables import Period, Timetable
 from tickonce.values.aio import Ending, blocking, blocking_last, end_with, result_of
 from tickonce.values.checks import check_choice, check_text, shown
 from tickonce.values.times import Duration, duration_ms, iso, to_ms, zone_name
@@ -172,6 +175,20 @@ class StoredJob:
     def get(self, key: str = "") -> ScheduleInfo | None:
         """Return the schedule with this key, or None."""
         return listing.get(self._core.caught_up(self.name, key), self.name, check_key(key))
+
+    @blocking
+    def coverage(self, period: Period | str, *, expect: Iterable[str] | None = None) -> Coverage:
+        """Return what became of each key in a period, such as "2027-01". `expect` has the keys that should have run."""
+        self._core.require_job(self.name)
+        return coverage(
+            self._core.caught_up(self.name), self.name, check_period(period), expect, self._core.settings.tz
+        )
+
+    @blocking
+    def stats(self, *, since: datetime | None = None, by: StatsUnit = "day") -> list[Stats]:
+        """Return the outcomes, duration and lateness of each day or hour in which a run ended, oldest first."""
+        self._core.require_job(self.name)
+        return stats(self._core.namespace, self.name, since, by)
 
     @blocking
     def trigger(self, key: str = "") -> str:

@@ -26,6 +26,8 @@ COMMANDS: Final = {
     "workers": ("Look", "listings.workers"),
     "why": ("Look", "show.why"),
     "check": ("Look", "check.check"),
+    "coverage": ("Look", "proof.coverage"),
+    "stats": ("Look", "proof.stats"),
     "audit": ("Look", "history.audit"),
     "trigger": ("Step in", "controls.trigger"),
     "pause": ("Step in", "pauses.pause"),

@@ -21,7 +21,8 @@ from tickonce.policy.rules import Rules
 from tickonce.proof import losses
 from tickonce.proof.placing import Calendar, Placer, Purpose, calendar_of, period_before
 from tickonce.proof.reports import KEY_STATES, Coverage, KeyState
-from tickonce.stores.contract import HistoryQuery, Row
+from tickonce.stores.contract import NEVER, HistoryQuery, Row
+from tickonce.stores.support import in_batches
 from tickonce.timetables import Period, from_spec
 from tickonce.timetables.days import day_of
 from tickonce.timetables.tick_periods import LONGEST_ROLL
@@ -30,14 +31,18 @@ from tickonce.values.times import DAY, HOUR
 
 _WORST_FIRST: Final[tuple[KeyState, ...]] = ("failed", "unknown", "skipped", "repeated", "pending", "succeeded")
 _FURTHEST_ZONE: Final = 14 * HOUR
-_YEARS: Final = range(1972, 9000)
+_YEARS: Final = range(1975, 9000)
 
 
-def coverage(namespace: Namespace, job: str, period: Period | str, expect: Iterable[str] | None, tz: str) -> Coverage:
-    """`tz` gives the local date of a tick for which neither its row nor its key's record has a zone."""
+def check_period(period: Period | str) -> Period:
     period = period if isinstance(period, Period) else Period.parse(period)
     if period.start.year not in _YEARS:
         raise InvalidValue(f"The period {period} is out of range. Give one from {_YEARS[0]} to {_YEARS[-1]}.")
+    return period
+
+
+def coverage(namespace: Namespace, job: str, period: Period, expect: Iterable[str] | None, tz: str) -> Coverage:
+    """`tz` gives the local date of a tick for which neither its row nor its key's record has a zone."""
     if expect is not None and (isinstance(expect, str | bytes) or not isinstance(expect, Iterable)):
         raise InvalidValue(f"expect={shown(expect)} is not a list of keys. Pass a list, even for one key.")
     expected = [check_key(key) for key in expect or ()]
@@ -119,11 +124,15 @@ class _Survey:
                 if entry.tz and row.key not in self._calendars:  # its key has left, and its other rows may have no zone
                     self._calendars[row.key] = self._distinct.setdefault(Calendar(entry.tz), Calendar(entry.tz))
                 if entry.ticks > 1:
-                    stretches.append(row)
+                    stretches += [row] if (entry.last_tick or 0) >= first else []
                 else:
                     self._note_row(row, entry, entry.tz or self._calendars.get(row.key, self._default).tz)
-        for row in stretches:
-            self._note_stretch(row, read_entry(row))
+        for batch in in_batches(stretches):
+            records = self._namespace.read(list({(self._job, row.key) for row in batch})).values()
+            bodies = ((record.key, readable_body(record)) for record in records)
+            stored_at = {key: body.anchor for key, body in bodies if isinstance(body, Schedule)}
+            for row in batch:
+                self._note_stretch(row, read_entry(row), stored_at.get(row.key, NEVER))
 
     def _note_row(self, row: Row, entry: Entry, tz: str) -> None:
         """Rows come newest first. A success decides, then another attempt that waits, and then the newest row."""
@@ -143,13 +152,13 @@ class _Survey:
         elif state is None:
             self._set_state(key, purpose, "skipped" if row.status in ("skipped", "deferred") else "failed")
 
-    def _note_stretch(self, row: Row, entry: Entry) -> None:
+    def _note_stretch(self, row: Row, entry: Entry, stored_at: int) -> None:
         """It comes after all other rows, since a backfill may have run some of its ticks since."""
         key, calendar = row.key, self._calendars.get(row.key, self._default)
-        for _ in self._before.skipped(row.tick, entry, calendar):
+        for _ in self._before.skipped(row.tick, entry, calendar, stored_at):
             self._had_a_tick.add(key)
             break
-        for purpose in self._period.skipped(row.tick, entry, calendar):
+        for purpose in self._period.skipped(row.tick, entry, calendar, stored_at):
             if purpose is None:
                 if key not in self._own_ticks:
                     self._unknown.add(key)

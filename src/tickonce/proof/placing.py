@@ -52,7 +52,6 @@ class Placer:
         self.bounds = lru_cache(_CACHED)(self._bounds)
         self.has = lru_cache(_CACHED)(self._has)
         self.first_from = lru_cache(_CACHED)(self._first_from)
-        self._is_whole = lru_cache(_CACHED)(self._is_whole_stretch)
 
     def _bounds(self, tz: str) -> range:
         """The period's times in a zone."""
@@ -82,14 +81,15 @@ class Placer:
         last = self.bounds(calendar.tz).stop + LONGEST_ROLL
         return next(self.within(Span(calendar.timetable, calendar.anchor, tick, max(tick, last))), None)
 
-    def skipped(self, first: int, entry: Entry, calendar: Calendar) -> Iterator[Purpose | None]:
+    def skipped(self, first: int, entry: Entry, calendar: Calendar, stored_at: int) -> Iterator[Purpose | None]:
         """The same for a row of several skipped ticks. None stands for ticks that may or may not belong to the period.
 
-        The row has only the first tick, the last and their number. The key's timetable tells the others, unless it has
-        been changed since.
+        The row has only the first tick, the last and their number. The key's timetable tells the others if it was
+        stored before them, or has just as many. A backfill may have taken ticks from among them.
         """
         last = entry.last_tick or first
-        if calendar.timetable and self._is_whole(calendar, first, last, entry.ticks):
+        ticks = _ticks_between(calendar, first, last)
+        if ticks == entry.ticks or (ticks > entry.ticks and stored_at <= first):
             yield from self.within(Span(calendar.timetable, calendar.anchor, first, last))
             return
         tz = entry.tz or calendar.tz
@@ -108,11 +108,13 @@ class Placer:
                 # No period has two ticks. So if there are as many ticks as periods, none of those went without.
                 yield self.text if _periods_from(begins, ends) == entry.ticks else None
 
-    def _is_whole_stretch(self, calendar: Calendar, first: int, last: int, ticks: int) -> bool:
-        span = Span(calendar.timetable, calendar.anchor, first, last)
-        timetable = from_spec(calendar.timetable)
-        has_both_ends = all(timetable.at_or_before(tick, calendar.anchor) == tick for tick in (first, last))
-        return has_both_ends and count_ticks(span) == ticks
+
+@lru_cache(maxsize=_CACHED)
+def _ticks_between(calendar: Calendar, first: int, last: int) -> int:
+    """0 unless both are its ticks."""
+    _, spec, anchor = calendar
+    has_both = spec and all(from_spec(spec).at_or_before(tick, anchor) == tick for tick in (first, last))
+    return count_ticks(Span(spec, anchor, first, last)) if has_both else 0
 
 
 def period_before(period: Period) -> Period:

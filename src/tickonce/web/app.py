@@ -5,8 +5,9 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from tickonce import Scheduler, __version__
-from tickonce.web import api, controls, failures, pages
+from tickonce.web import api, controls, failures, pages, proof_api
 from tickonce.web.access import Access, Authorize
+from tickonce.web.counting import Background, NotingRequests
 from tickonce.web.guard import Guard
 from tickonce.web.receipts import Receipts
 from tickonce.web.rendering import STATIC
@@ -41,9 +42,11 @@ def create_app(
         exception_handlers=dict.fromkeys(failures.EXPECTED, failures.respond),
     )
     app.state.scheduler, app.state.access, app.state.receipts = scheduler, access, Receipts()
+    app.state.background = Background()
+    app.add_middleware(NotingRequests, background=app.state.background)
     app.add_middleware(Guard, access=access)
     app.include_router(api.public)
-    for router in (controls.router, api.private):
+    for router in (controls.router, proof_api.router, api.private):
         # The bearer scheme is only for the spec: the guard has already checked.
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))], responses=api.ERRORS)
     for router in pages.routers(login=token is not None):

@@ -8,16 +8,20 @@ from tickonce import JobInfo, Page, ScheduleInfo, Scheduler
 from tickonce.cluster import listing, steps
 from tickonce.diagnosis import find_job, find_schedule, why
 from tickonce.policy.names import check_key
+from tickonce.proof.reports import KeyState
 from tickonce.views import ScheduleStatus
-from tickonce.web.charts import chart
+from tickonce.web.charts import Reach, chart
 from tickonce.web.dependencies import Client, JobName
+from tickonce.web.pages import counts
 from tickonce.web.pages.history import OUTCOMES, Outcome, history_of
+from tickonce.web.pages.paging import Slice
 from tickonce.web.pages.previews import backfill_zone
 from tickonce.web.rendering import render
 from tickonce.web.standing import standing_of
 
 RUNS_CHARTED: Final = 60
 ROWS_PER_PAGE: Final = 15
+KEYS_PER_PAGE: Final = 60
 RUNS_FOLLOWED: Final = 3
 CHANGES_READ: Final = 200
 MOST_SCANNED: Final = 5000
@@ -38,8 +42,15 @@ def job_page(
     status: Literal["", ScheduleStatus] = "",
     after: str | None = None,
     waiting: Literal["", "all"] = "",
+    period: str = "",
+    state: Literal["", KeyState] = "",
+    page: int = 1,
+    over: Literal["", "runs", Reach] = "",
 ) -> Response:
-    """`key` narrows the page to one schedule. `cursor` pages the history, and `after` the schedules."""
+    """`key` narrows the page to one schedule.
+
+    `cursor` pages the history, `after` the schedules, and `page` the keys that have `state` in `period`.
+    """
     job = find_job(scheduler, name)
     schedule = find_schedule(scheduler, name, key) if key else scheduler[name].get()
     schedules: Page[ScheduleInfo] = Page()
@@ -53,6 +64,12 @@ def job_page(
     failed = [schedule.failed_run_id] if schedule and schedule.failed_run_id else []
     changes = scheduler.audit(name, limit=CHANGES_READ if key else 5)
     runs = scheduler.history(name, key=key or None, status=OUTCOMES[show], limit=ROWS_PER_PAGE, cursor=cursor)
+    has_keys = not key and bool(prefix or status or after or any(each.key for each in schedules))
+    counter = counts.counter_for(request, scheduler)
+    periods = None if key else counts.periods_of(counter, scheduler, name, period)
+    report = periods and periods.reports[periods.shown].value
+    # Stats are kept for the whole job, so a key's page charts its last runs.
+    trend = None if key or over == "runs" else counts.trend_of(counter, name, over or None, periods)
     return render(
         request,
         "job.html",
@@ -69,7 +86,12 @@ def job_page(
         later_backfill=_backfill_at_later_steps(scheduler, name, key),
         schedules=schedules,
         scanned=MOST_SCANNED if schedules.cursor and len(schedules) < ROWS_PER_PAGE else 0,
-        has_keys=not key and bool(prefix or status or after or any(each.key for each in schedules)),
+        has_keys=has_keys,
+        schedule_counts=counts.schedules_by_tab(counter, name, prefix) if has_keys else None,
+        periods=periods,
+        state=state,
+        keys_in_state=Slice(list(report.keys(state)), page, KEYS_PER_PAGE) if report and state else None,
+        trend=trend,
         runs_by_key=any(run.key for run in newest),
         durations=chart([(run, run.duration) for run in charted], RUNS_CHARTED),
         lateness=chart([(run, run.lateness) for run in charted], RUNS_CHARTED),
