@@ -37,6 +37,7 @@ _NAMES: Final = (
     "calls",
     "commands",
     "dashboard",
+    "proof",
     "moves",
     "recovery",
     "controls",
