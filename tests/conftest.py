@@ -126,6 +126,6 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(items):
     """Mark the subset that `pytest -m quick` runs."""
     for item in items:
-        needs_server = any(server in item.name for server in SHARED_STORES[1:])
+        needs_server = any(each in item.name or f"{each}_server" in item.fixturenames for each in SHARED_STORES[1:])
         if item.nodeid.removeprefix("tests/").startswith(QUICK) and not needs_server:
             item.add_marker("quick")

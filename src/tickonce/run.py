@@ -111,6 +111,11 @@ class Run:
         return Period.parse(self._attempt.period) if self._attempt.period else None
 
     @property
+    def traceparent(self) -> str | None:
+        """The span in which `once` was called, as the W3C header spells it, if that scheduler was instrumented."""
+        return self._attempt.traceparent or None
+
+    @property
     def previous_at(self) -> datetime | None:
         """The timetable's tick before this one, whether or not it ran. None for a one-shot or a trigger."""
         return self._local(previous_tick(self._body, self._attempt))

@@ -110,7 +110,7 @@ def test_calls_beyond_the_most_threads_wait_for_one(monkeypatch):
     threads._finish_calls()
 
 
-def test_a_slow_moment_under_many_calls_takes_few_threads_and_connections(monkeypatch):
+def test_a_slow_moment_of_redis_under_many_calls_takes_few_threads_and_connections(monkeypatch):
     monkeypatch.setattr(threads, "_pools", {})
     monkeypatch.setattr(threads, "IDLE_SECONDS", 0.2)
     with RedisServer() as server:

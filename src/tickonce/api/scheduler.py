@@ -23,7 +23,7 @@ from tickonce.registry.options import read_labels
 from tickonce.registry.settings import Retention, Settings, as_retention, lease_ms
 from tickonce.values.aio import blocking, calling_loop
 from tickonce.values.checks import Names, check_count, check_text
-from tickonce.values.machine import usable_cpus
+from tickonce.values.linux import usable_cpus
 from tickonce.values.signals import stop_signals
 from tickonce.values.times import Duration, duration_ms, zone_name
 

@@ -1,10 +1,7 @@
 """`tickonce run`."""
 
 import logging
-import shlex
-import sys
 from contextlib import ExitStack
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -81,7 +78,9 @@ def run(
         raise ConfigurationError("--webhook-format and --routing-key describe a webhook. Pass --webhook URL too.")
     timeout = read_duration(shutdown_timeout, "--shutdown-timeout")
     if reload:
-        return _run_reloading(crontabs or [], timeout)
+        from tickonce.cli.reloading import run_reloading
+
+        return run_reloading(crontabs or [], timeout)
     with target.open(create=True) as scheduler, ExitStack() as services:
         set_up_logging(log_level)
         for crontab in crontabs or ():
@@ -97,24 +96,6 @@ def run(
             _add_metrics(scheduler)
             services.enter_context(serve.dashboard(scheduler, host, port, read_only, root_path))
         scheduler.run(only=only or None, exclude=exclude or (), labels=label or None, timeout=timeout)
-
-
-def _run_reloading(crontabs: list[Path], timeout: timedelta) -> None:
-    """Start this same command without --reload, and again whenever Python files here, or the crontabs, change."""
-    try:
-        import watchfiles
-    except ImportError:
-        raise ConfigurationError("--reload needs its extra: pip install 'tickonce[reload]'") from None
-    is_python, files = watchfiles.PythonFilter(), {str(path.resolve()) for path in crontabs}
-    watchfiles.run_process(
-        *{Path.cwd(), *(Path(file).parent for file in files)},
-        target=shlex.join([sys.executable, *(word for word in sys.orig_argv[1:] if word != "--reload")]),
-        target_type="command",
-        watch_filter=lambda change, path: path in files or is_python(change, path),
-        callback=lambda changes: complain(f"{min(path for _, path in changes)} changed, so it restarts.", "dim"),
-        sigint_timeout=int(timeout.total_seconds()) + 5,
-        ignore_permission_denied=True,
-    )
 
 
 def _check_crontab(path: Path, system: bool | None) -> None:

@@ -81,6 +81,7 @@ class Attempt(Stored):
     """A backfill took the tick from behind a pause or a hold, so cancelling that backfill does not drop it."""
     failed_before: bool = False
     """The tick has an `EarlierFailure`."""
+    traceparent: str = ""
 
     @property
     def is_step(self) -> bool:
@@ -219,6 +220,8 @@ class Plan(Stored):
     """`at` was counted from now, so it is a new tick even if it falls on the millisecond of the one before."""
     has_new_key: bool = False
     """Its key was made up for it, so no other call can concern it."""
+    traceparent: str = ""
+    """The span in which `once` was called, in the W3C's form."""
     max_delay: int | None = None
     """`at` gives way, so that it is at most this long after the first call that the pending one-shot stands for."""
 

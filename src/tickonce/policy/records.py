@@ -157,6 +157,8 @@ class Schedule(Runnable):
     It is empty unless an edit, a trigger or a backfill has left something that the timetable cannot tell.
     """
     remembered_through: int = 0
+    traceparent: str = ""
+    """That of the one-shot at `next`."""
 
     @property
     def has_work(self) -> bool:

@@ -153,7 +153,8 @@ def _choose(draft: Draft, body: Runnable, mark: Mark, now: int, stored_tick: boo
         if body.timetable or body.owed:
             attempt = take_tick(draft, mark, now, stored_tick)
         if attempt is None and not body.timetable and body.next is not None and body.next <= now:
-            attempt, body.next = Attempt(body.next, body.args), None
+            attempt = Attempt(body.next, body.args, traceparent=body.traceparent)
+            body.next, body.traceparent = None, ""
             if mark.rules.lookback is not None and now - attempt.tick > mark.rules.lookback and mark.edition >= 3:
                 draft.log_dropped(attempt, "lookback", now)
                 attempt = None

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Final, NamedTuple
 
 from tickonce.errors import ConfigurationError
@@ -36,6 +37,10 @@ class _Child:
 child: Final = _Child()
 declared: Final[dict[Key, Callable[..., Any]]] = {}
 """In a child, the functions that its imports have declared."""
+
+
+run_variables: Final[ContextVar[tuple[tuple[str, str], ...]]] = ContextVar("run_variables", default=())
+"""In a worker: what a wrapper adds to the environment of its run's child process or command."""
 
 
 def refuse_in_script(action: str) -> None:

@@ -3,7 +3,7 @@
 import inspect
 from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Final, Literal
@@ -90,15 +90,16 @@ class Around:
         generator: Callable[..., Any],
         provides: Iterable[str] | None,
         *,
-        coroutines_only: bool = False,
+        only: Callable[[Definition], bool] | None = None,
+        stays: bool = False,
         depth: int = 0,
     ) -> None:
         self.depth = depth
         """Below 0 it goes outside the app's own, and above 0 inside them, whenever those are added."""
-        self.coroutines_only = coroutines_only
+        self._only = only
         self.portable = Portable(generator, f"The `around` {getattr(generator, '__qualname__', generator)}")
-        self.may_stay = False
-        """If a child process cannot import it, it wraps the run from within the worker."""
+        self._stays = stays
+        """It wraps even a child process's run from within the worker."""
         self.is_async = inspect.isasyncgenfunction(generator)
         if not self.is_async and not inspect.isgeneratorfunction(generator):
             raise InvalidValue(f"{generator!r} is not a generator. An `around` must `yield` once, where the run goes.")
@@ -107,14 +108,12 @@ class Around:
         self.provides = None if provides is None else frozenset(as_names(provides, "provides"))
 
     def wraps(self, job: Definition) -> bool:
-        return job.pool != "built_in" and (job.handler.is_async or not self.coroutines_only)
+        return job.pool != "built_in" and (self._only is None or self._only(job))
 
     @cached_property
     def packed(self) -> bytes | None:
         """What a child process finds it by, or None if it stays in the worker."""
-        with suppress(*[InvalidValue] * self.may_stay):
-            return self.portable.pack()
-        return None
+        return None if self._stays else self.portable.pack()
 
     def context(self, run: object) -> Any:
         return self._enter(run=run) if self._wants_run else self._enter()

@@ -4,8 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-from tickonce.values.linux import usable_cpus as usable_cpus
-
 
 def obstacle_to_processes(*, of_python: bool) -> str | None:
     """Say why a worker here cannot start processes that end with it, if it cannot."""

@@ -20,6 +20,7 @@ from tickonce.registry.definitions import Registry, running_under
 from tickonce.registry.settings import Settings
 from tickonce.stores.support import caller
 from tickonce.values.tracebacks import summary
+from tickonce.values.tracing import mute_tracing
 from tickonce.worker import leases
 from tickonce.worker.claim import Claim
 from tickonce.worker.follow_ups import takes_more_calls
@@ -180,6 +181,7 @@ class ThreadedWorker(Worker):
             running_under.set(self.registry)
         else:
             caller.set("worker")
+            mute_tracing()
         try:
             loop()
         except BaseException as error:  # the other threads would keep leases on ticks that can no longer finish

@@ -1,6 +1,7 @@
 """With this folder on PYTHONPATH, every Python process lacks what Windows lacks, and has its coarse clocks."""
 
 import asyncio
+import multiprocessing
 import os
 import runpy
 import select
@@ -10,12 +11,13 @@ import socket
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import psutil  # noqa: F401 (it needs what is about to go, and has other ways on Windows)
 
 LACKING = {
-    os: "fork register_at_fork killpg setsid getpgid getuid geteuid uname pread pwrite posix_spawn environb wait",
+    os: "fork register_at_fork killpg setsid getpgid geteuid uname pread pwrite posix_spawn environb wait",
     select: "poll epoll",
     signal: "SIGKILL SIGHUP SIGUSR1 SIGUSR2 SIGPIPE SIGSTOP SIGCONT SIGALRM alarm setitimer pthread_kill",
     socket: "AF_UNIX",
@@ -52,8 +54,14 @@ socket.socketpair = lambda make=socket.socketpair: make(family, socket.SOCK_STRE
 for module, names in LACKING.items():
     for name in names.split():
         delattr(module, name)
+os.environ.setdefault("USERNAME", "someone")  # where `getpass` looks when there is no `pwd`
 coarsen("monotonic")
 coarsen("time")
 subprocess.Popen, selectors.DefaultSelector = Popen, selectors.SelectSelector
 asyncio.SelectorEventLoop.add_signal_handler = no_signal_handlers
 runpy.run_path(str(Path(__file__).parents[1] / "macos/sitecustomize.py"))
+multiprocessing.get_all_start_methods = lambda: ["spawn"]
+
+from tickonce.stores.sqlite import checkpoints  # noqa: E402
+
+checkpoints.sys = types.SimpleNamespace(platform="win32")  # the real `sys.platform` would mislead the standard library

@@ -41,7 +41,9 @@ def project_scheduler() -> Scheduler:
     # Django loads the apps before it is known whether tests will run, so the store is chosen at each use.
     scheduler.core.default_store = lambda: _store_for_tests() if _has_tested() else real_store()[0]
     scheduler.core.open_transaction = partial(_open_transaction, scheduler, real_store)
-    scheduler.core.registry.arounds.append(Around(_closing_async_connections, (), coroutines_only=True))
+    scheduler.core.registry.arounds.append(
+        Around(_closing_async_connections, (), only=lambda job: job.handler.is_async)
+    )
     scheduler.around(provides=())(_closing_connections)
     scheduler.core.registry.child_setup.append(django.setup)
     return scheduler

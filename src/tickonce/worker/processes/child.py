@@ -6,7 +6,7 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
@@ -89,9 +89,12 @@ class Child:
         logs.forward(lambda fields: self.channel.tell("log", fields), levels)
         self._surroundings = Surroundings()  # this is the last step of importing a job
 
-    def run(self, job: str, key: str, body: str, token: int, attempt: Attempt) -> tuple[bool, Thrown | None, bool]:
+    def run(
+        self, job: str, key: str, body: str, token: int, attempt: Attempt, variables: Iterable[tuple[str, str]]
+    ) -> tuple[bool, Thrown | None, bool]:
         """Return whether `when` let it run, what it raised, and whether it has left threads or processes."""
         self._surroundings.restore()
+        os.environ.update(variables)
         definition, arounds = self._jobs[job]
         control = self._control = _Control(self.channel, self._progress_file)
         run = Run(Draft(job, key, read_body(key, body)[0], token=token), attempt, control)

@@ -20,7 +20,7 @@ import psutil
 
 from tickonce.errors import ConfigurationError, ProcessFailed
 from tickonce.policy.codec import write_body
-from tickonce.registry.children import own_script
+from tickonce.registry.children import own_script, run_variables
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.run import Run
 from tickonce.stores.contract import Store
@@ -163,7 +163,9 @@ class ChildProcess:
         run.control.adopt(self._group)
         try:
             body = write_body(draft.body, is_leased=True)
-            ran, thrown, has_leftovers = self._call("run", *draft.record_id, body, draft.token, claim.attempt)
+            ran, thrown, has_leftovers = self._call(
+                "run", *draft.record_id, body, draft.token, claim.attempt, run_variables.get()
+            )
             self._check, self.kept_for = None, run.job if has_leftovers else None
             if thrown is not None:
                 raise thrown.rebuilt() from ChildTraceback(thrown.text)

@@ -9,6 +9,7 @@ from subprocess import DEVNULL, PIPE, STDOUT
 from typing import IO, Final
 
 from tickonce.errors import CommandFailed
+from tickonce.registry.children import run_variables
 from tickonce.run import Run
 from tickonce.values.linux import nameless_file
 from tickonce.worker.runners.groups import ProcessGroup, shell_or_python
@@ -25,6 +26,7 @@ def run_command(
     run: Run, argv: Sequence[str], cwd: str | None, env: Mapping[str, str], stdin: str | None = None
 ) -> None:
     environment = os.environ | {
+        **dict(run_variables.get()),
         **env,
         "TICKONCE_RUN_ID": run.id,
         "TICKONCE_JOB": run.job,
