@@ -48,6 +48,7 @@ def test_keys_stay_text_in_a_spreadsheet_and_can_be_expected_again(billed):
         "007\rnew\r",
         "\n 007\t\n\n\xa0new \nnew\n",
         'Customer ID\n"007"\n"new"\n',
+        "```\nsep=,\n007\nnew\n```\n",
         "key;;\n007;;\n;;\nnew;;\n",
     ],
 )
@@ -64,6 +65,7 @@ def test_expected_keys_are_read_as_people_save_them(billed, text):
         (b"acme\nM\xfcller\n", "line 2: this is not UTF-8"),
         (b"1.23457E+11\n", "line 1: 1.23457E+11 is a number that a spreadsheet has rounded"),
         (b"a\x00b\n", "line 1: The key 'a\\x00b' has a control character"),
+        (b"Customers of May\nkey\nacme\n", "line 2: 'key' seems to be a heading"),
         (b"key\n\n", "keys.txt has no keys"),
     ],
 )

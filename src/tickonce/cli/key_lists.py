@@ -23,7 +23,7 @@ _NOT_TAKEN_AS_TEXT: Final = re.compile(
 
 def as_cell(key: str) -> str:
     """A leading apostrophe keeps a cell text. A key that has its own gets one too, so the first can always go."""
-    return f"'{key}" if _NOT_TAKEN_AS_TEXT.match(key) else key
+    return f"'{key}" if _NOT_TAKEN_AS_TEXT.match(key) or _HEADING.fullmatch(key) else key
 
 
 def read_keys(path: Path) -> list[str]:
@@ -31,11 +31,15 @@ def read_keys(path: Path) -> list[str]:
     keys: list[str] = []
     for number, line in enumerate(io.StringIO(_text_of(path), newline=None), 1):
         try:
-            key = _key_in(line)
+            cell = _cell_in(line)
+            if keys and _HEADING.fullmatch(cell):
+                raise InvalidValue(
+                    f"{cell!r} seems to be a heading. Delete the lines above it, or if it is a key, write '{cell}"
+                )
+            if cell and not _HEADING.fullmatch(cell):
+                keys.append(check_key(cell.removeprefix("'")))
         except (InvalidValue, csv.Error) as error:
             raise InvalidValue(f"{path}, line {number}: {error}") from None
-        if key and (keys or not _HEADING.fullmatch(key)):
-            keys.append(key)
     if not keys:
         raise InvalidValue(f"{path} has no keys. Write one a line.")
     return keys
@@ -53,7 +57,7 @@ def _text_of(path: Path) -> str:
         raise InvalidValue(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8 text.") from None
 
 
-def _key_in(line: str) -> str:
+def _cell_in(line: str) -> str:
     """Empty for a line without a key."""
     text = line.strip().strip(",;\t ")  # the empty cells of a sheet with other columns
     if re.fullmatch(r'"(?:[^"]|"")*"', text):
@@ -65,4 +69,4 @@ def _key_in(line: str) -> str:
         )
     if _NUMBER_MANGLED.fullmatch(text):
         raise InvalidValue(f"{text} is a number that a spreadsheet has rounded. Format the column of keys as text.")
-    return check_key(text.removeprefix("'"))
+    return "" if text == "sep=" or text.startswith("```") else text  # Excel's hint, and Markdown's fence

@@ -1,6 +1,7 @@
 """`tickonce coverage` and `stats`."""
 
 import csv
+import io
 import sys
 from datetime import timedelta
 from itertools import islice
@@ -45,6 +46,8 @@ def coverage(
         facts = {name: getattr(report, name) for name in ("job", "period", "ok", "complete", "counts")}
         print_json(facts | {"keys": {state: list(report.keys(state)) for state in KEY_STATES}})
     elif as_csv:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", line_buffering=False)  # another encoding could change a key
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(("key", "state"))
         writer.writerows((as_cell(key), state) for state in KEY_STATES for key in report.keys(state))
