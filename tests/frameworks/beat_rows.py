@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import django
 import pytest
@@ -10,10 +11,11 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import transaction
 from django.test import override_settings
+from kombu.utils.json import dumps
 
 from tests.frameworks.test_celery import celery_app, random_crontab
 from tickonce import InvalidValue, Scheduler, at, cron, every
-from tickonce.contrib.celery import from_periodic_tasks, to_timetable
+from tickonce.contrib.celery import dispatch, from_periodic_tasks, move_periodic_tasks, to_timetable
 from tickonce.testing import Harness
 
 settings.configure(
@@ -157,6 +159,42 @@ def test_tasks_are_sent_as_beat_sends_them_through_a_restart_and_the_rows_stay_a
     assert datetime.fromisoformat(last.headers["expires"]) == NOW + 60 * SECOND
     assert list(jobs.declared) == ["sync", "overdue", "off"]
     assert list(models.PeriodicTask.objects.values()) == before
+
+
+def test_tenants_rows_move_into_one_job_with_their_arguments_and_queues(namespace):
+    app, nine = celery_app(), models.CrontabSchedule(minute="0", hour="9", timezone="UTC")
+    task("acme", nine, args="[7]", kwargs=dumps({"price": Decimal("1.50")}), queue=f"{namespace}-big", priority=3)
+    task("tiny", hours(5), args='[8, "x"]', expires=NOW + 6 * HOUR)
+    task("left", nine, enabled=False)
+    models.PeriodicTask.objects.create(name="other", task="tasks.other", crontab=nine)
+    scheduler = Scheduler()
+    job = dispatch(scheduler, app, "tasks.send", options={"queue": namespace, "headers": {"team": "a"}})
+    with Harness(scheduler, start=NOW) as harness:
+        assert move_periodic_tasks(job, app) == {"left": "It is disabled."}
+        harness.advance("12h")
+
+    def sent_to(name):
+        with app.connection() as connection, connection.SimpleQueue(name, no_ack=True) as queue:
+            return [queue.get_nowait() for _ in range(len(queue))]
+
+    [big], [small] = sent_to(f"{namespace}-big"), sent_to(namespace)
+    assert (big.decode()[:2], big.properties["priority"]) == ([[7], {"price": Decimal("1.50")}], 3)
+    assert (big.headers["team"], big.headers["periodic_task_name"]) == ("a", "acme")
+    assert small.decode()[:2] == [[8, "x"], {}]
+    assert datetime.fromisoformat(small.headers["expires"]) == NOW + 6 * HOUR
+
+
+def test_no_row_moves_if_any_cannot():
+    app, scheduler = celery_app(), Scheduler()
+    rows = [task("fine", hours(1)), task("bad-json", hours(1), args="[1"), task("other", hours(1))]
+    rows[-1].task = "tasks.other"
+    job, plain = dispatch(scheduler, app, "tasks.send"), scheduler.job("plain")(lambda: None)
+    with Harness(scheduler, start=NOW):
+        with pytest.raises(InvalidValue, match=r"'bad-json': Its args.*\n.*'other': It sends tasks\.other"):
+            move_periodic_tasks(job, app, rows)
+        assert list(scheduler.schedules()) == []
+        with pytest.raises(InvalidValue, match="does not send a Celery task"):
+            move_periodic_tasks(plain, app)
 
 
 def test_a_later_start_reads_the_same_timetables(clock):

@@ -155,6 +155,19 @@ def test_conversions_read_as_a_person_would_write_them():
     assert to_timetable(quarterly) == monthly(5, "09:00", every=3, tz=paris).starting(when.date())
 
 
+@pytest.mark.parametrize("tz", ZONES)
+def test_an_or_trigger_has_the_times_of_all_of_its_triggers(tz):
+    week = OrTrigger([CronTrigger(day_of_week="mon-fri", hour=9, timezone=tz), CronTrigger(hour=11, timezone=tz)])
+    others = [
+        IntervalTrigger(hours=7, start_date=NOW, end_date=NOW + timedelta(days=9), timezone=tz),
+        CronTrigger(day="1-5", hour="9,10", timezone=tz),
+        DateTrigger(NOW + timedelta(hours=50)),
+    ]
+    times = {time for each in (*week.triggers, *others) for time in theirs(each, NOW, 90)}
+    assert ours(OrTrigger([week, *others]), NOW, 90) == sorted(times)[:90]
+    assert ours(week, NOW, 40) == theirs(week, NOW, 40)
+
+
 class Holidays(CronTrigger):
     pass
 
@@ -169,7 +182,9 @@ class Holidays(CronTrigger):
         (CronTrigger(year=2030, week=5, timezone=UTC), "week cannot be kept beside year"),
         (CronTrigger(day="1st mon", week="1-9", timezone=UTC), "week cannot be kept"),
         (CronTrigger(year=2500, timezone=UTC), "1970-2199"),
-        (OrTrigger([DateTrigger(NOW)] * 2), "its own key"),
+        (OrTrigger([CronTrigger(hour=9, timezone=tz) for tz in ZONES[:2]]), "one zone"),
+        (OrTrigger([DateTrigger(NOW)], jitter=9), "no jitter.*spread=9"),
+        (OrTrigger([]), "has no triggers"),
         (AndTrigger([DateTrigger(NOW)] * 2), "with filters"),
         (Holidays(timezone=UTC), "Holidays may fire at any time"),
         ("cron", "not a trigger of APScheduler 3"),

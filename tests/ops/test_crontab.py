@@ -67,7 +67,7 @@ def test_a_crontab_is_read_as_cron_reads_it(read):
     assert (vacuum.timetable, vacuum.options) == (cron("0 0 * * *", tz="Asia/Tokyo"), {"missed": "skip"})
     assert vacuum.command.endswith("vacuum # not a comment")
     assert vacuum.name == "cron:psql-080a62c4"  # a name that changed would orphan its history
-    assert crontab.notices == []
+    assert [notice for notice in crontab.notices if "is not a command on this host" not in notice] == []
 
 
 @pytest.mark.parametrize(
@@ -136,16 +136,38 @@ def test_a_host_zone_with_no_name_is_not_guessed(read, host_in):
         ("@daily tar cf $(date +%F).tar .", r"write \%"),
         ("@daily sleep $((RANDOM % 60)); backup", "% ends the command"),
         ("@daily df | grep 100%", "% ends the command"),
-        ("10~40 3 * * * backup", "read as '10 3 * * *' with spread=31m"),
+        ("10~40 3 * * * true", "read as '10 3 * * *' with spread=31m"),
         ("# tickonce: name=off\n# 0 3 * * * disabled", "No active line"),
     ],
 )
 def test_surprises_get_a_notice(read, line, notice):
-    crontab = read(f'MAILTO=""\n{line}\n@hourly sync\n')
+    crontab = read(f'MAILTO=""\n{line}\n@hourly /bin/sync\n')
     [given] = crontab.notices
     assert given.startswith("line 2: ")
     assert notice in given
     assert names(crontab)[-1].startswith("cron:sync-")
+
+
+@pytest.mark.parametrize(
+    ("command", "word"),
+    [
+        ("deployer not-installed --all", "deployer"),
+        ("PASSWORD='hunter 2' not-installed", "not-installed"),
+        ("/opt/nowhere/run.sh > /dev/null", "/opt/nowhere/run.sh"),
+        ("./not-here.sh", "./not-here.sh"),
+        ("/etc/passwd", "/etc/passwd"),
+        *(
+            (each, None)
+            for each in ("true", "cd /tmp && x", "(cd /tmp)", ". /etc/profile", "$BIN/x", "~/sh", "./sh -c :")
+        ),
+        *((each, None) for each in ("PATH=/opt/bin x", "PASSWORD=$(cat secret) x", "[ -x y ] && y", "{ x; }")),
+    ],
+)
+def test_a_line_whose_first_word_is_no_command_gets_a_notice(read, command, word):
+    notices = read(f"HOME=/bin\n@daily {command}\n").notices
+    assert [notice.partition(" on this host")[0] for notice in notices] == [
+        f"line 2: {word!r} is not a command"
+    ] * bool(word)
 
 
 @pytest.mark.parametrize(

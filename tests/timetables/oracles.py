@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import zoneinfo
 from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
 
@@ -60,7 +61,10 @@ def assert_ticks(timetable, ticks, start, end, chance, anchor=0):
 
 
 def assert_round_trips(timetable):
-    assert eval(repr(timetable), {**vars(timetables), "datetime": sys.modules["datetime"]}) == timetable
+    assert (
+        eval(repr(timetable), {**vars(timetables), "datetime": sys.modules["datetime"], "zoneinfo": zoneinfo})
+        == timetable
+    )
     stored = pickle.loads(pickle.dumps(timetable))  # by way of its spec
     assert (stored, stored.describe(), stored.fields) == (timetable, timetable.describe(), timetable.fields)
     return stored

@@ -20,6 +20,9 @@ NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC)
     [
         ("quartz", "0 0 9 ? * 2-6", cron("0 9 * * mon-fri")),
         ("quartz", "0 0 9 ? * MON-FRI *", cron("0 9 * * mon-fri")),
+        ("spring", "0 0 9 1,15 * 6#1", cron("0 9 1 * *").on("sat")),
+        ("spring", "0 0 9 1,15 * MON,FRI#3", cron("0 9 1,15 * *").on("mon") | cron("0 9 15 * *").on("fri")),
+        ("spring", "0 0 9 1 JAN/3 ?", cron("0 9 1 1/3 *")),
         ("quartz", "0 0 9 ? * 1", cron("0 9 * * sun")),
         ("quartz", "0 0 9 ? * L", cron("0 9 * * sat")),
         ("quartz", "0 0 9 ? * 6L", cron("0 9 * * friL")),
@@ -77,7 +80,24 @@ def test_meanings(dialect, expression, ours):
         ("quartz", "0 0 9 * * ? 2030-2027", "not a valid year field"),
         ("quartz", "0 0 9 29 2 ? 2027", "never fires"),
         ("spring", "0 0 9 * * ? 2027", "expected 6 fields"),
-        ("spring", "0 0 9 1-7 * 5L", "Write ? in place of '1-7'"),
+        ("spring", "0 0 9 1-7 * 5L", "Spring needs both '1-7' and '5L' to match"),
+        ("spring", "0 0 9 15 * 6#1", "never fires: Spring needs both"),
+        ("spring", "0 0 9 28W * ?", "Spring lets '28W' stray"),
+        ("quartz", "0 0 9 31W * ?", "Quartz lets '31W' stray"),
+        ("quartz", "0 0 9 1 JAN/3 ?", "Quartz ignores a step after a name, as in 'JAN/3'"),
+        ("quartz", "0 0 9 ? * MON-FRI/2", "Quartz ignores a step"),
+        *(
+            (None, text, "systemd's OnCalendar")
+            for text in (
+                "OnCalendar=daily",
+                "weekly",
+                "Mon..Fri 09:30",
+                "*-*-01",
+                "Sat *-*~03",
+                "*:0/15",
+                "Mon,Thu 9:00",
+            )
+        ),
         ("aws", "rate(2 weeks)", "minutes, hours or days"),
         ("aws", "at(2027-01-01T09:00:00)", "Write at(datetime("),
         ("Quartz", "0 0 9 * * ?", "Did you mean 'quartz'?"),

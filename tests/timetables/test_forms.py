@@ -171,3 +171,18 @@ def test_upcoming_starts_now_by_default():
 def test_ticks_end_with_the_year_9000(timetable):
     assert timetable.after(END - 1, 0) is None
     assert timetable.at_or_before(END * 2, 0) < END
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: daily("02:30").unless_between("02:00", "03:00"),
+        lambda: daily("02:30", "09:00").unless_between("02:00", "03:00").between("01:00", "04:00"),
+        lambda: every("1d").unless_between("02:00", "03:00"),
+        lambda: hourly().unless_between("03:00", "02:00").unless_between("02:00", "03:00"),
+    ],
+)
+def test_an_error_quotes_the_window_as_it_was_written(make):
+    with pytest.raises(InvalidValue, match=r"unless_between\('02:00', '03:00'\)") as refusal:
+        make()
+    assert ".between('03:00'" not in str(refusal.value)

@@ -141,7 +141,7 @@ def test_dates_alone_are_a_rule():
         ("FREQ=WEEKLY;WKST=1", "WKST='1' is not a day"),
         ("FREQ=MONTHLY;BYWEEKNO=1", "does not allow BYWEEKNO with FREQ=MONTHLY"),
         ("FREQ=MONTHLY;BYSETPOS=1", "nothing to pick from"),
-        ("FREQ=DAILY\nRRULE:FREQ=WEEKLY", "more than one RRULE"),
+        ("DTSTART:20270101\nDTSTART:20270102\nFREQ=DAILY", "more than one DTSTART"),
         ("FREQ=DAILY\nEXRULE:FREQ=WEEKLY", "List the times in EXDATE"),
         ("FREQ=DAILY\nEXDATES:20270106", "'EXDATES:20270106' is not a line"),
         ("FREQ=DAILY\nEXDATE;TZID=Europe/Pariss:20270106T090000", 'Did you mean "Europe/Paris"'),

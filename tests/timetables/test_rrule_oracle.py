@@ -98,6 +98,10 @@ def check(seed):
     if ending:
         times = times[: chance.randint(1, len(times))]
         parts[ending] = len(times) if ending == "COUNT" else basic(times[-1])
+    if parts["FREQ"] == "YEARLY" and "BYWEEKNO" in parts:  # dateutil takes what must be spelt out here
+        parts.setdefault("BYDAY", ",".join(CODES))
+    if parts["FREQ"] == "YEARLY" and "BYMONTHDAY" in parts:
+        parts.setdefault("BYMONTH", ",".join(map(str, range(1, 13))))
     lines = [f"DTSTART:{basic(start)}", "RRULE:" + ";".join(f"{name}={value}" for name, value in parts.items())]
     if len(times) > 3 and chance.random() < 0.5:
         added = [start + timedelta(minutes=chance.randrange(-600, length.days * 1440)) for _ in range(3)] + times[:1]

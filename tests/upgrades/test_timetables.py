@@ -64,3 +64,20 @@ def stored(found):
 def test_released_timetables_keep_their_text_and_their_ticks(released):
     theirs = answers(RELEASED, released)
     assert answers(RELEASED) == answers(stored(theirs)) == theirs
+
+
+def test_yearly_rules_that_are_now_refused_keep_their_ticks_once_stored(released):
+    calls = [f'rrule("FREQ=YEARLY;{part}", start=WHEN)' for part in ("BYWEEKNO=20", "BYMONTHDAY=18")]
+    theirs = answers(calls, released)
+    assert answers(stored(theirs)) == theirs
+
+
+def test_the_last_release_refuses_the_new_timetables(released):
+    calls = [
+        'daily("09:00").on("mon") | monthly(5).business_days("DE")',
+        'nth_business_day(4, holidays="DE", tz="UTC")',
+    ]
+    for call in stored(answers(calls)):
+        command = [sys.executable, "-c", NAMES + call]
+        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": released}, capture_output=True, text=True)
+        assert "is not a stored timetable that this release can read" in done.stderr

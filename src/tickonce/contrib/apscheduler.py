@@ -1,5 +1,6 @@
 """The timetables of APScheduler 3's triggers."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any, Final
 
@@ -8,7 +9,7 @@ from tickonce.contrib.converting import cron_field, every_exactly, on_weekdays, 
 from tickonce.timetables.crons.rule import cron_rule
 from tickonce.timetables.crons.syntax import YEAR, compact
 from tickonce.timetables.filters import NO_FILTERS
-from tickonce.timetables.timetable import checked
+from tickonce.timetables.timetable import checked, joined
 from tickonce.timetables.words import WEEKDAYS
 from tickonce.values.checks import shown
 
@@ -29,9 +30,9 @@ _LAST: Final = 5
 
 
 def to_timetable(trigger: Any) -> Timetable:
-    """Return the timetable of a cron, interval, calendar interval or date trigger, with its zone, start and end.
+    """Return the timetable of a cron, interval, calendar interval or date trigger, or of an `OrTrigger` of those.
 
-    What would fire at other times is refused: jitter, combined triggers, and subclasses.
+    It keeps the zone, start and end. What would fire at other times is refused: jitter, `AndTrigger` and subclasses.
     """
     if not hasattr(trigger, "get_next_fire_time"):
         raise InvalidValue(f"{shown(trigger)} is not a trigger of APScheduler 3. Pass one, such as a job's .trigger.")
@@ -52,18 +53,29 @@ def _convert(trigger: Any) -> Timetable:
         case "cron.CronTrigger":
             timetable = _from_cron(trigger)
         case "combining.OrTrigger":
-            raise InvalidValue("a timetable has one rule. Convert each of its .triggers, and give each its own key.")
+            _refuse_jitter(trigger)
+            return _either(trigger.triggers)
         case "combining.AndTrigger":
-            raise InvalidValue("a timetable has one rule. Convert one of its .triggers, and narrow that with filters.")
+            raise InvalidValue("there is no & of timetables. Convert one of its .triggers, and narrow it with filters.")
         case _:
             raise InvalidValue(f"a {type(trigger).__name__} may fire at any time. Write its timetable by hand.")
+    _refuse_jitter(trigger)
+    if trigger.start_date:
+        timetable = timetable.starting(trigger.start_date)
+    return timetable.until(trigger.end_date) if trigger.end_date else timetable
+
+
+def _refuse_jitter(trigger: Any) -> None:
     if trigger.jitter:
         raise InvalidValue(
             f"a timetable has no jitter. Set the trigger's jitter to None, and give the job spread={trigger.jitter}."
         )
-    if trigger.start_date:
-        timetable = timetable.starting(trigger.start_date)
-    return timetable.until(trigger.end_date) if trigger.end_date else timetable
+
+
+def _either(triggers: Sequence[Any]) -> Timetable:
+    if not triggers:
+        raise InvalidValue("it has no triggers, so it never fires. Leave it out.")
+    return joined([_convert(each) for each in triggers])
 
 
 def _from_calendar_interval(trigger: Any) -> Timetable:

@@ -102,7 +102,7 @@ _decode_stored: Final = json.Decoder(_Stored).decode
 SIGNS_OF_STATUS: Final = {"paused": '"pauses"', "held": '"held"', "retrying": '"retry"'}
 """Text that the body of a schedule with this status must have, which spares a search from decoding the others."""
 
-SIGN_OF_HOLIDAYS: Final = ";holidays="
+SIGN_OF_HOLIDAYS: Final = "holidays="
 """The same for a schedule whose timetable has holidays."""
 
 

@@ -15,6 +15,7 @@ from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import make_owed, wake_for_retry
 from tickonce.policy.zones import keep_dates
 from tickonce.timetables import Period, Timetable, from_spec
+from tickonce.timetables.new_holidays import moves_ticks
 from tickonce.timetables.offsets import local_day, reached, wall_time
 from tickonce.timetables.periods import PeriodUnit
 from tickonce.timetables.tick_periods import first_tick_from, period_of, tick_for
@@ -166,9 +167,7 @@ def _unit_to_keep(before: _Before | None, new: Timetable, rules: Rules) -> Perio
     """The unit in which an edit gives no period a second tick. In any job, new holidays only move each tick."""
     if rules.has_periods:
         return periods.unit_of(new, rules.once_per)
-    if before is None or (before.timetable.rule.spec, before.timetable.tz) != (new.rule.spec, new.tz):
-        return None
-    return new.unit if before.timetable.filters.rolling or new.filters.rolling else None
+    return new.unit if before is not None and moves_ticks(before.timetable, new) else None
 
 
 def _moved_into_the_past(

@@ -16,7 +16,7 @@ from tickonce.policy.rules import Rules
 from tickonce.policy.zones import zone_in
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, from_spec
-from tickonce.timetables.offsets import local_day
+from tickonce.timetables.new_holidays import has_rolled_back, is_put_off
 from tickonce.timetables.timetable import is_arithmetic
 
 _SHIFTED_BY: Final = 2 * 3_600_000
@@ -279,15 +279,9 @@ def _consume(schedule: Schedule, tick: int) -> None:
 
 
 def move_off_new_holiday(schedule: Schedule) -> bool:
-    """The stored tick may lie on a day that has since become a holiday. Say whether it has moved.
-
-    One that would roll back is past its new time, and so stays as it is and runs at once.
-    """
+    """Holidays that have since been announced may drop the stored tick, or move it later. Say whether they have."""
     timetable, tick = from_spec(schedule.timetable), schedule.next
-    days = timetable.filters.business_calendar
-    if tick is None or tick == schedule.anchor or days is None or days.roll == "back":  # `release` sets the anchor
-        return False
-    if not days.calendars or days.is_open(local_day(timetable.zone, tick)):
+    if tick is None or tick == schedule.anchor or not is_put_off(timetable, tick):  # `release` sets the anchor
         return False
     schedule.next = timetable.after(tick, schedule.anchor)
     return True
@@ -309,7 +303,7 @@ def _following(timetable: Timetable, tick: int, anchor: int) -> int | None:
         is_nearer = before is None or (
             before != tick and (timetable.filters.rolling or following - tick < tick - before)
         )
-        if is_nearer and not is_arithmetic(timetable):
+        if is_nearer and not is_arithmetic(timetable) and not has_rolled_back(timetable, tick):
             return timetable.after(following, anchor)
     return following
 

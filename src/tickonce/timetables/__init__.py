@@ -1,6 +1,18 @@
 """Timetables: the pure rules that return a schedule's times."""
 
-from tickonce.timetables.builders import at, cron, daily, every, hourly, monthly, quarterly, rrule, weekly, yearly
+from tickonce.timetables.builders import (
+    at,
+    cron,
+    daily,
+    every,
+    hourly,
+    monthly,
+    nth_business_day,
+    quarterly,
+    rrule,
+    weekly,
+    yearly,
+)
 from tickonce.timetables.fields import Fields
 from tickonce.timetables.periods import Period
 from tickonce.timetables.specs import from_spec
@@ -17,6 +29,7 @@ __all__ = [
     "from_spec",
     "hourly",
     "monthly",
+    "nth_business_day",
     "quarterly",
     "rrule",
     "weekly",

@@ -7,6 +7,8 @@ from typing import Literal
 
 from tickonce.errors import InvalidValue
 from tickonce.timetables import calendars
+from tickonce.timetables.business import Holidays, read_business_days
+from tickonce.timetables.business_day_rule import read_nth_business_day
 from tickonce.timetables.crons.dialects import Dialect, read_cron
 from tickonce.timetables.filters import NO_FILTERS
 from tickonce.timetables.intervals import Instant, Interval
@@ -113,3 +115,17 @@ def yearly(
     `every=2` is every second year, counted from the one in which `starting` lies.
     """
     return checked(calendars.read_yearly(month, day, *times, every=every), NO_FILTERS, tz)
+
+
+def nth_business_day(
+    n: int,
+    *times: TimeOfDay,
+    holidays: Holidays | None = None,
+    weekend: str | None = None,
+    tz: str | tzinfo | None = None,
+) -> Timetable:
+    """On this business day of every month: `nth_business_day(4, "09:00", holidays="DE")`. -1 is the last.
+
+    `holidays` and `weekend` are as for `Timetable.business_days`. A month with too few fires on the last one counted.
+    """
+    return checked(read_nth_business_day(n, times, read_business_days(holidays, weekend, None)), NO_FILTERS, tz)

@@ -39,8 +39,10 @@ class BusinessDays(Struct, frozen=True, gc=False):
 
     def is_open(self, day: int) -> bool:
         """Whether a day is a business day."""
-        if weekday_of(day) in self.weekend or day in self.closed:
+        if day in self.closed:
             return False
+        if weekday_of(day) in self.weekend:
+            return bool(self.calendars) and holiday_calendars.is_working_weekend(self.calendars, self.weekend, day)
         return not (self.calendars and holiday_calendars.is_holiday(self.calendars, day))
 
     def moved(self, day: int) -> int:
@@ -78,27 +80,32 @@ class BusinessDays(Struct, frozen=True, gc=False):
         return f";weekend={format_weekdays(self.weekend)}{given}"
 
     @property
-    def source(self) -> str:
-        """The Python call."""
+    def arguments(self) -> list[str]:
+        """As they are written in a Python call."""
         holidays = self.holidays
         options = [f"holidays={holidays[0] if len(holidays) == 1 else holidays!r}"] if holidays else []
         if self.weekend != _USUAL_WEEKEND or _weekends(self.calendars) != {_USUAL_WEEKEND}:
             options.append(f"weekend={format_weekdays(self.weekend)!r}")
         if self.roll:
             options.append(f"roll={self.roll!r}")
-        return f".business_days({', '.join(options)})"
+        return options
+
+    @property
+    def closed_in_words(self) -> str:
+        """The days that are not business days. It is empty if there are none."""
+        closed = [WEEKDAYS[day] for day in sorted(self.weekend)] + [f"{name} holidays" for name in self.calendars]
+        dates = [str(date_of(day)) for day in sorted(self.closed)]
+        closed += dates if len(dates) <= 3 else [counted(len(dates), "listed date")]
+        return listed(closed) if closed else ""
 
     @property
     def description(self) -> str:
         """In words, to follow the rule's own."""
-        closed = [WEEKDAYS[day] for day in sorted(self.weekend)] + [f"{name} holidays" for name in self.calendars]
-        dates = [str(date_of(day)) for day in sorted(self.closed)]
-        closed += dates if len(dates) <= 3 else [counted(len(dates), "listed date")]
-        if not closed:
+        if not (closed := self.closed_in_words):
             return ""
         if self.roll:
-            return f", moved {self.roll} to the nearest business day from {listed(closed)}"
-        return f", only on business days, skipping {listed(closed)}"
+            return f", moved {self.roll} to the nearest business day from {closed}"
+        return f", only on business days, skipping {closed}"
 
 
 def read_business_days(holidays: Holidays | None, weekend: str | None, roll: Roll | None) -> BusinessDays:
@@ -114,17 +121,17 @@ def _as_tuple(holidays: Holidays | None) -> tuple[str | date, ...]:
         return ()
     if holiday_calendars.is_calendar_object(holidays):
         raise InvalidValue(
-            f"business_days: a {type(holidays).__name__} object holds only the years that it has been asked about. "
+            f"holidays: a {type(holidays).__name__} object holds only the years that it has been asked about. "
             'Give its name, such as holidays="DE" or "US-CA", or a list of dates.'
         )
     is_one = isinstance(holidays, str) or not isinstance(holidays, Iterable)
     items = (holidays,) if is_one else tuple(islice(holidays, _MOST_HOLIDAYS + 1))  # type: ignore[arg-type]
     if len(items) > _MOST_HOLIDAYS:
-        raise InvalidValue(f"business_days: there are over {_MOST_HOLIDAYS:,} holidays. Leave out the past ones.")
+        raise InvalidValue(f"holidays: there are over {_MOST_HOLIDAYS:,} holidays. Leave out the past ones.")
     for item in items:
         if isinstance(item, datetime) or not isinstance(item, str | date):
             raise InvalidValue(
-                f"business_days: {shown(item)} is not a holiday. "
+                f"holidays: {shown(item)} is not a holiday. "
                 'Give a date with no time, or a name such as "DE", "US-CA" or "NYSE".'
             )
     return items  # type: ignore[return-value]
@@ -135,17 +142,17 @@ def _read(holidays: tuple[str | date, ...], weekend: frozenset[int] | None, roll
     items = {_date_or_name(item) for item in holidays}
     names = [item for item in items if isinstance(item, str)]
     if len(names) > _MOST_CALENDARS:
-        raise InvalidValue(f"business_days: {len(names)} calendars are over the limit of {_MOST_CALENDARS}.")
+        raise InvalidValue(f"holidays: {len(names)} calendars are over the limit of {_MOST_CALENDARS}.")
     calendars = tuple(sorted(set(map(holiday_calendars.checked_name, names))))
     if weekend is None:
         weekend, *others = _weekends(calendars)
         if others:
             raise InvalidValue(
-                f'business_days: {listed(calendars)} have different weekends. Choose one, such as weekend="sat,sun".'
+                f'holidays: {listed(calendars)} have different weekends. Choose one, such as weekend="sat,sun".'
             )
     if len(weekend) == 7:
-        raise InvalidValue('business_days: the weekend is the whole week. Name the days off, such as "fri,sat".')
-    closed = frozenset(checked_day(item, "business_days") for item in items if isinstance(item, date))
+        raise InvalidValue('weekend: it is the whole week. Name the days off, such as "fri,sat".')
+    closed = frozenset(checked_day(item, "holidays") for item in items if isinstance(item, date))
     return BusinessDays(weekend, calendars, closed, roll)
 
 
@@ -154,7 +161,7 @@ def _date_or_name(item: str | date) -> str | date:
         return item
     with suppress(ValueError):
         return date.fromisoformat(item)
-    raise InvalidValue(f'business_days: {shown(item)} is not a date. Write date(2027, 12, 24) or "2027-12-24".')
+    raise InvalidValue(f'holidays: {shown(item)} is not a date. Write date(2027, 12, 24) or "2027-12-24".')
 
 
 def _weekends(calendars: tuple[str, ...]) -> set[frozenset[int]]:

@@ -14,12 +14,12 @@ from tickonce.timetables.days import MOST_UNITS, Dates, Unit, dates_where, every
 from tickonce.timetables.filters import Filters
 from tickonce.timetables.offsets import local_day
 from tickonce.timetables.periods import PeriodUnit
-from tickonce.timetables.rule import call
 from tickonce.timetables.wallclock import Day, WallClock, units_of_dates
 from tickonce.timetables.words import (
     MONTHS,
     TimeOfDay,
     abbreviate,
+    call,
     describe_weekdays,
     each,
     find_name,
@@ -171,10 +171,14 @@ def _on_day(months: range, day: int) -> Dates:
 def _calendar(
     form: Form, arguments: tuple[int | str, ...], times: Sequence[TimeOfDay], every: int, dates: Dates, words: str
 ) -> Calendar:
+    return _shared(form, arguments, read_times_of_day(times, form), every, dates, words)
+
+
+def read_times_of_day(times: Sequence[TimeOfDay], what: str) -> tuple[int, ...]:
+    """A form's times in order, or midnight if it has none."""
     if len(times) > _MOST_TIMES:
-        raise InvalidValue(f"{form}: {len(times)} times are over the limit of {_MOST_TIMES}. Use cron() or every().")
-    ordered = tuple(sorted({read_time(time, form) for time in times})) or (0,)
-    return _shared(form, arguments, ordered, every, dates, words)
+        raise InvalidValue(f"{what}: {len(times)} times are over the limit of {_MOST_TIMES}. Use cron() or every().")
+    return tuple(sorted({read_time(time, what) for time in times})) or (0,)
 
 
 @lru_cache(maxsize=16_384)  # one object for equal rules, so that what is cached about it is found again

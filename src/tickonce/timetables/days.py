@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from calendar import isleap
+from calendar import isleap, monthrange
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cache
@@ -92,6 +92,12 @@ class Dates:
 def days_in(year: int) -> range:
     """The days of a year."""
     return range(day_of(date(year, 1, 1)), day_of(date(year + 1, 1, 1)))
+
+
+def days_in_month(year: int, month: int) -> range:
+    """The days of a month."""
+    first = day_of(date(year, month, 1))
+    return range(first, first + monthrange(year, month)[1])
 
 
 def dates_where(test: Callable[[date], bool]) -> Dates:

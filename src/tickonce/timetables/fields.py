@@ -8,6 +8,7 @@ from typing import Any, Literal, Required, TypedDict, cast
 
 from tickonce.timetables.bounds import Bounds, as_given
 from tickonce.timetables.business import Roll
+from tickonce.timetables.business_day_rule import NthBusinessDay
 from tickonce.timetables.calendars import Calendar, Form
 from tickonce.timetables.crons.rule import Cron
 from tickonce.timetables.filters import Filters
@@ -20,9 +21,10 @@ _ARGUMENTS = {"daily": (), "weekly": ("days",), "monthly": ("day",)}
 class Fields(TypedDict, total=False):
     """A calendar form's arguments, under their own names. A key is there only if the timetable has such a setting."""
 
-    kind: Required[Form | Literal["hourly"]]
+    kind: Required[Form | Literal["hourly", "nth_business_day"]]
     tz: Required[str | None]
     minute: int
+    n: int
     days: str
     month: int
     """Of the year, or for `quarterly`, of the quarter."""
@@ -44,7 +46,8 @@ class Fields(TypedDict, total=False):
 
 def fields_of(rule: Rule, filters: Filters, bounds: Bounds, tz: str | None, zone: tzinfo) -> Fields | None:
     """The fields of a calendar form; None for any other rule."""
-    if (found := _of_rule(rule)) is None:
+    calendars = rule.business_calendars + filters.calendars
+    if (found := _of_rule(rule)) is None or len(calendars) > 1:
         return None
     found["tz"] = tz
     for name, edge in (("starting", bounds.starting), ("until", bounds.until)):
@@ -57,7 +60,7 @@ def fields_of(rule: Rule, filters: Filters, bounds: Bounds, tz: str | None, zone
             found.setdefault(name, []).append(arguments)
         else:
             found[name] = arguments[0] if name == "on" else arguments
-    if (business := filters.business_calendar) is not None:
+    for business in calendars:
         found |= {"holidays": business.holidays, "weekend": format_weekdays(business.weekend), "roll": business.roll}
     return cast(Fields, found)
 
@@ -65,6 +68,8 @@ def fields_of(rule: Rule, filters: Filters, bounds: Bounds, tz: str | None, zone
 def _of_rule(rule: Rule) -> dict[str, Any] | None:
     if isinstance(rule, Cron) and (hourly := re.fullmatch(r"([0-9]+) \* \* \* \*", rule.expression)):
         return {"kind": "hourly", "minute": int(hourly[1])}  # `hourly` is stored as this expression
+    if isinstance(rule, NthBusinessDay):
+        return {"kind": "nth_business_day", "n": rule.n, "times": [format_time(ms) for ms in rule.times]}
     if not isinstance(rule, Calendar):
         return None
     found: dict[str, Any] = {"kind": rule.form}

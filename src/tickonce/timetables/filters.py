@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -14,6 +14,7 @@ from tickonce.timetables.days import weekday_of
 from tickonce.timetables.offsets import in_order
 from tickonce.timetables.words import (
     TimeOfDay,
+    call,
     describe_weekdays,
     format_time,
     format_weekdays,
@@ -64,6 +65,14 @@ class Filters(Struct, frozen=True, gc=False):
             )
         return replace(self, rolling=days) if days.roll else replace(self, business=days)
 
+    def __and__(self, later: Filters) -> Filters:
+        """These filters, followed by those."""
+        if later == NO_FILTERS:
+            return self
+        filters = self if later.weekdays == EVERY_DAY else self.on(format_weekdays(later.weekdays))
+        filters = filters._within(later.windows, "The filters after the union")
+        return filters.business_days(later.business_calendar) if later.business_calendar else filters
+
     def without_business_days(self) -> Filters:
         """These filters, on business days or not."""
         return Filters(self.weekdays, self.windows)
@@ -78,28 +87,30 @@ class Filters(Struct, frozen=True, gc=False):
         return self.business or self.rolling
 
     @property
+    def calendars(self) -> tuple[BusinessDays, ...]:
+        """The same, as a list of none or one."""
+        return (self.business_calendar,) if self.business_calendar else ()
+
+    @property
     def open_weekdays(self) -> frozenset[int]:
         """The days of the week on which a tick can pass."""
         return self.weekdays - self.business.weekend if self.business else self.weekdays
 
     def between(self, start: TimeOfDay, end: TimeOfDay) -> Filters:
         """These filters, and only from `start` up to `end`."""
-        return self._within(read_time(start, "between"), read_time(end, "between"), "between")
+        return self._within(_window(start, end, "between"), call("between", start, end))
 
     def unless_between(self, start: TimeOfDay, end: TimeOfDay) -> Filters:
         """These filters, and never from `start` up to `end`."""
-        return self._within(read_time(end, "unless_between"), read_time(start, "unless_between"), "unless_between")
+        return self._within(_window(end, start, "unless_between"), call("unless_between", start, end))
 
-    def _within(self, start: int, end: int, what: str) -> Filters:
-        if start == end:
-            raise InvalidValue(f"{what}: the window starts and ends at {format_time(start)}. Give two different times.")
-        wanted = [(start, end)] if start < end else [(0, end), (start, DAY)]
+    def _within(self, wanted: Sequence[Window], what: str) -> Filters:
         overlaps = ((max(a[0], b[0]), min(a[1], b[1])) for a in self.windows for b in wanted)
         windows = tuple((low, high) for low, high in overlaps if low < high)
         if not windows:
             raise InvalidValue(
-                f"{what}: together with {self.source} this leaves no time of day, so it never fires. "
-                "A tick must pass every filter: for two windows, cut the middle out of one with unless_between."
+                f"{what}: with the earlier windows, this leaves no time of day, so it never fires. "
+                "A tick must pass every filter. For two windows, join two timetables with |."
             )
         if len(windows) > _MOST_WINDOWS:
             raise InvalidValue(f"{what}: this cuts the day into over {_MOST_WINDOWS} windows. Use fewer filters.")
@@ -136,7 +147,7 @@ class Filters(Struct, frozen=True, gc=False):
     def source(self) -> str:
         """The filters as Python calls."""
         text = "".join(f".{name}({', '.join(map(repr, arguments))})" for name, arguments in self.calls())
-        return text + self.business_calendar.source if self.business_calendar else text
+        return text + "".join(f".business_days({', '.join(each.arguments)})" for each in self.calendars)
 
     @property
     def description(self) -> str:
@@ -146,6 +157,13 @@ class Filters(Struct, frozen=True, gc=False):
         if windows:
             text += f", {'except ' if len(windows) > 1 else ''}{listed(windows)}"
         return text + self.business_calendar.description if self.business_calendar else text
+
+
+def _window(opens: TimeOfDay, closes: TimeOfDay, what: str) -> list[Window]:
+    start, end = read_time(opens, what), read_time(closes, what)
+    if start == end:
+        raise InvalidValue(f"{what}: the window starts and ends at {format_time(start)}. Give two different times.")
+    return [(start, end)] if start < end else [(0, end), (start, DAY)]
 
 
 @lru_cache(maxsize=1024)  # tenants whose timetables differ mostly have the same filters

@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tickonce.errors import ConfigurationError, InvalidValue
 from tickonce.timetables.days import date_of, day_of
@@ -33,7 +33,7 @@ def checked_name(name: str) -> str:
     whole = _calendar(code) if re.fullmatch("[A-Z][A-Z0-9]{1,7}", code) else None
     if whole is None:
         raise InvalidValue(
-            f"business_days: {shown(name)} is not a calendar of the holidays package. Give the code of a country "
+            f"holidays: {shown(name)} is not a calendar of the holidays package. Give the code of a country "
             '("DE"), a subdivision ("US-CA") or a market ("NYSE"), a date, or a list of them.'
         )
     if not dash:
@@ -43,7 +43,7 @@ def checked_name(name: str) -> str:
         if spelling.lower() == part.lower():
             return f"{code}-{subdivision}"
     choices = f"It has {', '.join(whole.subdivisions)}" if whole.subdivisions else f"Give {code!r} alone"
-    raise InvalidValue(f"business_days: {code} has no subdivision {shown(part)}. {choices}.")
+    raise InvalidValue(f"holidays: {code} has no subdivision {shown(part)}. {choices}.")
 
 
 @lru_cache(maxsize=1024)
@@ -56,12 +56,35 @@ def weekend(name: str) -> frozenset[int]:
 def is_holiday(names: tuple[str, ...], day: int) -> bool:
     """Whether any of these calendars has a holiday on a day."""
     year = date_of(day).year
-    return any(day in _days(name, year) for name in names)
+    return any(day in _known(name, year).holidays for name in names)
+
+
+@lru_cache(maxsize=65_536)
+def is_working_weekend(names: tuple[str, ...], days_off: frozenset[int], day: int) -> bool:
+    """Whether all of these calendars have made a day of their weekend a working day, as China and Hungary do."""
+    year = date_of(day).year
+    # A day that makes up for a holiday is listed under the holiday's year, which may be the one before or after.
+    return all(
+        weekend(name) == days_off and any(day in _known(name, each).working for each in (year, year - 1, year + 1))
+        for name in names
+    )
+
+
+@lru_cache(maxsize=1024)
+def last_year(name: str) -> int:
+    """The last year for which the installed package has a calendar's holidays."""
+    return _year(name, _WEEKEND_YEAR).end_year
+
+
+class _Known(NamedTuple):
+    holidays: frozenset[int]
+    working: frozenset[int]
 
 
 @lru_cache(maxsize=16_384)
-def _days(name: str, year: int) -> frozenset[int]:
-    return frozenset(map(day_of, _year(name, year)))
+def _known(name: str, year: int) -> _Known:
+    calendar = _year(name, year)
+    return _Known(frozenset(map(day_of, calendar)), frozenset(map(day_of, calendar.weekend_workdays)))
 
 
 def _year(name: str, year: int) -> HolidayBase:

@@ -9,7 +9,8 @@ from datetime import tzinfo
 from tickonce.timetables.business import BusinessDays
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.offsets import in_order, reached, stretches, wall_time
-from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN, Batch, Rule, call
+from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN, Batch, Rule
+from tickonce.timetables.words import call
 from tickonce.values import times
 from tickonce.values.times import DAY, END, WEEK, format_duration, from_ms, iso
 
@@ -39,14 +40,13 @@ class Interval(Rule):
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
     ) -> Iterator[Batch]:
         if (rolling := filters.rolling) is None:
-            for ticks in self._unmoved(start, end, anchor, filters, zone, backwards):
-                yield ticks[0], ticks[-1], len(ticks)
+            yield from self._unmoved(start, end, anchor, filters, zone, backwards)
             return
         for days in rolling.sources(start // DAY - 1, end // DAY + 2, backwards):
             low, high = reached(zone, days.start * DAY), reached(zone, days.stop * DAY)
             unmoved = self._unmoved(low, high, anchor, filters, zone, False) if days else ()
             moved = {_moved(tick, rolling, zone) for ticks in unmoved for tick in ticks}
-            yield from ((tick, tick, 1) for tick in sorted(moved, reverse=backwards) if start <= tick < end)
+            yield from ((tick,) for tick in sorted(moved, reverse=backwards) if start <= tick < end)
 
     def _unmoved(
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
@@ -137,7 +137,7 @@ class Instant(Rule):
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
     ) -> Iterator[Batch]:
         if start <= self.ms < end:
-            yield self.ms, self.ms, 1
+            yield (self.ms,)
 
     def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
         return None if filters == NO_FILTERS else "is a single time, which takes no filters. Leave them out"

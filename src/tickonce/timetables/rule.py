@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
+from tickonce.timetables.business import BusinessDays
 from tickonce.timetables.filters import Filters
 from tickonce.timetables.periods import PeriodUnit
 from tickonce.values.times import DAY
 
-Batch = tuple[int, int, int]
-"""Consecutive ticks: the first, the last, and how many there are (at least one)."""
+Batch = Sequence[int]
+"""One or more consecutive ticks, from the earliest. They are worked out only when they are looked at."""
+
+LONGEST_SPEC = 100_000
 
 HORIZON = 50 * 366 * DAY
 """How far a search looks. The rarest date, 29 February on a given weekday, comes round within 40 years."""
@@ -29,6 +32,21 @@ class Rule(ABC):
     @abstractmethod
     def spec(self) -> str:
         """The rule's part of the stored text."""
+
+    @property
+    def spec_without_holidays(self) -> str:
+        """The same, less any business days that it names."""
+        return self.spec
+
+    @property
+    def business_calendars(self) -> tuple[BusinessDays, ...]:
+        """The business days on which its own ticks depend."""
+        return ()
+
+    @property
+    def names_times(self) -> bool:
+        """Whether its ticks are fixed times on the local clock, each of which comes once a day."""
+        return False
 
     @property
     def reach(self) -> int:
@@ -83,9 +101,3 @@ class Rule(ABC):
 
 
 ROLLS_TOO_OFTEN = "ticks on every day, so roll would only crowd the next business day. Leave roll out"
-
-
-def call(name: str, *arguments: object, **options: object) -> str:
-    """A Python call as text, without the options that are not set."""
-    parts = [*map(repr, arguments), *(f"{option}={value!r}" for option, value in options.items() if value)]
-    return f"{name}({', '.join(parts)})"

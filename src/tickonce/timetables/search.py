@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 from functools import lru_cache
 
@@ -55,8 +54,13 @@ class Search(Struct, frozen=True, gc=False):
 
     def count(self, start: int, through: int, anchor: int) -> int:
         """How many ticks lie from `start` through `through`."""
-        batches = self.batches(max(start, self._low(anchor)), min(through + 1, self._stop(through, anchor)), anchor)
-        return sum(size for _, _, size in batches)
+        return sum(map(len, self.within_bounds(start, through + 1, anchor)))
+
+    def within_bounds(self, start: int, end: int, anchor: int, backwards: bool = False) -> Iterator[Batch]:
+        """The ticks from `start` up to `end`."""
+        start, end = max(start, self._low(anchor)), min(end, self._stop(end - 1, anchor))
+        if start < end:
+            yield from self.rule.batches(start, end, self._phase(anchor), self.filters, self.zone, backwards)
 
     def batches(self, start: int, end: int, anchor: int) -> Iterable[Batch]:
         """The rule's ticks from `start` up to `end`, whatever the bounds."""
@@ -114,32 +118,23 @@ def search_for(rule: Rule, filters: Filters, zone: tzinfo, bounds: Bounds) -> Se
 # Schedules that share a rule fall due together and ask the same question, whatever their own starts and ends.
 @lru_cache(maxsize=8192)
 def _first(rule: Rule, start: int, reach: int, end: int, anchor: int, filters: Filters, zone: tzinfo) -> int | None:
-    for first, _, _ in rule.batches(start, min(start + reach, end), anchor, filters, zone, False):
-        return first
+    for batch in rule.batches(start, min(start + reach, end), anchor, filters, zone, False):
+        return batch[0]
     return None
 
 
 @lru_cache(maxsize=8192)
 def _last(rule: Rule, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo) -> int | None:
-    for _, last, _ in rule.batches(start, end, anchor, filters, zone, True):
-        return last
+    for batch in rule.batches(start, end, anchor, filters, zone, True):
+        return batch[-1]
     return None
 
 
 @lru_cache(maxsize=16_384)
 def _nth(search: Search, n: int, start: int, end: int, anchor: int) -> int | None:
     """The nth tick from `start`, if it lies before `end`."""
-    for first, last, size in search.batches(start, end, anchor):
-        if size == n:
-            return last
-        if size > n:
-            return _nth_of_batch(search, n, first, last, anchor)
-        n -= size
+    for batch in search.batches(start, end, anchor):
+        if n <= len(batch):
+            return batch[n - 1]
+        n -= len(batch)
     return None
-
-
-def _nth_of_batch(search: Search, n: int, first: int, last: int, anchor: int) -> int:
-    def ticks_through(instant: int) -> int:
-        return sum(size for _, _, size in search.batches(first, instant + 1, anchor))
-
-    return first + bisect_left(range(first, last + 1), n, key=ticks_through)

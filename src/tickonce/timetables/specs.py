@@ -5,6 +5,8 @@
     at 2027-01-05T03:11:00Z;tz=Europe/Paris
     weekly tue 09:00 every=2;tz=UTC;weekend=sat,sun;holidays=DE;roll=back;starting=2027-01-05;times=12
     rrule FREQ=MONTHLY BYDAY=2TU DTSTART=2027-01-01T09:00:00 COUNT=12;tz=Europe/Paris
+    nth_business_day 4 09:00 weekend=sat,sun holidays=DE;tz=UTC
+    union [daily 09:00;on=mon-fri] [weekly sat 11:00];tz=UTC;times=12
 
 Stores hold this text, so a spelling that has been released keeps its meaning for good. Any text that would not be
 written back exactly is refused, which is what makes a release park a later one's timetable and not misread it.
@@ -22,16 +24,17 @@ from tickonce.errors import InvalidValue
 from tickonce.timetables import calendars
 from tickonce.timetables.bounds import NO_BOUNDS, Bounds, Edge, read_edge, read_times
 from tickonce.timetables.business import read_business_days
+from tickonce.timetables.business_day_rule import read_nth_business_day
 from tickonce.timetables.crons import rule as cron_rule
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.rrules import recurrence
-from tickonce.timetables.rule import Rule
+from tickonce.timetables.rule import LONGEST_SPEC, Rule
 from tickonce.timetables.timetable import Timetable, require_start, why_unbounded
+from tickonce.timetables.unions import Side, union
 from tickonce.values.checks import shown
 from tickonce.values.times import duration_ms, to_ms, zone_name
 
-_LONGEST = 100_000
 _BOUNDS = re.compile("(?s)((?:;[^;]*)*?)(?:;starting=([^;]*))?(?:;until=([^;]*))?(?:;times=([^;]*))?")
 
 
@@ -45,13 +48,11 @@ def from_spec(spec: str) -> Timetable:
 
 @lru_cache(maxsize=65_536)
 def _read(spec: str) -> Timetable:
-    if not isinstance(spec, str) or len(spec) > _LONGEST:
-        raise InvalidValue(f"It must be text of at most {_LONGEST} characters.")
-    rule, _, rest = spec.partition(";")
-    options, bounds = _split_bounds(rest)
-    tz, filters = _read_options(options)
+    if not isinstance(spec, str) or len(spec) > LONGEST_SPEC:
+        raise InvalidValue(f"It must be text of at most {LONGEST_SPEC} characters.")
+    (rule, filters, bounds), tz = _read_side(spec)
     # Whether it ever fires is not asked again: new zone rules must not make a stored schedule unreadable.
-    timetable = Timetable(_read_rule(rule), filters, tz, bounds)
+    timetable = Timetable(rule, filters, tz, bounds)
     if timetable.spec != spec:
         raise InvalidValue(f"It would be written {shown(timetable.spec)}.")
     require_start(timetable)
@@ -60,6 +61,22 @@ def _read(spec: str) -> Timetable:
     if bounds is not NO_BOUNDS and (reason := why_unbounded(timetable)):
         raise InvalidValue(f"It {reason}.")
     return timetable
+
+
+def _read_side(spec: str) -> tuple[Side, str | None]:
+    sides, bracket, rest = spec.rpartition("]")
+    rule, _, rest = rest.partition(";")
+    options, bounds = _split_bounds(rest)
+    tz, filters = _read_options(options)
+    return Side(_read_union(sides) if bracket else _read_rule(rule), filters, bounds), tz
+
+
+@lru_cache(maxsize=4096)
+def _read_union(text: str) -> Rule:
+    specs = text.removeprefix("union [").split("] [")
+    if any("]" in spec for spec in specs):
+        raise InvalidValue("A union's side is no union.")
+    return union(_read_side(spec)[0] for spec in specs).rule
 
 
 def _split_bounds(text: str) -> tuple[str, Bounds]:
@@ -110,6 +127,10 @@ def _read_rule(text: str) -> Rule:
 
 @lru_cache(maxsize=16_384)
 def _read_shared_rule(text: str) -> Rule:
+    if counted := re.fullmatch("nth_business_day (.*?) (.*?) weekend=(.*?)(?: holidays=(.*))?", text):
+        n, times_of_day, weekend, holidays = counted.groups()
+        business = read_business_days(holidays and holidays.split(","), weekend, None)
+        return read_nth_business_day(int(n), times_of_day.split(" "), business)
     rule, _, step = text.partition(" every=")
     every = int(step or 1)
     match rule.split(" "):

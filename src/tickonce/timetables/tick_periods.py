@@ -3,35 +3,29 @@
 from functools import lru_cache
 from typing import Final
 
+from tickonce.timetables import own_days
 from tickonce.timetables.days import TRIAL_DAY, day_of
-from tickonce.timetables.offsets import local_day, reached, wall_time
+from tickonce.timetables.offsets import local_day, reached
+from tickonce.timetables.own_days import day_before_moving
 from tickonce.timetables.periods import Period, PeriodUnit, period_holding, units_with_one_tick
 from tickonce.timetables.rule import HORIZON
 from tickonce.timetables.timetable import Timetable
+from tickonce.timetables.union_units import units_of_ticks
+from tickonce.timetables.unions import Union
 from tickonce.timetables.wallclock import WallClock
 from tickonce.values.times import DAY
 
-LONGEST_ROLL: Final = 14 * DAY
+LONGEST_ROLL: Final = own_days.LONGEST_ROLL
 
 
 def own_day(timetable: Timetable, tick: int) -> int:
     """The local day that a tick stands for: its day before `roll`, or a jump of the clocks, moved it."""
-    rule, zone, phase = timetable.rule, timetable.zone, timetable.search.phase or 0
-    day, time = divmod(wall_time(zone, tick), DAY)
-    if not isinstance(rule, WallClock):
-        return day
-    if time == 0 and wall_time(zone, tick - 1) % DAY != DAY - 1:
-        # The clocks have jumped to midnight. Unless the rule ticks at midnight, its time was among those skipped.
-        at_midnight = any(times[0] == 0 for _, times in rule.days(day - 14, day + 14, False, phase, zone) if len(times))
-        day = day if at_midnight else local_day(zone, tick - 1)
-    if (rolling := timetable.filters.rolling) is None:
-        return day
-    landing = rolling.moved(day)
-    [sources] = rolling.sources(landing, landing + 1, False)
-    days = (each for each, _ in rule.days(sources.start, sources.stop, True, phase, zone))
-    met = list(filter(timetable.filters.allows, days))
-    # Where several ticks meet, the one that has not moved keeps its day. If all have moved, the latest does.
-    return met[0] if met and day not in met else day
+    sides, phase = timetable.sides, timetable.search.phase or 0
+    if len(sides) == 1:
+        return day_before_moving(sides[0], tick, phase)
+    day = local_day(timetable.zone, tick)
+    met = [day_before_moving(side, tick, phase) for side in sides if side.first(tick, phase) == tick]
+    return max(met) if met and day not in met else day
 
 
 def period_of(timetable: Timetable, unit: PeriodUnit, tick: int) -> Period:
@@ -41,7 +35,7 @@ def period_of(timetable: Timetable, unit: PeriodUnit, tick: int) -> Period:
 def first_tick_from(timetable: Timetable, period: Period, anchor: int) -> int | None:
     """The first tick that is for this period or a later one."""
     begins = reached(timetable.zone, day_of(period.start) * DAY)
-    tick = timetable.after(begins - 1 - (LONGEST_ROLL if timetable.filters.rolling else 0), anchor)
+    tick = timetable.after(begins - 1 - (LONGEST_ROLL if timetable.moves_with_holidays else 0), anchor)
     while tick is not None and period_of(timetable, period.unit, tick) < period:
         tick = timetable.after(tick, anchor)
     return tick
@@ -55,6 +49,8 @@ def tick_for(timetable: Timetable, period: Period, anchor: int) -> int | None:
 def has_one_tick_per(timetable: Timetable, unit: PeriodUnit) -> bool:
     """Whether it never has two ticks in a period of this unit, if only thanks to its filters."""
     rule = timetable.rule
+    if isinstance(rule, Union):
+        return unit in units_of_ticks(rule, timetable.filters, timetable.zone, timetable.search.phase or 0)
     return isinstance(rule, WallClock) and (unit in rule.units or unit in _units_after_filters(timetable))
 
 
@@ -62,4 +58,4 @@ def has_one_tick_per(timetable: Timetable, unit: PeriodUnit) -> bool:
 def _units_after_filters(timetable: Timetable) -> frozenset[PeriodUnit]:
     start = max(TRIAL_DAY * DAY, timetable.search.rule_low)
     batches = timetable.search.batches(start, start + HORIZON, 0)
-    return units_with_one_tick((own_day(timetable, first), size) for first, _, size in batches)
+    return units_with_one_tick((own_day(timetable, batch[0]), len(batch)) for batch in batches)

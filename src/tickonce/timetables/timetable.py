@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timezone, tzinfo
 from functools import lru_cache
@@ -9,16 +10,18 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tickonce.errors import InvalidValue
-from tickonce.timetables.bounds import NO_BOUNDS, Bounds, read_edge, read_times
-from tickonce.timetables.business import Holidays, Roll, read_business_days
+from tickonce.timetables.bounds import NO_BOUNDS, Bounds, Edge, read_edge, read_times
+from tickonce.timetables.business import BusinessDays, Holidays, Roll, read_business_days
 from tickonce.timetables.fields import Fields, fields_of
 from tickonce.timetables.filters import NO_FILTERS, Filters
+from tickonce.timetables.holiday_calendars import last_year
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.periods import UNITS, PeriodUnit
 from tickonce.timetables.rule import Rule
 from tickonce.timetables.search import Search, search_for
-from tickonce.timetables.wallclock import WallClock
-from tickonce.timetables.words import TimeOfDay, is_whole
+from tickonce.timetables.union_units import union_unit
+from tickonce.timetables.unions import Side, Union, searches, union
+from tickonce.timetables.words import TimeOfDay, call, is_whole
 from tickonce.values.checks import shown
 from tickonce.values.times import from_ms, to_ms_rounded_down, zone, zone_name
 
@@ -37,6 +40,8 @@ class Timetable:
     tz: str | None = field(compare=False)
     """The name of the zone, or None if the scheduler's zone applies."""
     bounds: Bounds = field(default=NO_BOUNDS, compare=False)
+    written: str = field(default="", compare=False)
+    """The calls that added its filters, as the user wrote them, for errors to quote."""
     zone: tzinfo = field(init=False, compare=False)
     """The zone in which the times are read: UTC if none was given."""
     spec: str = field(init=False)
@@ -49,23 +54,27 @@ class Timetable:
         rule, tz = self.rule, f";tz={self.tz}" if self.tz else ""
         object.__setattr__(self, "zone", zone(self.tz or "UTC"))
         object.__setattr__(self, "spec", f"{rule.spec}{tz}{self.filters.spec}{self.bounds.spec}")
-        object.__setattr__(self, "names_times", isinstance(rule, WallClock) and rule.fixed_time)
+        object.__setattr__(self, "names_times", rule.names_times)
         object.__setattr__(self, "search", search_for(rule, self.filters, self.zone, self.bounds))
 
     def __repr__(self) -> str:
-        return self.rule.source(self.tz) + self.bounds.source(self.filters.source)
+        return _source(self, self.filters.source)
+
+    def __or__(self, other: Timetable) -> Timetable:
+        """The ticks of both, where ticks that meet are one. Both need the same zone."""
+        return joined([self, other]) if isinstance(other, Timetable) else NotImplemented
 
     def on(self, days: str) -> Timetable:
         """Keep only the ticks on these days of the week, such as "mon-fri" or "mon,thu"."""
-        return checked(self.rule, self.filters.on(days), self.tz, self.bounds)
+        return self._filtered(self.filters.on(days), call("on", days))
 
     def between(self, start: TimeOfDay, end: TimeOfDay) -> Timetable:
         """Keep only the ticks from `start` up to, but not at, `end`. The window may cross midnight."""
-        return checked(self.rule, self.filters.between(start, end), self.tz, self.bounds)
+        return self._filtered(self.filters.between(start, end), call("between", start, end))
 
     def unless_between(self, start: TimeOfDay, end: TimeOfDay) -> Timetable:
         """Drop the ticks from `start` up to, but not at, `end`. The window may cross midnight."""
-        return checked(self.rule, self.filters.unless_between(start, end), self.tz, self.bounds)
+        return self._filtered(self.filters.unless_between(start, end), call("unless_between", start, end))
 
     def business_days(
         self, holidays: Holidays | None = None, *, weekend: str | None = None, roll: Roll | None = None
@@ -77,20 +86,26 @@ class Timetable:
             weekend: Such as "fri,sat", or "" for none. By default that of the named holidays, or else "sat,sun".
             roll: "back" or "forward" moves a tick to the nearest business day, where ticks that meet are one.
         """
-        filters = self.filters.business_days(read_business_days(holidays, weekend, roll))
-        return checked(self.rule, filters, self.tz, self.bounds)
+        days = read_business_days(holidays, weekend, roll)
+        return self._filtered(self.filters.business_days(days), f"business_days({', '.join(days.arguments)})")
+
+    def _filtered(self, filters: Filters, written: str) -> Timetable:
+        return checked(self.rule, filters, self.tz, self.bounds, f"{self.written or self.filters.source}.{written}")
+
+    def _bounded(self, **changes: Edge) -> Timetable:
+        return checked(self.rule, self.filters, self.tz, replace(self.bounds, **changes), self.written)
 
     def starting(self, when: date | datetime) -> Timetable:
         """Have no tick before this local day or aware datetime. It also sets the phase of `every` and `every=`."""
-        return checked(self.rule, self.filters, self.tz, replace(self.bounds, starting=read_edge(when, "starting")))
+        return self._bounded(starting=read_edge(when, "starting"))
 
     def until(self, when: date | datetime) -> Timetable:
         """Have no tick after this local day or aware datetime."""
-        return checked(self.rule, self.filters, self.tz, replace(self.bounds, until=read_edge(when, "until")))
+        return self._bounded(until=read_edge(when, "until"))
 
     def times(self, n: int) -> Timetable:
         """End after `n` ticks, counted from the timetable's start or, if it has none, from when it is first stored."""
-        return checked(self.rule, self.filters, self.tz, replace(self.bounds, times=read_times(n)))
+        return self._bounded(times=read_times(n))
 
     def next_after(self, dt: datetime) -> datetime | None:
         """The first tick after `dt`, in the timetable's zone, or None if there is none.
@@ -110,13 +125,17 @@ class Timetable:
         ms = anchor = to_ms_rounded_down(datetime.now(UTC) if after is None else after, "after")
         ticks: list[datetime] = []
         while len(ticks) < n and (tick := self.after(ms, anchor)) is not None:
+            require_holidays(self, tick)
             ticks.append(from_ms(tick, self.zone))
             ms = tick
         return ticks
 
     def describe(self) -> str:
         """The timetable in English, such as "At 09:00 on Monday through Friday (Asia/Tokyo)"."""
-        text = self.rule.describe(self.zone) + self.filters.description + self.bounds.describe(self.zone)
+        narrowing = self.filters.description + self.bounds.describe(self.zone)
+        if narrowing and isinstance(self.rule, Union):
+            narrowing = f"; together{narrowing}"
+        text = self.rule.describe(self.zone) + narrowing
         has_edge = self.bounds.starting is not None or self.bounds.until is not None
         zone_matters = self.period is None or self.filters != NO_FILTERS or has_edge
         return f"{text} ({self.tz})" if self.tz and zone_matters else text
@@ -149,7 +168,24 @@ class Timetable:
     @property
     def unit(self) -> PeriodUnit | None:
         """The longest of day, week, month, quarter and year in which it never has two ticks, whatever its filters."""
+        if isinstance(self.rule, Union):
+            return union_unit(self.rule, self.search)
         return max(self.rule.units, key=UNITS.index, default=None)
+
+    @property
+    def sides(self) -> tuple[Search, ...]:
+        """The search of each side of a union, or else its own."""
+        return searches(self.rule, self.filters, self.zone) if isinstance(self.rule, Union) else (self.search,)
+
+    @property
+    def business_calendars(self) -> tuple[BusinessDays, ...]:
+        """All the business days on which its ticks depend."""
+        return self.rule.business_calendars + self.filters.calendars
+
+    @property
+    def moves_with_holidays(self) -> bool:
+        """Whether other holidays could move a tick to another day, and not only drop it."""
+        return any(side.filters.rolling or side.rule.business_calendars for side in self.sides)
 
     @property
     def counts_from_anchor(self) -> bool:
@@ -189,7 +225,7 @@ def _in_zone(timetable: Timetable, tz: str) -> Timetable:
 def is_arithmetic(timetable: Timetable) -> bool:
     """Whether its ticks are the same on every machine, whatever time zone data and holidays that has."""
     filters, bounds = timetable.filters, timetable.bounds
-    if filters.business_calendar is not None and filters.business_calendar.calendars:
+    if any(each.calendars for each in timetable.business_calendars):
         return False
     if isinstance(timetable.zone, timezone):
         return True
@@ -201,13 +237,40 @@ def require_start(timetable: Timetable) -> None:
     """Refuse an `every=` that has no start. That cannot be done when it is made, since `starting` is called later."""
     if timetable.bounds.starting is None and timetable.rule.needs_start:
         raise InvalidValue(
-            f"{timetable!r} does not say where every= counts from. Add a start, such as .starting(date(2027, 1, 5))."
+            f"{_brief(timetable)} does not say where every{'' if isinstance(timetable.rule, Union) else '='} counts "
+            "from. Add a start, such as .starting(date(2027, 1, 5))."
         )
 
 
-def checked(rule: Rule, filters: Filters, tz: str | tzinfo | None, bounds: Bounds = NO_BOUNDS) -> Timetable:
+def require_holidays(timetable: Timetable, tick: int) -> None:
+    """Refuse a tick in a year whose holidays are unknown, which was worked out as if that year had none."""
+    for name in (name for days in timetable.business_calendars for name in days.calendars):
+        if (year := from_ms(tick, timetable.zone).year) > last_year(name):
+            raise InvalidValue(
+                f"The holidays package knows {name} only through {last_year(name)}, and not in {year}. "
+                "Upgrade it, or give the holidays as dates."
+            )
+
+
+def joined(timetables: Sequence[Timetable]) -> Timetable:
+    """The union of one or more timetables. A single time is the same in any zone, so it takes that of the others."""
+    zones = {each.tz for each in timetables if not all(type(side.rule) is Instant for side in each.sides)}
+    if len(zones) > 1:
+        names = " and ".join(sorted(tz or "the scheduler's zone" for tz in zones))
+        raise InvalidValue(
+            f"The sides of | are in {names}, but a timetable has one zone. "
+            "Give each side the same tz=, or give each zone a key of its own."
+        )
+    tz = zones.pop() if zones else min(each.tz or "UTC" for each in timetables)
+    rule, filters, bounds = union(Side(each.rule, each.filters, each.bounds) for each in timetables)
+    return Timetable(rule, filters, tz, bounds)
+
+
+def checked(
+    rule: Rule, filters: Filters, tz: str | tzinfo | None, bounds: Bounds = NO_BOUNDS, written: str = ""
+) -> Timetable:
     """A timetable that is known to fire."""
-    timetable = Timetable(rule, filters, None if tz is None else zone_name(tz), bounds)
+    timetable = Timetable(rule, filters, None if tz is None else zone_name(tz), bounds, written)
     reason = _why_never(rule, filters, timetable.zone, bounds.starting is not None)
     if reason is None and bounds is not NO_BOUNDS:
         reason = why_unbounded(timetable) or _why_empty(timetable)
@@ -238,8 +301,13 @@ def _why_empty(timetable: Timetable) -> str | None:
     return "never fires: it has no tick from its start to its end. Move them apart, or check their order"
 
 
+def _source(timetable: Timetable, filters: str) -> str:
+    rule, calls = timetable.rule.source(timetable.tz), timetable.bounds.source(filters)
+    return f"({rule}){calls}" if calls and isinstance(timetable.rule, Union) else rule + calls
+
+
 def _brief(timetable: Timetable) -> str:
-    text = repr(timetable)
+    text = _source(timetable, timetable.written or timetable.filters.source)
     return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import lru_cache
 from itertools import groupby
-from typing import Protocol
+from typing import Any, Protocol
 
 from tickonce.timetables.days import TRIAL_DAY, Dates, Unit, every_nth
 from tickonce.timetables.filters import ALL_DAY, NO_FILTERS, Filters, Window
@@ -30,6 +30,26 @@ Day = tuple[int, TimesOfDay]
 """A day, and the times at which a rule fires on it."""
 
 
+@dataclass(slots=True)
+class _Ticks(Sequence[int]):
+    """Some of a day's times as instants, without listing up to 86,400 of them."""
+
+    midnight: int
+    times: TimesOfDay
+    places: range
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[int]:
+        return (self.midnight + self.times[place] for place in self.places)
+
+    def __getitem__(self, index: Any, /) -> Any:
+        if isinstance(index, slice):
+            return _Ticks(self.midnight, self.times, self.places[index])
+        return self.midnight + self.times[self.places[index]]
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class WallClock(Rule):
     """The ticks of a cron expression, a calendar form or a recurrence rule."""
@@ -39,6 +59,10 @@ class WallClock(Rule):
     @abstractmethod
     def days(self, first: int, stop: int, backwards: bool, anchor: int, zone: tzinfo) -> Iterable[Day]:
         """The rule's own days from `first` up to `stop`, lazily and in order."""
+
+    @property
+    def names_times(self) -> bool:
+        return self.fixed_time
 
     @property
     def why_no_date(self) -> str:
@@ -53,7 +77,7 @@ class WallClock(Rule):
             if not stretch.skipped:
                 yield from batches
             elif any(batches):
-                yield stretch.start, stretch.start, 1
+                yield (stretch.start,)
 
     def _batches_in(
         self, stretch: Stretch, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
@@ -69,7 +93,8 @@ class WallClock(Rule):
             stop = bisect_left(times, end - midnight) if end < midnight + DAY else len(times)
             for low, high in in_order(slices, backwards):
                 if found := range(max(low, first), min(high, stop)):
-                    yield midnight + times[found[0]] - offset, midnight + times[found[-1]] - offset, len(found)
+                    base = midnight - offset
+                    yield (base + times[found[0]],) if len(found) == 1 else _Ticks(base, times, found)
 
     def _filtered(
         self, first: int, stop: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool

@@ -126,3 +126,9 @@ def _terms(days: frozenset[int]) -> list[list[str]]:
 def listed(items: Sequence[str]) -> str:
     """Items as "a, b and c"."""
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
+
+
+def call(name: str, *arguments: object, **options: object) -> str:
+    """A Python call as text, without the options that are not set."""
+    parts = [*map(repr, arguments), *(f"{option}={value!r}" for option, value in options.items() if value)]
+    return f"{name}({', '.join(parts)})"

@@ -10,11 +10,11 @@ from typing import Any, Final, Unpack
 from celery import Celery, schedules
 from celery.app.backends import by_url
 
-from tickonce import InvalidValue, JobOptions, Jobs, Timetable
+from tickonce import InvalidValue, Job, JobOptions, Jobs, Timetable
 from tickonce.contrib.celery import rows
 from tickonce.contrib.celery.schedules import read_schedule
-from tickonce.contrib.celery.sending import dispatch
-from tickonce.policy.names import check_job_name
+from tickonce.contrib.celery.sending import as_args, dispatch, task_of
+from tickonce.policy.names import check_job_name, check_key
 from tickonce.values.checks import shown
 
 _ENTRY_KEYS: Final = {"task", "schedule", "args", "kwargs", "options", "relative"}
@@ -42,6 +42,33 @@ def from_periodic_tasks(app: Celery, tasks: Iterable[Any] | None = None, **job_o
         raise InvalidValue(f"{shown(app)} is not a Celery app. Write from_periodic_tasks(app, tasks).")
     advice = "Change these periodic tasks, or leave them out of tasks= and declare them with dispatch()"
     return _declare_all(rows.by_name(tasks), _declare_row, app, job_options, advice)
+
+
+def move_periodic_tasks(job: Job[..., Any], app: Celery, tasks: Iterable[Any] | None = None) -> dict[str, str]:
+    """Store django-celery-beat's rows as schedules of a job from `dispatch`, each with the row's name as its key.
+
+    By default, those are all the rows of the job's task. Each keeps its arguments, queue and other options. If some
+    cannot keep their meaning, the error names them all, and nothing is stored.
+
+    Returns:
+        The names of the rows that were left out because beat would not send them again, each with the reason.
+    """
+    task = task_of(job)
+    plans, left_out, refusals = {}, {}, []
+    for name, row in rows.by_name(tasks, task).items():
+        try:
+            if row.task != task:
+                raise InvalidValue(f"It sends {row.task}, and the job sends {task}.")
+            if isinstance(found := rows.timetable_of(row, app), str):
+                left_out[name] = f"It {found}."
+            else:
+                plans[check_key(name)] = found, as_args(rows.message_of(row))
+        except InvalidValue as error:
+            refusals.append(f"\n  {name!r}: {error}")
+    if refusals:
+        raise InvalidValue(f"Change these periodic tasks, or leave them out of tasks=:{''.join(refusals)}")
+    job.schedule_many(plans)
+    return left_out
 
 
 def to_timetable(schedule: object, app: Celery) -> Timetable:

@@ -18,10 +18,13 @@ _SCHEDULES: Final = ("CrontabSchedule", "IntervalSchedule", "ClockedSchedule", "
 _INSTANT: Final = timedelta(milliseconds=1)
 
 
-def by_name(tasks: Iterable[Any] | None) -> dict[str, Any]:
-    """The given `PeriodicTask` rows, or with None, all of them."""
+def by_name(tasks: Iterable[Any] | None, task: str | None = None) -> dict[str, Any]:
+    """The given `PeriodicTask` rows, or with None, all of them, or all that send `task`."""
     if tasks is None:
-        tasks = _models().PeriodicTask.objects.select_related("crontab", "interval", "clocked", "solar").order_by("pk")
+        every_row = (
+            _models().PeriodicTask.objects.select_related("crontab", "interval", "clocked", "solar").order_by("pk")
+        )
+        tasks = every_row if task is None else every_row.filter(task=task)
     found: list[Any] = list(tasks) if isinstance(tasks, Iterable) else [None]
     if not all(map(is_task, found)):
         raise InvalidValue(f"tasks={shown(tasks)} is not a list of PeriodicTask rows. Pass a queryset of them.")

@@ -1,15 +1,20 @@
 """A job that sends a Celery task."""
 
+import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, Final, Unpack
+from weakref import WeakKeyDictionary
 
 from celery import Celery
 from celery.beat import BeatLazyFunc
+from kombu.utils.json import dumps, loads
 
 from tickonce import InvalidValue, Job, JobOptions, Jobs, Run, Scheduler, Timetable
 
 _DEFAULTS: Final[JobOptions] = {"retries": 8}  # about 40 minutes: a broker's restart must not cost a tick
+_MESSAGE: Final = "_celery"
+_TASKS: Final[WeakKeyDictionary[Job[..., Any], str]] = WeakKeyDictionary()
 
 
 def dispatch(
@@ -46,19 +51,37 @@ def dispatch(
     positional = list(args)
 
     def send(run: Run, **scheduled: Any) -> None:
-        keywords = {key: _evaluated(value) for key, value in (kwargs or {}).items()} | scheduled
+        own = loads(json.dumps(scheduled.pop(_MESSAGE, {})))
+        keywords = {key: _evaluated(value) for key, value in (kwargs or {}).items()} | own.get("kwargs", {}) | scheduled
+        arguments = (*map(_evaluated, positional), *own.get("args", ()))
         # A signature keeps a registered task's own serializer and time limits, which send_task would not.
-        signature = app.signature(task, args=tuple(map(_evaluated, positional)), kwargs=keywords)
-        signature.apply_async(task_id=run.id, **_with_own_headers(options or {}))
+        signature = app.signature(task, args=arguments, kwargs=keywords)
+        signature.apply_async(task_id=run.id, **_options(options or {}, own.get("options", {})))
 
     send.__doc__ = f"Send the Celery task {task}."
-    return scheduler.job(task if name is None else name, timetable, **_DEFAULTS | job_options)(send)
+    job = scheduler.job(task if name is None else name, timetable, **_DEFAULTS | job_options)(send)
+    _TASKS[job] = task
+    return job
+
+
+def task_of(job: Job[..., Any]) -> str:
+    """The name of the task that a job sends."""
+    if not isinstance(job, Job) or job not in _TASKS:
+        raise InvalidValue(f"{job!r:.80} does not send a Celery task. Pass a job that dispatch() has returned.")
+    return _TASKS[job]
+
+
+def as_args(message: Mapping[str, Any]) -> dict[str, Any]:
+    """The args of a schedule that sends these `args`, `kwargs` and `options`, in JSON that keeps their types."""
+    return {_MESSAGE: json.loads(dumps(message))}
 
 
 def _evaluated(value: Any) -> Any:
     return value() if isinstance(value, BeatLazyFunc) else value
 
 
-def _with_own_headers(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Celery and its plug-ins write into the headers, and runs share the options."""
-    return {key: deepcopy(value) if key == "headers" else value for key, value in options.items()}
+def _options(of_job: Mapping[str, Any], of_schedule: Mapping[str, Any]) -> dict[str, Any]:
+    options = {**of_job, **of_schedule}
+    if "headers" in options:  # Celery and its plug-ins write into the headers, and runs share the job's
+        options["headers"] = deepcopy(of_job.get("headers") or {}) | of_schedule.get("headers", {})
+    return options

@@ -8,15 +8,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Final, NamedTuple
 
+from tickonce.contrib.crontab.programs import SHELL_WORDS
 from tickonce.errors import InvalidValue
 from tickonce.values.checks import shown
 
 _NAME: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_.@-]*\$?")
 _IN_BIN: Final = re.compile(r"/(?:\S+/)?s?bin/\S+")
 _USUAL_USERS: Final = frozenset({"root", "www-data", "nobody", "apache", "ubuntu", "ec2-user"})
-_SHELL_WORDS: Final = frozenset(
-    {"cd", "[", "test", "command", "exec", "eval", "source", "time", "export", "if", "for", "while", "until", "umask"}
-)
 
 
 class Account(NamedTuple):
@@ -74,7 +72,7 @@ def looks_like_user(first: str, second: str, path: str | None) -> bool:
     """
     if first in _USUAL_USERS:
         return True
-    if first in _SHELL_WORDS or not _NAME.fullmatch(first):
+    if first in SHELL_WORDS or not _NAME.fullmatch(first):
         return False
     is_account, is_program = find_account(first) is not None, shutil.which(first, path=path) is not None
     if _IN_BIN.fullmatch(second):
@@ -82,7 +80,7 @@ def looks_like_user(first: str, second: str, path: str | None) -> bool:
     if is_program:
         return False
     if is_account:
-        return second in _SHELL_WORDS or bool(re.match(r"[./~$(]|\w+=", second) or shutil.which(second, path=path))
+        return second in SHELL_WORDS or bool(re.match(r"[./~$(]|\w+=", second) or shutil.which(second, path=path))
     return second in ("cd", "[")
 
 

@@ -1,23 +1,17 @@
 """Names for unnamed lines, which depend on what a line says and not on where it stands."""
 
 import re
-import shlex
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
 
 from tickonce.contrib.crontab.model import Entry
+from tickonce.contrib.crontab.programs import first_word
 
 
 def default_name(spec: str, command: str, user: str | None = None) -> str:
     """Such as `cron:backup.sh-1f3a9c2e`. Arguments, which may hold passwords, go only into the hash."""
-    program = ""
-    with suppress(ValueError):
-        words = shlex.shlex(command[:1000], posix=True, punctuation_chars=True)
-        words.whitespace_split = True
-        program = next((word for word in words if "=" not in word and word != "("), "")
-    label = re.sub(r"[^A-Za-z0-9._-]", "", program.rpartition("/")[2])[:40] or "line"
+    label = re.sub(r"[^A-Za-z0-9._-]", "", first_word(command).rpartition("/")[2])[:40] or "line"
     when = spec if user is None else f"{spec} as {user}"
     return f"cron:{label}-{_digest(when, *command.split())}"
 

@@ -10,6 +10,7 @@ from tickonce.contrib.crontab.accounts import Account, is_system_path, looks_lik
 from tickonce.contrib.crontab.directives import DIRECTIVE, read_directive
 from tickonce.contrib.crontab.model import Crontab, Entry
 from tickonce.contrib.crontab.names import default_name, tell_twins_apart
+from tickonce.contrib.crontab.programs import missing_program
 from tickonce.contrib.crontab.zones import host_zone
 from tickonce.errors import InvalidValue
 from tickonce.timetables import Timetable, cron
@@ -148,6 +149,7 @@ class _Reader:
         written, implied = self._read_times(times, own_zone or self._env.get("CRON_TZ") or None, settings.get("spread"))
         user, text = self._split_user(text)
         command, stdin = self._read_command(text)
+        self._check_program(command, user)
         zone = "UTC"  # a period is the same in any zone
         if written.tz is None and written.period is None:
             zone = self.host_zone = self.host_zone or host_zone()
@@ -186,6 +188,12 @@ class _Reader:
                 "Pass --system (system=True in Python), or remove it. If it is a program, write its whole path."
             )
         return None, text
+
+    def _check_program(self, command: str, user: Account | None) -> None:
+        home = self._env.get("HOME") or (user.home if user else os.path.expanduser("~"))
+        if word := missing_program(command, self._env, home):
+            or_user = "" if user or "/" in word else " If it is a user, pass --system (system=True in Python)."
+            self._notice(f"{shown(word)} is not a command on this host. Install it, or correct its path.{or_user}")
 
     def _read_command(self, text: str) -> tuple[str, str | None]:
         """The first bare `%` ends the command. The rest is its input, with each further one as a newline."""

@@ -14,6 +14,7 @@ from tickonce.timetables.crons.scatter import unscatter
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Interval
 from tickonce.timetables.rule import Rule
+from tickonce.timetables.unions import Side, union
 from tickonce.values.checks import check_choice, shown
 from tickonce.values.times import duration_ms, zone_name
 
@@ -31,6 +32,14 @@ _MACROS = {
     "@yearly": "0 0 0 1 1 *",
     "@annually": "0 0 0 1 1 *",
 }
+_SYSTEMD = re.compile(
+    r"(?i)^(?:OnCalendar|minutely|hourly|daily|weekly|monthly|quarterly|semiannually|yearly|annually)\b"
+    r"|^(?:[a-z.,-]+ +)?(?:[0-9*.,/]+[-~][0-9*.,/~-]+(?: +|$))?(?:[0-9*.,/]+:[0-9*.,/:]+(?: +\S+)?)?(?<=.)$"
+)
+_NOT_SYSTEMD = (
+    'this looks like systemd\'s OnCalendar, which is not cron. Write Mon..Fri 09:30 as "30 9 * * mon-fri", '
+    'and daily as "@daily". To require both a date and a weekday, add a filter such as .on("mon").'
+)
 _FIVE = "minute hour day-of-month month day-of-week"
 _SHAPES: dict[Dialect | None, tuple[tuple[int, ...], str]] = {
     None: ((5, 6), f"5 fields ({_FIVE}) or 6 (seconds first)"),
@@ -62,7 +71,8 @@ def read_cron(expression: str, dialect: Dialect | None = None) -> Reading:
     try:
         return _read(expression.strip(), dialect)
     except InvalidValue as error:
-        raise InvalidValue(f"cron: {shown(expression)}: {error}") from None
+        cause = _NOT_SYSTEMD if _SYSTEMD.search(expression.strip()) else error
+        raise InvalidValue(f"cron: {shown(expression)}: {cause}") from None
 
 
 @lru_cache(maxsize=16_384)
@@ -72,6 +82,8 @@ def _read(text: str, dialect: Dialect | None) -> Reading:
         if tz is not None:
             raise InvalidValue("it names a zone twice. Keep one.")
         return Reading(rule, filters, zone_name(prefix[1]), seconds_first)
+    if "|" in text:
+        return _either([_read(side.strip(), dialect) for side in text.split("|")])
     if text.startswith("@"):
         return Reading(_macro(text))
     if wrapped := re.fullmatch(r"(?i)(cron|rate|at) *\((.*)\)", text):
@@ -88,6 +100,13 @@ def _read(text: str, dialect: Dialect | None) -> Reading:
     if dialect is not None:
         return _translate(["0", *fields] if dialect == "aws" else fields, dialect)
     return Reading(cron_rule(fields if len(fields) == 6 else ["0", *fields]), seconds_first=len(fields) == 6)
+
+
+def _either(sides: Sequence[Reading]) -> Reading:
+    if any(side.tz for side in sides):
+        raise InvalidValue("a timetable has one zone. Name it once, at the very start.")
+    rule, filters, _ = union(Side(side.rule, side.filters) for side in sides)
+    return Reading(rule, filters, seconds_first=any(side.seconds_first for side in sides))
 
 
 def _macro(text: str) -> Rule:
@@ -136,6 +155,7 @@ def _translate(fields: Sequence[str], dialect: Dialect) -> Reading:
     # These tools let a step stand alone, as in /5.
     second, minute, hour, day, month, written, *year = (re.sub("(?<![^,])/", "*/", field) for field in fields)
     hour = "*" if hour in ("0/1", "0-23") else hour  # every hour includes the one that the clocks repeat
+    _refuse_quirks(day, month, written, dialect)
     weekday = _unix_weekdays(written, dialect)
     if day in ("*", "?") or weekday == "*":
         return Reading(cron_rule([second, minute, hour, day, month, weekday, *year]))
@@ -144,13 +164,49 @@ def _translate(fields: Sequence[str], dialect: Dialect) -> Reading:
             f"this dialect takes a day of the month or a day of the week, not both {shown(day)} and {shown(written)}. "
             'Write ? for one. To require both, add a filter such as .on("fri").'
         )
-    if re.search("[L#]", weekday):
-        raise InvalidValue(f"{shown(written)} picks a day of the month already. Write ? in place of {shown(day)}.")
     # Spring needs both days to match, where Unix takes either.
-    weekdays = frozenset(
-        (number - 1) % 7 for term in weekday.split(",") for number in syntax.expand(term, 0, 7, 7) or ()
-    )
-    return Reading(cron_rule([second, minute, hour, day, month, "*"]), Filters(weekdays))
+    return _both_days([second, minute, hour, day, month], weekday, written)
+
+
+def _refuse_quirks(day: str, month: str, weekday: str, dialect: Dialect) -> None:
+    """Spellings that these tools accept, and then do not read as their manuals say."""
+    if dialect == "quartz" and (stepped := re.search("(?i)[A-Z]{3}/[0-9]+", f"{month} {weekday}")):
+        raise InvalidValue(
+            f"Quartz ignores a step after a name, as in {shown(stepped[0])}. "
+            "To keep its times, leave the step out. To take the step, write numbers, such as 1/3."
+        )
+    late_days = {"quartz": "29|30|31", "spring": "28|29|30|31"}.get(dialect)
+    if late_days and (late := re.search(f"(?i)(?<![0-9-])(?:{late_days})W", day)):
+        raise InvalidValue(
+            f"{dialect.title()} lets {shown(late[0])} stray past the end of a month. Write LW for the last weekday, "
+            "or leave the dialect out for the nearest weekday within each month that has that day."
+        )
+
+
+def _both_days(fields: Sequence[str], weekday: str, written: str) -> Reading:
+    """Five fields with seconds first, on those of their days that also match a day-of-week field."""
+    *clock, day, month = fields
+    days = [syntax.expand(term, 1, 31, 31) for term in day.split(",")]
+    sides = []
+    if plain := [term for term in weekday.split(",") if not re.search("[L#]", term)]:
+        numbers = (number for term in plain for number in syntax.expand(term, 0, 7, 7) or ())
+        sides.append(Side(cron_rule([*fields, "*"]), Filters(frozenset((number - 1) % 7 for number in numbers))))
+    for term in set(weekday.split(",")).difference(plain):
+        if term.endswith("L") or None in days:
+            raise InvalidValue(
+                f"Spring needs both {shown(day)} and {shown(written)} to match, which cron cannot say. "
+                "Write ? for one of them, or use rrule() with BYMONTHDAY and BYDAY."
+            )
+        # The first Saturday is the one among the days 1 to 7, and so on.
+        if in_week := [each for some in days for each in some or () if (each + 6) // 7 == int(term[2])]:
+            rule = cron_rule([*clock, syntax.compact(in_week), month, "*"])
+            sides.append(Side(rule, Filters(frozenset({(int(term[0]) - 1) % 7}))))
+    if not sides:
+        raise InvalidValue(
+            f"it never fires: Spring needs both days to match, and {shown(written)} is never {shown(day)}."
+        )
+    either = union(sides)
+    return Reading(either.rule, either.filters)
 
 
 def _unix_weekdays(written: str, dialect: Dialect) -> str:

@@ -14,9 +14,9 @@ from tickonce.errors import InvalidValue
 from tickonce.timetables.crons import syntax
 from tickonce.timetables.days import Dates, date_of, dates_where, days_in
 from tickonce.timetables.periods import PeriodUnit
-from tickonce.timetables.rule import HORIZON, call
+from tickonce.timetables.rule import HORIZON
 from tickonce.timetables.wallclock import Day, WallClock, units_of_dates
-from tickonce.timetables.words import WEEKDAYS, listed, ordinal
+from tickonce.timetables.words import WEEKDAYS, call, listed, ordinal
 from tickonce.values.times import DAY, HOUR, MINUTE, SECOND
 
 

@@ -80,6 +80,11 @@ class Pattern:
         return self.frequency.length < DAY
 
     @property
+    def has_own_times(self) -> bool:
+        """Whether it has times of day other than that of its start."""
+        return self.is_within_day or bool(self.hours or self.minutes or self.seconds)
+
+    @property
     def has_fixed_times(self) -> bool:
         """Whether it names times of day, as `daily` does, and does not run on through the day, as `hourly` does."""
         length = self.frequency.length
@@ -104,6 +109,24 @@ def split_parts(text: str) -> dict[str, str]:
 def read_pattern(parts: Mapping[str, str]) -> Pattern:
     """The pattern of an RRULE's parts."""
     return _read(tuple((name, parts[name]) for name in _IN_ORDER if name in parts))
+
+
+def refuse_ambiguous(pattern: Pattern) -> None:
+    """Some libraries take a yearly rule's missing part from its start, and others take every value of it.
+
+    Only new rules are refused. A stored one goes on taking every value.
+    """
+    if pattern.frequency.unit != "year" or pattern.year_days:
+        return
+    if pattern.weeks and not (pattern.weekdays or pattern.month_days):
+        cause, one = "BYWEEKNO but no BYDAY", "one day, add a part such as BYDAY=MO"
+        every = f"BYDAY={','.join(WEEKDAY_CODES)}"
+    elif pattern.month_days and not (pattern.months or pattern.weeks):
+        cause, one = "BYMONTHDAY but no BYMONTH", "one month, add a part such as BYMONTH=3"
+        every = "BYMONTH=1,2,3,4,5,6,7,8,9,10,11,12"
+    else:
+        return
+    raise InvalidValue(f"calendars disagree about FREQ=YEARLY with {cause}. For {one}. For all of them, add {every}.")
 
 
 def read_number(name: str, text: str, most: int) -> int:

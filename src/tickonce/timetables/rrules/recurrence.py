@@ -20,9 +20,9 @@ from tickonce.timetables.periods import UNITS, PeriodUnit, units_with_one_tick
 from tickonce.timetables.rrules.expansion import Occurrences, dates_of, occurrences, selection
 from tickonce.timetables.rrules.pattern import Pattern, read_number, read_pattern, split_parts
 from tickonce.timetables.rrules.words import describe_exceptions, describe_pattern
-from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN, call
+from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN
 from tickonce.timetables.wallclock import Day, WallClock
-from tickonce.timetables.words import counted, format_moment
+from tickonce.timetables.words import call, counted, format_moment
 from tickonce.values.checks import shown
 from tickonce.values.times import DAY, END, SECOND
 

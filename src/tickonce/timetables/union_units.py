@@ -1,0 +1,89 @@
+"""The unit of a union. Its sides' own filters and bounds count, since they are what keeps their ticks apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import UTC, tzinfo
+from functools import lru_cache
+from itertools import pairwise
+
+from tickonce.timetables.bounds import NO_BOUNDS
+from tickonce.timetables.days import TRIAL_DAY, period_number
+from tickonce.timetables.filters import NO_FILTERS, Filters
+from tickonce.timetables.own_days import LONGEST_ROLL, day_before_moving
+from tickonce.timetables.periods import UNITS, PeriodUnit
+from tickonce.timetables.rule import HORIZON
+from tickonce.timetables.search import Search
+from tickonce.timetables.unions import Union, searches
+from tickonce.timetables.wallclock import WallClock
+from tickonce.values.times import DAY, END
+
+_YEAR = 366 * DAY
+_CYCLE = 28 * _YEAR
+"""After this long, each date falls on the same day of the week again."""
+
+
+def union_unit(rule: Union, search: Search) -> PeriodUnit | None:
+    """The longest unit of all of its sides in which it never has two ticks."""
+    # Only bounds make the days depend on the zone, so tenants in different zones mostly share the answer.
+    zone = UTC if all(side.bounds == NO_BOUNDS for side in rule.sides) and not rule.needs_start else search.zone
+    return _unit(rule, search.filters, zone, search.phase or 0)
+
+
+@lru_cache(maxsize=16_384)
+def _unit(rule: Union, filters: Filters, zone: tzinfo, phase: int) -> PeriodUnit | None:
+    units = units_of_ticks(rule, NO_FILTERS, zone, phase).intersection(*(side.rule.units for side in rule.sides))
+    if filters.rolling and not units_of_ticks(rule, filters, zone, phase):
+        return None
+    return max(units, key=UNITS.index, default=None)
+
+
+@lru_cache(maxsize=16_384)
+def units_of_ticks(rule: Union, filters: Filters, zone: tzinfo, phase: int) -> frozenset[PeriodUnit]:
+    """The units in which a union with these filters never has two ticks."""
+    sides = searches(rule, filters, zone)
+    if not all("day" in side.rule.units for side in sides):
+        return frozenset()
+    start, end = _time_to_look_at(sides)
+    # Sides that agree on a day, a time and how it rolls have one tick between them.
+    kinds: dict[tuple[int, object], set[int]] = {}
+    for side in sides:
+        for day, time in _own_days(side, start, end, phase):
+            kinds.setdefault((time, side.filters.rolling), set()).add(day)
+    days = sorted(day for each in kinds.values() for day in each)
+    if any(side.filters.rolling for side in sides) and _could_change_places(kinds.values()):
+        return frozenset()
+    return frozenset(unit for unit in UNITS if all(a != b for a, b in pairwise(_numbers(unit, days))))
+
+
+def _time_to_look_at(sides: tuple[Search, ...]) -> tuple[int, int]:
+    """From before any side starts or ends until a whole cycle after the last has started."""
+    trial = TRIAL_DAY * DAY
+    starts = [side.low for side in sides if side.low > -END]
+    start = min(trial, *starts, *(side.high for side in sides)) - _YEAR
+    return start, min(max([trial, *starts]) + _CYCLE, trial + 3 * HORIZON)
+
+
+def _own_days(side: Search, start: int, end: int, phase: int) -> Iterable[tuple[int, int]]:
+    """The day and the time of each of a side's ticks, before `roll`."""
+    assert isinstance(side.rule, WallClock)
+    first, last = side.first(start, phase), side.last(end, phase)
+    if first is None or last is None:
+        return ()
+    low, high = day_before_moving(side, first, phase), day_before_moving(side, last, phase)
+    days = side.rule.days(low, high + 1, False, side.phase or phase, side.zone)
+    return ((day, times[0]) for day, times in days if len(times) and side.filters.allows(day))
+
+
+def _could_change_places(kinds: Iterable[set[int]]) -> bool:
+    """Periods need their ticks in order, but `roll` can move a tick past a nearby one of another kind."""
+    ticks = sorted((day, kind) for kind, days in enumerate(kinds) for day in days)
+    return any(a[1] != b[1] and (b[0] - a[0]) * DAY < LONGEST_ROLL for a, b in pairwise(ticks))
+
+
+def _numbers(unit: PeriodUnit, days: list[int]) -> Iterable[int]:
+    if unit == "day":
+        return days
+    if unit == "quarter":
+        return ((period_number("month", day) - 1) // 3 for day in days)
+    return (period_number(unit, day) for day in days)
