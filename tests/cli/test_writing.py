@@ -105,3 +105,16 @@ def test_new_never_overwrites(cli, tmp_path):
     result = cli("new", "reports:daily", "--every", "24h")
     assert (result.status, "exists" in result.err) == (1, True)
     assert (tmp_path / "reports_daily.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [
+        ("0 9 * * 1-5 | 0 11 * * 6", ["2027-01-01T09", "2027-01-02T11"]),
+        ("nth_business_day 4 09:00 weekend=sat,sun holidays=DE", ["2027-01-07T09", "2027-02-04T09"]),
+        ("rrule FREQ=WEEKLY DTSTART=2027-01-05T08:00:00", ["2027-01-05T08", "2027-01-12T08"]),
+    ],
+)
+def test_explain_reads_unions_and_specs(cli, text, times):
+    answer = cli("explain", text, "--tz", "Europe/Berlin", "--after", "2027-01-01", "-n", "2", "--json").json
+    assert [tick[:13] for tick in answer["next"]] == times

@@ -12,6 +12,7 @@ from tickonce.cli.options import Json, Zone, read_time
 from tickonce.cli.output import clock, heading, plain, print_json, say, table
 from tickonce.timetables.crons.dialects import read_cron
 from tickonce.timetables.rrules.icalendar import has_start, looks_like_rule
+from tickonce.timetables.specs import typed_spec
 from tickonce.values.checks import shown
 from tickonce.values.times import zone, zone_name
 from tickonce.wording import relative
@@ -26,7 +27,7 @@ CronDialect = Annotated[
 
 def explain(
     expression: Annotated[
-        str, typer.Argument(help='In quotes: a cron expression such as "30 2 * * *", an RRULE, or a period.')
+        str, typer.Argument(help='In quotes: a cron expression such as "30 2 * * *", an RRULE, a period or a spec.')
     ],
     tz: Zone = None,
     dialect: CronDialect = None,
@@ -65,7 +66,7 @@ def _read(
     is_period = text[:1].isdigit() and text[-1].isalpha() and len(text.split()) == 1
     if dialect is not None and (is_period or looks_like_rule(text)):
         raise InvalidValue(f"--dialect is for cron expressions, and {shown(text)} is not one. Leave it out.")
-    if looks_like_rule(text):
+    if (stored := typed_spec(text, tz)) is None and looks_like_rule(text):
         if start is None and has_start(text):
             return rrule(text, tz=tz).in_zone("UTC"), notes
         first: date = read_time(start or after or "today", "--start" if start else "--after", now, local)
@@ -75,8 +76,8 @@ def _read(
                 f"It has no DTSTART, so it was read as starting at midnight on {first}. Set that with --start."
             )
         return rrule(text, start=first, tz=local), notes
-    timetable = (every(text, tz=tz) if is_period else cron(text, tz, dialect=dialect)).in_zone("UTC")
-    if not is_period and read_cron(text, dialect).seconds_first:
+    timetable = (stored or (every(text, tz=tz) if is_period else cron(text, tz, dialect=dialect))).in_zone("UTC")
+    if not (stored or is_period) and read_cron(text, dialect).seconds_first:
         notes.append("It has six fields, so the first was read as seconds. If the last is a year, pass --dialect aws.")
     return timetable.starting(read_time(start, "--start", now, timetable.zone)) if start else timetable, notes
 

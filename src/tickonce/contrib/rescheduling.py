@@ -15,6 +15,7 @@ from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, cron, every, from_spec, rrule
 from tickonce.timetables.bounds import NO_BOUNDS
 from tickonce.timetables.rrules.icalendar import has_start, looks_like_rule
+from tickonce.timetables.specs import typed_spec
 from tickonce.timetables.timetable import checked
 from tickonce.values.times import from_ms
 
@@ -54,10 +55,12 @@ def preview(scheduler: Scheduler, job: str, key: str, text: str | None, tz: str 
 
 
 def _read(text: str, tz: str | None, old_tz: str, old: Timetable | None, today: date) -> Timetable:
-    """Read a cron expression, an RRULE or a period.
+    """Read a cron expression, an RRULE, a period or a spec.
 
-    What such text cannot say stays as it was, so that a plan keeps its end and a payroll its business days.
+    What the first three cannot say stays as it was, so that a plan keeps its end and a payroll its business days.
     """
+    if whole := typed_spec(text, tz):
+        return whole.in_zone(old_tz)
     if looks_like_rule(text):
         new = rrule(text, tz=tz) if has_start(text) else rrule(text, start=today, tz=tz or old_tz)
     elif text[:1].isdigit() and text[-1].isalpha() and len(text.split()) < 5:  # cron has five fields or more

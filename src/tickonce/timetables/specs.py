@@ -30,7 +30,7 @@ from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.intervals import Instant, Interval
 from tickonce.timetables.rrules import recurrence
 from tickonce.timetables.rule import LONGEST_SPEC, Rule
-from tickonce.timetables.timetable import Timetable, require_start, why_unbounded
+from tickonce.timetables.timetable import Timetable, checked, require_start, why_unbounded
 from tickonce.timetables.unions import Side, union
 from tickonce.values.checks import shown
 from tickonce.values.times import duration_ms, to_ms, zone_name
@@ -44,6 +44,16 @@ def from_spec(spec: str) -> Timetable:
         return _read(spec)
     except (ValueError, TypeError) as error:  # the cache cannot take a list or a dict
         raise InvalidValue(f"{shown(spec)} is not a stored timetable that this release can read. {error}") from None
+
+
+def typed_spec(text: str, tz: str | None) -> Timetable | None:
+    """The timetable of a spec that a person has typed, in `tz` if it names no zone. None if the text is no spec."""
+    if not re.match("(cron|every|daily|weekly|monthly|quarterly|yearly|rrule|nth_business_day|union) [^(]", text):
+        return None
+    found = from_spec(text.strip())
+    if found.tz and tz and zone_name(tz) != found.tz:
+        raise InvalidValue(f"{shown(text)} names the zone {found.tz}, but tz is {zone_name(tz)}. Keep one.")
+    return checked(found.rule, found.filters, found.tz or tz, found.bounds)
 
 
 @lru_cache(maxsize=65_536)
@@ -127,7 +137,7 @@ def _read_rule(text: str) -> Rule:
 
 @lru_cache(maxsize=16_384)
 def _read_shared_rule(text: str) -> Rule:
-    if counted := re.fullmatch("nth_business_day (.*?) (.*?) weekend=(.*?)(?: holidays=(.*))?", text):
+    if counted := re.fullmatch("nth_business_day (.*?) (.*?)(?: weekend=(.*?))?(?: holidays=(.*))?", text):
         n, times_of_day, weekend, holidays = counted.groups()
         business = read_business_days(holidays and holidays.split(","), weekend, None)
         return read_nth_business_day(int(n), times_of_day.split(" "), business)
