@@ -101,8 +101,9 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if is_same and was_scheduled:
         schedule.args = plan.args
         return is_new_args
-    if plan.at is not None and not plan.has_new_key:
-        plan = _within_max_delay(schedule, plan, plan.at, now)
+    first_call = (schedule.anchor or now) if schedule.next is not None and not schedule.timetable else now
+    if plan.at is not None and plan.max_delay is not None and first_call < now:
+        plan = replace(plan, at=min(plan.at, first_call + plan.max_delay))
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
         used = max(before.tick if before else 0, schedule.watermark or 0, schedule.last_once or 0)
@@ -112,15 +113,9 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if (schedule.queue or schedule.failure) and not schedule.timetable and schedule.steps is None:
         _replace_one_shot(draft, now)
     retime(draft, plan, rules, now)
+    if plan.at is not None and not plan.has_new_key:
+        schedule.anchor = first_call  # a one-shot has no ticks to anchor, so this is where it keeps that
     return True
-
-
-def _within_max_delay(schedule: Schedule, plan: Plan, at: int, now: int) -> Plan:
-    """A one-shot has no ticks to anchor, so its `anchor` is the time of the first call that it stands for."""
-    if schedule.timetable or schedule.next is None or not schedule.anchor:
-        schedule.anchor = now
-        return plan
-    return plan if plan.max_delay is None else replace(plan, at=min(at, schedule.anchor + plan.max_delay))
 
 
 def terms_of(schedule: Schedule) -> tuple[str | int | None, bytes]:

@@ -231,6 +231,7 @@ def _name_next_tick(draft: Draft, attempt: Attempt, next_at: int, rules: Rules, 
     if not schedule.timetable:
         if schedule.next is None:  # or else a follow-up is already queued
             schedule.next = max(next_at, attempt.tick + 1, (schedule.watermark or 0) + 1)
+            schedule.anchor = 0  # it stands for no call, so `max_delay` counts from the next
         return
     if next_at <= now:
         return

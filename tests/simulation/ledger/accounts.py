@@ -126,6 +126,8 @@ class Tick:
     """Its schedule's zone at that time."""
     failures: int = 0
     problem: Problem | None = None
+    error: str | None = None
+    """What its handler last raised, without the numbers."""
     owed_row: str | None = None
     """It will not run, and the history has yet to say so: with this reason, or for "overtaken", with a true one."""
     owes_two_rows: bool = False
@@ -171,6 +173,8 @@ class Account:
         self.timeline = Timeline()
         self.one_shot = None
         """The time of one that is not due yet."""
+        self.first_call = 0
+        """When the first call was made that its latest one-shot stands for."""
         self.args, self.edited_at, self.unscheduled_at, self.retried_at = {}, 0, 0, 0
         self.ticks = {}
         self.own_pauses, self.holds, self.runs, self.unserved = Stretches(), Stretches(), Stretches(), Stretches()
@@ -209,6 +213,11 @@ class Account:
             self.ticks.pop(self.id_of(self.one_shot), None)  # a declared one may come back, if it never ran
             self.add(self.one_shot, "once", max(self.one_shot, self.edited_at), wants="schedule")
             self.one_shot = None
+
+    @property
+    def has_pending_one_shot(self):
+        due = (tick for tick in self if tick.origin == "once" and tick.wants == "schedule" and not tick.is_taken)
+        return self.one_shot is not None or any(due)
 
     @property
     def is_paused(self):

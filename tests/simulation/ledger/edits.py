@@ -5,6 +5,8 @@ from tests.simulation.ledger.forms import MINUTE
 
 
 def schedule(account, form, args, rules, now):
+    if not account.has_pending_one_shot or account.first_call == float("inf"):
+        account.first_call = now
     if account.timeline.form is None:
         for tick in account:
             if tick.origin == "once" and tick.wants == "schedule":
@@ -62,7 +64,7 @@ def chain(account, tick, next_at, now):
     """A one-shot's handler has named its next tick."""
     if account.next_due == float("inf") and not tick.is_final:
         account.one_shot = max(next_at, *(each.at + 1 for each in account if each.has_succeeded))
-        account.edited_at = now
+        account.edited_at, account.first_call = now, float("inf")
         account.catch_up(now)
 
 

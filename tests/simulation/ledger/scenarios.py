@@ -118,6 +118,11 @@ class Dice(Random):
         slow = self.pick(2 * HOUR, 5 * self.unit // 2)
         return self.pick(Mood(), Mood(True), Mood(True), Mood(False, slow), Mood(True, slow), Mood(chains=HOUR))
 
+    def edit_during_a_sync(self):
+        return self.pick(
+            (steps.amend, self.changes(), self.pick(False, True)), (steps.unschedule, False), (steps.retry, 0)
+        )
+
     def actions(self, releases):
         """Each is a weight, a step, and for each argument a function that draws it."""
 
@@ -137,6 +142,9 @@ class Dice(Random):
             (1, steps.schedule, keyed, lambda: Form("at", ms=delay()), parameters, either),
             (5, steps.amend, keyed, self.changes, either),
             (3, steps.once, keyed, delay, parameters, either),
+            (3, steps.reschedule, target, lambda: self.pick(None, self.changes(), self.changes())),
+            (1, steps.sync, keyed, lambda: self.pick(None, self.form()), parameters, self.edit_during_a_sync),
+            (2, steps.debounce, keyed, of(HOUR, 2 * HOUR), of(2 * HOUR, self.unit), parameters, either),
             (1, steps.unschedule, keyed, either),
             (1, steps.pause, target, of(*LEVELS)),
             (2, steps.resume, target, of(*LEVELS), catch_up),
@@ -146,6 +154,7 @@ class Dice(Random):
             (2, steps.trigger, target),
             (3, steps.retry, target, which),
             (2, steps.dismiss, target, which),
+            (2, steps.resolve_cause, of(*JOBS), of("declined", "revoked"), either),
             (3, steps.backfill, target, of(self.unit, 3 * self.unit, 6 * self.unit), of(self.unit, 3 * self.unit)),
             (2, steps.cancel_backfill, target),
             (3, steps.prune, of(-1, -1, 0, 1, 2, 3, 4, 5)),
@@ -160,7 +169,10 @@ class Dice(Random):
         )
         amend, backfill = (steps.amend, target, self.changes(), False), (steps.backfill, target, *[3 * self.unit] * 2)
         fail, recover = (steps.behave, target, Mood(True)), (steps.behave, target, Mood())
+        debounce = (steps.debounce, target, 2 * HOUR, 3 * HOUR, parameters, self.pick(False, True))
         return self.pick(
+            [(steps.unschedule, target, False), *[debounce, (steps.serve, HOUR + MINUTE)] * 4],
+            [fail, serve, recover, (steps.resolve_cause, target[0], "declined", self.pick(False, True)), serve],
             [serve, (steps.stall, 2 * self.unit), request, serve],
             [(steps.once, target, HOUR, parameters, False), (steps.go_down, 2 * HOUR), request],
             [serve, amend, backfill],

@@ -127,6 +127,62 @@ def amend(world, target, changes, in_transaction):
         schedule(world, target, form._replace(**changes.get(form.kind, {})), tuple(account.args), in_transaction)
 
 
+def reschedule(world, target, changes):
+    """The same with the args as they are, and also over the timetable in code. With no changes, back to that one."""
+    look(world)
+    (job, key), account = target, world.ledger.accounts[target]
+    if (old := account.timeline.form) is None or (key and changes is None):
+        return
+    form = world.ruling[job][0] if changes is None else old._replace(**changes.get(old.kind, {}))
+    if form.fits(world.rules(job).once_per) and not account.has_no_tick_to_count_from(form):
+        changed = world.client[job].reschedule(changes and timetable_of(form), key)
+        assert changed == (form != old), f"reschedule answered {changed}, from {old} to {form}"
+        edits.retime(account, form, world.rules(job), world.now)
+
+
+def sync(world, target, form, parameters, meanwhile):
+    """Follow a table that has only this key, or with no form, none. The app edits the key while the table is read."""
+    look(world)
+    (job, key), args = target, dict.fromkeys(parameters, -world.now)
+    accounts = {each.key: each for each in world.ledger.accounts.values() if each.job == job and each.key}
+    account, rules = accounts[key], world.rules(job)
+    if any(has_lost_track(world, (job, each)) for each in accounts):
+        return
+    if form and (account.has_no_tick_to_count_from(form) or not form.fits(rules.once_per)):
+        return
+
+    def terms():
+        return account.timeline.form, account.args if account.timeline.form else None
+
+    def read():
+        if account.timeline.form is not None:
+            meanwhile[0](world, target, *meanwhile[1:])
+            look(world)
+        return {key: (timetable_of(form), args)} if form else {}
+
+    before = terms()
+    world.client[job].schedule_many(read, prune=True)
+    for each in accounts.values():
+        if each is account and terms() != before:
+            continue
+        if each is account and form:
+            edits.schedule(account, form, args, rules, world.now)
+        else:
+            edits.unschedule(each, rules, world.now, is_request=False)
+
+
+def debounce(world, target, delay, max_delay, parameters, in_transaction):
+    look(world)
+    account, args = world.ledger.accounts[target], dict.fromkeys(parameters, world.now)
+    at = min(world.now + delay, account.first_call + max_delay if account.has_pending_one_shot else inf)
+    if account.timeline.form is not None or passes_for_a_tick(world, target, at):
+        return
+    with transaction(world, in_transaction) as connection:
+        options = {"delay": delay / 1000, "max_delay": max_delay / 1000, "args": args, "connection": connection}
+        world.client[target[0]].once(key=target[1], **options)
+    edits.schedule(account, Form("at", ms=at), args, world.rules(target[0]), world.now)
+
+
 def once(world, target, delay, parameters, in_transaction):
     account, args = world.ledger.accounts[target], dict.fromkeys(parameters, world.now)
     if passes_for_a_tick(world, target, world.now + delay):
@@ -260,6 +316,21 @@ def dismiss_tick(world, account, tick):
         answer = world.client.dismiss(tick.id)
     edits.dismiss(account, tick, answer, world.now)
     world.tell_ledger()
+
+
+def resolve_cause(world, job, error, retries):
+    """Retry or dismiss all of one cause."""
+    look(world)
+    cause, controls = f"RuntimeError: {error} #", world.client[job]
+    count = sum(each.count for each in world.client.problems() if (each.job, each.cause) == (job, cause))
+    chosen = set(controls.dismiss_failed(cause=cause, dry_run=True))
+    assert len(chosen) == count, f"the problem counts {count} with {cause!r}, and the control chooses {chosen}"
+    done = (controls.retry_failed if retries else controls.dismiss_failed)(cause=cause)
+    for account in world.ledger.accounts.values():
+        for tick in (each for each in account if each.id in chosen):
+            is_idle = tick.run is None and tick.wants is None
+            assert tick.error == error or not is_idle, f"it has another cause than {cause!r}: {tick}"
+            (edits.retry if retries else edits.dismiss)(account, tick, tick.id in done, world.now)
 
 
 def backfill(world, target, since, length, dry_run=False):

@@ -218,7 +218,8 @@ class World:
                 run.release(from_ms(tick.at + mood.chains))
                 self.tell_ledger(replica)
                 edits.chain(account, tick, tick.at + mood.chains, self.now)
-            replica.runs.conclude(claim, True, RuntimeError("declined") if mood.fails else None)
+            tick.error = ("declined", "revoked")[self.now // 1000 % 2] if mood.fails else None
+            replica.runs.conclude(claim, True, RuntimeError(f"{tick.error} {self.now}") if mood.fails else None)
             replica.runs.end([claim])
             replica.commit()
             self.tell_ledger(replica)
@@ -240,15 +241,16 @@ class World:
         for job in JOBS:
             shown = Counter(each.tick.id for each in failures.among(self.client.core.namespace.scan(job)))
             accounts = [account for account in self.ledger.accounts.values() if account.job == job]
-            counts = {problem.kind: problem.count for problem in problems if problem.job == job}
+            kinds = {problem.kind for problem in problems if problem.job == job}
             assert max(shown.values(), default=1) == 1, f"a failure is counted twice: {shown}"
-            assert counts.get("failing", 0) + counts.get("lost", 0) >= len(shown), f"{problems} leave out {shown}"
+            by_cause = [problem.count for problem in problems if problem.job == job and problem.cause]
+            assert sum(by_cause) == len(shown), f"{problems} do not add up to {shown}"
             for account in accounts:
                 self.learn_which_holds(account)
                 audits.check_problems(account, shown, self.now)
                 if is_idle and self.replicas:
                     audits.check_nothing_waits_in_vain(account, self.fits, self.now)
-                if is_idle and not counts.keys() & {"overdue", "stuck", "lost"}:
+                if is_idle and not kinds & {"overdue", "stuck", "lost"}:
                     late = audits.overdue_ticks(account, self.rules(job), self.fits, bool(self.replicas), self.now)
                     assert not late, f"it is overdue, and no problem says so: {late[0]}"
                 if not self.replicas and account.is_paused:
