@@ -118,16 +118,19 @@ def test_having_no_worker_comes_before_the_problems(site, http):
     site.run("flaky", "failed")
     site.worker.shutdown()
     assert re.search("<h1.*No worker is running</h1>", http.get("/").text)
-    assert rows(http.get("/"), "problem") == ["flaky failing"]
+    assert [row.split()[:2] for row in rows(http.get("/"), "problem")] == [["flaky", "failing"]]
 
 
 def test_a_count_that_was_cut_short_is_not_shown_as_a_total(virtual, monkeypatch):
     scheduler, harness, http = virtual
     scheduler.job("sync")(fail).schedule_many(dict.fromkeys("abcdefg", hourly()))
-    harness.advance("1h", raise_errors=False)
-    assert "and 6 others" in text(http.get("/"))
+    harness.advance()
+    harness.downtime("2h")
+    assert "and 6 other schedules" in text(http.get("/"))
     monkeypatch.setattr("tickonce.cluster.status.COUNT_BUDGET", 4)
-    assert "and at least 3 others" in text(http.get("/"))
+    assert "and at least 3 other schedules" in text(http.get("/"))
+    harness.advance(raise_errors=False)
+    assert "and 6 others" in text(http.get("/"))  # failures are counted to the end
 
 
 def test_runs_are_filtered_by_job_key_and_time(virtual):

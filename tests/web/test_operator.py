@@ -47,7 +47,7 @@ def test_recovering_from_an_outage(stage):
     expect(page.locator("#problems")).to_contain_text("and 4 others")
     site.is_mended = True
 
-    press(page, "Retry all…")
+    press(page, "Retry these…")
     expect(page.locator("dialog[open] li")).to_have_count(5)
     page.keyboard.type("eu-", delay=KEYSTROKE_MS)
     press(page, "Retry 3 ticks")

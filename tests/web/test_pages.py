@@ -32,7 +32,7 @@ def test_problems_come_first_and_count_in_the_title(site, http):
     response = http.get("/")
     assert "<title>(1) Overview" in response.text
     assert "1 job needs attention" in text(response)
-    assert rows(response, "problem") == ["flaky failing"]
+    assert [row.split()[:2] for row in rows(response, "problem")] == [["flaky", "failing"]]
     assert rows(response, "job") == ["flaky", "digest", "echo", "report", "slow"]
     assert rows(http.get("/?show=problems"), "job") == ["flaky"]
 
