@@ -111,6 +111,7 @@ Job: Any = _model(
     recent=list[Run],
     uses_threads=None,
     limit=Limit | None,
+    limits=list[Limit],
     pauses=list[PauseInForce],
 )
 BackfillLeft: Any = _model("BackfillLeft", views.BackfillInfo)
