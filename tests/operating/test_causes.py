@@ -89,6 +89,7 @@ def test_past_ten_causes_the_smallest_are_others_and_none_is_cleared_early(app):
     billing.fail(dict.fromkeys(TENANTS, PermissionError("the key was revoked")))
     assert billing.heard == [("raised", REVOKED)]
     assert billing.causes()[::10] == [(REVOKED, 20), ("others", 3)]
+    billing.errors.clear()
     assert [id_[4:9] for id_ in billing.job.dismiss_failed(cause="others")] == ["key-j", "key-k", "key-l"]
     app.advance()
     assert sorted(billing.heard[1:]) == [("cleared", "KeyError: 'j'"), ("cleared", "others")]

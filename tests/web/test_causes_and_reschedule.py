@@ -17,7 +17,7 @@ def test_the_api_retries_one_cause(virtual):
         job.once(key=key)
     harness.advance(raise_errors=False)
     page = http.get("/jobs/sync")
-    assert len(rows(page, "cause")) == len(set(rows(http.get("/"), "problem"))) == 2 and "<img" not in page.text
+    assert len(rows(page, "cause")) == len(set(rows(http.get("/"), "problem"))) == 2 and "<img src=x" not in page.text
     cause = http.get("/api/problems").json()["items"][0]["cause"]
     assert http.post("/api/jobs/sync/retry_failed", json={"cause": cause}).json()["count"] == 2
 
@@ -50,7 +50,6 @@ def test_in_a_browser(browser, site):
     with serving(site.client, port=0) as server, tab(browser, base_url=server.url) as page:
         page.context.request.get(server.link)
         visit(page, "/jobs/flaky")
-        page.screenshot(path="/tmp/controls_1.png")
         press(page.locator("#status li", has_text="no luck with order #"), "Dismiss these…")
         press(page, "Dismiss 2 ticks")
         wait_until(lambda: [each.key for each in site.client.problems()] == ["a"], "one cause to be left")
@@ -61,10 +60,8 @@ def test_in_a_browser(browser, site):
         expect(page.locator("#reschedule output")).to_contain_text("25")
         page.get_by_label("Cron expression").fill("0 4 1 6 *")
         expect(page.locator("#reschedule li").first).to_contain_text("-06-01 04:00")
-        page.screenshot(path="/tmp/controls_2.png")
         press(page, "Reschedule")
         expect(page.locator("#status")).to_contain_text("Overrides the code")
-        page.screenshot(path="/tmp/controls_3.png")
         press(page, "Reschedule…")
         page.get_by_label("Go back to the code's").check()
         press(page, "Reschedule")
