@@ -86,3 +86,14 @@ def test_a_keys_audit_trail_has_what_touched_it(monkeypatch):
         monkeypatch.setattr(audit, "MOST_KEYS", 1)
         sync.retry_failed()
         assert (trail("us-2"), trail("eu-1")) == (["retry", "pause"], ["pause", "dismiss"])
+
+
+def test_a_deploy_that_changes_a_declared_timetable_is_in_the_audit_trail(cluster):
+    for timetable in (hourly(), hourly(), every("2h"), None):
+        worker = cluster.worker(lambda: None, timetable)
+        cluster.settle()
+        worker.shutdown()
+        cluster.jump(seconds=1)
+    removed, changed = cluster.client.audit()
+    assert (changed.action, changed.job, changed.key) == ("reschedule", "job", "") and changed.by.startswith("worker ")
+    assert "declares every('2h'" in changed.detail and "declares no timetable" in removed.detail

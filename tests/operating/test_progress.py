@@ -141,3 +141,20 @@ def test_progress_never_raises():
     for values in [(float("nan"),), (1, float("inf")), (None,), ("many",), (sys.maxsize, 0, "\ud800" * 999), (0.5, 2)]:
         run.progress(*values)
     assert [(each.fraction, len(each.message)) for each in run.reported] == [(None, 200), (0.25, 0)]
+
+
+@pytest.mark.parametrize("delivery", ["at_least_once", "at_most_once"])
+def test_a_killed_runs_progress_and_output_outlast_its_takeover(cluster, tmp_path, delivery):
+    """The job is paused for an hour, in which its dead worker is forgotten."""
+    dying = cluster.worker(work, lease="10m", capture_logs="info", delivery=delivery)
+    cluster.client["job"].once(key="a", args={"gate": str(tmp_path / "gate")})
+    [shown] = wait_until(lambda: [run for run in cluster.client.history() if run.progress], "progress")
+    dying.store.freeze()
+    (tmp_path / "gate").touch()
+    cluster.client["job"].pause()
+    cluster.jump(hours=1)
+    cluster.worker(work, delivery=delivery)
+    cluster.clean_up()
+    cluster.client["job"].resume()
+    [lost] = cluster.ended(1, status="lost")
+    assert (lost.progress, lost.output) == (Progress(3, 10, "rows"), shown.output) and "reading a" in lost.output

@@ -57,8 +57,8 @@ class Audited(Namespace):
     def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
         if self._is_written or not changes:
             return super().commit(changes)
-        first, now = changes[0], self.now()
-        first.rows = (*first.rows, Row(AUDIT, self._job, self._action, now, 0, now, json.encode(self.entry).decode()))
+        first = changes[0]
+        first.rows = (*first.rows, as_row(self._action, self._job, self.entry, self.now()))
         conflicts = super().commit(changes)
         self._is_written = (first.job, first.key) not in conflicts
         return conflicts
@@ -67,6 +67,10 @@ class Audited(Namespace):
         """Write the entry, unless an edit has carried it."""
         if not self._is_written:
             self.edit_control(lambda control, now: True)
+
+
+def as_row(action: Action, job: str, entry: AuditBody, now: int) -> Row:
+    return Row(AUDIT, job, action, now, 0, now, json.encode(entry).decode())
 
 
 def has_entry(namespace: Namespace, action: Action, job: str, since: int) -> bool:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from tickonce.cluster import directory
 from tickonce.cluster.namespace import Namespace, erase
+from tickonce.policy.codec import read_entry, write_entry
 from tickonce.policy.deploys import LIVE
 from tickonce.policy.formats import Trace
-from tickonce.stores.contract import RecordId
-from tickonce.views import Progress, RunRecord, ScheduleInfo
+from tickonce.stores.contract import RecordId, Row
+from tickonce.views import Progress, RunRecord, ScheduleInfo, stored_run
 
 
 def record_id(run_id: str, attempt: int, worker: str) -> RecordId:
@@ -31,6 +32,16 @@ def with_schedules(namespace: Namespace, schedules: Sequence[ScheduleInfo]) -> l
 
 def _with(run: RunRecord, trace: Trace | None) -> RunRecord:
     return replace(run, progress=trace.progress and Progress(*trace.progress), output=trace.output) if trace else run
+
+
+def keep_in_rows(namespace: Namespace, rows: Iterable[Row]) -> None:
+    """Give the rows that takeovers write for dead workers what those runs had shown of themselves."""
+    entries = ((row, read_entry(row)) for row in rows if row.status in ("lost", "aborted"))
+    by_id = {record_id(stored_run(row).id, entry.attempt, entry.worker): (row, entry) for row, entry in entries}
+    for id_, record in namespace.read(list(by_id)).items():
+        if (trace := directory.readable(record, Trace)) is not None:
+            row, entry = by_id[id_]
+            row.body = write_entry(replace(entry, output=trace.output, progress=trace.progress))
 
 
 def sweep(namespace: Namespace, workers: Container[str]) -> None:

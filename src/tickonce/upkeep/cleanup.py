@@ -70,7 +70,8 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
         since = registrations[job].dormant_since
         if since is not None and since + ABANDONED_AFTER <= now and deploys.is_dormant(job, registrations[job], live):
             _drop_waiting_steps(namespace, job)
-    sweep(namespace, directory.heartbeats(namespace))
+    with_runs = {leased.run.worker for leased in reads.leased_runs(namespace)}  # a takeover keeps those runs' output
+    sweep(namespace, with_runs | directory.heartbeats(namespace).keys())
     audit.prune(namespace)
     limits.sweep(namespace)
     try:

@@ -58,6 +58,7 @@ class Committer(Part):
             now = self.namespace.clock.now()
             first, claims = _one_per_record(claims)
             follow_ups.expire(self.namespace, self.controls.chains, first, now)
+            follow_ups.keep_traces(self.namespace, first)
             writes = list(self._writes(first, now))
             for part in split([change for _, change in writes]):
                 for sent, answer in isolating(partial(self._send, patience), writes[part]):

@@ -1,12 +1,12 @@
-"""What a commit needs besides its own write: expiring idle records before it, and delivering messages after it."""
+"""What a commit needs besides its own write: expiry and lost runs' output before it, and messages after it."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from tickonce.cluster import delivery, steps
+from tickonce.cluster import delivery, live, steps
 from tickonce.cluster.namespace import PASSING, Namespace, isolating
-from tickonce.errors import UnreadableRecord
+from tickonce.errors import StoreError, UnreadableRecord
 from tickonce.policy.names import parse_lane
 from tickonce.policy.records import EarlierFailure, Letter, Report, Schedule
 from tickonce.policy.steps import Chains
@@ -40,6 +40,12 @@ def expire(namespace: Namespace, chains: Chains, claims: Iterable[Claim], now: i
     if drafts:
         with suppress(*PASSING):
             steps.expire(namespace, chains, drafts, now)
+
+
+def keep_traces(namespace: Namespace, claims: Iterable[Claim]) -> None:
+    """If this fails, a lost run's row only lacks its output."""
+    with suppress(StoreError, *PASSING):
+        live.keep_in_rows(namespace, (row for claim in claims for row in claim.draft.rows))
 
 
 def to_deliver(claim: Claim, change: Change) -> list[RecordId]:

@@ -13,8 +13,8 @@ from tickonce.errors import UnreadableRecord
 from tickonce.policy import deploys, edits, polling
 from tickonce.policy.deploys import HEARTBEATS, MANIFESTS, REGISTRATIONS
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Fault, Heartbeat, Manifest, Registration
-from tickonce.policy.names import Tick
+from tickonce.policy.formats import AuditBody, Fault, Heartbeat, Manifest, Registration
+from tickonce.policy.names import Tick, is_built_in
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
 from tickonce.stores.contract import CONTROL, Change, Record, RecordId
@@ -175,7 +175,7 @@ class Registrar:
             if ruling.digest == mine.digest and (definition.after or (stored and stored.declaration.after)):
                 parents[job] = definition.after
             if ruling.digest == mine.digest and (record is not None or definition.timetable is not None):
-                rewrites[job, ""] = partial(_write_declared, namespace, definition, is_rollback)
+                rewrites[job, ""] = partial(_write_declared, namespace, self._id, definition, is_rollback)
                 if record is None and not starting and (stored is None or stored.digest == mine.digest):
                     lost.append(job)
         for cycle in steps.set_parents(namespace, parents) if parents else ():
@@ -206,7 +206,7 @@ def _write_registration(
 
 
 def _write_declared(
-    namespace: Namespace, job: Definition, is_rollback: bool, record: Record | None, now: int
+    namespace: Namespace, worker: str, job: Definition, is_rollback: bool, record: Record | None, now: int
 ) -> Change | None:
     def has_run(tick: Tick) -> bool:
         if reads.has_run(namespace, tick):
@@ -214,7 +214,13 @@ def _write_declared(
         return is_rollback and tick.at <= tallies.pruned_through(namespace, tick.job, tick.key, tick.at)
 
     def edit(draft: Draft, now: int) -> bool:
-        return edits.declare(draft, job.timetable, job.rules, now, is_rollback=is_rollback, has_run=has_run)
+        was_declared = bool(draft.schedule.declared) and not is_built_in(job.name)
+        changed = edits.declare(draft, job.timetable, job.rules, now, is_rollback=is_rollback, has_run=has_run)
+        if changed and was_declared:
+            declared = "no timetable" if job.timetable is None else f"{job.timetable!r:.2000}"
+            entry = AuditBody(f"worker {worker}", "", f"the code now declares {declared}")
+            draft.rows += (audit.as_row("reschedule", job.name, entry, now),)
+        return changed
 
     declare = editing(job.name, "", edit)
     try:
