@@ -101,6 +101,8 @@ def blocking_calls() -> None:
     assert_type(digest.schedule(cron("0 9 * * *"), key="acme", args={"tenant": "acme"}), bool)
     assert_type(digest.once(delay=timedelta(minutes=1), if_exists="keep"), str)
     assert_type(digest.schedule_many({"a": at(NOW), "b": (every(5), {"tenant": "b"})}, prune=True), int)
+    assert_type(digest.schedule_many(lambda: {"a": at(NOW)}), int)
+    assert_type(digest.reschedule(None, key="a"), bool)
     assert_type(digest.get("acme"), ScheduleInfo | None)
     assert_type(report.backfill(NOW, NOW, dry_run=True), list[datetime])
     assert_type(scheduler.history(report, status=["failed", "lost"]), Page[RunRecord])

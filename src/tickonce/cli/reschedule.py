@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from tickonce import InvalidValue, Scheduler
+from tickonce import InvalidValue, Scheduler, rescheduling
 from tickonce.cli.controls import subject
 from tickonce.cli.options import JobName, Key
 from tickonce.cli.output import clock, heading, plain, say, table
 from tickonce.cli.target import targeted
-from tickonce.contrib import rescheduling
 from tickonce.diagnosis import refuse_forgotten_key
 from tickonce.wording import relative
 

@@ -8,8 +8,7 @@ from typing import Annotated, Final, TypeVar
 from fastapi import APIRouter, Depends, Header, HTTPException, Request
 from msgspec import json
 
-from tickonce import InvalidValue, Scheduler, acting_as
-from tickonce.contrib import rescheduling
+from tickonce import InvalidValue, Scheduler, acting_as, rescheduling
 from tickonce.diagnosis import pauses_over, refuse_forgotten_key, skipped_by_resuming
 from tickonce.policy.formats import Action
 from tickonce.policy.names import parse_run_id

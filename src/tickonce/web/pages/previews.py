@@ -5,8 +5,7 @@ from typing import Final, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from tickonce import InvalidValue, ScheduleInfo
-from tickonce.contrib import rescheduling
+from tickonce import InvalidValue, ScheduleInfo, rescheduling
 from tickonce.diagnosis import find_schedule
 from tickonce.web.dependencies import Client, read_time
 from tickonce.web.rendering import render, zone_of
@@ -60,12 +59,18 @@ def failures_preview(
 
 @router.get("/preview/reschedule")
 def reschedule_preview(
-    request: Request, scheduler: Client, job: str, key: str = "", timetable: str = "", tz: str = "", reset: bool = False
+    request: Request,
+    scheduler: Client,
+    job: str,
+    key: str = "",
+    timetable: str = "",
+    tz: str = "",
+    as_code: bool = False,
 ) -> Response:
-    """`reset` goes back to the timetable in code, whatever else is typed."""
-    if not (reset or timetable.strip()):
+    """`as_code` goes back to the timetable in code, whatever else is typed."""
+    if not (as_code or timetable.strip()):
         return render(request, "preview_reschedule.html", timetable=None)
-    text, zone = (None, None) if reset else (timetable, tz.strip() or None)
+    text, zone = (None, None) if as_code else (timetable, tz.strip() or None)
     change = rescheduling.preview(scheduler, job, key, text, zone)
     order = {"key": key, "timetable": text, "tz": zone}
     return render(request, "preview_reschedule.html", now=scheduler.now(), job=job, order=order, **change._asdict())
