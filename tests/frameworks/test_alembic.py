@@ -65,7 +65,8 @@ def test_the_filter_spares_our_tables_and_no_others(scheduler, connection):
 def test_a_loss_between_two_deploys_is_reported_by_the_next_worker(scheduler, connection, url):
     scheduler.store.close()
     drop_as_proposed(connection)
-    with closing((web := Scheduler(url)).store):
+    # On MySQL nothing outlasts the tables, so the loss is noticed by a process that has seen them.
+    with closing((web := scheduler if url.startswith("mysql") else Scheduler(url)).store):
         assert web["mail"].get("kept") is None  # it is not a worker that sets the tables up again
     with scheduler:
         [report] = wait_until(lambda: scheduler.losses, "the report")

@@ -196,7 +196,7 @@ def test_sqlite_names(tmp_path):
         ({"HOST": "::1"}, {"host": "::1"}),
         ({"HOST": "/cloudsql/project:zone:db"}, {"unix_socket": "/cloudsql/project:zone:db"}),
         ({"HOST": "localhost"}, {"host": "localhost", "unix_socket": __file__}),
-        ({"OPTIONS": {"read_default_file": "my.cnf", "init_command": "SET a=1"}}, {"read_default_file": "my.cnf"}),
+        ({"OPTIONS": {"read_default_file": "/dev/null", "init_command": "SET a=1"}}, {}),
         ({"HOST": "loses", "OPTIONS": {"host": "wins", "isolation_level": None, "conv": {}}}, {"host": "wins"}),
     ],
 )

@@ -4,14 +4,17 @@ import contextlib
 import os
 import subprocess
 import uuid
+from pathlib import Path
 from urllib.parse import quote
 
 import pymysql
 
-from tests.servers.base import HOST, Server, require
+from tests.servers.base import HOST, Server, free_port, require, unavailable
+from tests.support.waiting import wait_until
 
 USER = "app"
 PASSWORD = "my-s3cret"
+GALERA = Path("/usr/lib/galera/libgalera_smm.so")
 
 
 class MySQLServer(Server):
@@ -41,7 +44,7 @@ class MySQLServer(Server):
         return f"mysql://{user}:{quote(password, safe='')}@{HOST}:{self.port}/{database}"
 
     def connect(self, database="app", **options):
-        login = {"user": USER, "password": PASSWORD, "read_timeout": 120}
+        login = {"user": USER, "password": PASSWORD, "read_timeout": 120, "ssl_disabled": True}
         return pymysql.connect(host=HOST, port=self.port, database=database, **login, **options)
 
     def sql(self, statement, parameters=None, *, database="app"):
@@ -81,6 +84,38 @@ class MySQLServer(Server):
     def close(self):
         self.kill()  # the data goes anyway
         super().close()
+
+
+@contextlib.contextmanager
+def galera_nodes():
+    """Give two nodes of one cluster."""
+    if not GALERA.exists() or os.environ.get("TICKONCE_TEST_MYSQL_SERVER"):
+        unavailable("Galera needs MariaDB and galera-4.")
+    with MySQLServer() as first, MySQLServer() as second:
+        address = f"{HOST}:{free_port()}"
+        _restart_as_node(first, address, peer="")
+        _restart_as_node(second, f"{HOST}:{free_port()}", peer=address)
+        yield first, second
+
+
+def _restart_as_node(node, address, peer):
+    provider = {"gmcast.listen_addr": f"tcp://{address}", "ist.recv_addr": f"{HOST}:{free_port()}"}
+    provider |= {"gcache.size": "16M", "evs.suspect_timeout": "PT30S", "evs.inactive_timeout": "PT60S"}
+    node.settings |= {
+        "init_file": os.devnull,
+        "binlog_format": "ROW",
+        "innodb_autoinc_lock_mode": 2,
+        "wsrep_on": "ON",
+        "wsrep_provider": GALERA,
+        "wsrep_provider_options": ";".join(f"{name}={value}" for name, value in provider.items()),
+        "wsrep_node_address": address,
+        "wsrep_cluster_address": f"gcomm://{peer}",
+        "wsrep_sst_method": "mysqldump",  # the others would listen on every address
+        "wsrep_sst_auth": f"{USER}:{PASSWORD}",
+        "wsrep_sst_receive_address": f"{HOST}:{node.port}",
+    }
+    node.restart()
+    wait_until(lambda: node.sql("SHOW STATUS LIKE 'wsrep_ready'")[0][1] == "ON", "the node to join", 120)
 
 
 def _options(settings):

@@ -11,8 +11,10 @@ from tests.servers.base import HOST, free_port
 from tests.servers.mysql import PASSWORD, USER, MySQLServer
 from tests.servers.redis import make_certificate
 from tests.support.postgres import claim, create, everything_in, run_one, unique
+from tests.support.waiting import wait_until
 from tickonce import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
-from tickonce.stores import ABSENT, Change, open_store
+from tickonce.stores import ABSENT, Change, Row, Want, open_store
+from tickonce.stores.mysql.script import Script, queries
 
 
 def opened(url, **options):
@@ -87,6 +89,16 @@ def test_tls(strict_server, tmp_path):
         refusal(open_store(f"{url}?{query}").now, "CERTIFICATE_VERIFY_FAILED")
     with pytest.raises(ConfigurationError, match="Check its ssl_ca"):
         open_store(f"{url}?ssl_ca={tmp_path}/absent").now()
+
+
+@pytest.mark.parametrize("demand", ["ssl-verify-server-cert", "ssl-mode=VERIFY_IDENTITY"])
+def test_an_option_files_demand_to_verify_the_server_holds_for_the_helper_too(strict_server, tmp_path, demand):
+    (file := tmp_path / "my.cnf").write_text(f"[client]\n{demand}\n")
+    with opened(f"{strict_server.url}?read_default_file={file}") as store:
+        refusal(store.now, "CERTIFICATE_VERIFY_FAILED")
+        refusal(store.opener()().now, "CERTIFICATE_VERIFY_FAILED")
+        file.write_text(f"[client]\n{demand}\nssl-ca={strict_server.certificate}\n")
+        run_one(store)
 
 
 def test_a_server_without_tls_is_refused_if_the_url_asks_for_it(mysql_server):
@@ -171,6 +183,73 @@ def test_a_replica_is_refused_even_to_a_user_who_could_write_to_it(strict_server
         finally:
             strict_server.sql("SET GLOBAL read_only = 0")
         create(store, namespace, "a")
+
+
+def test_a_replica_that_takes_writes_is_refused_unless_it_leaves_our_tables_out(strict_server):
+    if not strict_server.is_mariadb:
+        pytest.skip("MySQL does not tell an ordinary user whether it replicates.")
+    [(log, position, *_)] = strict_server.sql("SHOW MASTER STATUS")
+    with MySQLServer(server_id=2) as replica, opened(replica.url) as store:
+        source = "master_host = %s, master_port = %s, master_user = %s, master_password = %s"
+        login = [HOST, strict_server.port, USER, PASSWORD]
+        replica.sql(f"CHANGE MASTER TO {source}, master_log_file = '{log}', master_log_pos = {position}", login)
+        for ignored in ("", "app.tickonce%"):
+            replica.sql("STOP SLAVE")
+            replica.sql("SET GLOBAL replicate_wild_ignore_table = %s", [ignored])
+            replica.sql("START SLAVE")
+            wait_until(lambda: replica.sql("SHOW STATUS LIKE 'Slave_running'")[0][1] == "ON", "replication")
+            if ignored:
+                run_one(store)
+            else:
+                refusal(store.now, "a replica that takes writes")
+
+
+def test_a_session_that_a_proxy_has_swapped_is_refused(mysql_server, namespace, monkeypatch):
+    monkeypatch.setitem(queries(), "swap", "SET @is_our_session = NULL")
+    with opened(mysql_server.url) as store:
+        store._link.run(Script().add("swap"))
+        refusal(lambda: create(store, namespace, "a"), "proxy that shares sessions")
+        assert store.scan(namespace, "job", limit=1) == []
+
+
+def test_a_run_makes_no_temporary_table_on_disk(mysql_server, namespace, monkeypatch):
+    monkeypatch.setitem(queries(), "on_disk", "SHOW SESSION STATUS LIKE 'Created_tmp_disk_tables'")
+    with opened(mysql_server.url) as store:
+        before = store._link.rows(Script().add("on_disk"))
+        create(store, namespace, "a", "b", body="x" * 5000)
+        wants = [Want("lane", 9, "m" * 600), Want("other", 9, "mark")]
+        first, second = store.claim(namespace, op := unique(), wants, 60_000, ABSENT).records
+        store.claim(namespace, op, wants, 60_000, ABSENT, replay=True)
+        store.renew(namespace, [("job", first.key, first.token)], 60_000)
+        row, child = Row("job", "a", "succeeded", 1, 1, 1, "row"), Change("job", "child", ABSENT, "new", "lane", 1)
+        edit = Change("job", first.key, op, "new", "lane", 1, release=True, rows=[row], spawn=[child])
+        assert not store.commit(namespace, unique(), [edit, Change("job", second.key, op, None)]).conflicts
+        store.lanes(namespace)
+        store.read(namespace, [("job", "a")])
+        store.peek(namespace, ["lane", "other"], 2)
+        store.count(namespace, {"lane": 9, "other": 9}, 2)
+        store.latest(namespace, ["job"], ["succeeded", "failed"], 2)
+        assert store._link.rows(Script().add("on_disk")) == before
+
+
+def test_the_view_of_the_last_release_is_dropped_or_else_reported(mysql_server, database):
+    mysql_server.sql(f"CREATE USER {database} IDENTIFIED BY 'plain-s3cret'")
+    mysql_server.sql(f"GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON {database}.* TO {database}")
+    with opened(mysql_server.url_for(database, database, "plain-s3cret")) as store:
+        store.now()
+        for how in ("migrate", "sql"):
+            store.close()
+            mysql_server.sql("CREATE VIEW tickonce_installed AS SELECT 1 AS installed", database=database)
+            with opened(mysql_server.url_for(database, database, "plain-s3cret")) as plain:
+                [sentence] = plain.inspect()
+            assert "tickonce_installed" in sentence and "tickonce migrate" in sentence
+            if how == "migrate":
+                with opened(mysql_server.url_for(database)) as owner:
+                    owner.migrate()
+            else:
+                for statement in store.migration_sql().strip().split(";\n"):
+                    mysql_server.sql(statement, database=database)
+            assert store.inspect() == []
 
 
 def test_changes_that_go_together_are_applied_whole_or_not_at_all(mysql_server, namespace):

@@ -217,14 +217,12 @@ def test_no_call_reads_records_or_rows_that_it_does_not_touch(store, mysql_serve
     assert cost_of(lambda: store.history("app", HistoryQuery(limit=3))) <= 200
 
 
-def test_a_claim_is_whole_where_the_server_cuts_its_text_short(store):
-    keys = [f"{number:02}" for number in range(20)]
-    for key in keys:
-        create(store, "app", key, body=key * 450_000)
-    claimed = store.claim("app", unique(), [Want("lane", 99, "mark")], 60_000, ABSENT).records
-    assert sorted((each.key, each.body, each.mark) for each in claimed) == [
-        (key, key * 450_000, "mark") for key in keys
-    ]
+def test_a_claim_is_whole_if_a_record_is_edited_before_the_answer(store, monkeypatch):
+    create(store, "app", "a", "b")
+    render, edit = Session.render, "UPDATE tickonce_records SET lane = 'other', version = 'edit' WHERE `key` = 'a'"
+    monkeypatch.setattr(Session, "render", lambda *args: render(*args).replace("COMMIT;", f"COMMIT; {edit};"))
+    claimed = store.claim("app", unique(), [Want("lane", 9, "mark")], 60_000, ABSENT).records
+    assert sorted((each.key, each.lane) for each in claimed) == [("a", "other"), ("b", "lane")]
 
 
 @pytest.mark.parametrize("mark", ["", "ends in a space ", "\u2603" * 500])

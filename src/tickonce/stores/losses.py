@@ -1,7 +1,8 @@
 """Reporting that a SQL store's tables were dropped, as a schema tool does with tables that it does not know.
 
-Each store leaves something that such tools pass over: a view, or its functions. Whoever finds that without the tables
-sets them up again and writes `LOSS`, so that the workers learn of it even if they start afterwards.
+SQLite and PostgreSQL leave something that such tools pass over: a view, or functions. Whoever finds that without the
+tables sets them up again and writes `LOSS`, so that the workers learn of it even if they start afterwards. On MySQL
+either would break an ordinary user's backup, so the sign is that a process saw the tables, or a table that is left.
 """
 
 from typing import Final

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from ssl import SSLContext
 from typing import Any, Final
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
@@ -53,10 +54,14 @@ def mysql_url(database: Mapping[str, Any], *, is_native: bool) -> str:
     """The same for MySQL. `is_native` says that Django's driver is mysqlclient, and not PyMySQL in its place."""
     options = {name: value for name, value in database["OPTIONS"].items() if name not in ("conv", "cursorclass")}
     if isinstance(tls := options.get("ssl"), Mapping):
-        del options["ssl"]
-        options |= {f"ssl_{name}": value for name, value in tls.items()} or {"ssl": True}
-        if is_native and "ca" in tls:
-            options.setdefault("ssl_mode", "VERIFY_CA")
+        options |= {"ssl": True} | {f"ssl_{name.removeprefix('ssl_')}": value for name, value in tls.items()}
+        if is_native and tls.get("ca") and "ssl_mode" not in options:  # that driver does not check the host's name
+            options.setdefault("ssl_verify_cert", True)
+    elif isinstance(tls, SSLContext):
+        raise ConfigurationError(
+            "The database's OPTIONS[\"ssl\"] is an SSLContext, which the worker's helper process cannot be given. "
+            'Write it as a dict, such as {"ca": PATH}, or set TICKONCE["store"] to a URL with ssl_ca.'
+        )
     # Here the OPTIONS win, as they do in a URL's query.
     user, password, host, port, name = (database[field] for field in _FIELDS)
     if host.startswith("/"):

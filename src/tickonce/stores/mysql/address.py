@@ -1,27 +1,28 @@
 """A MySQL URL, in the spellings of SQLAlchemy's drivers and of hosts, as PyMySQL's arguments."""
 
-import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Final
 from urllib.parse import unquote, urlsplit
 
 from tickonce.errors import ConfigurationError
+from tickonce.stores.mysql import tls
+from tickonce.stores.mysql.option_files import read_options
+from tickonce.stores.mysql.tls import Unusable
 from tickonce.stores.urls import redact, scrub
 from tickonce.values.checks import suggest
 
 CONNECT_TIMEOUT: Final = 5
 
-_PASSED_ON: Final = {"user", "password", "host", "database", "unix_socket", "read_default_file", "read_default_group"}
-_TLS_FILES: Final = {"ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password", "ssl_cipher"}
-_TLS_MODES: Final = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
-_TLS_FLAGS: Final = {"ssl", "ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"}
-_KNOWN: Final = _PASSED_ON | _TLS_FILES | _TLS_FLAGS | {"port", "connect_timeout", "ssl_mode", "sslaccept"}
+_PASSED_ON: Final = {"user", "password", "host", "database", "unix_socket", "bind_address"}
+_NAMING_A_FILE: Final = {"read_default_file", "read_default_group"}
+_KNOWN: Final = _PASSED_ON | _NAMING_A_FILE | tls.OPTIONS | {"port", "connect_timeout"}
 _ALIASES: Final = {
     "db": "database",
     "passwd": "password",
     "socket": "unix_socket",
-    "sslmode": "ssl_mode",
-    "ssl_check_hostname": "ssl_verify_identity",
     "connection_timeout": "connect_timeout",
+    **tls.ALIASES,
 }
 # These tune the app's own sessions or pool. The store sets up its sessions itself.
 IGNORED: Final = {
@@ -29,102 +30,102 @@ IGNORED: Final = {
     *("read_timeout", "write_timeout", "local_infile", "compress", "max_allowed_packet", "program_name", "auth_plugin"),
     *("multi_statements", "buffered", "use_pure", "raise_on_warnings", "async_fallback", "isolation_level"),
     *("reconnect", "connection_limit", "pool_timeout", "socket_timeout", "pool_size", "pool_name"),
+    *("allowpublickeyretrieval", "servertimezone", "characterencoding", "useunicode", "parsetime", "timezone"),
 }
 
 
-class _Unusable(Exception):
-    """Says what is wrong with a URL."""
-
-
 class Address:
-    """A URL, checked and taken apart."""
+    """A URL, checked and taken apart. Its option file is read for each connection."""
 
     def __init__(self, url: str) -> None:
         self.url = url
         self.name = redact(url)
-        try:
-            self._parse(url)
-        except _Unusable as error:
-            problem = scrub(str(error), url)
-        except ValueError:  # its text may quote a piece of the password
-            problem = "its host, port or connect_timeout is malformed."
-        else:
-            return
-        raise ConfigurationError(
-            f"{self.name!r} is not a usable MySQL URL: {problem} Write mysql://user:password@host:3306/database, "
-            "with any of @ / ? # % in the password percent-encoded."
-        )
-
-    def _parse(self, url: str) -> None:
-        parts = urlsplit(f"//{url.partition('://')[2]}")
-        if parts.fragment or "@" in parts.path + parts.query.partition("=")[0]:
-            raise _Unusable("it has a bare #, / or ?.")
-        own = {"user": parts.username, "password": parts.password, "host": parts.hostname, "database": parts.path[1:]}
-        given = {name: unquote(value) for name, value in own.items() if value}
-        for name, _, value in (option.partition("=") for option in filter(None, parts.query.split("&"))):
-            plain = name.replace("-", "_").lower()
-            if (plain := _ALIASES.get(plain, plain)) in _KNOWN:
-                given[plain] = unquote(value)
-            elif plain not in IGNORED:
-                raise _Unusable(f"{name!r} is not an option.{suggest(plain, sorted(_KNOWN))}")
-        if "," in given.get("host", ""):
-            raise _Unusable("it lists several hosts. Name the one that leads to the primary.")
-        if not given.get("database") and not given.keys() & {"read_default_file", "read_default_group"}:
-            raise _Unusable("it names no database.")
-        self._arguments: dict[str, Any] = {name: given[name] for name in given.keys() & _PASSED_ON}
-        if "password" in given:  # PyMySQL would use Latin-1, unlike every other client
-            self._arguments["password"] = given["password"].encode()
-        self._arguments["port"] = int(given.get("port") or parts.port or 0)
-        self.timeout = float(given.get("connect_timeout", CONNECT_TIMEOUT))
-        if not 0 < self.timeout <= 3600 or not 0 <= self._arguments["port"] < 2**16:
-            raise ValueError
-        self._files = {name: given[name] for name in given.keys() & _TLS_FILES}
-        self._tls = _tls_mode(given)
-
-    @property
-    def needs_tls(self) -> bool:
-        return self._tls not in ("DISABLED", "PREFERRED")
+        form = " Write mysql://user:password@host:3306/database, with any of @ / ? # % in the password percent-encoded."
+        with self._explaining("is not a usable MySQL URL", form):
+            self._given = _parse(url)
+            self.timeout = float(self._given.get("connect_timeout", CONNECT_TIMEOUT))
+            if not 0 < self.timeout <= 3600:
+                raise ValueError
+            _port(self._given)
+            self._own_mode = tls.mode_of(self._given)
 
     def arguments(self) -> dict[str, Any]:
-        tls = {"ssl": self._context()} if self.needs_tls else {"ssl_disabled": self._tls == "DISABLED"}
-        return {**self._arguments, **tls, "connect_timeout": self.timeout}
+        """They have `ssl` if the connection must use TLS."""
+        with self._explaining("cannot be used"):
+            given = _from_option_file(self._given) | self._given
+            arguments: dict[str, Any] = {name: given[name] for name in given.keys() & _PASSED_ON}
+            if "password" in given:  # PyMySQL would use Latin-1, unlike every other client
+                arguments["password"] = given["password"].encode(errors="surrogateescape")
+            mode = tls.mode_of(given)
+            if (strictest := max(mode, self._own_mode)) >= tls.Mode.REQUIRED:
+                arguments["ssl"] = tls.context_for(given, strictest)
+            else:
+                arguments["ssl_disabled"] = mode is tls.Mode.DISABLED
+            return arguments | {"port": _port(given), "connect_timeout": self.timeout}
 
-    def _context(self) -> ssl.SSLContext:
-        files = self._files
+    @contextmanager
+    def _explaining(self, verdict: str, advice: str = "") -> Iterator[None]:
         try:
-            context = ssl.create_default_context(cafile=files.get("ssl_ca"), capath=files.get("ssl_capath"))
-            if "ssl_cert" in files:
-                context.load_cert_chain(files["ssl_cert"], files.get("ssl_key"), files.get("ssl_key_password", ""))
-            if "ssl_cipher" in files:
-                context.set_ciphers(files["ssl_cipher"])
-        except OSError as error:
-            named = ", ".join(sorted(files))
-            raise ConfigurationError(f"{self.name!r} cannot be used: {error}. Check its {named}.") from None
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which the certificates that MySQL makes for itself fail
-        context.check_hostname = self._tls == "VERIFY_IDENTITY"
-        context.verify_mode = ssl.CERT_NONE if self._tls == "REQUIRED" else ssl.CERT_REQUIRED
-        return context
+            yield
+        except (Unusable, ValueError) as error:
+            # A ValueError's text may quote a piece of the password.
+            problem = str(error) if isinstance(error, Unusable) else "its host, port or connect_timeout is malformed."
+            failure = ConfigurationError(f"{self.name!r} {verdict}: {scrub(problem, self.url)}{advice}")
+            try:
+                raise failure from None
+            finally:
+                failure.__context__ = None
 
 
-def _tls_mode(given: dict[str, str]) -> str:
-    flags = {name: _flag(name, given[name]) for name in given.keys() & _TLS_FLAGS}
-    if mode := given.get("ssl_mode"):
-        if mode.upper() not in _TLS_MODES:
-            raise _Unusable(f"ssl_mode={mode} is none of {', '.join(_TLS_MODES)}.")
-        return mode.upper()
-    if accept := given.get("sslaccept"):
-        return "REQUIRED" if accept == "accept_invalid_certs" else "VERIFY_IDENTITY"
-    if flags.get("ssl_disabled") or flags.get("ssl") is False:
-        return "DISABLED"
-    has_authority = bool(given.keys() & {"ssl_ca", "ssl_capath"})
-    if flags.get("ssl_verify_identity", has_authority and "ssl_verify_cert" not in flags):
-        return "VERIFY_IDENTITY"
-    if flags.get("ssl_verify_cert", has_authority):
-        return "VERIFY_CA"
-    return "REQUIRED" if flags.get("ssl") or given.keys() & _TLS_FILES else "PREFERRED"
+def _parse(url: str) -> dict[str, str]:
+    parts = urlsplit(f"//{url.partition('://')[2]}")
+    if parts.fragment or "@" in parts.path + parts.query.partition("=")[0]:
+        raise Unusable("it has a bare #, / or ?.")
+    own = {"user": parts.username, "password": parts.password, "host": parts.hostname, "database": parts.path[1:]}
+    given = {name: unquote(str(value)) for name, value in (own | {"port": parts.port}).items() if value}
+    for name, value in _options(parts.query):
+        if (plain := _plain(name)) in _KNOWN:
+            given[plain] = value
+        elif plain not in IGNORED:
+            raise Unusable(f"{name!r} is not an option.{suggest(plain, sorted(_KNOWN))}")
+    if "," in given.get("host", ""):
+        raise Unusable("it lists several hosts. Name the one that leads to the primary.")
+    if not given.get("database") and not given.keys() & _NAMING_A_FILE:
+        raise Unusable("it names no database.")
+    return given
 
 
-def _flag(name: str, value: str) -> bool:
-    if value.lower() not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
-        raise _Unusable(f"{name}={value} is neither true nor false.")
-    return value.lower() in ("true", "1", "yes", "on")
+def _options(query: str) -> Iterator[tuple[str, str]]:
+    for option in filter(None, query.split("&")):
+        name, _, value = map(unquote, option.partition("="))
+        if name == "ssl" and value.startswith("{"):
+            yield from tls.spread(value)
+        else:
+            yield name, value
+
+
+def _plain(name: str) -> str:
+    name = name.replace("-", "_").lower()
+    return _ALIASES.get(name, name)
+
+
+def _port(given: dict[str, str]) -> int:
+    if not 0 <= (port := int(given.get("port") or 0)) < 2**16:
+        raise ValueError
+    return port
+
+
+def _from_option_file(given: dict[str, str]) -> dict[str, str]:
+    if not given.keys() & _NAMING_A_FILE:
+        return {}
+    try:
+        written = read_options(given.get("read_default_file"), given.get("read_default_group"))
+    except OSError as error:
+        raise Unusable(f"its option file cannot be read: {error}.") from None
+    options = {_plain(name): value for name, value in written.items()}
+    if unmet := [name for name in options if name.startswith(("ssl", "tls")) and name not in _KNOWN]:
+        raise Unusable(f"its option file has {unmet[0]}, which tickonce cannot honour. Remove it, or use another file.")
+    # The file's socket is for the local server. PyMySQL would use it whatever the host is.
+    if (options | given).get("host", "localhost") != "localhost" or options.get("protocol", "").lower() == "tcp":
+        options.pop("unix_socket", None)
+    return options

@@ -12,28 +12,21 @@ from msgspec import json
 
 from tickonce.stores.contract import Claimed, Record, Want
 from tickonce.stores.mysql.link import Link
-from tickonce.stores.mysql.script import Script
+from tickonce.stores.mysql.script import PER_UNION, Script
 from tickonce.stores.mysql.session import Rows
 from tickonce.stores.mysql.writes import tidying
+from tickonce.stores.support import in_batches
 
 decode_record: Final = json.Decoder(Record).decode
 
-_FIELDS: Final = 6
-"""How many the block `gather` gives for each record."""
-
 
 def claim(link: Link, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str) -> Claimed:
-    """Take one request, unless a lease has run out or the records are too long for one value."""
-    [(now, current, heads, gave_way, count, text)] = link.rows(usual_claim(namespace, op, wants, lease, control))
+    """Take one request, unless a lease has run out or a record is edited just as it is claimed."""
+    [(now, current, heads, gave_way, count)], rows = link.run(usual_claim(namespace, op, wants, lease, control))
     if gave_way:
         return _claim_with_leased(link, _begin(namespace, op, lease, control, replay=False), wants, wants)
-    if len(fields := text.split("\0")[:-1]) == count * _FIELDS:
-        marks, until = {want.lane: want.mark for want in wants}, now + lease
-        records = [
-            Record(job, key, op, lane, int(due_at), body, int(token), until, now, marks[lane])
-            for job, key, lane, due_at, body, token in zip(*[iter(fields)] * _FIELDS, strict=True)
-        ]
-        records.sort(key=attrgetter("due_at"))
+    if len(rows) == count:
+        records = sorted((decode_record(record) for (record,) in rows), key=attrgetter("due_at"))
     else:
         records = in_order(link.rows(Script(namespace=namespace, op=op).add("own_records")))
     return Claimed(now, current, records, _wakes(wants, heads))
@@ -48,10 +41,10 @@ def replay(link: Link, namespace: str, op: str, wants: Sequence[Want], lease: in
 
 
 def usual_claim(namespace: str, op: str, wants: Sequence[Want], lease: int, control: str) -> Script:
-    script = _note_wakes(Script(namespace=namespace, op=op, lease=lease), wants, leased=[True])
-    script.add("begin_claim", control=control, replay=False).add_union("woken", _limits(wants), within="take")
+    script = _note_wakes(tidying(op, Script(namespace=namespace, op=op, lease=lease)), wants, leased=[True])
+    _take(script.add("begin_claim", control=control, replay=False), "woken", wants)
     _note_wakes(script, wants, leased=[False])
-    return tidying(op, script.add("gather", lanes=list({want.lane for want in wants if want.limit})))
+    return script.add("gather", lanes=list({want.lane for want in wants if want.limit}))
 
 
 def _begin(namespace: str, op: str, lease: int, control: str, *, replay: bool) -> Script:
@@ -59,13 +52,15 @@ def _begin(namespace: str, op: str, lease: int, control: str, *, replay: bool) -
 
 
 def _claim_with_leased(link: Link, script: Script, wants: Sequence[Want], takes: Sequence[Want]) -> Claimed:
-    script.add_union("woken_with_leased", _limits(takes), within="take")
+    _take(script, "woken_with_leased", takes)
     [(now, current, heads)], records = link.run(_note_wakes(script, wants, leased=[True, False]).add("end_claim"))
     return Claimed(now, current, in_order(records), _wakes(wants, heads))
 
 
-def _limits(wants: Sequence[Want]) -> list[dict[str, object]]:
-    return [{"lane": want.lane, "limit": want.limit, "mark": want.mark} for want in wants if want.limit]
+def _take(script: Script, part: str, wants: Sequence[Want]) -> None:
+    for batch in in_batches([want for want in wants if want.limit], PER_UNION):
+        each = [{"lane": want.lane, "limit": want.limit, "nth": nth} for nth, want in enumerate(batch, 1)]
+        script.add_union(part, each, within="take", marks=tuple(want.mark for want in batch))
 
 
 def _note_wakes(script: Script, wants: Sequence[Want], *, leased: Sequence[bool]) -> Script:

@@ -31,6 +31,11 @@ def explain(server: str, code: int, message: str) -> StoreError:
     said = " ".join(message.split()).rstrip(".")
     if code in _READ_ONLY:
         return StoreError(f"Cannot use {server}: it is read-only, as a replica is. Connect to the primary.")
+    if code == SECOND_ROW:
+        return StoreError(
+            f"Cannot use {server}: a request reached a session that lacks the store's settings, as behind a proxy that "
+            "shares sessions. Connect to the server itself, or turn the proxy's multiplexing off."
+        )
     if code == NO_TABLE:
         return StoreError(f"{server} has no tickonce tables. Check the URL, or run `tickonce migrate`.")
     if code in _NO_PRIVILEGE:

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Final
 
 import pymysql
 
@@ -16,6 +16,8 @@ from tickonce.stores.mysql.session import Rows, Session
 from tickonce.stores.pool import Pool
 from tickonce.stores.urls import scrub
 
+OLD_VIEW: Final = "tickonce_installed"
+
 
 class Link:
     """Everything that the store sends goes through here."""
@@ -23,6 +25,7 @@ class Link:
     def __init__(self, url: str, create: bool) -> None:
         self.address = Address(url)
         self._create = create
+        self._has_seen_tables = False
         self._pool = Pool(partial(Session, self.address))
 
     def run(self, script: Script) -> list[Rows]:
@@ -48,38 +51,51 @@ class Link:
         request, may_set_up = f"{queries()['guard']};\n{session.render(script)}", self._create
         while True:
             try:
-                return session.send(request.removesuffix(";\n"), deadline)
+                results = session.send(request.removesuffix(";\n"), deadline)
+                break
             except pymysql.MySQLError as error:
                 code = failures.code_of(error)
                 if code == failures.SECOND_ROW:
                     self._raise_objection(session, deadline)
                 elif code == failures.NO_TABLE and may_set_up:
                     may_set_up = False
-                    _set_up(session, deadline)
+                    self._set_up(session, deadline)
                 # InnoDB can find a deadlock among its own index locks, and has then undone the whole transaction.
                 elif code != failures.DEADLOCK or time.monotonic() > deadline:
                     raise
+        if not self._has_seen_tables:
+            self._has_seen_tables = True
+            if self._create:
+                _drop_old_view(session, deadline)
+        return results
 
     def _raise_objection(self, session: Session, deadline: float) -> None:
-        if (stored := _value(session, deadline, "format") or FORMAT) > FORMAT:
+        [[(stored, is_read_only)]] = session.send(queries()["objections"], deadline)
+        if (stored or FORMAT) > FORMAT:
             raise IncompatibleStore(
                 f"Cannot use {self.address.name}: it holds tickonce format {stored}, and this release knows {FORMAT}. "
                 "Upgrade tickonce."
             )
-        raise pymysql.OperationalError(failures.READ_ONLY, "it is read-only")
+        if is_read_only:
+            raise pymysql.OperationalError(failures.READ_ONLY, "it is read-only")
+        raise pymysql.OperationalError(failures.SECOND_ROW, "it is not our session")
+
+    def _set_up(self, session: Session, deadline: float) -> None:
+        # What shows an earlier set-up is made last and looked for first, so another process's is not taken for a loss.
+        had_tables = self._has_seen_tables or any(
+            _has_table(session, deadline, name) for name in ("tickonce_format", OLD_VIEW)
+        )
+        is_lost = had_tables and not _has_table(session, deadline, "tickonce_records")
+        session.send(schema_sql().rstrip().removesuffix(";"), deadline)
+        if is_lost:
+            session.send(session.render(Script().add("note_loss", loss=LOSS)), deadline)
 
 
-def _set_up(session: Session, deadline: float) -> None:
-    # The marker is made last and looked for first, so that another process's set-up is not taken for a loss.
-    had_tables = _value(session, deadline, "has_table", table="tickonce_installed")
-    is_lost = had_tables and not _value(session, deadline, "has_table", table="tickonce_records")
-    session.send(schema_sql().rstrip().removesuffix(";"), deadline)
-    if is_lost:
-        session.send(session.render(Script().add("note_loss", loss=LOSS)), deadline)
-    with suppress(pymysql.MySQLError):  # it exists, or this user may create tables but no views
-        session.send(queries()["leave_marker"], deadline)
+def _drop_old_view(session: Session, deadline: float) -> None:
+    with suppress(pymysql.MySQLError, OSError):  # if this user may not, `inspect` reports the view
+        if _has_table(session, deadline, OLD_VIEW):
+            session.send(queries()["drop_view"], deadline)
 
 
-def _value(session: Session, deadline: float, name: str, **values: object) -> Any:
-    [[(value,)]] = session.send(session.render(Script().add(name, **values)), deadline)
-    return value
+def _has_table(session: Session, deadline: float, name: str) -> bool:
+    return session.send(session.render(Script().add("has_table", table=name)), deadline) != [[(0,)]]

@@ -15,24 +15,37 @@ TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))
 -- An administrator may write to a replica, so the server would not always refuse. MariaDB 12 gives 'OFF' for 0.
 (CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only)
 
+-- name: facts
+SHOW VARIABLES WHERE variable_name LIKE 'replicate%'
+    OR variable_name IN ('wsrep_on', 'group_replication_group_name', 'group_replication_single_primary_mode');
+SHOW GLOBAL STATUS LIKE 'Slave%'
+
 -- name: settings
 SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_BACKSLASH_ESCAPES,NO_ENGINE_SUBSTITUTION', wait_timeout = 3600,
     innodb_lock_wait_timeout = 5, lock_wait_timeout = 5, group_concat_max_len = 16000000, completion_type = 0,
     sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 2147483647;
 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-SELECT VERSION(), DATABASE(), @@max_allowed_packet, $is_read_only
+SET @is_our_session = TRUE;
+SELECT VERSION(), DATABASE(), @@max_allowed_packet, $is_read_only;
+$facts
+
+-- name: galera_settings
+-- When another node wins a conflict, Galera rolls the transaction back. By default it then tries the failed statement
+-- again and goes on with the request, which would report a claim that was never stored. And by default a read does not
+-- wait for what other nodes have committed.
+SET SESSION wsrep_retry_autocommit = 0, wsrep_sync_wait = 1
 
 -- name: guard
 -- It starts every request. Only stored programs can raise an error on a condition, so it fails by finding a second row.
 -- It also clears what the session's last request has left.
-SELECT '', '', FALSE INTO @wakes, @claimed, @gives_way FROM (
+SELECT '', 0, FALSE INTO @wakes, @count, @gives_way FROM (
     SELECT 1 AS one
     UNION ALL SELECT 1 FROM tickonce_format WHERE version > $format
-    UNION ALL SELECT 1 FROM DUAL WHERE $is_read_only
+    UNION ALL SELECT 1 FROM DUAL WHERE $is_read_only OR @is_our_session IS NULL
 ) AS objections
 
--- name: format
-SELECT MAX(version) FROM tickonce_format
+-- name: objections
+SELECT MAX(version), $is_read_only FROM tickonce_format
 
 -- name: has_table
 SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = :table
@@ -40,8 +53,9 @@ SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() A
 -- name: use_every_table
 SELECT DATABASE(), COUNT(*) FROM tickonce_records, tickonce_history, tickonce_receipts WHERE FALSE
 
--- name: leave_marker
-CREATE SQL SECURITY INVOKER VIEW tickonce_installed AS SELECT 1 AS installed
+-- name: drop_view
+-- Release 0.2.0 made it. A user who may only read tables cannot dump a view, and only its definer can restore it.
+DROP VIEW IF EXISTS tickonce_installed
 
 -- name: insert
 INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, holder, mark, body)
@@ -90,6 +104,7 @@ ROLLBACK;
 SET wait_timeout = 3600
 
 -- name: expire_receipts
+-- It comes before the transaction. A deadlock sends the whole request again, which is right only if nothing has committed.
 SET @expired = $now;
 DELETE FROM tickonce_receipts WHERE expires_at < @expired ORDER BY expires_at LIMIT 1000
 
@@ -126,22 +141,23 @@ SET @may_claim = @control = :control AND (@is_first OR :replay)
 lane = :lane AND wake <= @now AND @may_claim ORDER BY wake LIMIT :limit FOR UPDATE SKIP LOCKED
 
 -- name: woken
-SELECT job AS its_job, `key` AS its_key, :mark AS new_mark FROM $queues AND is_leased = 0 AND $is_woken
+SELECT job AS its_job, `key` AS its_key, :nth AS nth FROM $queues AND is_leased = 0 AND $is_woken
 
 -- name: woken_with_leased
-SELECT job AS its_job, `key` AS its_key, :mark AS new_mark FROM (
+SELECT job AS its_job, `key` AS its_key, :nth AS nth FROM (
     (SELECT job, `key`, wake FROM $queues AND is_leased = 0 AND $is_woken)
     UNION ALL (SELECT job, `key`, wake FROM $queues AND is_leased = 1 AND $is_woken)
 ) AS woken ORDER BY wake LIMIT :limit
 
 -- name: take
 -- Each record exists and is locked, so this only updates. It takes a third less time than an UPDATE with a join, and
--- its assignments run in order.
-$insert SELECT :namespace, '', its_job, its_key, '', 0, 0, '', '', '' FROM (:union) AS item
+-- its assignments run in order. Marks stay out of the union, whose temporary table a long one would put on disk.
+$insert SELECT :namespace, '', its_job, its_key, '', 0, 0, '', ELT(item.nth, :marks), '' FROM (:union) AS item
 ON DUPLICATE KEY UPDATE
-    mark = IF(is_leased, mark, RPAD(CAST(item.new_mark AS BINARY), GREATEST(LENGTH(item.new_mark), $mark_room), X'00')),
+    mark = IF(is_leased, mark, RPAD(VALUES(mark), GREATEST(LENGTH(VALUES(mark)), $mark_room), X'00')),
     claimed_at = IF(is_leased, claimed_at, @now), woke = wake, is_leased = 1, version = :op, holder = :op,
-    token = GREATEST(token + 1, @token), lease_until = @now + :lease, wake = @now + :lease
+    token = GREATEST(token + 1, @token), lease_until = @now + :lease, wake = @now + :lease;
+SET @count = @count + ROW_COUNT() DIV 2
 
 -- name: next_wake
 SELECT :place AS place, wake FROM $queue AND NOT (:is_leased AND holder = :op) ORDER BY wake LIMIT 1
@@ -152,13 +168,11 @@ SELECT CONCAT_WS(' ', @wakes, GROUP_CONCAT(place, ' ', wake SEPARATOR ' ')), @gi
 INTO @wakes, @gives_way FROM (:union) AS heads
 
 -- name: gather
--- It comes before the COMMIT, after which an edit could move a record to another lane. The server may cut the text short.
-SELECT COUNT(*), COALESCE(GROUP_CONCAT(CONCAT_WS(X'00', r.job, r.`key`, r.lane, r.due_at, r.body, r.token, '') SEPARATOR ''), '')
-INTO @count, @claimed
-FROM JSON_TABLE(:lanes, '$[*]' COLUMNS (lane VARBINARY(255) PATH '$')) AS item
-STRAIGHT_JOIN $queues AND r.is_leased = 1 AND r.lane = item.lane AND r.wake = @now + :lease AND r.holder = :op;
+-- It finds the claimed records by their lanes, and so leaves out any that has been edited since the COMMIT.
 $end;
-SELECT @now, @control, @wakes, @gave_way, @count, @claimed
+SELECT @now, @control, @wakes, @gave_way, @count;
+SELECT $record FROM JSON_TABLE(:lanes, '$[*]' COLUMNS (lane VARBINARY(255) PATH '$')) AS item
+STRAIGHT_JOIN $queues AND r.is_leased = 1 AND r.lane = item.lane AND r.wake = @now + :lease AND r.version = :op
 
 -- name: own
 $queues AND is_leased = 1 AND holder = :op
@@ -180,11 +194,17 @@ JSON_TABLE(:leases, '$[*]' COLUMNS ($id, token BIGINT PATH '$[2]')) AS item
 -- name: still_leased
 $named_record AND r.token = item.token AND r.is_leased
 
+-- name: extend_to
+-- An UPDATE with a join would make a temporary table on disk. The lock keeps each record there, so this only updates.
+$insert SELECT :namespace, '', item.job, item.`key`, '', 0, 0, '', '', ''
+FROM $leases STRAIGHT_JOIN $still_leased FOR UPDATE /*!80000 OF r */
+ON DUPLICATE KEY UPDATE tickonce_records.lease_until =
+
 -- name: reclaim
-UPDATE $leases STRAIGHT_JOIN $still_leased SET r.lease_until = @now + :lease, r.wake = @now + :lease
+$extend_to @now + :lease, tickonce_records.wake = @now + :lease
 
 -- name: renew
-UPDATE $leases STRAIGHT_JOIN $still_leased SET r.lease_until = $now + :lease, r.wake = $now + :lease;
+$extend_to $now + :lease, tickonce_records.wake = $now + :lease;
 SELECT item.job, item.`key` FROM $leases LEFT JOIN $still_leased WHERE r.job IS NULL
 
 -- name: unless_posted
@@ -193,10 +213,11 @@ SELECT COUNT(*) INTO @gives_way FROM (
 ) AS requests
 
 -- name: writes
--- `place` numbers a commit's changes from 1, and ties spawn and rows to theirs.
+-- `place` numbers a commit's changes from 1, and ties spawn and rows to theirs. Bodies travel beside the JSON, since
+-- MariaDB puts a temporary table on disk if it has a TEXT column.
 JSON_TABLE(:items, '$[*]' COLUMNS (
     $id, place INT PATH '$[2]', lane VARBINARY(255) PATH '$[3]', due_at BIGINT PATH '$[4]', releases INT PATH '$[5]',
-    body MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[6]'
+    nth FOR ORDINALITY
 )) AS item
 
 -- name: ids
@@ -207,7 +228,8 @@ SUBSTRING(@applied, item.place, 1) = '1'
 
 -- name: insert_writes
 $insert
-SELECT :namespace, :op, item.job, item.`key`, item.lane, item.due_at, item.due_at, :op, REPEAT(X'00', $mark_room), item.body
+SELECT :namespace, :op, item.job, item.`key`, item.lane, item.due_at, item.due_at, :op, REPEAT(X'00', $mark_room),
+    ELT(item.nth, :bodies)
 FROM $writes
 
 -- name: unless_it_exists
@@ -229,14 +251,14 @@ DELETE r FROM $ids STRAIGHT_JOIN $named_record WHERE LOCATE('0', @applied) AND $
 SET @applied = IF(LOCATE('0', @applied), REPLACE(@applied, '1', '0'), @applied)
 
 -- name: update
--- The assignments may run in any order, so none reads a column that another changes for the same row.
-UPDATE $writes STRAIGHT_JOIN $named_record
-SET r.version = :op, r.lane = item.lane, r.due_at = item.due_at, r.body = item.body,
-    r.wake = IF(item.releases OR NOT r.is_leased, item.due_at, r.lease_until),
-    r.is_leased = IF(item.releases, 0, r.is_leased),
-    r.lease_until = IF(item.releases, 0, r.lease_until),
-    r.claimed_at = IF(item.releases, 0, r.claimed_at)
-WHERE $is_applied
+-- As in `take`, each record exists and is locked. An UPDATE with a join would pass the bodies through a table on disk.
+$insert_writes WHERE $is_applied
+ON DUPLICATE KEY UPDATE
+    version = :op, tickonce_records.lane = item.lane, tickonce_records.due_at = item.due_at, body = VALUES(body),
+    wake = IF(item.releases OR NOT is_leased, item.due_at, lease_until),
+    is_leased = IF(item.releases, 0, is_leased),
+    lease_until = IF(item.releases, 0, lease_until),
+    claimed_at = IF(item.releases, 0, claimed_at)
 
 -- name: delete
 DELETE r FROM $ids STRAIGHT_JOIN $named_record WHERE $is_applied
@@ -246,10 +268,10 @@ $insert_writes WHERE $is_applied $unless_it_exists
 
 -- name: log
 INSERT INTO tickonce_history (namespace, job, `key`, status, at, seq, tick, body)
-SELECT :namespace, item.job, item.`key`, item.status, item.at, item.seq, item.tick, item.body
+SELECT :namespace, item.job, item.`key`, item.status, item.at, item.seq, item.tick, ELT(item.nth, :bodies)
 FROM JSON_TABLE(:items, '$[*]' COLUMNS (
     $id, place INT PATH '$[2]', status VARBINARY(64) PATH '$[3]', at BIGINT PATH '$[4]', seq BIGINT PATH '$[5]',
-    tick BIGINT PATH '$[6]', body MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[7]'
+    tick BIGINT PATH '$[6]', nth FOR ORDINALITY
 )) AS item
 WHERE $is_applied ON DUPLICATE KEY UPDATE tick = tickonce_history.tick
 

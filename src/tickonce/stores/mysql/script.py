@@ -18,7 +18,7 @@ FORMAT: Final = 1
 
 # The server acknowledges each statement, and would wait in mid-transaction once a frozen client's socket is full. So
 # many lanes share a statement, though not so many that it opens the table too often.
-_PER_UNION: Final = 100
+PER_UNION: Final = 100
 
 Values = Mapping[str, object]
 Escape = Callable[[object], str]
@@ -36,7 +36,7 @@ def schema_sql() -> str:
 
 
 class Script:
-    """Statements that travel as one request. Lists among their values are sent as JSON."""
+    """Statements that travel as one request. Among their values, a list is JSON and a tuple is arguments."""
 
     def __init__(self, **shared: object) -> None:
         self._shared = shared
@@ -46,20 +46,22 @@ class Script:
         self._steps.append((name, values, "", ()))
         return self
 
-    def add_union(self, part: str, each: Sequence[Values], within: str = "all") -> Self:
+    def add_union(self, part: str, each: Sequence[Values], within: str = "all", **values: object) -> Self:
         """Add the block `within`, whose `:union` is the block `part` for each of these values. With none, nothing."""
-        self._steps += [(within, {}, part, batch) for batch in in_batches(each, _PER_UNION)]
+        self._steps += [(within, values, part, batch) for batch in in_batches(each, PER_UNION)]
         return self
 
     def render(self, escape: Escape) -> str:
         return ";\n".join(self._statements(escape))
 
     def _statements(self, escape: Escape) -> Iterator[str]:
+        def literal(value: object) -> str:
+            if isinstance(value, tuple):
+                return ", ".join(map(escape, value))
+            return escape(json.encode(value).decode() if isinstance(value, list) else value)
+
         def literals(values: Values) -> dict[str, str]:
-            return {
-                name: escape(json.encode(value).decode() if isinstance(value, list) else value)
-                for name, value in values.items()
-            }
+            return {name: literal(value) for name, value in values.items()}
 
         shared = literals(self._shared)
         for name, values, part, each in self._steps:

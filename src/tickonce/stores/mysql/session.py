@@ -1,6 +1,5 @@
 """One connection, whose requests have a deadline."""
 
-import re
 import socket
 import ssl
 import time
@@ -12,14 +11,12 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 
 from tickonce.errors import ConfigurationError, StoreError
 from tickonce.stores import pool
-from tickonce.stores.mysql import failures
+from tickonce.stores.mysql import failures, topology
 from tickonce.stores.mysql.address import Address
 from tickonce.stores.mysql.script import Script, queries
 
 Rows = list[tuple[Any, ...]]
 
-_OLDEST_MYSQL: Final = (8, 0)
-_OLDEST_MARIADB: Final = (10, 6)
 _BUFFER: Final = 2**18
 _INTEGERS: Final = ("TINY", "SHORT", "INT24", "LONG", "LONGLONG", "NEWDECIMAL")
 _STRINGS: Final = ("VARCHAR", "VAR_STRING", "STRING", "TINY_BLOB", "BLOB", "MEDIUM_BLOB", "LONG_BLOB", "JSON")
@@ -43,10 +40,12 @@ class Session:
         self._name = address.name
         self._is_busy = False
         self._limit = address.timeout
+        arguments = address.arguments()
         try:
-            # PyMySQL has no public way to reach its socket, or to change its time limits.
-            self._mysql: Any = pymysql.connect(
-                **address.arguments(),
+            # PyMySQL has no public way to reach its socket, or to change its time limits. Tracing libraries wrap
+            # `pymysql.connect`, and would export every poll, and jobs' args with the SQL.
+            self._mysql: Any = pymysql.connections.Connection(
+                **arguments,
                 charset="utf8mb4",
                 use_unicode=False,
                 conv=_CONVERTERS,
@@ -59,25 +58,25 @@ class Session:
         except RuntimeError as error:  # the login needs a package that is missing
             raise ConfigurationError(f"Cannot log in to {self._name}: {error}. Install it.") from None
         try:
-            self._begin(address)
+            self._begin(time.monotonic() + address.timeout, needs_tls="ssl" in arguments)
         except BaseException:
             self.close()
             raise
 
-    def _begin(self, address: Address) -> None:
-        if address.needs_tls and not isinstance(self._socket, ssl.SSLSocket):  # PyMySQL 1.1 goes on without
+    def _begin(self, deadline: float, *, needs_tls: bool) -> None:
+        if needs_tls and not isinstance(self._socket, ssl.SSLSocket):  # PyMySQL 1.1 goes on without
             raise StoreError(f"Cannot log in to {self._name}: the URL asks for TLS, which the server does not offer.")
         # Each refill of PyMySQL's 8 KB buffer gives up the GIL, which a busy app takes milliseconds to hand back.
         self._mysql._rfile = self._socket.makefile("rb", _BUFFER)  # noqa: SLF001
         self._largest = 2**20
-        [[(version, database, self._largest, is_read_only)]] = self.send(
-            queries()["settings"], time.monotonic() + address.timeout
-        )
-        oldest = _OLDEST_MARIADB if "MariaDB" in version else _OLDEST_MYSQL
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
-            raise StoreError(f"{self._name} is version {version}. tickonce needs MySQL 8 or MariaDB 10.6, or later.")
+        [(version, database, self._largest, is_read_only)], *shown = self.send(queries()["settings"], deadline)
+        facts = {name.lower(): value for rows in shown for name, value in rows}
         if is_read_only:
             raise failures.explain(self._name, failures.READ_ONLY, "")
+        if reason := topology.objection(version, facts):
+            raise StoreError(f"Cannot use {self._name}: {reason}")
+        if topology.is_galera(facts):
+            self.send(queries()["galera_settings"], deadline)
         if database is None:
             raise ConfigurationError(f"Neither {self._name!r} nor its option file names a database. Add one.")
 

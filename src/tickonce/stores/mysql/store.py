@@ -21,7 +21,7 @@ from tickonce.stores.contract import (
 )
 from tickonce.stores.losses import report_loss
 from tickonce.stores.mysql import claims, history, writes
-from tickonce.stores.mysql.link import Link
+from tickonce.stores.mysql.link import OLD_VIEW, Link
 from tickonce.stores.mysql.script import Script, queries, schema_sql
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
 
@@ -47,7 +47,7 @@ class MySQLStore(TransactionalStore):
 
     def migration_sql(self) -> str:
         """Return the SQL that creates the tables, without connecting. It is safe to repeat."""
-        return schema_sql()
+        return f"{schema_sql()}\n{queries()['drop_view']};\n"
 
     def now(self) -> int:
         return int(self._link.rows(Script().add("time"))[0][0])
@@ -150,13 +150,19 @@ class MySQLStore(TransactionalStore):
         return len(records) + len(rows)
 
     def inspect(self) -> list[str]:
-        [settings] = self._link.rows(Script().add("durability"))
-        return [
+        [settings], [(has_view,)] = self._link.run(Script().add("durability").add("has_table", table=OLD_VIEW))
+        risks = [
             f"MySQL has {name} = {value}, so a crash of the server can forget the latest claims and run their ticks "
             "twice. Set it to 1."
             for name, value in zip(_DURABILITY, settings, strict=True)
             if value != 1
-        ] + report_loss(self)
+        ]
+        if has_view:
+            risks.append(
+                f"MySQL has the view {OLD_VIEW} of release 0.2.0, which can make a backup or a restore of the database "
+                "fail. Run `tickonce migrate` as a user that may drop it."
+            )
+        return risks + report_loss(self)
 
     def opener(self) -> Callable[[], Store]:
         return partial(MySQLStore, self._link.address.url, create=False)

@@ -1,11 +1,15 @@
 """The script of a commit."""
 
 from collections.abc import Sequence
+from typing import Final
 from zlib import crc32
 
 from tickonce.stores.contract import ABSENT, Change
 from tickonce.stores.mysql.script import Script
 from tickonce.stores.transactions import INBOX
+
+_WITH_BODIES: Final = ("create", "update", "spawn", "log")
+"""The steps whose items end in a body."""
 
 
 def in_lock_order(changes: Sequence[Change]) -> list[Change]:
@@ -30,16 +34,18 @@ def commit(
             steps["spawn"].append(_write(child, place))
         for row in change.rows:
             steps["log"].append((row.job, row.key, place, row.status, row.at, row.seq, row.tick, row.body))
-    script = Script(namespace=namespace, op=op)
+    script = tidying(op, Script(namespace=namespace, op=op))
     if unless_posted:
         script.add("unless_posted", inbox=INBOX)
     script.add("begin")
     for name, items in steps.items():
-        if items or name == "decide":
+        if items and name in _WITH_BODIES:
+            script.add(name, items=[item[:-1] for item in items], bodies=tuple(item[-1] for item in items))
+        elif items or name == "decide":
             script.add(name, items=items)
         if together and name == "decide":
             script.add("all_or_nothing", items=[write[:3] for write in steps["create"]])
-    return tidying(op, script.add("end_commit"))
+    return script.add("end_commit")
 
 
 def _write(change: Change, place: int) -> tuple[object, ...]:
