@@ -96,6 +96,8 @@ class StoredJob:
         namespace = core.namespace
         key = _unique_key() if key is None else self._run_time_key(key)
         plan = Plan("", None, core.settings.tz, self._encode(args), _keeps(if_exists), at is None, is_new)
+        if core.traceparent is not None:
+            plan.traceparent = core.traceparent()
         wait = 0 if delay is None else duration_ms(delay, "delay", allow_zero=True)
         if at is not None:
             plan.at = to_ms(at, "at")

@@ -156,6 +156,7 @@ def write_body(body: Body, *, is_leased: bool) -> str:
         or stored.last_periods
         or stored.remembered_through
         or stored.last_once is not None
+        or stored.traceparent
     ):
         stored = _with_newer_fields_stored(stored)
     if (failure := stored.failure) and failure.period:
@@ -206,6 +207,7 @@ class _NewerInSchedule(Struct, omit_defaults=True):
     last_periods: tuple[str, ...] = ()
     remembered_through: int = 0
     last_once: int | None = None
+    traceparent: str = ""
     spans: dict[int, _NewerInSpan] = {}
     """By their last ticks."""
 
@@ -215,6 +217,7 @@ class _NewerInAttempt(Struct, omit_defaults=True):
     wait_until: int = 0
     was_owed: bool = False
     failed_before: bool = False
+    traceparent: str = ""
 
 
 _BEFORE_PERIOD: Final = "\n"
@@ -232,7 +235,9 @@ def _with_newer_fields_read(stored: _Stored) -> _Stored:
 def _with_newer_fields_stored(stored: _Stored) -> _Stored:
     spans = {span.last: _NewerInSpan(*_newer_in_span(span)) for span in (*stored.owed, *stored.backfills)}
     spans = {last: fields for last, fields in spans.items() if fields != _NewerInSpan()}
-    newer = _NewerInSchedule(stored.last_periods, stored.remembered_through, stored.last_once, spans)
+    newer = _NewerInSchedule(
+        stored.last_periods, stored.remembered_through, stored.last_once, stored.traceparent, spans
+    )
     if newer == _NewerInSchedule():
         return stored
     carrier = Pause(0, 0, _encode(newer).decode())
@@ -343,11 +348,12 @@ def write_mark(mark: Mark) -> str:
 
 
 # A request that comes from `once` has a `spread` of -1, or a delay. With a delay and a new key, it is -2.
+# Its traceparent is the bytes of one large number, in the only field that release 0.2.0 accepts and never looks at.
 
 
 class _StoredPlan(Plan):
     edition: int = 1
-    """Release 0.2.0 wrote this. Nothing reads it."""
+    """Release 0.2.0 wrote small numbers here, which mean nothing now."""
 
 
 class _StoredRequest(Request):
@@ -358,13 +364,17 @@ def read_request(text: str) -> Request:
     stored = json.decode(text, type=_StoredRequest)
     if stored.plan is not None:
         stored.plan.has_new_key = stored.spread == -2
+        if (number := stored.plan.edition) > 255:
+            stored.plan.traceparent = number.to_bytes((number.bit_length() + 7) // 8).decode()
     return replace(stored, spread=max(stored.spread, 0), from_once=stored.spread < 0 or stored.delay is not None)
 
 
 def write_request(request: Request) -> str:
     if request.from_once and request.plan is not None:
         spread = -2 if request.plan.has_new_key and request.delay is not None else -1
-        request = replace(request, plan=replace(request.plan, has_new_key=False), spread=spread, from_once=False)
+        plan = _StoredPlan(**asdict(request.plan), edition=int.from_bytes(request.plan.traceparent.encode()) or 1)
+        plan.has_new_key, plan.traceparent = False, ""
+        request = replace(request, plan=plan, spread=spread, from_once=False)
     return _encode(request).decode()
 
 

@@ -70,7 +70,7 @@ def retime(draft: Draft, plan: Plan, rules: Rules, now: int, *, is_rollback: boo
     elif schedule.next is not None and schedule.next <= now and not _does_same_work(plan, schedule, rules, now):
         draft.log_dropped(Attempt(schedule.next), "replaced", now)
     schedule.timetable, schedule.tz, schedule.args, schedule.next = plan.timetable, plan.tz, plan.args, plan.at
-    schedule.asked = ""
+    schedule.asked, schedule.traceparent = "", plan.traceparent
     if new is not None:
         schedule.delay = rules.spread_delay(draft.job, draft.record_key)
         onward = _how_it_goes_on(schedule, before, new, left, rules, now, is_rollback)

@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 from tickonce.contrib.alerts.endpoint import Endpoint, EndpointError
 from tickonce.stores.support import after_fork, notice_fork
+from tickonce.values.tracing import mute_tracing
 
 MAX_WAITING: Final = 100
 RETRY_AFTER: Final = (0.5, 2.0)
@@ -61,6 +62,7 @@ class Pinger:
             self._changed.wait_for(lambda: not self._waiting and not self._is_sending, timeout)
 
     def _send_forever(self) -> None:
+        mute_tracing()
         while True:
             with self._changed:
                 self._is_sending = False
