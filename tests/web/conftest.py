@@ -2,6 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from tests.servers.base import require
+from tests.support.inprocess import cluster  # noqa: F401 (a fixture)
 from tests.web.site import BEARER, MORNING, TOKEN, Site
 from tickonce import Scheduler
 from tickonce.testing import Harness

@@ -64,7 +64,7 @@ def crowded():
         billing.pause("acme", reason="unpaid since March", until="2d")
         site.run("echo", "failed"), site.run("copy", "running")
         wait_until(lambda: site.client["copy"].get().running.progress, "the run's progress")
-        jobs = ["/jobs/billing", "/jobs/billing?key=acme", "/jobs/copy"]
+        jobs = ["/jobs/billing", "/jobs/billing?key=acme", "/jobs/copy?over=runs"]
         yield (
             server,
             ["/?q=acme", "/timeline", "/runs", f"/runs/{encoded(failed[0])}", "/workers", "/audit", *jobs, "/"],

@@ -97,7 +97,7 @@ def test_following_a_run_and_aborting_it(stage, caplog):
     expect(page.locator(".under-way progress")).to_have_attribute("value", "0.5")
     page.locator("#history summary").click()
     page.once("dialog", lambda dialog: dialog.accept())
-    press(page, "Abort")
+    press(page.locator(".under-way"), "Abort")
     expect(page.locator("#history .status")).to_have_text(["Aborted"])
     expect(page.locator("#history").get_by_role("button")).to_have_text(["Retry"])
     assert len(site.client.audit(action="trigger")) == 1

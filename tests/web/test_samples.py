@@ -5,12 +5,13 @@ import sys
 from datetime import timedelta
 
 import pytest
+from fastapi.testclient import TestClient
 
 from tests.support.waiting import wait_until
-from tests.web.reading import rows, statuses, text
-from tests.web.site import MORNING, encoded
+from tests.web.reading import buttons, press, rows, statuses, text
+from tests.web.site import BEARER, MORNING, TOKEN, encoded
 from tickonce import Scheduler, daily, every, hourly
-from tickonce.web import searching, standing
+from tickonce.web import create_app, searching, standing
 from tickonce.web.pages import timeline
 from tickonce.web.slots import Window
 
@@ -143,6 +144,7 @@ def test_the_title_says_that_there_is_no_worker_before_anything_is_overdue(site,
     assert "<title>Overview" in http.get("/").text
     site.worker.shutdown()
     assert "<title>No worker · Overview" in http.get("/").text
+    assert "<title>No worker · report" in http.get("/jobs/report").text
 
 
 def test_the_overview_names_a_job_that_no_worker_claims(site, http):
@@ -166,3 +168,62 @@ def test_a_commands_colours_are_left_out(site, http):
     run_id = site.run("copy", "failed")
     assert "copied 3 files" in text(http.get(f"/runs/{encoded(run_id)}"))
     assert [path for path in ("/", "/runs", "/jobs/copy") if "\x1b" in http.get(path).text] == []
+
+
+def test_last_success_is_when_a_run_ended_on_every_page(virtual):
+    scheduler, harness, http = virtual
+    invoice = scheduler.job("invoice")(nothing)
+    scheduler.job("email", after=invoice)(nothing)
+    invoice.schedule(daily(), key="acme")
+    invoice.once(key="single")
+    harness.advance()
+    invoice.backfill(MORNING - timedelta(days=10), MORNING - timedelta(days=9), "acme")
+    harness.advance("5m")
+    for path in ("invoice", "invoice?key=single", "invoice?key=acme", "email?key=acme", "email?key=single"):
+        assert "Last success 5m ago" in text(http.get(f"/jobs/{path}")), path
+    assert "Last good tick Mar 18, 00:00" in text(http.get("/jobs/invoice?key=acme"))
+
+
+def test_a_keys_page_has_only_the_changes_that_touched_it(virtual):
+    scheduler, harness, http = virtual
+    sync = scheduler.job("sync")(lambda: 1 / 0)
+    sync.schedule_many(dict.fromkeys(["eu-1", "us-1"], hourly()))
+    harness.advance("1h", raise_errors=False)
+    sync.dismiss_failed("eu-")
+    for _ in range(105):
+        sync.pause("us-1"), sync.resume("us-1")
+    for path in ("/jobs/sync?", "/audit?job=sync&show=dismiss&"):
+        assert ["start with 'eu-'" in text(http.get(f"{path}key={key}")) for key in ("eu-1", "us-1")] == [True, False]
+
+
+def test_a_run_that_is_aborted_while_its_worker_is_dead_says_so(cluster):
+    http = TestClient(create_app(cluster.client, token=TOKEN), headers=BEARER)
+    spy = cluster.spy(blocked=True)
+    worker = cluster.worker(spy, lease="10m")
+    path = f"/runs/{encoded(cluster.client['job'].trigger())}"
+    spy.started()
+    worker.store.freeze()
+    cluster.jump(minutes=11)
+    assert press(http, http.get(path), "Abort")["changed"]
+    assert "It has been aborted, and does not run again" in text(page := http.get(path)) and buttons(page) == []
+    cluster.worker(cluster.spy())
+    wait_until(lambda: statuses(http.get(path)) == ["Aborted"], "another worker to record it")
+
+
+def test_a_timed_pause_shows_the_run_after_it(virtual):
+    scheduler, harness, http = virtual
+    job = scheduler.job("sync", hourly())(nothing)
+    harness.advance()
+    job.pause(until="150m")
+    assert "Next run 12:00:00" in text(http.get("/jobs/sync")) and "in 2h 52m 12:00" in text(http.get("/"))
+
+
+def test_a_step_that_a_rerun_has_mended_is_no_problem_and_its_row_says_why(virtual):
+    scheduler, harness, http = virtual
+    invoice = scheduler.job("invoice", hourly())(nothing)
+    scheduler.job("email", after=invoice)(lambda run: 1 / (run.cause == "backfill"))
+    harness.advance("1h", raise_errors=False)
+    assert "1 job needs attention" in text(http.get("/"))
+    invoice.backfill(MORNING, harness.now, rerun=True)
+    harness.advance()
+    assert rows(http.get("/"), "problem") == [] and "succeeded later" in text(http.get("/runs?show=failed"))

@@ -23,7 +23,7 @@ RUNS_CHARTED: Final = 60
 ROWS_PER_PAGE: Final = 15
 KEYS_PER_PAGE: Final = 60
 RUNS_FOLLOWED: Final = 3
-CHANGES_READ: Final = 200
+CHANGES_SHOWN: Final = 5
 MOST_SCANNED: Final = 5000
 """Only a scan finds the schedules that are paused, retrying or ended, so their page ends after this many others."""
 
@@ -59,10 +59,10 @@ def job_page(
         namespace = scheduler.core.namespace
         schedules = listing.schedules(namespace, name, check_key(prefix), status or None, ROWS_PER_PAGE, after, most)
     newest = scheduler.history(name, key=key or None, limit=RUNS_CHARTED)
-    under_way = [run for run in newest if run.status == "running"]
+    under_way = [run for run in newest if run.status == "running"][-RUNS_FOLLOWED:]
     charted = [run for run in newest if run.finished_at and run.started_at]
     failed = [schedule.failed_run_id] if schedule and schedule.failed_run_id else []
-    changes = scheduler.audit(name, limit=CHANGES_READ if key else 5)
+    successes = scheduler.history(name, key=key, status="succeeded", limit=1) if key else []
     runs = scheduler.history(name, key=key or None, status=OUTCOMES[show], limit=ROWS_PER_PAGE, cursor=cursor)
     has_keys = not key and bool(prefix or status or after or any(each.key for each in schedules))
     counter = counts.counter_for(request, scheduler)
@@ -80,8 +80,9 @@ def job_page(
         schedule=schedule,
         sentence=why(scheduler, name, key),
         pauses=schedule.pauses if schedule else job.pauses,
-        under_way=under_way[-RUNS_FOLLOWED:],
-        standing=standing_of(scheduler, under_way, failed),
+        succeeded_at=next((run.finished_at for run in successes), None) if key else job.last_success_at,
+        under_way=under_way,
+        standing=standing_of(scheduler, under_way, [*failed, *(run.id for run in under_way)]),
         followers=_followers(scheduler, job),
         later_backfill=_backfill_at_later_steps(scheduler, name, key),
         schedules=schedules,
@@ -96,7 +97,7 @@ def job_page(
         durations=chart([(run, run.duration) for run in charted], RUNS_CHARTED),
         lateness=chart([(run, run.lateness) for run in charted], RUNS_CHARTED),
         history=history_of(request, scheduler, runs),
-        changes=[entry for entry in changes if not key or entry.key in (None, key)][:5],
+        changes=scheduler.audit(name, key=key or None, limit=CHANGES_SHOWN),
         backfill_zone=backfill_zone(schedule),
     )
 
