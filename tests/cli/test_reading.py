@@ -1,6 +1,7 @@
 import json
 import re
 import signal
+import sys
 from datetime import timedelta
 
 import pytest
@@ -189,3 +190,14 @@ def test_a_list_that_is_cut_says_so_beside_its_json(cli, runs, command):
     cut, whole = cli(command, "--json", "--limit", "1"), cli(command, "--json")
     assert len(cut.json) == 1 and "Raise --limit" in cut.err
     assert len(whole.json) == 2 and whole.err == ""
+
+
+def test_show_gives_a_finished_keys_last_success_and_output_without_its_colours(cli, scheduler):
+    job = scheduler.command("copy", [sys.executable, "-S", "-c", r"print('\x1b[32mcopied\x1b[0m 3 files')"])
+    start(scheduler)
+    job.once(key="single")
+    [run] = wait_until(lambda: scheduler.history("copy", status="succeeded"), "the run")
+    assert line_with("copied", cli("show", run.id).out) == "  copied 3 files"
+    assert f"{run.finished_at.astimezone():%H:%M:%S}" in line_with(
+        "Last success", cli("show", "copy", "-k", "single").out
+    )
