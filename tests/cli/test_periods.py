@@ -65,7 +65,8 @@ def test_an_ended_plan_is_listed_shown_backfilled_in_its_zone_and_removed(shop):
 def test_a_key_that_has_left_is_not_shown_with_the_other_keys_facts(shop):
     shop.bill.unschedule("plan")
     shown = shop.says("show bill --key plan")
-    assert shown.startswith("bill (key 'plan') idle") and "Next" not in shown and "Last success" not in shown
+    assert shown.startswith("bill (key 'plan') idle") and "Next" not in shown
+    assert f"Last success {utc(2, 1, 15).astimezone():%Y-%m-%d %H:%M}" in shown
 
 
 @pytest.mark.parametrize(("flag", "runs"), [("", 2), ("--catch-up", 2), ("--no-catch-up", 0)])
