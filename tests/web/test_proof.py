@@ -54,10 +54,23 @@ def test_the_page_leads_with_the_latest_period_and_counts_its_tabs(billing):
     assert "2027-03-29 70 of 72 keys succeeded 70 succeeded 1 failed 0 skipped 0 pending 1 absent" in page
     assert "2027-03-28 72 of 72 keys succeeded" in page and "background" not in page
     assert "All 71 Failing 1 Held 0" in page and "Outcomes 142 succeeded, 1 failed" in page
+    assert "All 143 Failed 1 Running 0 Succeeded 142" in page
     assert "All 10 Failing 0" in text(http.get("/jobs/bill?prefix=tenant-1"))
     assert rows(http.get("/jobs/bill?state=succeeded&page=2"), "key") == TENANTS[60:]
     assert "'March' is not a period" in text(http.get("/jobs/bill?period=March"))
     assert "Latest period" not in text(http.get("/jobs/bill?key=left"))
+
+
+def test_the_overview_does_not_say_that_all_is_well_while_a_tenant_is_missing(virtual):
+    scheduler, harness, http = virtual
+    bill = scheduler.job("bill")(lambda: None)
+    bill.schedule_many(dict.fromkeys(["acme", "left"], daily()))
+    harness.advance("1d")
+    assert "Everything is on schedule" in text(http.get("/"))
+    bill.unschedule("left")
+    harness.advance("1d")
+    page = text(http.get("/"))
+    assert "1 job left keys out" in page and "bill of 2 keys in 2027-03-29 1 absent" in page
 
 
 def test_a_job_that_gets_slower_shows_it(virtual):

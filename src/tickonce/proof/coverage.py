@@ -115,18 +115,20 @@ class _Survey:
             self._failing.add(key)
 
     def read_history(self) -> None:
+        since, begins = self._earliest(self._before.period), self._earliest(self._period.period)
+        ends = day_of(self._period.period.end) * DAY + _FURTHEST_ZONE + LONGEST_ROLL
         stretches: list[Row] = []
-        query = HistoryQuery(job=self._job, since=self._earliest(self._before.period), limit=1000)
-        first, last = query.since or 0, day_of(self._period.period.end) * DAY + _FURTHEST_ZONE + LONGEST_ROLL
-        for row in reads.rows(self._namespace, query):
-            if row.tick < last and (row.tick >= first or row.status == "skipped"):
-                entry = read_entry(row)
-                if entry.tz and row.key not in self._calendars:  # its key has left, and its other rows may have no zone
-                    self._calendars[row.key] = self._distinct.setdefault(Calendar(entry.tz), Calendar(entry.tz))
-                if entry.ticks > 1:
-                    stretches += [row] if (entry.last_tick or 0) >= first else []
-                else:
-                    self._note_row(row, entry, entry.tz or self._calendars.get(row.key, self._default).tz)
+        for row in reads.rows(self._namespace, HistoryQuery(job=self._job, since=since, limit=1000)):
+            # An earlier row matters only if its key may turn out absent, and most need not be decoded to tell.
+            if row.tick >= ends or (row.at < begins and row.key in self._own_ticks):
+                continue
+            entry = read_entry(row)
+            if entry.tz and row.key not in self._calendars:  # its key has left, and its other rows may have no zone
+                self._calendars[row.key] = self._distinct.setdefault(Calendar(entry.tz), Calendar(entry.tz))
+            if entry.ticks == 1:
+                self._note_row(row, entry, entry.tz or self._calendars.get(row.key, self._default).tz)
+            elif (entry.last_tick or 0) >= since:
+                stretches.append(row)
         for batch in in_batches(stretches):
             records = self._namespace.read(list({(self._job, row.key) for row in batch})).values()
             bodies = ((record.key, readable_body(record)) for record in records)

@@ -18,8 +18,8 @@ from tickonce.values.times import from_ms
 Value = TypeVar("Value")
 Params = ParamSpec("Params")
 
-READ_FOR_A_PAGE: Final = 4000
-"""How many records and rows a page may read for its counts. A call to the store is taken to cost as much as ten."""
+READ_FOR_A_PAGE: Final = 5000
+"""How many records and rows a page may read for its counts. A call to the store is taken to cost as much as 25."""
 
 REST: Final = 10
 """A count is made again only after this many times as long as it took."""
@@ -141,7 +141,7 @@ class _Limited(Namespace):
     ) -> Value:
         if self._left > 0:
             answer = super().ask(method, *args, **kwargs)
-            self._left -= 10 + (len(answer) if isinstance(answer, list) else 0)
+            self._left -= 25 + (len(answer) if isinstance(answer, list) else 0)
             if self._left > 0:
                 return answer
         raise _TooMuch

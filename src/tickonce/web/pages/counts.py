@@ -41,7 +41,8 @@ class Gap(NamedTuple):
 
     job: str
     period: Period
-    counts: dict[KeyState, int]
+    left_out: dict[KeyState, int]
+    total: int
 
 
 def counter_for(request: Request, scheduler: Scheduler) -> Counter:
@@ -80,14 +81,15 @@ def trend_of(counter: Counter, job: str, asked: Reach | None, periods: Periods |
 
 def gaps_among(counter: Counter, scheduler: Scheduler, jobs: Sequence[JobInfo]) -> Counted[list[Gap]]:
     """A key that silently gets no tick is no problem of any schedule's, so only a count can find it."""
-    names = [job.name for job in jobs if job.status != "dormant"]
+    names = [job.name for job in jobs if job.timetable is None and job.status != "dormant"]
 
     def count(namespace: Namespace) -> list[Gap]:
         gaps = []
         for job in names:
-            if (period := latest_period(namespace, job)) is not None:
+            if (period := latest_period(namespace, job, otherwise=None)) is not None:
                 counts = coverage(namespace, job, period, None, scheduler.core.settings.tz).counts
-                gaps += [Gap(job, period, counts)] if any(counts[state] for state in LEFT_OUT) else []
+                if left_out := {state: counts[state] for state in LEFT_OUT if counts[state]}:
+                    gaps.append(Gap(job, period, left_out, sum(counts.values())))
         return gaps
 
     return counter.count("gaps", count)

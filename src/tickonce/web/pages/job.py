@@ -89,6 +89,7 @@ def job_page(
         scanned=MOST_SCANNED if schedules.cursor and len(schedules) < ROWS_PER_PAGE else 0,
         has_keys=has_keys,
         schedule_counts=counts.schedules_by_tab(counter, name, prefix) if has_keys else None,
+        run_counts=counts.runs_by_tab(counter, name, key or None),
         periods=periods,
         state=state,
         keys_in_state=Slice(list(report.keys(state)), page, KEYS_PER_PAGE) if report and state else None,

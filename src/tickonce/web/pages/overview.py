@@ -11,6 +11,7 @@ from tickonce.cluster.status import ClusterStatus
 from tickonce.diagnosis import pauses_over
 from tickonce.policy.names import is_built_in
 from tickonce.web.dependencies import Client, matching
+from tickonce.web.pages import counts
 from tickonce.web.pages.paging import Slice
 from tickonce.web.rendering import render
 from tickonce.web.searching import run_id_in, spellings
@@ -60,6 +61,7 @@ def overview(request: Request, scheduler: Client, q: str = "", show: Group = "",
         problems=problems,
         unclaimed={job.name for job in everything if workers and _lacks_a_worker(job)},
         counted_up_to=status.counted_up_to,
+        gaps=counts.gaps_among(counts.counter_for(request, scheduler), scheduler, everything),
         in_full=PROBLEMS_IN_FULL,
         standing=standing_of(scheduler, [], [each.run_id for each in problems[:PROBLEMS_IN_FULL] if each.run_id]),
         pauses=pauses_over(scheduler, None, None),
