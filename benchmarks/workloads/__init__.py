@@ -40,6 +40,7 @@ _NAMES: Final = (
     "proof",
     "moves",
     "recovery",
+    "causes",
     "controls",
     "features",
     "steady",

@@ -280,6 +280,10 @@ with transaction.atomic():
     expire.once(delay="1h", key="joiner", args={"order": 1})
     expire.unschedule("leaver")
 assert stored() == ["joiner", "kept one"]
+with transaction.atomic():
+    expire.schedule_many(lambda: {str(Order.objects.count()): (every("1h"), {"order": 1})}, prune=True)
+    Order.objects.create()
+assert stored() == ["2"]
 """
 
 

@@ -11,7 +11,7 @@ from tickonce.cluster.failures import Unresolved, unresolved
 from tickonce.cluster.namespace import Namespace
 from tickonce.policy.causes import MOST_CAUSES, OTHERS, Group, cause_of
 from tickonce.policy.records import Schedule
-from tickonce.stores.contract import Lanes, Store
+from tickonce.stores.contract import Lanes
 from tickonce.values.times import from_ms
 from tickonce.views import Problem
 
@@ -20,6 +20,8 @@ REUSED_FOR: Final = 30
 
 
 class Causes(NamedTuple):
+    """One job's failures, counted."""
+
     problems: list[Problem]
     groups: Container[Group]
     """All of them, also those that `problems` has only among the others."""
@@ -32,16 +34,16 @@ class _Counted(NamedTuple):
     good_until: float
 
 
-_counted: Final = WeakKeyDictionary[Store, dict[tuple[str, str], _Counted]]()
+_counted: Final = WeakKeyDictionary[Namespace, dict[str, _Counted]]()
 
 
 def of_many(namespace: Namespace, job: str, lanes: Lanes, *, may_reuse: bool) -> Causes:
-    known, began = _counted.setdefault(namespace.store, {}), namespace.clock.monotonic()
-    last = known.get((namespace.name, job))
+    known, began = _counted.setdefault(namespace, {}), namespace.clock.monotonic()
+    last = known.get(job)
     if may_reuse and last is not None and last.control == lanes.control and began < last.good_until:
         return last.causes
     causes, ended = of(unresolved(namespace, job, lanes.wakes)), namespace.clock.monotonic()
-    known[namespace.name, job] = _Counted(causes, lanes.control, ended + REUSED_FOR * (ended - began))
+    known[job] = _Counted(causes, lanes.control, ended + REUSED_FOR * (ended - began))
     return causes
 
 
