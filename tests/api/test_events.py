@@ -138,3 +138,15 @@ def test_in_a_burst_every_end_is_logged_and_so_is_the_start_of_a_run_that_goes_o
     worker.shutdown()
     assert sorted(logged(" succeeded in ")) == sorted(keys)
     assert logged(" started").count("slow") == 1 and len(logged(" started")) < len(keys)
+
+
+def test_lines_come_from_the_apps_record_factory_even_if_it_sets_a_default_job(cluster, caplog, monkeypatch):
+    def factory(*args, **options):
+        record = logging.LogRecord(*args, **options)
+        record.job, record.region = "-", "eu"
+        return record
+
+    monkeypatch.setattr(logging, "_logRecordFactory", factory)
+    run_id = cluster.worker(cluster.spy(failures=1))["job"].trigger()
+    (record,) = wait_until(lambda: [each for each in caplog.records if run_id in each.getMessage()], "the line")
+    assert (record.job, record.region, record.status) == ("job", "eu", "failed")

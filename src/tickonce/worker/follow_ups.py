@@ -18,7 +18,9 @@ from tickonce.worker.reporter import Reporter
 def takes_more_calls(chains: Chains, claim: Claim) -> bool:
     """Whether recording it may take other calls to the store, besides the commit that its batch shares."""
     body = claim.draft.body
-    if not isinstance(body, Schedule) or body.steps is not None or claim.draft.job in chains.routes:
+    if not isinstance(body, Schedule) or claim.draft.job in chains.routes:
+        return True
+    if body.steps is not None and (body.steps.has_letters or body.running is None):  # letters to fetch, or an expiry
         return True
     if (attempt := body.running) is not None and (
         attempt.crashes or (body.has_other_records and attempt.may_have_failed_before)

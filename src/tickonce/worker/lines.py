@@ -81,11 +81,10 @@ def write_lines(worker_id: str, lines: Sequence[Line]) -> None:
 
 
 def _record_for(line: Line, worker_id: str) -> logging.LogRecord:
-    raised, fields = line.raised, line.fields | {"worker": worker_id}
+    raised = line.raised
     exc_info = None if raised is None else (type(raised.error), raised.error, raised.error.__traceback__)
-    record = logger.makeRecord(
-        logger.name, line.level, __file__, 0, line.message, line.args, exc_info, "report", fields
-    )
+    record = logger.makeRecord(logger.name, line.level, __file__, 0, line.message, line.args, exc_info, "report")
+    vars(record).update(line.fields, worker=worker_id)  # `extra` would raise if the app's factory gave one a default
     record.created, record.msecs = line.at, line.at % 1 * 1000 // 1
     record.exc_text = raised.text if raised else None
     return record
