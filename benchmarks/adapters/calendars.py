@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
+from itertools import product
 from time import time
 from typing import Final
 
 from benchmarks.adapters import tickonce as plain
 from benchmarks.adapters.base import utc
-from tickonce import Timetable, daily, rrule
+from tickonce import Timetable, daily, nth_business_day, rrule, weekly
 from tickonce.timetables import specs
 
 ZONES: Final = 50
@@ -44,7 +45,37 @@ def _rrule(due: datetime) -> Maker:
     return lambda start: rrule(rule, start=datetime.combine(start or due.date(), due.timetz()))
 
 
-FORMS: Final = {"daily": _daily, "business days": _business_days, "rrule": _rrule}
+def _nth_business_day(due: datetime) -> Maker:
+    """With a weekend as above, and whichever country and place in the month give a tick today."""
+    weekend = ",".join(WEEKDAYS[(due.weekday() + days) % 7] for days in (1, 2))
+
+    def make(start: date | None, country: str, n: int) -> Timetable:
+        timetable = nth_business_day(n, due.time(), holidays=country, weekend=weekend, tz=due.tzinfo)
+        return timetable.starting(start) if start else timetable
+
+    choices, before = product(("DE", "US", "JP", "SA"), range(1, 24)), due - timedelta(hours=2)
+    country, n = next(choice for choice in choices if make(None, *choice).next_after(before) == due)
+    return lambda start: make(start, country, n)
+
+
+def _union(due: datetime) -> Maker:
+    """Five days of the week at one time, and the other two at another."""
+    days = [WEEKDAYS[(due.weekday() + later) % 7] for later in range(7)]
+
+    def make(start: date | None) -> Timetable:
+        sides = weekly(",".join(days[:5]), due.time(), tz=due.tzinfo), weekly(",".join(days[5:]), tz=due.tzinfo)
+        return (sides[0] | sides[1]).starting(start) if start else sides[0] | sides[1]
+
+    return make
+
+
+FORMS: Final = {
+    "daily": _daily,
+    "business days": _business_days,
+    "rrule": _rrule,
+    "nth business day": _nth_business_day,
+    "union": _union,
+}
 
 
 class Peer(plain.Peer):

@@ -13,7 +13,7 @@ RECENT = date.today().year - 6  # each zone's 2,000 tenants start on consecutive
 
 DAILY, OWN_DAILY = f"{OURS}, daily", f"{OURS}, daily, own starts"
 NEW, OLD = f"{OURS}, rrule, own starts", f"{OURS}, rrule, own starts from 1990"
-SHARED = {f"{OURS}, {form}": {"form": form} for form in ("business days", "rrule")}
+SHARED = {f"{OURS}, {form}": {"form": form} for form in ("business days", "rrule", "nth business day", "union")}
 OWN = {f"{name}, own starts": options | {"starts": RECENT} for name, options in SHARED.items()}
 KINDS: dict[str, Mapping[str, object]] = {
     DAILY: {"form": "daily"},

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from tests.support.waiting import wait_until
-from tickonce import InvalidValue, Scheduler, daily, every, hourly, monthly, rrule, weekly
+from tickonce import InvalidValue, Scheduler, daily, every, hourly, monthly, nth_business_day, rrule, weekly
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 PAYROLL = monthly("last", "18:00", tz="Europe/Berlin").business_days(holidays="DE", roll="back")
@@ -38,6 +38,9 @@ def fail():
         (every("14d").starting(START).until(date(2027, 1, 29)), ["01-15", "01-29"]),
         (every("9d", from_finish=True).starting(date(2027, 1, 12)).until(date(2027, 1, 29)), ["01-12", "01-21"]),
         (rrule("FREQ=MONTHLY;BYDAY=1MO;COUNT=3", start=START), ["02-01", "03-01"]),
+        (nth_business_day(-2, holidays="DE").times(2), ["01-28", "02-25"]),
+        ((monthly(14) | every("30d").starting(START)).until(date(2027, 2, 28)), ["01-14", "01-31", "02-14"]),
+        ((monthly(14) | weekly("thu")).times(2), ["01-14", "01-21"]),
         (PAYROLL.times(2), ["01-29", "02-26"]),
     ],
     ids=str,

@@ -107,6 +107,7 @@ def test_a_namespace_moves_whole_between_any_two_stores(store_cluster, target):
         (lambda data: data[: len(data) // 2], "cut short"),
         (lambda data: b"".join(data.splitlines(True)[:-1]), "last line is missing"),
         (lambda data: data.replace(b"disputed", b"disputeD"), "has changed"),
+        (lambda data: data[:30], "line 1, is damaged or cut short"),
         (lambda data: data + data, "another export"),
         (lambda data: data.decode().encode("utf-16"), "no longer UTF-8"),
         (lambda data: data.replace(b'"format":1', b'"format":9', 1), "has format 9"),

@@ -6,8 +6,9 @@ import pytest
 
 from tests.accounting.conftest import utc
 from tests.support.waiting import wait_until
-from tickonce import InvalidValue, NotFound, acting_as, at, cron, daily, every, hourly, monthly
+from tickonce import InvalidValue, NotFound, acting_as, at, cron, daily, every, hourly, monthly, nth_business_day
 from tickonce.diagnosis import why
+from tickonce.rescheduling import preview
 
 
 def test_the_args_and_the_zone_stay_and_it_is_audited(app):
@@ -143,3 +144,11 @@ def test_on_every_store_with_no_code(store_cluster):
     assert client["job"].reschedule(every("1s").times(1))
     spy.started()
     assert client.jobs(["job"])[0].overridden == every("300d", tz="UTC") and client["job"].reschedule(None)
+
+
+def test_typed_text_can_be_a_union_and_a_spec_replaces_the_filters_too(app):
+    app.deploy().schedule(daily(tz="Asia/Tokyo").on("mon"), key="k")
+    union = preview(app.scheduler, "job", "k", "0 9 * * * | 0 8 1 * *", None).timetable
+    assert union == (cron("0 9 * * *") | cron("0 8 1 * *")).on("mon").in_zone("Asia/Tokyo")
+    whole = preview(app.scheduler, "job", "k", "nth_business_day 4 09:00 weekend=sat,sun", None).timetable
+    assert whole == nth_business_day(4, "09:00", tz="Asia/Tokyo")

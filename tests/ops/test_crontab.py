@@ -132,6 +132,7 @@ def test_a_host_zone_with_no_name_is_not_guessed(read, host_in):
         ("@reboot warm-up", "@reboot is not run"),
         ("MAILTO=ops@example.com", "no mail is sent"),
         ("TZ=Asia/Tokyo", "Set CRON_TZ"),
+        ("@daily echo \u201chi\u201d", "typeset character (left double quotation mark)"),
         ("PATH=$PATH:/opt/bin", "not expanded"),
         ("@daily tar cf $(date +%F).tar .", r"write \%"),
         ("@daily sleep $((RANDOM % 60)); backup", "% ends the command"),
@@ -146,6 +147,15 @@ def test_surprises_get_a_notice(read, line, notice):
     assert given.startswith("line 2: ")
     assert notice in given
     assert names(crontab)[-1].startswith("cron:sync-")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("30\u00a02 * * * true", "no-break space"), ("export A=1", "without export"), ("[Timer]", "a systemd unit")],
+)
+def test_a_pasted_line_is_refused_with_its_cause(read, line, cause):
+    with pytest.raises(InvalidValue, match=f"line 1: .*{cause}"):
+        read(f"{line}\n")
 
 
 @pytest.mark.parametrize(
@@ -375,3 +385,8 @@ def test_hosts_share_a_crontab_and_a_disagreement_about_the_zone_is_a_problem(ma
     assert stray.wait(60) == 0
     run_now(client, check)
     assert kinds(client) == []
+
+
+def test_a_comment_can_list_labels_and_jobs_to_wait_for(read):
+    [entry] = read("# tickonce: requires=gpu,big wait_for=extract,load\n@daily true\n").entries
+    assert (entry.options["requires"], entry.options["wait_for"]) == (("gpu", "big"), ("extract", "load"))

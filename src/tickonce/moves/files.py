@@ -77,7 +77,7 @@ class Reader:
             try:
                 line = _decode(text := text.removeprefix(BOM_UTF8))
             except UNDECODABLE as error:
-                if not place:
+                if not place and not text.startswith(b'{"type":"tickonce"'):
                     raise self._foreign() from None
                 raise InvalidValue(f"{self._name}, line {number}, is damaged or cut short: {error}. {_AGAIN}") from None
             if not place:

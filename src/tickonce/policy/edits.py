@@ -23,8 +23,9 @@ from tickonce.policy.zones import own_zone
 from tickonce.stores.contract import ABSENT, NEVER
 from tickonce.timetables import Timetable, from_spec
 from tickonce.timetables.offsets import local_day
+from tickonce.timetables.own_days import LONGEST_ROLL
 from tickonce.timetables.periods import PeriodUnit, period_holding
-from tickonce.timetables.tick_periods import LONGEST_ROLL, first_tick_from, tick_for
+from tickonce.timetables.tick_periods import first_tick_from, tick_for
 from tickonce.values.times import zone
 
 MAX_QUEUED: Final = 20

@@ -102,7 +102,7 @@ def _entry_for(body: Schedule | OwnTick, attempt: Attempt, outcome: Outcome) -> 
         entry.tz = attempt.tz or body.tz
     elif body.timetable and (timetable := from_spec(body.timetable)).names_times:
         entry.tz = attempt.tz or body.tz
-        if timetable.filters.rolling and not attempt.period and timetable.search.is_a_tick(attempt.tick):
+        if timetable.moves_with_holidays and not attempt.period and timetable.search.is_a_tick(attempt.tick):
             entry.unrolled = own_day(timetable, attempt.tick) * DAY + wall_time(timetable.zone, attempt.tick) % DAY
     if outcome.status == "skipped":
         entry.reason = "when"

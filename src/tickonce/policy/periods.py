@@ -13,8 +13,9 @@ from tickonce.policy.rules import Rules
 from tickonce.timetables import Period, Timetable, from_spec
 from tickonce.timetables.days import day_of
 from tickonce.timetables.offsets import reached, wall_time
+from tickonce.timetables.own_days import LONGEST_ROLL
 from tickonce.timetables.periods import PeriodUnit, period_holding
-from tickonce.timetables.tick_periods import LONGEST_ROLL, has_one_tick_per, own_day, period_of
+from tickonce.timetables.tick_periods import has_one_tick_per, own_day, period_of
 from tickonce.values.times import DAY, zone
 
 

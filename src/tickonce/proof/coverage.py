@@ -25,7 +25,7 @@ from tickonce.stores.contract import NEVER, HistoryQuery, Row
 from tickonce.stores.support import in_batches
 from tickonce.timetables import Period, from_spec
 from tickonce.timetables.days import day_of
-from tickonce.timetables.tick_periods import LONGEST_ROLL
+from tickonce.timetables.own_days import LONGEST_ROLL
 from tickonce.values.checks import shown
 from tickonce.values.times import DAY, HOUR
 
@@ -199,11 +199,11 @@ class _Survey:
 
     def _earliest(self, period: Period) -> int:
         """No row for a period is older, in any zone."""
-        rolls = any(each.timetable and from_spec(each.timetable).filters.rolling for each in self._distinct)
+        rolls = any(each.timetable and from_spec(each.timetable).moves_with_holidays for each in self._distinct)
         return day_of(period.start) * DAY - _FURTHEST_ZONE - (LONGEST_ROLL if rolls else 0)
 
     def _earliest_in(self, calendar: Calendar | None, in_any_zone: int) -> int:
-        if calendar is None or not calendar.timetable or from_spec(calendar.timetable).filters.rolling:
+        if calendar is None or not calendar.timetable or from_spec(calendar.timetable).moves_with_holidays:
             return in_any_zone
         return self._period.bounds(calendar.tz).start
 

@@ -13,8 +13,8 @@ from tickonce.policy.ticks import clipped, count_ticks
 from tickonce.timetables import Period, from_spec
 from tickonce.timetables.days import day_of
 from tickonce.timetables.offsets import local_day, reached
+from tickonce.timetables.own_days import LONGEST_ROLL
 from tickonce.timetables.periods import period_holding
-from tickonce.timetables.tick_periods import LONGEST_ROLL
 from tickonce.values.times import DAY, zone
 
 Purpose = str | int

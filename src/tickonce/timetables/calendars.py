@@ -75,6 +75,10 @@ class Calendar(WallClock):
         origin = local_day(zone, anchor) if self.needs_start else 0
         return zip(every_nth(days, self.every, _UNITS[self.form], origin), repeat(self.times))
 
+    def at(self, times: tuple[int, ...]) -> Calendar:
+        """The same form at other times of day."""
+        return _shared(self.form, self.arguments, times, self.every, self.dates, self.dates_in_words)
+
     def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:
         # Which periods are meant is not known here, so this asks about all of them.
         return WallClock.why_never(replace(self, every=1), filters, zone, has_start)

@@ -1,21 +1,17 @@
 """Which period each of a timetable's ticks is for."""
 
 from functools import lru_cache
-from typing import Final
 
-from tickonce.timetables import own_days
 from tickonce.timetables.days import TRIAL_DAY, day_of
 from tickonce.timetables.offsets import local_day, reached
-from tickonce.timetables.own_days import day_before_moving
+from tickonce.timetables.own_days import LONGEST_ROLL, day_before_moving
 from tickonce.timetables.periods import Period, PeriodUnit, period_holding, units_with_one_tick
 from tickonce.timetables.rule import HORIZON
 from tickonce.timetables.timetable import Timetable
-from tickonce.timetables.union_units import units_of_ticks
+from tickonce.timetables.union_units import has_one_tick_in
 from tickonce.timetables.unions import Union
 from tickonce.timetables.wallclock import WallClock
 from tickonce.values.times import DAY
-
-LONGEST_ROLL: Final = own_days.LONGEST_ROLL
 
 
 def own_day(timetable: Timetable, tick: int) -> int:
@@ -50,7 +46,7 @@ def has_one_tick_per(timetable: Timetable, unit: PeriodUnit) -> bool:
     """Whether it never has two ticks in a period of this unit, if only thanks to its filters."""
     rule = timetable.rule
     if isinstance(rule, Union):
-        return unit in units_of_ticks(rule, timetable.filters, timetable.zone, timetable.search.phase or 0)
+        return has_one_tick_in(rule, timetable.search, unit)
     return isinstance(rule, WallClock) and (unit in rule.units or unit in _units_after_filters(timetable))
 
 

@@ -8,15 +8,16 @@ from functools import lru_cache
 from itertools import pairwise
 
 from tickonce.timetables.bounds import NO_BOUNDS
+from tickonce.timetables.calendars import Calendar
 from tickonce.timetables.days import TRIAL_DAY, period_number
 from tickonce.timetables.filters import NO_FILTERS, Filters
 from tickonce.timetables.own_days import LONGEST_ROLL, day_before_moving
 from tickonce.timetables.periods import UNITS, PeriodUnit
 from tickonce.timetables.rule import HORIZON
 from tickonce.timetables.search import Search
-from tickonce.timetables.unions import Union, searches
+from tickonce.timetables.unions import Side, Union, searches, union
 from tickonce.timetables.wallclock import WallClock
-from tickonce.values.times import DAY, END
+from tickonce.values.times import DAY, END, MINUTE
 
 _YEAR = 366 * DAY
 _CYCLE = 28 * _YEAR
@@ -25,21 +26,45 @@ _CYCLE = 28 * _YEAR
 
 def union_unit(rule: Union, search: Search) -> PeriodUnit | None:
     """The longest unit of all of its sides in which it never has two ticks."""
-    # Only bounds make the days depend on the zone, so tenants in different zones mostly share the answer.
-    zone = UTC if all(side.bounds == NO_BOUNDS for side in rule.sides) and not rule.needs_start else search.zone
-    return _unit(rule, search.filters, zone, search.phase or 0)
+    return _unit(*_question(rule, search))
+
+
+def has_one_tick_in(rule: Union, search: Search, unit: PeriodUnit) -> bool:
+    """Whether it never has two ticks in this unit, if only thanks to its filters."""
+    return unit in _units_of_ticks(*_question(rule, search))
+
+
+def _question(rule: Union, search: Search) -> tuple[Union, Filters, tzinfo, int]:
+    """An answer takes some 10 ms, so tenants whose unions differ only in zone and times of day must share it."""
+    if rule.needs_start or any(side.bounds != NO_BOUNDS for side in rule.sides):
+        return rule, search.filters, search.zone, search.phase or 0
+    return _at_stock_times(rule), search.filters.at_any_time(), UTC, 0
+
+
+@lru_cache(maxsize=16_384)
+def _at_stock_times(rule: Union) -> Union:
+    """A union of calendar forms with other times of day, which are the same where its own are."""
+    forms = [side.rule for side in rule.sides if isinstance(side.rule, Calendar) and len(side.rule.times) == 1]
+    if len(forms) < len(rule.sides):
+        return rule
+    times = [form.times for form in forms]
+    sides = (
+        Side(form.at((times.index(form.times) * MINUTE,)), side.filters.at_any_time())
+        for form, side in zip(forms, rule.sides, strict=True)
+    )
+    return stock if isinstance(stock := union(sides).rule, Union) else rule
 
 
 @lru_cache(maxsize=16_384)
 def _unit(rule: Union, filters: Filters, zone: tzinfo, phase: int) -> PeriodUnit | None:
-    units = units_of_ticks(rule, NO_FILTERS, zone, phase).intersection(*(side.rule.units for side in rule.sides))
-    if filters.rolling and not units_of_ticks(rule, filters, zone, phase):
+    units = _units_of_ticks(rule, NO_FILTERS, zone, phase).intersection(*(side.rule.units for side in rule.sides))
+    if filters.rolling and not _units_of_ticks(rule, filters, zone, phase):
         return None
     return max(units, key=UNITS.index, default=None)
 
 
 @lru_cache(maxsize=16_384)
-def units_of_ticks(rule: Union, filters: Filters, zone: tzinfo, phase: int) -> frozenset[PeriodUnit]:
+def _units_of_ticks(rule: Union, filters: Filters, zone: tzinfo, phase: int) -> frozenset[PeriodUnit]:
     """The units in which a union with these filters never has two ticks."""
     sides = searches(rule, filters, zone)
     if not all("day" in side.rule.units for side in sides):

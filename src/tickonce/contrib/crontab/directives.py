@@ -48,7 +48,7 @@ def read_directive(text: str) -> dict[str, Any]:
 def _typed(option: str, value: str) -> object:
     if option in ("name", "limit", "rate"):
         return value
-    if option == "tags":
+    if option in ("tags", "wait_for", "requires"):
         return tuple(value.split(","))
     if option == "overlap":
         return check_choice(value.lower(), option, ("true", "false")) == "true"

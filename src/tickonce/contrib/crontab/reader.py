@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Any, Final
 
@@ -28,6 +29,7 @@ _COMMAND_LINE: Final = re.compile(
     rf"(?:{ZONE_PREFIX})?((?i:@every)[ \t]+\S+|@\S+|(?:[0-9*~]|H(?=[ \t(/]))\S*(?:[ \t]+\S+){{4}})[ \t]+(.+)"
 )
 _ESCAPE_OR_PERCENT: Final = re.compile(r"\\.|%")
+_TYPESET: Final = re.compile("[\u00a0\u200b\u202f\u2013\u2014\u2018\u2019\u201c\u201d]")
 
 _NOTICES: Final = {
     "MAILTO": "MAILTO is not used: no mail is sent. Output is kept in the history, and a failure raises a problem.",
@@ -86,6 +88,8 @@ class _Reader:
         try:
             if "\0" in line:
                 raise InvalidValue("This has a NUL character. Save the file as UTF-8 text.")
+            if line in ("[Unit]", "[Timer]"):
+                raise InvalidValue("This is a systemd unit. Write its OnCalendar as five fields, and then the command.")
             if directive := DIRECTIVE.fullmatch(line):
                 self._direct(read_directive(directive[1]))
             elif (variable := _VARIABLE.fullmatch(line)) and not _COMMAND_LINE.fullmatch(line):
@@ -96,7 +100,10 @@ class _Reader:
             elif line:
                 self._add(line)
         except InvalidValue as error:
-            self.faults.append(f"line {number}: {error}")
+            self.faults.append(f"line {number}: {error} {_typeset_in(line)}".rstrip())
+        else:
+            if (directive or not line.startswith("#")) and (remark := _typeset_in(line)):
+                self._notice(remark)
 
     def finish(self) -> None:
         self._drop_directive()
@@ -138,6 +145,8 @@ class _Reader:
         settings = self._directive[1] if self._directive else {}
         self._directive = None
         if not (parts := _COMMAND_LINE.fullmatch(line)):
+            if line.startswith("export "):
+                raise InvalidValue("A crontab exports every variable. Write NAME=value, without export.")
             raise InvalidValue(
                 "This is not a comment, NAME=value, or a time and a command. "
                 "Write five fields (minute hour day-of-month month day-of-week) or a macro, and then the command."
@@ -204,6 +213,14 @@ class _Reader:
         if is_cut:
             self._notice(r"As in cron, % ends the command and starts its input. For a plain %, write \%.")
         return command, stdin.removesuffix("\n") + "\n" if stdin else None
+
+
+def _typeset_in(line: str) -> str:
+    """A line that is copied from a web page can look right, and yet have other blanks, dashes or quotes."""
+    if not (found := _TYPESET.search(line)):
+        return ""
+    name = unicodedata.name(found[0]).lower()
+    return f"This line has a typeset character ({name}). Type it again if you meant the plain one."
 
 
 def _is_disabled_line(comment: str) -> bool:
