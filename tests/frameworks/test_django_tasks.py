@@ -76,6 +76,13 @@ def test_workers_run_what_another_process_enqueued(site, store_url, namespace, c
 
 
 @needs_tasks
+def test_the_command_knows_a_task_that_only_a_view_imports(site):
+    site.append("mysite/settings.py", "ROOT_URLCONF = 'shop.views'")
+    site.append("shop/views.py", "from django.tasks import task\n@task\ndef beside(): print('It ran.')")
+    assert "It ran." in site.run("python manage.py tickonce call shop.views.beside")
+
+
+@needs_tasks
 def test_under_the_harness(site):
     assert "Ran 9 tests" in site.run("python manage.py test")
 

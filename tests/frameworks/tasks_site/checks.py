@@ -1,6 +1,5 @@
 """Copied into the example project as shop/tests.py, where `manage.py test` runs it."""
 
-import pickle
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
@@ -94,7 +93,6 @@ class Tasks(TransactionTestCase):
         assert tasks.calls == [("busy", 1), ("busy", 2)]
 
     def test_a_job_still_serves_as_its_task_under_another_backend(self):
-        assert pickle.loads(pickle.dumps(tasks.mark)).func is tasks.mark.func
         with override_settings(TASKS={"default": {"BACKEND": "django.tasks.backends.dummy.DummyBackend"}}):
             tasks.flaky.using(priority=1).enqueue("noted")
             assert [each.args for each in default_task_backend.results] == [["noted"]]

@@ -11,7 +11,7 @@ from django.tasks.backends.base import BaseTaskBackend
 from django.tasks.exceptions import InvalidTask
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
-from django.utils.module_loading import autodiscover_modules, import_string
+from django.utils.module_loading import import_string
 
 from tickonce.api.declaring import job_for
 from tickonce.api.jobs import Job
@@ -102,7 +102,5 @@ def _jobs_of(task: "Task[..., Any]") -> list[TaskJob]:
     return jobs
 
 
-def discover_tasks() -> None:
-    """Import each app's `tasks` module, if this backend is in use. A worker runs only what it has imported."""
-    if any(issubclass(import_string(each["BACKEND"]), Backend) for each in settings.TASKS.values()):
-        autodiscover_modules("tasks")
+def is_in_use() -> bool:
+    return any(issubclass(import_string(each["BACKEND"]), Backend) for each in settings.TASKS.values())

@@ -2,11 +2,15 @@
 
 import argparse
 import sys
+from importlib import import_module
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from tickonce import Scheduler
 from tickonce.cli import main
+from tickonce.contrib.django.apps import runs_tasks
 from tickonce.contrib.django.project import project_scheduler
 
 
@@ -21,7 +25,7 @@ class Command(BaseCommand):
         own = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         own.add_argument("--settings")
         own.add_argument("--pythonpath")
-        sys.exit(main(own.parse_known_args(argv[2:])[1], scheduler=project_scheduler()))
+        sys.exit(main(own.parse_known_args(argv[2:])[1], scheduler=_with_every_task()))
 
     def add_arguments(self, parser: CommandParser) -> None:
         """Take the words that `call_command` is given."""
@@ -29,5 +33,12 @@ class Command(BaseCommand):
 
     def handle(self, *args: str, **options: Any) -> None:
         """Serve `call_command`, which learns of a failure by an exception."""
-        if status := main(args, scheduler=project_scheduler()):
+        if status := main(args, scheduler=_with_every_task()):
             raise CommandError(f"tickonce exited with status {status}.", returncode=status)
+
+
+def _with_every_task() -> Scheduler:
+    """A worker runs only the tasks that it has imported. The URLs import any that a view can enqueue."""
+    if runs_tasks() and (urls := getattr(settings, "ROOT_URLCONF", None)):
+        import_module(urls)
+    return project_scheduler()
