@@ -4,13 +4,16 @@ import contextlib
 import threading
 import time
 
+import pymongo
 import pytest
+from pymongo.monitoring import CommandListener
 
 from tests.servers.mongodb import MongoReplicaSet
 from tests.support.mongodb import LEASE, Tap, claim, delete, insert, new_op
 from tests.support.waiting import wait_until
 from tickonce.errors import StoreError, StoreUnavailable
 from tickonce.stores import ABSENT, NEVER, HistoryQuery, MongoStore, Row, Want
+from tickonce.stores.support import caller
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +62,33 @@ def test_a_subscription_that_the_server_ends_says_so(tap, namespace):
         tap.database.tickonce_hints.drop()
         with pytest.raises(StoreUnavailable):
             hints.wait(60)
+
+
+def test_a_client_that_prefers_secondaries_is_used_on_the_primary_alone(replica_set, namespace):
+    class Places(CommandListener):
+        def started(self, event):
+            places.add(event.connection_id[1])
+
+        succeeded = failed = started
+
+    places = set()
+    url = f"{replica_set.url}&readPreference=secondary&w=0&timeoutMS=120000"
+    with pymongo.MongoClient(url, event_listeners=[Places()]) as client:
+        for who in ("app", "worker"):
+            with contextlib.closing(MongoStore(client.get_database())) as store:
+                token = caller.set(who)
+                with contextlib.closing(store.subscribe(namespace)):
+                    store.commit(namespace, new_op(), [insert(who)])
+                    [record] = claim(store, namespace)
+                    store.commit(
+                        namespace, new_op(), [delete(record, rows=[Row("job", who, "ok", 1, len(who), 1, "")])]
+                    )
+                    assert store.history(namespace, HistoryQuery())[0].key == who
+                    assert store.lanes(namespace).wakes == {}
+                seen = set(places)
+                caller.reset(token)
+            places.clear()  # closing may end its sessions on any member
+            assert seen == {replica_set.primary.port}
 
 
 def test_a_secondary_is_refused(replica_set):

@@ -5,6 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from functools import partial
 
 import psycopg
 import psycopg_pool
@@ -78,6 +79,26 @@ def test_a_replica_is_refused_until_it_is_promoted(own_server, namespace):
                 assert PASSWORD not in everything_in(caught.value)
         replica.promote()
         assert [record.key for record in claim(store, namespace)] == ["a"]
+
+
+def test_a_logical_replica_is_refused_until_its_subscription_is_disabled(namespace):
+    with PostgresServer(wal_level="logical") as server:
+        server.sql(f"CREATE ROLE app LOGIN PASSWORD '{PASSWORD}'")
+        server.sql("CREATE DATABASE copy OWNER app")
+        with opened(server.url) as publisher, opened(server.url_for("copy", "app")) as replica:
+            create(publisher, namespace, "a")
+            replica.migrate()
+            server.sql("CREATE PUBLICATION jobs FOR TABLE tickonce_records")
+            server.sql("SELECT pg_create_logical_replication_slot('jobs', 'pgoutput')")
+            on_copy = partial(server.sql, url=server.url_for("copy"))
+            on_copy(f"CREATE SUBSCRIPTION jobs CONNECTION '{server.url}' PUBLICATION jobs WITH (create_slot = false)")
+            wait_until(lambda: on_copy("SELECT 1 FROM tickonce_records"), "the copy")
+            with pytest.raises(StoreError, match=r"ticks would run twice\. Connect to the publisher") as caught:
+                claim(replica, namespace)
+            assert not isinstance(caught.value, StoreUnavailable)
+            on_copy("ALTER SUBSCRIPTION jobs DISABLE")
+            wait_until(lambda: not on_copy("SELECT 1 FROM pg_stat_subscription WHERE pid > 0"), "its end")
+            assert [record.key for record in claim(replica, namespace)] == ["a"]
 
 
 @pytest.mark.parametrize("pooled", [False, True])

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import closing
 from urllib.parse import quote
 
 import psycopg
@@ -17,6 +18,7 @@ from tickonce import Scheduler
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores import open_store
 from tickonce.stores.postgres import PostgresStore
+from tickonce.stores.postgres.url import respell
 
 SERIALIZABLE = "options=-c%20default_transaction_isolation%3Dserializable"
 
@@ -253,10 +255,27 @@ def test_a_bad_option_is_not_taken_for_an_outage(postgres_server, option):
     assert PASSWORD not in everything_in(caught.value)
 
 
-@pytest.mark.parametrize("option", ["sslaccept=strict&sslmode=prefer", "ssl=true"])
+@pytest.mark.parametrize("option", ["sslaccept=strict&sslmode=prefer", "ssl=true", "sslmode=no-verify"])
 def test_another_librarys_demand_for_tls_is_kept(postgres_server, option):
     with pytest.raises(StoreError, match="does not support SSL"):
         PostgresStore(f"{postgres_server.url}?{option}").now()
+
+
+def test_prismas_sslcert_is_the_authoritys():
+    url, _ = respell("postgresql://db/app?sslcert=ca.pem&sslaccept=strict")
+    assert "sslrootcert=ca.pem" in url and "sslcert" not in url
+
+
+def test_the_helper_gets_the_tls_settings_that_the_pools_class_adds(postgres_server):
+    class Careful(psycopg.Connection):
+        @classmethod
+        def connect(cls, *args, **options):
+            return super().connect(*args, **options, ssl_min_protocol_version="TLSv1.3")
+
+    with psycopg_pool.ConnectionPool(postgres_server.url, connection_class=Careful, min_size=1, open=False) as pool:
+        with opened(pool) as store, closing(store.opener()()) as helpers:
+            run_one(helpers)
+        assert "ssl_min_protocol_version=TLSv1.3" in repr(helpers)
 
 
 def test_a_role_is_taken_behind_pgbouncer_and_left_on_no_session(postgres_server, plain_role, schema, namespace):

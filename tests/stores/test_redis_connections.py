@@ -1,6 +1,7 @@
 """How the Redis store connects: URLs, the app's own clients, and what it says when it cannot."""
 
 import multiprocessing
+import pickle
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,13 +14,14 @@ from redis.retry import Retry
 
 from tests.servers.base import HOST, free_port
 from tests.servers.proxy import Proxy
-from tests.servers.redis import RedisServer
+from tests.servers.redis import RedisCluster, RedisSentinel, RedisServer
 from tests.support.redis_records import all_text_of, claim, finish, keys_of, once_available, put
 from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, SchedulerError
 from tickonce.errors import ConfigurationError, StoreError, StoreUnavailable
 from tickonce.stores import HistoryQuery, RedisStore, open_store
+from tickonce.stores.support import calling_for_a_run
 
 PASSWORD = "s3cret/p@ss:w0rd"
 
@@ -69,6 +71,43 @@ def test_the_helper_gets_the_tls_settings_of_the_apps_client(secure_server, name
     options = {how: trusting[how], "ssl_check_hostname": False} if how in trusting else {"ssl_cert_reqs": how}
     with redis.Redis(HOST, secure_server.port, password=PASSWORD, ssl=True, socket_timeout=60, **options) as client:
         assert_works(RedisStore(client).opener()(), namespace)
+
+
+def helpers_store(client):
+    return pickle.loads(pickle.dumps(RedisStore(client).opener()))()
+
+
+def test_the_helper_keeps_the_lowest_tls_version_of_the_apps_client():
+    with RedisServer(tls=True, config=["tls-protocols TLSv1.2"]) as server:
+        assert helpers_store(server.client()).now()
+        with pytest.raises(StoreError, match="PROTOCOL_VERSION"):
+            helpers_store(server.client(ssl_min_version=ssl.TLSVersion.TLSv1_3)).now()
+
+
+def test_the_worker_and_its_helper_keep_the_tls_of_a_cluster_client_from_a_url(namespace):
+    with RedisCluster(1, tls=True, password=PASSWORD) as cluster:
+        url = cluster.nodes[0].url
+        with redis.RedisCluster.from_url(url, socket_timeout=60) as client:
+            assert_works(helpers_store(client), namespace)
+            with calling_for_a_run():
+                assert_works(RedisStore(client), f"{namespace}-worker")
+
+
+def test_the_helper_reaches_the_sentinels_as_the_apps_client_does(namespace):
+    with RedisSentinel(tls=True, password=PASSWORD, sentinel_password="other") as group:
+        own = {"ssl": True, "ssl_ca_certs": str(group.primary.tls[0]), "password": "other"}
+        primarys = {"ssl": True, "ssl_cert_reqs": "none", "ssl_check_hostname": False, "password": PASSWORD, "db": 1}
+        watchers = redis.Sentinel([(HOST, group.sentinel.port)], sentinel_kwargs=own, socket_timeout=60, **primarys)
+        assert_works(helpers_store(client := watchers.master_for(group.service)), namespace)
+        assert client.keys(f"*{namespace}*")
+        watchers.sentinels[0].get_connection_kwargs()["ssl_ca_certs"] = None
+        with pytest.raises(StoreError, match="not trusted"):
+            helpers_store(client).now()
+
+
+def test_the_helper_reaches_the_apps_unix_socket(redis_server, namespace):
+    with redis.from_url(redis_server.unix_url, socket_timeout=60) as client:
+        assert_works(helpers_store(client), namespace)
 
 
 @pytest.mark.parametrize("scheme", ["unix", "redis+unix"])
@@ -131,6 +170,7 @@ def test_a_client_that_resends_by_itself_neither_loses_a_claim_nor_repeats_a_com
         (lambda: redis.asyncio.RedisCluster(HOST, free_port(), password=PASSWORD), "async client"),
         (lambda: redis.ConnectionPool(password=PASSWORD), "not a Redis client"),
         (lambda: redis.Sentinel([(HOST, free_port())], password=PASSWORD), "master_for"),
+        (lambda: redis.Sentinel([(HOST, free_port())], socket_timeout=5).slave_for("app"), "leads to replicas"),
         (lambda: redis.Redis(password=PASSWORD, socket_timeout=None), "socket_timeout=5"),
     ],
 )
@@ -196,6 +236,13 @@ def test_a_cluster_url_for_a_single_server(redis_server):
         RedisStore(f"redis+cluster://{HOST}:{redis_server.port}").now()
 
 
+def test_a_replica_that_takes_writes_is_refused():
+    config = ["replica-read-only no", f"replicaof {HOST} {free_port()}"]
+    with RedisServer(config=config) as server, server.client() as client:
+        for source in (server.url, client):
+            assert "is a replica. Connect to the primary" in str(failure_of(source))
+
+
 def test_a_replica_is_refused_but_a_demoted_primary_is_only_unavailable(namespace):
     with RedisServer() as server:
         store = RedisStore(server.url)
@@ -204,7 +251,7 @@ def test_a_replica_is_refused_but_a_demoted_primary_is_only_unavailable(namespac
 
         error = failure_of(server.url)
         assert type(error) is StoreError
-        assert "read-only replica" in str(error)
+        assert "is a replica" in str(error)
         for _ in range(2):
             with pytest.raises(StoreUnavailable, match="failover"):
                 claim(store, namespace)
@@ -246,7 +293,7 @@ def test_a_user_with_one_namespace_is_told_of_a_replica(namespace):
     user = f"user shop on >s3cret ~tickonce:{{{namespace}}}:* +@all"
     with RedisServer() as primary, RedisServer(replica_of=primary, config=[user]) as replica:
         store = RedisStore(f"redis://shop:s3cret@{HOST}:{replica.port}")
-        with pytest.raises(StoreError, match="is a read-only replica"):
+        with pytest.raises(StoreError, match="is a replica"):
             store.now()
 
 

@@ -58,7 +58,10 @@ def _write_command(client, key):
 
 
 def restore(store, url, number):
-    text = Path(__file__).with_name(f"{store}-{number}.{SUFFIXES[store]}").read_text("utf-8")
+    load(store, url, Path(__file__).with_name(f"{store}-{number}.{SUFFIXES[store]}").read_text("utf-8"))
+
+
+def load(store, url, text):
     if store == "sqlite":
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             connection.executescript(text)

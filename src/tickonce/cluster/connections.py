@@ -1,6 +1,7 @@
 """Running SQL on a connection that the app owns, whichever library it comes from."""
 
 import inspect
+import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
@@ -17,6 +18,9 @@ Capable = TypeVar("Capable")
 Values = dict[str, Any]
 
 _WITH_CURSORS: Final = {"psycopg", "psycopg2", "sqlite3", "pymysql", "MySQLdb", "aiomysql", "django"}
+_ASYNC_SQLALCHEMY: Final = {
+    f"sqlalchemy.{name}" for name in ("AsyncSession", "AsyncConnection", "async_scoped_session")
+}
 
 
 class OpenTransaction(NamedTuple):
@@ -37,17 +41,19 @@ def require_store(store: Store, kind: type[Capable], what: str, stores: str) -> 
 
 def executor_for(connection: Any) -> Execute:
     """Take a driver's, SQLAlchemy's or Django's connection, or a SQLAlchemy session."""
-    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(connection).__mro__}
+    if "sqlalchemy.PoolProxiedConnection" in _kinds(connection):  # from an engine's `raw_connection`
+        connection = connection.driver_connection
+    kinds = _kinds(connection)
     libraries = {kind.partition(".")[0] for kind in kinds}
-    name, task = type(connection).__name__, awaiting_task.get()
+    name, task = connection.__class__.__name__, awaiting_task.get()
     run: Callable[[Any, str, Values], Any]
     if "sqlalchemy" in libraries and hasattr(connection, "execute"):
-        run = _on_async_sqlalchemy if inspect.iscoroutinefunction(connection.execute) else _on_sqlalchemy
+        run = _on_async_sqlalchemy if kinds & _ASYNC_SQLALCHEMY else _on_sqlalchemy
     elif "asyncpg" in libraries and hasattr(connection, "is_in_transaction"):
         run = _on_asyncpg
     elif libraries & _WITH_CURSORS and hasattr(connection, "cursor"):
         is_async = inspect.iscoroutinefunction(getattr(connection, "commit", None))
-        run = _on_async_dbapi if is_async else partial(_on_dbapi, percent_style="sqlite3" not in libraries)
+        run = _on_async_dbapi if is_async else _on_dbapi
     else:
         raise InvalidValue(
             f"connection= got a {name}, which holds no transaction. Pass a connection of psycopg, psycopg2, asyncpg, "
@@ -65,28 +71,52 @@ def executor_for(connection: Any) -> Execute:
     return lambda sql, values: task.on_thread(partial(run, connection, sql, values))
 
 
-def _on_dbapi(connection: Any, sql: str, values: Values, *, percent_style: bool) -> Any:
+def _kinds(thing: Any) -> set[str]:
+    """Its classes, as `library.Name`. A tracing library's proxy gives the class that it wraps as `__class__`."""
+    return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in thing.__class__.__mro__}
+
+
+def _on_dbapi(connection: Any, sql: str, values: Values) -> Any:
     with closing(connection.cursor()) as cursor:
-        cursor.execute(_percent_style(sql) if percent_style else sql, values)
+        cursor.execute(*_prepare(cursor, sql, values))
         return _first(cursor.fetchone()) if _has_rows(cursor, sql) else None
 
 
 async def _on_async_dbapi(connection: Any, sql: str, values: Values) -> Any:
     async with connection.cursor() as cursor:
-        await cursor.execute(_percent_style(sql), values)
+        await cursor.execute(*_prepare(cursor, sql, values))
         return _first(await cursor.fetchone()) if _has_rows(cursor, sql) else None
 
 
 async def _on_asyncpg(connection: Any, sql: str, values: Values) -> Any:
-    numbered = re.sub(PARAMETER, lambda parameter: f"${list(values).index(parameter[1]) + 1}", sql)
-    return await connection.fetchval(numbered, *values.values())
+    return await connection.fetchval(_numbered(sql, values), *values.values())
 
 
 def _on_sqlalchemy(connection: Any, sql: str, values: Values) -> Any:
-    from sqlalchemy import text
+    from sqlalchemy import Connection, text
 
+    if not isinstance(connection, Connection):
+        session = connection() if callable(connection) else connection  # a scoped session gives the thread's own
+        connection = session.connection(bind_arguments={"bind": _bind_for(session, values.get("database", ""))})
     result = connection.execute(text(sql), values)
     return result.scalar() if result.returns_rows else None
+
+
+def _bind_for(session: Any, database: str) -> Any:
+    """Choose among the engines of a `Session(binds=...)`. None leaves the choice to the session."""
+    if not (by_model := getattr(session, "binds", None) or getattr(session, "_Session__binds", None)):  # before 2.1
+        return None
+    binds = {session.bind, *by_model.values()} - {None}
+    # SQLite's database is a path, which has many spellings.
+    ours = {bind for bind in binds if os.path.realpath(bind.engine.url.database or "") == os.path.realpath(database)}
+    if len(candidates := ours or binds) == 1:
+        return candidates.pop()
+    if session.bind in candidates:
+        return None
+    raise InvalidValue(
+        f"connection= got a session with several engines, and cannot tell which leads to {database}. Pass "
+        'session.connection(bind_arguments={"mapper": Model}), with a model of that database.'
+    )
 
 
 async def _on_async_sqlalchemy(connection: Any, sql: str, values: Values) -> Any:
@@ -99,12 +129,24 @@ def _has_rows(cursor: Any, sql: str) -> bool:
     return bool(cursor.description) or sql.startswith("SELECT")
 
 
-def _percent_style(sql: str) -> str:
-    return re.sub(PARAMETER, r"%(\1)s", sql)
+def _prepare(cursor: Any, sql: str, values: Values) -> tuple[str, Values | list[Any]]:
+    """Undo the app's row factory on this cursor, and return the arguments of its `execute`."""
+    kinds = _kinds(cursor)
+    if "sqlite3.Cursor" in kinds:
+        cursor.row_factory = None
+        return sql, values
+    if "psycopg.BaseCursor" in kinds:
+        cursor.row_factory = lambda _: tuple
+    if "psycopg.RawCursorMixin" in kinds:
+        return _numbered(sql, values), list(values.values())
+    return re.sub(PARAMETER, r"%(\1)s", sql), values
+
+
+def _numbered(sql: str, values: Values) -> str:
+    return re.sub(PARAMETER, lambda parameter: f"${list(values).index(parameter[1]) + 1}", sql)
 
 
 def _first(row: Any) -> Any:
-    """The app chooses its connection's row factory, so a row may be a mapping, a sequence or the value itself."""
-    if isinstance(row, Mapping):
-        return next(iter(row.values()))
-    return row[0] if hasattr(row, "__getitem__") and not isinstance(row, str) else row
+    """The app chooses its cursors' class and decoding, so a row may be a mapping, and text may be bytes."""
+    value = row and next(iter(row.values() if isinstance(row, Mapping) else row))
+    return value.decode() if isinstance(value, bytes) else value

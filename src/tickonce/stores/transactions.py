@@ -10,7 +10,10 @@ INBOX: Final = "tickonce:inbox"
 """The job and lane of the records that `post` writes."""
 
 Execute = Callable[[str, dict[str, Any]], Any]
-"""Runs SQL with `:name` parameters on the app's connection, and returns the first value of its result, if any."""
+"""Runs SQL with `:name` parameters on the app's connection, and returns the first value of its result, if any.
+
+The value `database` is the name or the file of the store's database, for a session that has several to choose from.
+"""
 
 
 class TransactionalStore(Store):

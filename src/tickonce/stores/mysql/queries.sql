@@ -58,7 +58,7 @@ SELECT DATABASE(), COUNT(*) FROM tickonce_records, tickonce_history, tickonce_re
 DROP VIEW IF EXISTS tickonce_installed
 
 -- name: insert
-INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, holder, mark, body)
+INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, holder, mark, `body`)
 
 -- name: mark_room
 -- Enough bytes for a worker's name and a few options. A longer mark is only slower to write.
@@ -68,9 +68,10 @@ INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake
 $insert VALUES ('', 'lost', :loss, '', :loss, $now, $now, '', '', '') ON DUPLICATE KEY UPDATE due_at = due_at
 
 -- name: post
--- The app's connection may have any character set and escaping, so text comes in hexadecimal.
+-- The app's connection may have any character set and escaping, so text comes in hexadecimal. Under MariaDB's
+-- other modes, `body` is a keyword and '' is NULL.
 $insert VALUES (
-    UNHEX(:namespace), :op, :inbox, CONCAT(LPAD($now, 15, '0'), :op), :inbox, $now, $now, '', '',
+    UNHEX(:namespace), :op, :inbox, CONCAT(LPAD($now, 15, '0'), :op), :inbox, $now, $now, X'', X'',
     CONVERT(UNHEX(:body) USING utf8mb4)
 )
 

@@ -82,10 +82,10 @@ class MySQLStore(TransactionalStore):
         return Committed(now, {id_: current.get(id_) for id_ in refused})
 
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
-        if (database := execute("SELECT DATABASE()", {})) != self._database:
+        if (database := execute("SELECT DATABASE()", home := {"database": self._database})) != self._database:
             raise InvalidValue(f"connection= is to the database {database}, and the store is in {self._database}.")
         values = {"namespace": namespace.encode().hex(), "op": suffix, "inbox": INBOX, "body": body.encode().hex()}
-        execute(queries()["post"], values)
+        execute(queries()["post"], home | values)
 
     @cached_property
     def _database(self) -> str:

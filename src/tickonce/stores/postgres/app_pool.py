@@ -26,9 +26,10 @@ class PoolSource:
         self.name = f"the PostgreSQL pool {pool.name!r}"
         self.hosts = Hosts(self._connect, self.errors)
         self.lender = self
+        self._tls: dict[str, str] | None = None
 
     def take(self, timeout: float) -> Wire:
-        return PsycopgWire(self._pool.getconn(timeout))
+        return self._wire(self._pool.getconn(timeout))
 
     def give_back(self, connection: Wire) -> None:
         assert isinstance(connection, PsycopgWire)
@@ -44,6 +45,12 @@ class PoolSource:
         # It may set the role or the search path, and the pool has no public name for it.
         if configure := getattr(self._pool, "_configure", None):
             configure(connection)
+        return self._wire(connection)
+
+    def _wire(self, connection: psycopg.Connection[Any]) -> Wire:
+        if self._tls is None:  # the pool's `connection_class` may add TLS settings, which `url` must not drop
+            used = connection.info.get_parameters()
+            self._tls = {name: used[name] for name in used if name.startswith(("ssl", "channel_binding"))}
         return PsycopgWire(connection)
 
     def scrub(self, text: str) -> str:
@@ -56,7 +63,7 @@ class PoolSource:
         conninfo, options = self._settings()
         known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
         parameters = conninfo_to_dict(conninfo, **{name: options[name] for name in options.keys() & known})
-        return f"postgresql://?{urlencode(parameters, quote_via=quote)}"
+        return f"postgresql://?{urlencode(parameters | (self._tls or {}), quote_via=quote)}"
 
     def _settings(self) -> tuple[str, dict[str, Any]]:
         conninfo, options = self._pool.conninfo, self._pool.kwargs

@@ -167,7 +167,8 @@ class PostgresStore(CompletingStore):
 
     def opener(self) -> Callable[[], Store]:
         # A pool may set the search path in a function of the app's, so the schema is named.
-        return partial(PostgresStore, self._link.source.url, schema=self._home[0].strip('"'), create=False)
+        schema = self._home[0].strip('"')
+        return partial(PostgresStore, self._link.source.url, schema=schema, create=False)
 
     def close(self) -> None:
         self._announcer.close()

@@ -35,6 +35,10 @@ def respell(url: str) -> tuple[str, dict[str, str]]:
         elif name in _TLS_OPTIONS:
             if mode := _TLS_OPTIONS[name].get(value, value):
                 tls.append(f"sslmode={mode}")
+        elif option == "sslmode=no-verify":  # node-postgres
+            options.append("sslmode=require")
+        elif name == "sslcert" and "sslaccept=" in query:  # Prisma means the authority's certificate
+            options.append(f"sslrootcert={value}")
         elif name not in _FOREIGN_OPTIONS:
             options.append(option.replace("+", "%20") if name == "options" else option)
     if "sslmode=verify-full" in tls:  # the last value counts, and a weaker sslmode must not undo this one

@@ -40,6 +40,17 @@ _TEXTS: Final = {
 _OPTIONS: Final = {*_PARAMETERS, "sentinel_username", "sentinel_password"} - {"host", "port"}
 
 
+def own_options() -> dict[str, Any]:
+    """What the store's own clients start from."""
+    return {
+        "protocol": 2,  # Redis 5 speaks no other
+        "socket_timeout": TIMEOUT,
+        "socket_connect_timeout": TIMEOUT,
+        "max_connections": MANY,  # one for each calling thread: the pool raises rather than waits
+        "retry": Retry(NoBackoff(), 0),  # the caller retries
+    }
+
+
 class Address:
     """A Redis URL, checked and taken apart."""
 
@@ -99,13 +110,7 @@ class Address:
         if self.topology == "cluster" and self.database:
             raise _Unusable("a Cluster has only database 0")
 
-        self._options: dict[str, Any] = {
-            "protocol": 2,  # Redis 5 speaks no other
-            "socket_timeout": TIMEOUT,
-            "socket_connect_timeout": TIMEOUT,
-            "max_connections": MANY,  # one for each calling thread: the pool raises rather than waits
-            "retry": Retry(NoBackoff(), 0),  # the caller retries
-        }
+        self._options = own_options()
         if self.topology != "unix":
             self._options["socket_keepalive"] = True
         if self._tls:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from threading import Lock, Thread
 from typing import Any, Final, Literal, TypeVar
 
@@ -12,7 +12,7 @@ from redis.utils import str_if_bytes
 
 from tickonce.errors import ConfigurationError, IncompatibleStore, StoreError, StoreUnavailable
 from tickonce.stores.redis import scripts
-from tickonce.stores.redis.app_clients import check_client, twin_of, url_of
+from tickonce.stores.redis.app_clients import check_client, recipe_for, twin_of
 from tickonce.stores.redis.clients import Address, Client, disconnect
 from tickonce.stores.redis.layout import key_prefix, pack
 from tickonce.stores.redis.scripts import RAW, DirectSender, Sender
@@ -148,9 +148,9 @@ class Link:
         for owner in senders.keys() - {"app"}:
             self._disconnect(senders[owner].client)
 
-    @property
-    def url(self) -> str | None:
-        return self._secrets if isinstance(self._source, Address) else url_of(self._source)
+    def recipe(self) -> Callable[[], str | Client] | None:
+        """Return what gives another process the URL, or a client like the app's."""
+        return partial(str, self._secrets) if isinstance(self._source, Address) else recipe_for(self._source)
 
     def _connect(self, owner: _Owner) -> Sender:
         # The lock is not held while connecting, or threads would wait out one another's timeouts.
@@ -203,8 +203,8 @@ class Link:
             return StoreError(f"{server} refused an operation: {said}. Allow this user ~tickonce:{{NAMESPACE}}:*.")
         if _REPLICA.search(chain):
             if not self._was_primary and getattr(self._source, "topology", "") != "sentinel":
-                return StoreError(f"{server} is a read-only replica. Connect to the primary, or through Sentinel.")
-            return StoreUnavailable(f"{server} was the primary and is now a read-only replica, as in a failover.")
+                return StoreError(f"{server} is a replica. Connect to the primary, or through Sentinel.")
+            return StoreUnavailable(f"{server} was the primary and is now a replica, as in a failover.")
         if "Cluster mode is not enabled" in chain:
             return ConfigurationError(f"{server} is not a Cluster. Use a redis:// URL.")
         if isinstance(error, exceptions.AskError) or str(error).startswith("MOVED "):
@@ -233,11 +233,11 @@ def _is_stray_cluster_node(client: Client) -> bool:
         facts = {str_if_bytes(name): str_if_bytes(value) for name, value in pairs}
     if facts.get("mode") == "cluster" or facts.get("role") == "master":
         return facts.get("mode") == "cluster"
+    if "role" in facts:  # one that takes writes would give out its primary's ticks again
+        raise exceptions.ReadOnlyError("it is a read-only replica")
     try:
-        client.delete("tickonce:probe:1", "tickonce:probe:2")  # a write that changes nothing
-    except exceptions.NoPermissionError:
-        if facts.get("role") == "replica":
-            raise exceptions.ReadOnlyError("it is a read-only replica") from None
+        with suppress(exceptions.NoPermissionError):
+            client.delete("tickonce:probe:1", "tickonce:probe:2")  # a write that changes nothing
     except exceptions.ResponseError as error:
         if "same slot" not in str(error):
             raise

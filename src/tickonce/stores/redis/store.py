@@ -158,7 +158,7 @@ class RedisStore(Store):
         ]
 
     def opener(self) -> Callable[[], Store] | None:
-        return partial(RedisStore, url) if (url := self._link.url) else None
+        return partial(_reopen, recipe) if (recipe := self._link.recipe()) else None
 
     def close(self) -> None:
         self._link.close()
@@ -169,6 +169,10 @@ class RedisStore(Store):
 
     def _channel(self, namespace: str) -> str:
         return f"{layout.key_prefix(namespace)}hints:{self._link.database}"  # channels span the databases
+
+
+def _reopen(recipe: Callable[[], str | Client]) -> Store:
+    return RedisStore(recipe())
 
 
 def _start_of(job: str | None) -> str:

@@ -186,7 +186,8 @@ class Session:
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?mode={'rwc' if self._create else 'rw'}"
-        sqlite = sqlite3.connect(uri, uri=True, timeout=0.008, isolation_level=None, check_same_thread=False)
+        # Tracing libraries wrap `sqlite3.connect`, and would export every poll.
+        sqlite = sqlite3.Connection(uri, uri=True, timeout=0.008, isolation_level=None, check_same_thread=False)
         sqlite.execute("PRAGMA wal_autocheckpoint = 0").fetchall()  # see checkpoints.py
         return sqlite
 

@@ -92,14 +92,14 @@ class SQLiteStore(TransactionalStore):
 
     def post(self, execute: Execute, namespace: str, suffix: str, body: str) -> None:
         # The app may hold the write lock, so all of this uses its connection, even setting up the tables.
-        sql = queries()
-        file = execute(sql["file"], {})
+        sql, home = queries(), {"database": str(self.path)}
+        file = execute(sql["file"], home)
         if not file or not self.path.exists() or not self.path.samefile(file):
             raise InvalidValue(f"connection= is to {file or 'a database in memory'}, and the store is {self.path}.")
-        if not execute(sql["is_set_up"], {}):
+        if not execute(sql["is_set_up"], home):
             for statement in schema_statements():
-                execute(statement, {})
-        values = {"namespace": namespace, "op": suffix, "inbox": INBOX}
+                execute(statement, home)
+        values = home | {"namespace": namespace, "op": suffix, "inbox": INBOX}
         execute(sql["post"], values | {"body": body})
         execute(sql["hint_post"], values)
 

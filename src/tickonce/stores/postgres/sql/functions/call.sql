@@ -29,6 +29,15 @@ BEGIN
         RAISE USING ERRCODE = 'TK002', MESSAGE = 'its tickonce tables are not set up';
     ELSIF current_setting('transaction_read_only')::boolean THEN
         RAISE read_only_sql_transaction USING MESSAGE = 'it is read-only';
+    ELSIF EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = 'tickonce_records'::regclass) THEN
+        -- A logical replica takes writes, so it would give out its publisher's ticks again.
+        IF EXISTS (
+            SELECT FROM pg_subscription_rel JOIN pg_stat_subscription ON subid = srsubid
+            WHERE srrelid = 'tickonce_records'::regclass AND pid IS NOT NULL
+        ) THEN
+            RAISE USING ERRCODE = 'TK004', MESSAGE = 'a subscription copies its tickonce tables from another server, '
+                || 'so ticks would run twice. Connect to the publisher, or disable the subscription';
+        END IF;
     END IF;
 
     CASE _operation
