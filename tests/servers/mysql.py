@@ -90,7 +90,7 @@ class MySQLServer(Server):
 def galera_nodes():
     """Give two nodes of one cluster."""
     if not GALERA.exists() or os.environ.get("TICKONCE_TEST_MYSQL_SERVER"):
-        unavailable("Galera needs MariaDB and galera-4.")
+        unavailable("Galera needs MariaDB. Install galera-4 beside it.")
     with MySQLServer() as first, MySQLServer() as second:
         address = f"{HOST}:{free_port()}"
         _restart_as_node(first, address, peer="")
