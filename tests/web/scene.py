@@ -1,10 +1,11 @@
 """A made-up shop's jobs, on real workers and with an invented past.
 
-`python -m tests.web.scene` draws docs/images/dashboard.png from it.
+`python -m tests.web.scene` draws the dashboard's two pictures in docs/images from it.
 """
 
 import random
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from threading import Event
 
 import msgspec
@@ -14,6 +15,7 @@ from tickonce import Scheduler, cron, daily, every, hourly, weekly
 from tickonce.policy.formats import Entry
 from tickonce.stores import open_store
 from tickonce.stores.contract import ABSENT, Change, Row
+from tickonce.values.times import DAY, from_ms
 
 WORKERS = ["web-7d9f4-2xk8q", "web-7d9f4-m4tzn", "worker-5c8b6-w9hfd"]
 TENANTS = ["acme", "globex", "hooli", "initech", "northwind", "soylent", "umbrella", "vandelay"]
@@ -83,6 +85,40 @@ def invent_past(scheduler):
             end = min(entry.started_at + int(1000 * usual * dice.lognormvariate(0, 0.28)), now - 1)
             key = "" if timetable else dice.choice(TENANTS)
             rows.append(Row(name, key, status, end, len(rows), tick, msgspec.json.encode(entry).decode()))
+    store_rows(scheduler, rows)
+
+
+@contextmanager
+def billing():
+    """A month of 2,000 tenants' nightly bills, which get slower. Last night, one card was declined."""
+    scheduler, dice, rows = Scheduler("memory://", namespace="shop", worker_id=WORKERS[2]), random.Random(4), []
+
+    @scheduler.job("billing", missed="all")
+    def bill():
+        """Charge each tenant for the day's usage"""
+        raise ValueError("the card was declined")
+
+    keys, today = (
+        [*TENANTS, *(f"tenant-{number:04}" for number in range(2000 - len(TENANTS)))],
+        scheduler.store.now() // DAY,
+    )
+    for age in range(30):
+        tick = (today - age) * DAY
+        for key in keys[: 2000 - 12 * max(age - 1, 0)]:
+            entry = Entry(1, "schedule", dice.choice(WORKERS), tick + int(dice.lognormvariate(6, 0.6)))
+            entry.period = str(from_ms(tick).date())
+            end = entry.started_at + int(max(400, 1200 - 110 * age) * dice.lognormvariate(0, 0.35))
+            if (key, age) != ("globex", 0):
+                rows.append(Row("billing", key, "succeeded", end, len(rows), tick, msgspec.json.encode(entry).decode()))
+    with scheduler:
+        bill.schedule_many(dict.fromkeys(keys, daily("00:00")))
+        store_rows(scheduler, rows)
+        bill.backfill(from_ms(today * DAY), scheduler.now(), "globex")
+        wait_until(scheduler.problems, "the failure")
+        yield scheduler
+
+
+def store_rows(scheduler, rows):
     store, namespace = scheduler.store, scheduler.namespace
     store.commit(namespace, "past", [Change("carrier", "", ABSENT, "{}", "carrier", rows=rows)])
     store.commit(namespace, "gone", [Change("carrier", "", "past", None)])
@@ -94,9 +130,19 @@ if __name__ == "__main__":
     from tests.servers.base import require
     from tickonce.web import serving
 
-    with shop() as scheduler, serving(scheduler, port=0) as server, sync_playwright() as playwright:
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium"))
-        page = browser.new_page(viewport={"width": 1240, "height": 800}, device_scale_factor=1.4, timezone_id="UTC")
-        page.goto(server.link)
-        page.wait_for_selector("[data-ready]")
-        page.screenshot(path="docs/images/dashboard.png", full_page=True, animations="disabled")
+        for scene, path, last, name in (
+            (shop, "/", "#jobs", "dashboard"),
+            (billing, f"/jobs/billing?period={datetime.now(UTC).date()}", "#trends", "billing"),
+        ):
+            with scene() as scheduler, serving(scheduler, port=0) as server:
+                page = browser.new_page(
+                    viewport={"width": 1240, "height": 800}, device_scale_factor=1.4, timezone_id="UTC"
+                )
+                page.goto(server.link)
+                page.goto(server.url + path)
+                page.wait_for_selector(f"{last} svg rect")
+                box = page.locator(last).bounding_box()
+                clip = {"x": 0, "y": 0, "width": 1240, "height": box["y"] + box["height"] + 17}
+                page.screenshot(path=f"docs/images/{name}.png", clip=clip, full_page=True, animations="disabled")
