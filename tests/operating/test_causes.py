@@ -16,6 +16,7 @@ from tickonce.contrib import prometheus
 from tickonce.contrib.alerts import Alert
 from tickonce.contrib.alerts.formats import choose_format
 from tickonce.diagnosis import why
+from tickonce.policy.causes import digest_of
 from tickonce.upkeep.announced import Announced
 
 DECLINED, REVOKED = "ValueError: card # of # was declined", "PermissionError: the key was revoked"
@@ -129,6 +130,7 @@ def test_causes_that_begin_together_are_separate_incidents():
         return body([Alert(event=event, cause=cause, run_id=None, **fields)])["dedup_key"]
 
     assert incident("raised", DECLINED) == incident("cleared", DECLINED) != incident("raised", REVOKED)
+    assert incident("raised", digest_of(DECLINED)) == incident("cleared", DECLINED)  # one that went without its details
 
 
 def test_what_was_announced_is_shared_with_the_release_that_knows_no_causes(app, billing):

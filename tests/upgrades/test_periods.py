@@ -116,3 +116,12 @@ def test_a_key_that_has_left_does_not_run_under_the_last_release_and_is_remember
     turns.take(released, 'harness.advance(utc(1, 15)); assert not scheduler.problems() and not bill.get("k")')
     turns.take(MAIN, 'bill.schedule(monthly(20), key="k"); harness.advance(utc(2, 28))')
     assert turns.seen("date", "k") == ["01-05", "02-20"]
+
+
+def test_the_last_release_keeps_an_override_and_runs_a_debounced_one_shot(released):
+    turns, declare = Turns(), 'report = scheduler.job("report", monthly(5))(bill.function); harness.advance()\n'
+    debounce = 'bill.once(key="k", delay="2d", max_delay="3d")\n'
+    turns.take(MAIN, f'{declare}{debounce}report.reschedule(monthly(9)); harness.advance("36h")\n{debounce}')
+    turns.take(released, f"{declare}harness.advance(utc(1, 31))")
+    turns.take(MAIN, f"{declare}assert report.reschedule(None); harness.advance(utc(2, 28))")
+    assert turns.seen("date", "", "report") == ["01-09", "02-05"] and turns.seen("date", "k") == ["01-04"]

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Final
 from weakref import WeakKeyDictionary
-from zlib import crc32
 
 from tickonce.api.scheduler import Scheduler
 from tickonce.errors import ConfigurationError, TickonceError
 from tickonce.events import RunFinished, RunSkipped, SchedulerError
-from tickonce.policy.causes import OTHERS, type_of
+from tickonce.policy.causes import OTHERS, digest_of, type_of
 from tickonce.policy.names import is_built_in
 from tickonce.views import JobInfo
 
@@ -190,7 +189,7 @@ _by_scheduler: WeakKeyDictionary[Scheduler, list[_Metrics]] = WeakKeyDictionary(
 
 def _labels_of(cause: str) -> tuple[str, str]:
     """The exception's type and a digest. Metrics may be served with no token, so no message goes into them."""
-    return ("", cause) if cause == OTHERS else (type_of(cause).removesuffix(": "), f"{crc32(cause.encode()):08x}")
+    return "" if cause == OTHERS else type_of(cause).removesuffix(": "), digest_of(cause)
 
 
 def _counter(name: str, text: str, labels: tuple[str, ...]) -> Counter:

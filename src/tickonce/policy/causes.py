@@ -2,6 +2,7 @@
 
 import re
 from typing import Final, Literal
+from zlib import crc32
 
 MOST_CAUSES: Final = 10
 OTHERS: Final = "others"
@@ -31,3 +32,8 @@ def cause_of(error: str, key: str = "") -> str:
     if key and key in message:
         message = _KEY.sub("#", message.replace(key, "\0")).replace("\0", key)
     return (start + _IDS.sub("#", message))[:_LONGEST].rstrip()
+
+
+def digest_of(cause: str) -> str:
+    """Tells a cause from others where its text must not go. Given a digest, it returns that."""
+    return cause if cause == OTHERS or re.fullmatch("[0-9a-f]{8}", cause) else f"{crc32(cause.encode()):08x}"

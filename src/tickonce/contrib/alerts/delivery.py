@@ -9,6 +9,7 @@ from tickonce.contrib.alerts.alert import Alert
 from tickonce.contrib.alerts.endpoint import Endpoint, EndpointError
 from tickonce.contrib.alerts.formats import MOST_ALERTS, Format
 from tickonce.errors import TickonceError
+from tickonce.policy.causes import digest_of
 from tickonce.verdicts import Fail
 
 _MAY_BE_ABOUT_THE_BODY: Final = (400, 413, 415, 422)
@@ -60,8 +61,9 @@ def _send_first(endpoint: Endpoint, format: Format, alerts: Sequence[Alert], *, 
     """
     first = alerts[0]
     plain = replace(first, message="Its details could not be sent. Run `tickonce check`.", key="", run_id=None)
+    plain = replace(plain, cause=first.cause and digest_of(first.cause))
     together = tuple(alerts[: 1 if alone else format.room_for(alerts)])
-    *earlier, last = dict.fromkeys([together, (first,), (plain if first.event == "raised" else first,)])
+    *earlier, last = dict.fromkeys([together, (first,), (plain if first.event == "raised" or first.cause else first,)])
     for batch in earlier:
         try:
             return _send(endpoint, format, batch)

@@ -11,6 +11,7 @@ from msgspec import json, to_builtins
 
 from tickonce.contrib.alerts.alert import Alert
 from tickonce.errors import InvalidValue
+from tickonce.policy.causes import digest_of
 from tickonce.values.checks import check_choice
 
 Service = Literal["json", "slack", "discord", "teams", "pagerduty"]
@@ -115,7 +116,8 @@ def _teams(alerts: Sequence[Alert]) -> object:
 def _pagerduty(routing_key: str, alerts: Sequence[Alert]) -> object:
     [alert] = alerts
     # With `since`, two clusters that share a namespace's name and a service do not resolve each other's incidents.
-    problem = json.encode([alert.namespace, alert.job, alert.kind, alert.since, *filter(None, [alert.cause])])
+    cause = [digest_of(alert.cause)] if alert.cause else []  # the same if the alert goes without its details
+    problem = json.encode([alert.namespace, alert.job, alert.kind, alert.since, *cause])
     event = {"routing_key": routing_key, "dedup_key": f"tickonce-{blake2b(problem, digest_size=16).hexdigest()}"}
     if alert.event == "cleared":
         return {**event, "event_action": "resolve"}
