@@ -1,6 +1,9 @@
 """Which state `coverage` gives each key."""
 
 import asyncio
+import random
+from contextlib import suppress
+from datetime import date, timedelta
 
 import pytest
 
@@ -10,6 +13,7 @@ from tickonce import InvalidValue, NotFound, Period, Retention, cron, daily, eve
 from tickonce.moves.renaming import Rename
 from tickonce.policy.deploys import PROOF
 from tickonce.stores.contract import Change
+from tickonce.timetables.periods import UNITS
 
 WITH_AND_WITHOUT_PERIODS = pytest.mark.parametrize("missed", ["all", "latest"])
 
@@ -244,3 +248,29 @@ def test_a_mistyped_job_is_not_an_empty_report(app):
     for call in (lambda job: job.coverage("2027"), lambda job: job.stats()):
         with pytest.raises(NotFound, match="Did you mean 'job'"):
             call(app.scheduler["jobb"])
+
+
+@pytest.mark.parametrize("seed", [*range(10), 19, 73, 133, 142])
+def test_pruning_turns_an_answer_into_unknown_and_never_into_another(app, seed):
+    dice, keys = random.Random(seed), "abcd"
+    retention = dice.choice([3, 20, Retention(successes=30, failures=1), Retention(success_age="9d")])
+    job = app.deploy(missed=dice.choice(["all", "latest"]), retention=retention, retries=dice.randrange(2))
+    forms = [daily("00:30"), daily("23:30"), weekly("sun").business_days(roll="back"), monthly(1), every("9h")]
+    zones = ["UTC", "Pacific/Kiritimati", "America/Los_Angeles"]
+    actions = [
+        *[lambda key: job.schedule(dice.choice(forms).in_zone(dice.choice(zones)), key=key)] * 3,
+        lambda key: app.failing.symmetric_difference_update([key]),
+        lambda key: job.backfill(app.harness.now - timedelta(days=4), app.harness.now, key, rerun=dice.random() < 0.5),
+        lambda key: job.resume(key, catch_up=False),
+        *(job.retry_failed, job.unschedule, job.pause, job.trigger),
+    ]
+    for _ in range(40):
+        with suppress(InvalidValue, NotFound):
+            dice.choice(actions)(dice.choice(keys))
+        app.advance(timedelta(hours=dice.randrange(60)))
+    asked = {Period.holding(unit, date(2027, 1, 1) + timedelta(days)) for days in range(55) for unit in UNITS[:3]}
+    before = {period: states(job, period, expect=list(keys)) for period in asked}
+    app.clean_up()
+    for period in sorted(asked):
+        for key, state in states(job, period, expect=list(keys)).items():
+            assert state in (before[period][key], "unknown"), (period, key)

@@ -9,7 +9,7 @@ from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.policy import codec
 from tickonce.policy.formats import Attempt, Entry, Failure, Pause, SkipReason, Status
 from tickonce.policy.names import Lane, Tick, lane_name
-from tickonce.policy.records import Body, OwnTick, Runnable, Schedule
+from tickonce.policy.records import Body, Erased, OwnTick, Runnable, Schedule
 from tickonce.policy.shares import LARGE_RECORD
 from tickonce.stores.contract import ABSENT, NEVER, Change, Record, RecordId, Row
 from tickonce.timetables import from_spec
@@ -79,6 +79,7 @@ class Draft(Struct, gc=False):
         entry = Entry(
             0, attempt.origin, "", None, origin=attempt.origin, reason=reason, error=why, period=attempt.period
         )
+        entry.tz = attempt.tz or ("" if isinstance(self.body, Erased) else self.body.tz)
         self.log("skipped", attempt.tick, at, entry)
 
     def create(self, job: str, record_key: str, body: Body, now: int) -> None:

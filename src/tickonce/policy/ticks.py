@@ -185,6 +185,7 @@ def log_skipped(
     period = period_for(spans[0], spans[0].first, rules)
     entry = Entry(0, origin, worker, None, origin=origin, reason=reason, period=period)
     entry.ticks, entry.last_tick = sum(map(count_ticks, spans)), spans[-1].last
+    entry.tz = from_spec(spans[0].timetable).tz or ""
     draft.log("skipped", spans[0].first, now, entry)
 
 

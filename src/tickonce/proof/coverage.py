@@ -70,6 +70,7 @@ class _Survey:
         """The same for ticks that go by their local dates."""
         self._had_a_tick: set[str] = set()
         self._failing: set[str] = set()
+        """Keys whose records show that a tick in the period has failed, and never succeeded."""
         self._unknown: set[str] = set()
         self._first_successes: set[str] = set()
         """Keys whose own tick has succeeded as it was scheduled, so that no pruned success can have come before it."""
@@ -112,7 +113,8 @@ class _Survey:
         purpose = _purpose(failure.tick, failure)
         if self._period.has(failure.tick, failure.period, failure.tz or tz) and self._state(key, purpose) is None:
             self._set_state(key, purpose, "failed")
-            self._failing.add(key)
+            if failure.origin != "backfill":  # which may have been a rerun of a success
+                self._failing.add(key)
 
     def read_history(self) -> None:
         since, begins = self._earliest(self._before.period), self._earliest(self._period.period)
@@ -180,22 +182,25 @@ class _Survey:
                 rows_left[row.key] += 1
                 if row.key not in intact and row.at < self._earliest_in(self._calendars.get(row.key), earliest):
                     intact.add(row.key)
-            loss = losses.read(self._namespace, self._job)[status]
+            loss, others = losses.read(self._namespace, self._job)[status], {key for key, _ in self._other_ticks}
             if loss.any_key_through >= earliest:
                 is_complete = False
-                others = (key for key, _ in self._other_ticks)
                 doubted = {*expected, *self._calendars, *self._own_ticks, *others, *self._had_a_tick, *rows_left}
             else:
                 doubted = {key for key, count in rows_left.items() if count >= loss.rows_left}
-            self._unknown.update(key for key in doubted - intact if not self._is_certain_without(key, status))
+            self._unknown.update(
+                key for key in doubted - intact if key in others or not self._is_certain_without(key, status)
+            )
         return is_complete
 
     def _is_certain_without(self, key: str, status: str) -> bool:
         """Whether the state of a key's own tick holds, whatever older rows of this status may have said."""
         state = self._own_ticks.get(key)
-        if state is None or status != "succeeded":
-            return state is not None
-        return state in ("pending", "repeated") or key in self._first_successes or key in self._failing
+        if state == "succeeded":
+            return status != "succeeded" or key in self._first_successes
+        if state == "failed":  # a success or a dismissal may have come after its row
+            return status not in ("succeeded", "skipped") or key in self._failing
+        return state in ("pending", "repeated")
 
     def _earliest(self, period: Period) -> int:
         """No row for a period is older, in any zone."""
