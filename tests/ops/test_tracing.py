@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pymysql
 import pytest
@@ -129,12 +129,15 @@ def test_only_the_call_that_a_run_stands_for_is_linked():
     assert tracing.links("mail") == [["stored"], [], []]
 
 
-def test_a_call_that_is_not_sampled_stores_nothing_more(make):
-    plain, traced = make(namespace="plain"), make(namespace="traced")
-    with Tracing(traced, sampler=sampling.ALWAYS_OFF).span("request"):
-        for scheduler in (plain, traced):
-            scheduler.job("mail")(lambda: None).once(key="k", at=plain.now().replace(2100, 1, 1, 0, 0, 0, 0))
-    assert len({each.store.read(each.namespace, [("mail", "k")])[0].body for each in (plain, traced)}) == 1
+def test_a_call_that_is_not_sampled_stores_nothing_more():
+    def stored(sampler):
+        scheduler = Scheduler()
+        job = scheduler.job("mail")(lambda: None)
+        with Tracing(scheduler, sampler=sampler).span("request") if sampler else nullcontext(), Harness(scheduler):
+            key = job.once(delay="1h")
+            return scheduler.store.read(scheduler.namespace, [("mail", key)])[0].body
+
+    assert stored(None) == stored(sampling.ALWAYS_OFF) != stored(sampling.ALWAYS_ON)
 
 
 @pytest.mark.parametrize("set_up", ["on import", "in the worker alone"])
