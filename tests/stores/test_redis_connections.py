@@ -342,6 +342,23 @@ def test_a_call_that_is_interrupted_leaves_its_reply_to_no_other(namespace, monk
         wait_until(lambda: len(server.admin.client_list()) == 1, "the store's connections to close")
 
 
+def test_an_interrupt_leaves_no_reply_in_the_apps_own_client(namespace, monkeypatch):
+    def interrupt(*_, **__):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with RedisServer() as server, server.client() as client:
+        store = RedisStore(client)
+        put(store, namespace, "a")
+        assert client.echo("mine") == b"mine"
+        server.admin.client_pause(300)  # or the pool would notice the reply
+        monkeypatch.setattr(redis.Connection, "read_response", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            store.read(namespace, [("job", "a")])
+        assert client.echo("mine") == b"mine"
+        store.close()
+
+
 @pytest.mark.parametrize("query", ["", "?max_connections=9"], ids=["direct", "through the pool"])
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, TimeoutError])
 def test_a_connection_whose_set_up_was_interrupted_is_not_used(namespace, monkeypatch, interruption, query):

@@ -4,7 +4,9 @@ import signal
 import sqlite3
 import threading
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import time_machine
 
@@ -283,3 +285,11 @@ def test_untouched_records_cost_no_call_anything(space, path, monkeypatch, analy
     few = instructions()
     grow(5000)
     assert instructions() < few + 1000
+
+
+@pytest.mark.parametrize(("outer", "inner", "is_reported"), [("ext4", "nfs4", True), ("nfs", "ext4", False)])
+def test_a_network_file_system_is_reported(space, path, monkeypatch, outer, inner, is_reported):
+    mounts = {path.parent.resolve(): inner, path.anchor: outer, f"{path}-beside": "cifs"}
+    listed = [SimpleNamespace(mountpoint=str(place), fstype=kind) for place, kind in mounts.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+    assert ["a network file system (nfs4)" in sentence for sentence in space.store.inspect()] == [True] * is_reported

@@ -110,7 +110,7 @@ class Link:
     def _use(self, action: Callable[..., Result], *arguments: object) -> Result:
         notice_fork()
         is_apps = caller.get() == "app" and not isinstance(self._source, Address)
-        owner: _Owner = "app" if is_apps else "main thread" if is_main_thread() else "other threads"
+        owner: _Owner = "main thread" if is_main_thread() else "app" if is_apps else "other threads"
         sender = self._senders.get(owner)
         try:
             sender = sender or self._connect(owner)

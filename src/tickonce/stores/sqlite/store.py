@@ -31,6 +31,7 @@ from tickonce.stores.contract import (
 )
 from tickonce.stores.losses import report_loss
 from tickonce.stores.sqlite.connection import Connection, queries, schema_statements
+from tickonce.stores.sqlite.disks import report_network_disk
 from tickonce.stores.sqlite.hints import Subscriber
 from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, notice_fork
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
@@ -204,7 +205,7 @@ class SQLiteStore(TransactionalStore):
         return Subscriber(self._fetch, self._nudges, namespace, self.path)
 
     def inspect(self) -> list[str]:
-        return report_loss(self)
+        return report_network_disk(self.path) + report_loss(self)
 
     def opener(self) -> Callable[[], Store]:
         return partial(SQLiteStore, self.path, create=False)
