@@ -93,7 +93,8 @@ async def _on_asyncpg(connection: Any, sql: str, values: Values) -> Any:
 
 
 def _on_sqlalchemy(connection: Any, sql: str, values: Values) -> Any:
-    from sqlalchemy import Connection, text
+    from sqlalchemy import text
+    from sqlalchemy.engine import Connection
 
     if not isinstance(connection, Connection):
         session = connection() if callable(connection) else connection  # a scoped session gives the thread's own
