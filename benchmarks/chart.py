@@ -9,7 +9,8 @@ from benchmarks.results import Results, Table, is_rate
 from benchmarks.tables import STORE_NAMES, number
 
 PANELS: Final = (
-    ("burst", RATE, "A burst: runs started per second (more is better)"),
+    ("tenants", RATE, "50,000 daily tenants under tickonce run, beside pgqueuer's tuned burst: runs per second"),
+    ("burst", RATE, "A burst of one-shots: runs started per second (more is better)"),
     ("lateness", "p50 ms", "An idle worker: median lateness in milliseconds (less is better)"),
 )
 WIDTH: Final = 760

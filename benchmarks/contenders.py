@@ -11,6 +11,8 @@ STORES: Final = (*NATIVE_STORES, "mysql", "mongodb")
 
 OURS: Final = "tickonce"
 DEFAULTS: Final = "tickonce, defaults"
+JOSK: Final = "josk, 5.0"
+"""Its name says which release package.json installs, since release 6 is several times as fast."""
 
 APSCHEDULER4: Final = Path(sys.prefix, "apscheduler4")
 """Where `install` puts it."""

@@ -6,7 +6,7 @@ from benchmarks.contenders import DEFAULTS, OURS
 from benchmarks.drills import COMMITTED_RATE, RATE
 from benchmarks.results import Results, is_rate
 from benchmarks.tables import STORE_NAMES, markdown, number
-from benchmarks.workloads import callers, scheduling
+from benchmarks.workloads import callers, scheduling, tenants
 
 STORES: Final = ("postgres", "redis", "sqlite", "mysql", "mongodb")
 _BURSTS: Final = ("burst", "mysql", "mongodb")
@@ -18,10 +18,16 @@ class Headline(NamedTuple):
     workloads: tuple[str, ...]
     figure: str
     who: str = OURS
+    against: tuple[str, ...] | None = None
+    """The peers that it is compared with, if not all of its workload's."""
 
 
 HEADLINES: Final = (
-    Headline("A burst, runs started a second", _BURSTS, RATE),
+    Headline("**Daily tenants under `tickonce run`, a second**", ("tenants",), RATE, OURS, ("pgqueuer",)),
+    Headline("The same, 1 ms from the store", ("tenants",), RATE, tenants.FAR, (tenants.FAR_PEER,)),
+    Headline("The same, each with its own start", ("tenants",), RATE, tenants.OWN_STARTS, ()),
+    Headline("The same, each followed by a step", ("tenants",), RATE, tenants.STEP, ()),
+    Headline("A burst of one-shots, runs a second", _BURSTS, RATE),
     Headline("The same at the defaults", _BURSTS, RATE, DEFAULTS),
     Headline("The same, tuned, to the last commit", _BURSTS, COMMITTED_RATE),
     Headline("A burst of `def` handlers", ("threads",), RATE),
@@ -44,6 +50,8 @@ def _cell(results: Results, headline: Headline, store: str) -> str:
     if not (own := medians.get(headline.who)):
         return ""
     peers = {name: value for name, value in medians.items() if value and not name.startswith((OURS, *_UNLIKE_OURS))}
+    if headline.against is not None:
+        peers = {name: value for name, value in peers.items() if name in headline.against}
     if not peers:
         return number(own)
     ratios = {name: own / value if is_rate(headline.figure) else value / own for name, value in peers.items()}

@@ -49,7 +49,7 @@ def main(argv: list[str] | None = None) -> None:
     image = options.page.parent / CHART
     image.parent.mkdir(exist_ok=True)
     image.write_text(chart.draw(results))
-    picture = f"![Burst rates and idle lateness of tickonce and its peers]({CHART})"
+    picture = f"![Rates and idle lateness of tickonce and its peers]({CHART})"
     options.page.write_text(f"{before}{START}\n\n{headlines.table(results)}\n\n{picture}\n\n{END}{after}")
     options.results.with_suffix(".md").write_text(figures(results) + "\n")
 

@@ -12,7 +12,7 @@ from benchmarks.contenders import Contender
 from benchmarks.drills import RATE, lateness
 from benchmarks.process import ROOT, Failed, spawn
 from benchmarks.results import Results, Series, Target
-from benchmarks.workloads.idle import CPU
+from benchmarks.workloads.tenants import LOGGED_RATE
 from tests.support.waiting import wait_until
 
 
@@ -45,14 +45,14 @@ def test_a_quick_run_is_merged_into_the_results_and_written_into_the_page(tmp_pa
 def test_handlers_in_other_processes_are_measured(tmp_path):
     out = tmp_path / "results.json"
     options = ["--store", "sqlite", "--only", "tickonce", "--quick", "--out", out]
-    subprocess.run([sys.executable, "-m", "benchmarks", "processes", "sleepers", *options], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "benchmarks", "processes", "tenants", *options], cwd=ROOT, check=True)
 
     measured = {name: table["sqlite"]["tickonce"].samples for name, table in Results.load(out).workloads.items()}
-    assert RATE in measured["processes"] and CPU in measured["sleepers"]
+    assert RATE in measured["processes"] and LOGGED_RATE in measured["tenants"]
 
 
 def test_limits_and_steps_are_measured(tmp_path):
-    out, names = tmp_path / "results.json", ["running", "waiting", "steps", "unlimited"]
+    out, names = tmp_path / "results.json", ["running", "waiting", "steps"]
     options = ["--store", "sqlite", "--only", "tickonce", "--quick", "--out", out]
     subprocess.run([sys.executable, "-m", "benchmarks", *names, *options], cwd=ROOT, check=True)
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable
-from time import process_time, time
+from time import time
 from typing import Final
 
 PATH: Final = "BENCHMARK_STARTS"
@@ -16,13 +16,8 @@ def hand_over(starts: Iterable[tuple[str, float]]) -> None:
     os.close(descriptor)
 
 
-def record_in_child(key: str, work: float = 0) -> None:
-    """Note the start, and then compute in pure Python for `work` seconds of CPU."""
+def record_in_child(key: str) -> None:
     hand_over([(key, time())])
-    if work:
-        ends = process_time() + work
-        while process_time() < ends:
-            sum(number * number for number in range(1000))
 
 
 class ChildStarts:

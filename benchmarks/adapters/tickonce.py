@@ -1,9 +1,8 @@
 """tickonce. History, leases and fencing are always on."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from time import perf_counter, time
 from typing import Any, Final
 from zoneinfo import ZoneInfo, available_timezones
@@ -27,8 +26,8 @@ def on_thread(run: Run) -> None:
     record(run.key)
 
 
-def in_child(work: float, run: Run) -> None:
-    record_in_child(run.key, work)
+def in_child(run: Run) -> None:
+    record_in_child(run.key)
 
 
 async def note_tick(run: Run) -> None:
@@ -54,12 +53,10 @@ def some_zones(count: int) -> list[ZoneInfo]:
 
 
 class Peer(Adapter):
-    """Options: `jobs` to declare, their `timetable`, `zones` for cron in place of one-shots, `aio`, `settings`.
+    """Options: `jobs` to declare, their `timetable`, `aio`, `settings`, and an earlier `release` to measure.
 
-    `release` names an earlier release to measure, and `missed` is the job's.
-    With `processes`, the handler runs in that many children and does `work`. With `command`, the job is that program.
-    With `sleep`, it has the limit of `running` and `rate`. `step` adds a job after it. `neighbour` adds one beside it,
-    with a limit and a step if that many of its ticks are to wait.
+    With `processes`, the handler runs in that many children. With `sleep`, it has the limit of `running` and `rate`.
+    `step` adds a job after it.
     """
 
     store_calls = 0
@@ -79,24 +76,18 @@ class Peer(Adapter):
         self.declared_in = time() - began
         if "step" in options:
             self._declare_step()
-        if "neighbour" in options:
-            self._declare_neighbour(options["neighbour"])
 
     def _declare(self) -> Job[..., Any]:
         options = self.contender.options
-        if "command" in options:
-            return self.scheduler.command(JOB, options["command"])
         if "processes" in options:
             self.in_children = ChildStarts()
-            return self.scheduler.job(JOB, isolation="process")(partial(in_child, options.get("work", 0)))
+            return self.scheduler.job(JOB, isolation="process")(in_child)
         if "sleep" in options:
             limit = tickonce.Limit(
                 running=options.get("running"), rate=f"{options['rate']}/s" if "rate" in options else None
             )
             return self.scheduler.job(JOB, limit=limit)(self._sleep)
-        return self.scheduler.job(JOB, missed=options.get("missed", "latest"))(
-            on_thread if self.contender.threads else on_loop
-        )
+        return self.scheduler.job(JOB)(on_thread if self.contender.threads else on_loop)
 
     async def _sleep(self, run: Run) -> None:
         await self.handle(run.key)
@@ -114,12 +105,6 @@ class Peer(Adapter):
 
         store.commit = noting  # type: ignore[method-assign]
 
-    def _declare_neighbour(self, waiting: int) -> None:
-        job = self.scheduler.job("neighbour", limit=tickonce.Limit(rate="10/s") if waiting else None)(bystander)
-        if waiting:
-            self.scheduler.job("step", after=job)(bystander)
-            job.schedule_many(dict.fromkeys(map(str, range(waiting)), at(utc(time()))))
-
     async def declaring_seconds(self) -> float:
         return self.declared_in
 
@@ -134,12 +119,7 @@ class Peer(Adapter):
             self.job.once(at=when, key=key)
 
     async def add_many(self, keys: Sequence[str], due: float) -> float:
-        if count := self.contender.options.get("zones"):
-            due = math.ceil(due)
-            daily = [cron(f"{utc(due).astimezone(zone):%S %M %H} * * *", tz=zone) for zone in some_zones(count)]
-            timetables = {key: daily[index % count] for index, key in enumerate(keys)}
-        else:
-            timetables = dict.fromkeys(keys, at(utc(due)))
+        timetables = dict.fromkeys(keys, at(utc(due)))
         if self.contender.options.get("aio"):
             await self.job.schedule_many.aio(timetables)
         else:

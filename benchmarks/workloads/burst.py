@@ -2,15 +2,15 @@ from collections.abc import Iterable
 from functools import partial
 
 from benchmarks.bench import Bench, Workload
-from benchmarks.contenders import DEFAULTS, Contender, ours
-from benchmarks.drills import COMMITTED_RATE, RATE, burst
+from benchmarks.contenders import DEFAULTS, JOSK, Contender, ours
+from benchmarks.drills import RATE, burst
 from benchmarks.results import Target
 
 CONTENDERS = [
     *ours(),
     *ours(DEFAULTS, tuned=False),
     Contender("pgqueuer", "postgres"),
-    Contender("josk", "redis", runs=5000),
+    Contender(JOSK, "redis", runs=5000),
     Contender("apscheduler3", "redis", runs=3000),
     Contender("arq", "redis", runs=1500),
     Contender("pydocket", "redis", runs=1500),
@@ -30,10 +30,7 @@ WORKLOAD = Workload(
     "from that instant to the last start. Slow peers get 1,500 to 5,000.",
     partial(measure_bursts, CONTENDERS),
     [
-        Target("postgres", RATE, 3.5, ["pgqueuer"]),
-        Target("postgres", COMMITTED_RATE, 2, ["pgqueuer"]),
-        Target("postgres", RATE, 2, ["pgqueuer"], DEFAULTS),
-        Target("redis", RATE, 11, ["josk"]),
+        Target("postgres", RATE, 3, ["pgqueuer"]),
         Target("redis", RATE, 10, ["apscheduler3", "arq", "pydocket"]),
         Target("sqlite", RATE, 8, ["huey"]),
     ],

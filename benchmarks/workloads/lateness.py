@@ -2,7 +2,7 @@ from contextlib import ExitStack
 from time import sleep, time
 
 from benchmarks.bench import Bench, Workload
-from benchmarks.contenders import NATIVE_STORES, Contender, ours
+from benchmarks.contenders import JOSK, NATIVE_STORES, Contender, ours
 from benchmarks.drills import lateness, percentiles, schedule_singly, wait_for_starts
 from benchmarks.process import Process
 from benchmarks.results import Target
@@ -15,7 +15,7 @@ REPLICA_SAFE = {
     "apscheduler4": "postgres",
     "arq": "redis",
     "pydocket": "redis",
-    "josk": "redis",
+    JOSK: "redis",
     "huey": "sqlite",
 }
 CONTENDERS = [

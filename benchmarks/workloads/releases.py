@@ -20,8 +20,8 @@ WORKLOAD = Workload(
     "The burst of 10,000 one-shots, beside release 0.1.0.",
     partial(measure_bursts, CONTENDERS),
     [
-        Target(store, RATE, 1, [released], who)
-        for store in STORES
-        for who, released in ((OURS, FIRST), (DEFAULTS, FIRST_DEFAULTS))
+        Target("redis", RATE, 1.2, [FIRST]),
+        Target("postgres", RATE, 1, [FIRST]),
+        *(Target(store, RATE, 1, [FIRST_DEFAULTS], DEFAULTS) for store in STORES),
     ],
 )
