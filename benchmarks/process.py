@@ -52,7 +52,7 @@ class Process:
     @property
     def descendants(self) -> list[psutil.Process]:
         with suppress(psutil.NoSuchProcess):
-            return psutil.Process(self._popen.pid).children(recursive=True)
+            return list(psutil.Process(self._popen.pid).children(recursive=True))
         return []
 
     @property

@@ -28,7 +28,6 @@ PATIENCE: Final = 60
 class Peer(plain.Peer):
     async def open(self) -> None:
         self.scheduler = billing.declare(self.url, has_step="step" in self.contender.options)
-        self.job = self.scheduler[plain.JOB]
         self.scheduler.ping()
         self.runs = 0
 
@@ -49,7 +48,7 @@ class Peer(plain.Peer):
             yesterday = date.today() - timedelta(days=1)
             timetables = [each.starting(yesterday - timedelta(days=n // ZONES)) for n, each in enumerate(timetables)]
         args = ({"tenant": key, "account": UUID(int=number), "seats": 5} for number, key in enumerate(keys))
-        self.job.schedule_many(dict(zip(keys, zip(timetables, args, strict=True), strict=True)))
+        self.scheduler[plain.JOB].schedule_many(dict(zip(keys, zip(timetables, args, strict=True), strict=True)))
         self.runs += len(keys) * (2 if "step" in self.contender.options else 1)
         return due
 

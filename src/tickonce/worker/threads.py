@@ -174,7 +174,10 @@ class ThreadedWorker(Worker):
         """The loop is closed, or the system has no more threads."""
         self.reporter.error(f"Could not start a handler, so its tick is handed back: {error}", error)
         self.health.delay_claims(1)
-        self.carry_out(self.table.withdraw(claims))
+        while claims:  # their slots pass to ticks that were claimed ahead, which would fare no better
+            effects = self.table.withdraw(claims)
+            claims, effects.launch = effects.launch, []
+            self.carry_out(effects)
 
     def _serve(self, name: str, loop: Callable[[], None]) -> None:
         if name in ("hooks", "logs"):  # these call the app's code
