@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from chaos.journal import Line
 from chaos.timeline import ClockStep, when_store_reached
-from chaos.workload import LEDGER, NEIGHBOURS, OPTIONS, PARENTS
+from chaos.workload import AWAITED, HAS_LABEL, LABELLED, LEDGER, NEIGHBOURS, OPTIONS, PARENTS, WAITS
 from tickonce import RunRecord
 
 CRASHES_BEFORE_GIVING_UP: Final = 5
@@ -118,7 +118,7 @@ def to_ms(time: datetime) -> int:
 def check(evidence: Evidence) -> list[Violation]:
     """Give every violation, of every rule."""
     rules = (unaccounted, _skips, _starts, _repeats, _successes, _tokens, _saves, _ledger, _verdicts, _steps)
-    return [violation for rule in rules for violation in rule(evidence)]
+    return [violation for rule in (*rules, _waits, _labels) for violation in rule(evidence)]
 
 
 def unaccounted(evidence: Evidence) -> Iterator[Violation]:
@@ -260,6 +260,27 @@ def _steps(evidence: Evidence) -> Iterator[Violation]:
         if start.event == "start" and start.tick < newest.get(_lease_of(start), 0):
             yield Violation("step order", _tick_of(start), f"it came after the step of {newest[_lease_of(start)]}")
         newest[_lease_of(start)] = max(start.tick, newest.get(_lease_of(start), 0))
+
+
+def _waits(evidence: Evidence) -> Iterator[Violation]:
+    """A tick that waits for a step starts after each success, up to its own time, of that step and the jobs before."""
+    awaited = [AWAITED]
+    while awaited[-1] in PARENTS:
+        awaited.append(PARENTS[awaited[-1]])
+    cleared = 0
+    for line in evidence.lines:
+        if (line.job, line.event) == (WAITS, "start"):
+            cleared = max(cleared, line.tick)
+        elif line.job in awaited and line.event == "end" and line.tick <= cleared:
+            row = evidence.row_of(line)
+            if row is not None and row.status == "succeeded":
+                yield Violation("not waited for", _tick_of(line), f"the tick at {cleared} had started already")
+
+
+def _labels(evidence: Evidence) -> Iterator[Violation]:
+    for line in evidence.lines:
+        if line.job == LABELLED and not line.worker.startswith(HAS_LABEL):
+            yield Violation("no label", _tick_of(line), f"it ran on {line.worker}")
 
 
 def _starts_by_lease(evidence: Evidence) -> Iterator[list[Line]]:

@@ -1,13 +1,13 @@
 """Checks that no limit was passed and no permit leaked, in ways that no delay can trip. It does no I/O."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import inf
 
 from chaos.checker import Evidence, Tick, Violation
 from chaos.journal import Line
 from chaos.timeline import Span
-from chaos.workload import FILLS_LIMIT, HOLDS_GIL, OPTIONS, PACED, RUNNING, SHARED, STARTS, WINDOW
+from chaos.workload import FILLS_LIMIT, HOLDS_GIL, OPTIONS, PACED, PER_TENANT, RUNNING, SHARED, STARTS, TENANTS, WINDOW
 
 
 class Limits:
@@ -21,7 +21,8 @@ class Limits:
         self._lines = evidence.lines
         self._true_time_of = evidence.true_time_of
         self._jumps = [Span(step.jumped_forward_at, step.jumped_forward_at + lease) for step in evidence.clock_steps]
-        self._running = list(self._count_running())
+        sharing = {job for job, options in OPTIONS.items() if options.get("limit") == SHARED} | {PER_TENANT}
+        self._running = list(self._count_running(self._runs(sharing)))
         self._started = list(self._count_starts())
 
     def __str__(self) -> str:
@@ -40,10 +41,18 @@ class Limits:
                 for line, count in self._started
                 if count > STARTS
             ),
+            *self._tenants(),
             *self._leaks(),
         ]
 
-    def _count_running(self) -> Iterator[tuple[Line, int]]:
+    def _tenants(self) -> Iterator[Violation]:
+        for tenant in range(TENANTS):
+            runs = (run for run in self._runs({PER_TENANT}) if int(run[0].key) % TENANTS == tenant)
+            for line, count in self._count_running(runs):
+                if count > 1:
+                    yield _broken("over running", line, f"{count} of its tenant ran at once")
+
+    def _count_running(self, runs: Iterable[tuple[Line, Line]]) -> Iterator[tuple[Line, int]]:
         """Yield each start, with how many runs were then under way.
 
         A run counts if it reached its end without being told to stop, since nothing can stop a thread or a frozen
@@ -51,7 +60,7 @@ class Limits:
         """
         freezes = list(self._runs({HOLDS_GIL}))
         ends: list[float] = []
-        for start, end in self._runs({job for job, options in OPTIONS.items() if options.get("limit") == SHARED}):
+        for start, end in runs:
             own = [Span(began.at, ended.at) for began, ended in freezes if began.worker == start.worker]
             held = Span(self._claimed_at(start), end.at)
             if end.detail is not None and not any(map(held.overlaps, own + self._jumps)):

@@ -10,7 +10,7 @@ from typing import Final
 
 from chaos.checker import Tick, to_ms
 from chaos.journal import true_time
-from chaos.workload import FILLS_LIMIT, NEIGHBOURS, ONE_SHOTS, RUNNING, Kind
+from chaos.workload import FILLS_LIMIT, NEIGHBOURS, ONE_SHOTS, RUNNING, Kind, args_of
 from tickonce import Scheduler, StoreError, Timetable, at, every
 
 BATCHES_A_LEASE: Final = 10
@@ -36,7 +36,9 @@ class Plan:
         for job in sorted(self._rates.keys() - {ONE_SHOTS}):
             keys = map(str, range(max(1, round(self._rates[job] * self._lease))))
             periods = {key: round(self._random.randint(700, 1300) * self._lease) for key in keys}
-            self._client[job].schedule_many({key: every(f"{period}ms") for key, period in periods.items()})
+            self._client[job].schedule_many(
+                {key: (every(f"{period}ms"), args_of(job, key)) for key, period in periods.items()}
+            )
             stored = self._client.schedules(job, limit=len(periods))
             firsts = {info.key: to_ms(info.next_at) for info in stored if info.next_at}
             self._intervals += [(Tick(job, key, firsts[key]), period) for key, period in periods.items()]
@@ -81,12 +83,14 @@ class Plan:
     def keep_only(self, ticks: Iterable[Tick]) -> None:
         """Remove the intervals that have none of these ticks, so that the workers catch up on the rest."""
         wanted = {(tick.job, tick.key) for tick in ticks}
-        kept: dict[str, dict[str, Timetable]] = {first.job: {} for first, _ in self._intervals}
+        kept: dict[str, dict[str, tuple[Timetable, dict[str, int] | None]]] = {
+            first.job: {} for first, _ in self._intervals
+        }
         for (job, key, _), period in self._intervals:
             if (job, key) in wanted:
-                kept[job][key] = every(f"{period}ms")
+                kept[job][key] = every(f"{period}ms"), args_of(job, key)
         for job, timetables in kept.items():
-            self._client[job].schedule_many(timetables, prune=True)
+            self._client[job].schedule_many(timetables.copy, prune=True)
 
     def due(self, horizon: int) -> Iterator[Tick]:
         """Give the ticks up to a time."""

@@ -18,9 +18,13 @@ from chaos.pulse import Pulse
 from chaos.workload import (
     CONCURRENCY,
     HANDED_BACK,
+    HAS_LABEL,
+    LABEL,
     LEDGER,
     NAMESPACE,
     NEIGHBOURS,
+    PACE,
+    PACED,
     PROCESSES,
     PUNCTUAL,
     RUNNING,
@@ -98,7 +102,7 @@ class Handlers:
             raise
         self._idle_connections.append(connection)
 
-    async def call(self, run: Run) -> None:
+    async def call(self, run: Run, tenant: int = 0) -> None:
         self._write("start", run)
         await asyncio.sleep(uniform(0, 0.15))
         self._end_call(run)
@@ -130,7 +134,7 @@ class Handlers:
             raise RuntimeError("The second attempt at this tick fails.")
         until = round(true_time() + uniform(0, 300))
         self._write("retry", run, until)
-        raise Retry(datetime.fromtimestamp(until / 1000, UTC))
+        raise Retry(datetime.fromtimestamp(until / 1000, UTC), limit=PACE if run.job == PACED else None)
 
     async def give_up(self, run: Run) -> None:
         if run.scheduled_at.second % 4:
@@ -182,7 +186,7 @@ def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> No
         scheduler.job(name, **neighbour.options)(partial(getattr(neighbours, neighbour.handler), setting))
     Pulse(Path(pulse)).start()
     serve(healthy=lambda: scheduler.worker.healthy, skew=skew_clock, shut_down=partial(begin_shutdown, scheduler))
-    if not scheduler.run(timeout=0.2):
+    if not scheduler.run(labels=[LABEL] if worker_id.startswith(HAS_LABEL) else [], timeout=0.2):
         sys.exit(HANDED_BACK)
 
 

@@ -19,11 +19,17 @@ SLOW_LOG: Final = "logs-slowly"
 PACED: Final = "limited-rate"
 FILLS_LIMIT: Final = "fills-limit"
 GIVES_UP: Final = "gives-up"
+PER_TENANT: Final = "limited-tenant"
+WAITS, AWAITED = "waits", "step-of-step"
+LABELLED: Final = "labelled"
 
 RUNNING: Final = 3
 SHARED: Final = Limit(running=RUNNING, name="shared")
 STARTS: Final = 5
 WINDOW: Final = 250
+PACE: Final = Limit(rate=f"{STARTS}/{WINDOW}ms")
+TENANTS: Final = 2
+LABEL, HAS_LABEL = "big", ("worker-0.", "worker-1.")
 
 CONCURRENCY: Final = 300
 THREADS: Final = 32
@@ -63,9 +69,10 @@ JOBS: Final = {
     "limited-child": Kind("call_on_thread", 1, {"missed": "all", "limit": SHARED, "isolation": "process"}, most=2),
     "save-child": Kind("checkpoint", 1, {"missed": "all", "isolation": "process"}, most=3),
     "at-most-once-child": Kind("nap", 1, {"missed": "all", "delivery": "at_most_once", "isolation": "process"}, 2),
-    PACED: Kind(
-        "put_off", 1, {"missed": "all", "retries": 1, "backoff": 0, "limit": Limit(rate=f"{STARTS}/{WINDOW}ms")}, 5
-    ),
+    PACED: Kind("put_off", 1, {"missed": "all", "retries": 1, "backoff": 0, "limit": PACE}, 5),
+    PER_TENANT: Kind("call", 1, {"missed": "all", "limit": [SHARED, Limit(running=1, per="tenant")]}, most=4),
+    WAITS: Kind("blink", 1, {"missed": "all", "wait_for": AWAITED}, most=2),
+    LABELLED: Kind("blink", 1, {"missed": "all", "requires": LABEL}, most=2),
     "puts-off": Kind("put_off", 1, {"missed": "all", "retries": 1, "backoff": "50ms"}),
     GIVES_UP: Kind("give_up", 1, {"missed": "all", "retries": 3, "backoff": "50ms"}),
 }
@@ -118,6 +125,10 @@ NEIGHBOURS: Final = {
 
 OPTIONS: Final = {name: job.options for jobs in (JOBS, PUNCTUAL, NEIGHBOURS, UNSCHEDULED) for name, job in jobs.items()}
 PARENTS: Final = {name: str(options["after"]) for name, options in OPTIONS.items() if "after" in options}
+
+
+def args_of(job: str, key: str) -> dict[str, int] | None:
+    return {"tenant": int(key) % TENANTS} if job == PER_TENANT else None
 
 
 def jobs_for(url: str) -> dict[str, Kind]:

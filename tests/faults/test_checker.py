@@ -354,3 +354,10 @@ def test_what_is_no_harm_passes(street):
 def test_harm_is_named(rule, street):
     assert street.broken_rules() == {rule}
     assert street.broken_rules(timed=False) == {rule} & {"innocent failed", "cut short"}
+
+
+def test_a_start_before_what_it_waits_for_or_without_its_label_is_named():
+    in_order = Story("step-of-step").ran(1000).then("waits").ran(1000)
+    early = Story("waits").ran(1000).then("step-of-step").ran(1000)
+    assert early.broken_rules() - in_order.broken_rules() >= {"not waited for"}
+    assert "no label" in Story("labelled").ran(1000).broken_rules()

@@ -32,6 +32,7 @@ class Admission(Part):
     limiter: Limiter
     _recent: dict[str, Counter[str]] = field(default_factory=dict)
     """For each shared lane that has a backlog: the tenants that it has served lately."""
+    _trying_again: set[str] = field(default_factory=set)
 
     def check(
         self,
@@ -54,11 +55,11 @@ class Admission(Part):
             claims[share.lane] = [claim for claim in claims[share.lane] if claim not in put_back]
 
     def _not_waiting(self, share: Share, claims: list[Claim]) -> list[Claim]:
-        """Leave out the ticks that other jobs hold back. One that has had an attempt has done its waiting."""
+        """Leave out the ticks that other jobs hold back. Takeovers too, as a worker may have died before this check."""
         if not share.job.wait_for:
             return claims
         jobs, control = awaiting.with_earlier_jobs(share.job.wait_for, self.controls.chains), self.controls.current[0]
-        unsure = [claim for claim in claims if _attempt_of(claim).number == 1]
+        unsure = claims
         while unsure:
             latest = max(_attempt_of(claim).tick for claim in unsure)
             if (unfinished := awaiting.unfinished(self.namespace, jobs, latest, control, self.lease)) is None:
@@ -91,7 +92,7 @@ class Admission(Part):
             with table.lock:
                 for share, claim, gates in hopeful:
                     if full := [gate for gate in gates if gate.room <= 0]:
-                        refused[claim] = self._wait_at(share, full)
+                        refused[claim] = _lane_to_wait_in(share, full)
                         continue
                     claim.gates = gates
                     for gate in gates:
@@ -99,8 +100,7 @@ class Admission(Part):
                 for gate in demand:
                     gate.give_back_soon()
                 for share in shares:
-                    moved = sum(refused.get(claim, share.lane) != share.lane for claim in claims[share.lane])
-                    table.slots.sort_next(share, 2 * moved > len(claims[share.lane]))
+                    self._redirect(share, [refused.get(claim, share.lane) for claim in claims[share.lane]])
         return refused
 
     def _sort(
@@ -113,7 +113,7 @@ class Admission(Part):
         for claim in claims:
             gates = self.table.gates.of_tick(share.job, _attempt_of(claim).args)
             if full := [gate for gate in gates if gate.refuses or recent[gate.tenant] >= BUSY_TENANT]:
-                refused[claim] = self._wait_at(share, full)
+                refused[claim] = _lane_to_wait_in(share, full)
             elif len(hopeful) >= share.slots + share.ahead:
                 refused[claim] = share.lane
             else:
@@ -124,16 +124,19 @@ class Admission(Part):
             self._recent[share.lane] = recent
         return hopeful
 
-    def _wait_at(self, share: Share, full: list[Gate]) -> str:
-        """Return the lane for a tick that these gates have no room for. A tenant's own gate comes first."""
-        gate = next((gate for gate in full if gate.tenant), full[0])
-        if not gate.tenant:
-            self.table.slots.send_to(share, gate)
-            return share.lane
-        lane = tenant_lane(share.lane, f"{share.job.limits.index(gate.limit)}:{gate.tenant}")
-        if lane == share.lane:
-            self.table.slots.send_to(share, None)
-        return lane
+    def _redirect(self, share: Share, lanes: list[str]) -> None:
+        """Decide where a lane waits from now on, given the lanes that its ticks have gone to."""
+        slots, held, refusing = self.table.slots, share.gate, share.refused_by
+        is_sorting = 2 * sum(lane != share.lane for lane in lanes) > len(lanes)
+        slots.sort_next(share, is_sorting)
+        # Two workers may each hold what the other lacks, and would swap for ever. So one of them tries again first.
+        keeps_its_gate = held is not None and refusing is not None and held.rank < refusing.rank
+        if keeps_its_gate and share.lane not in self._trying_again:
+            self._trying_again.add(share.lane)
+            return
+        self._trying_again.discard(share.lane)
+        if is_sorting or refusing is not None:
+            slots.send_to(share, None if is_sorting or refusing is None or refusing.tenant else refusing)
 
     def _put_back(
         self, refused: Mapping[Claim, str], records: Mapping[RecordId, Record], wakes: dict[str, int]
@@ -148,6 +151,16 @@ class Admission(Part):
                 wakes[lane] = min(record.due_at, wakes.get(lane, record.due_at))
         conflicts = self.namespace.commit(list(changes.values()))
         return {claim for claim in changes if claim.draft.record_id not in conflicts}
+
+
+def _lane_to_wait_in(share: Share, full: list[Gate]) -> str:
+    """Return the lane for a tick that these gates have no room for. A tenant's own gate comes first."""
+    gate, lane = next((gate for gate in full if gate.tenant), full[0]), share.lane
+    if gate.tenant:
+        lane = tenant_lane(lane, f"{share.job.limits.index(gate.limit)}:{gate.tenant}")
+    if lane == share.lane:
+        share.refused_by = gate
+    return lane
 
 
 def _attempt_of(claim: Claim) -> Attempt:

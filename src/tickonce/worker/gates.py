@@ -64,6 +64,11 @@ class Gate:
     """When to update the record, in monotonic milliseconds, so that setting the store's clock delays no renewal."""
 
     @property
+    def rank(self) -> tuple[str, str]:
+        """An order that all workers agree on."""
+        return self.tenant, self.limit.key
+
+    @property
     def in_use(self) -> int:
         return self.planned + len(self.claims)
 

@@ -51,6 +51,8 @@ class Share(Struct):
     gate: Gate | None = None
     """Where it has reserved as much as it has slots, until `release_gate`."""
     is_reserved: bool = True
+    refused_by: Gate | None = None
+    """A gate that has had no room for one of its ticks, which stays in the lane."""
 
     @property
     def records(self) -> int:
@@ -232,8 +234,6 @@ class Slots:
         self._sorting.discard(share.lane)
         if is_worth_it and not parse_lane(share.lane).large and share.job.rules.delivery != "at_most_once":
             self._sorting.add(share.lane)
-        if is_worth_it:
-            self.send_to(share, None)
 
     def claim_answered(self, share: Share, *, is_drained: bool) -> None:
         share.release_gate()

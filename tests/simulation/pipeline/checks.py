@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 
 import pytest
 
-from tests.simulation.pipeline.world import KEYS, LEASE, PARENTS, PUT_OFF, RAISED, RETRIES, World
+from tests.simulation.pipeline.world import AWAITED, KEYS, LEASE, PARENTS, PUT_OFF, RAISED, RETRIES, World, args_of
 from tickonce import LeaseLost, StoreUnavailable
 from tickonce.policy.names import parse_lane
 from tickonce.stores.contract import NEVER
@@ -25,6 +25,7 @@ def simulate(setup, steps, tell=print):
             check_limit(world)
             check_verdicts(world)
             check_steps(world)
+            check_reports(world)
             check_nothing_has_leaked(world)
         except BaseException:
             tell("\n".join(world.story))
@@ -55,12 +56,28 @@ def tick_of(run):
 
 
 def check_limit(world):
-    running, most, window, limited = world.setup
+    running, most, window, limited, each_team = world.setup
     starts = [start for start in world.starts if start.job in limited]
     for start in starts if running else ():
         assert start.beside < running, f"too many ran beside {start}"
     for first, last in zip(starts, starts[most:], strict=False) if most else ():
         assert last.at - first.at >= window, f"too many started from {first} to {last}"
+    running, most = each_team or (None, None)
+    for team in (0, 1):
+        own = [start for start in starts if start.args["team"] == team]
+        for start in own if running else ():
+            assert start.beside_in_team < running, f"too many of its team ran beside {start}"
+        for first, last in zip(own, own[most:], strict=False) if most else ():
+            assert last.at - first.at >= 1000, f"too many of a team started from {first} to {last}"
+
+
+def check_reports(world):
+    """Once a report has started, the jobs that it waits for add no row for a tick up to its own."""
+    history = world.history()
+    for start in world.starts:
+        if start.job == "report":
+            late = [run.id for run in history[start.rows :] if run.job in AWAITED and tick_of(run)[2] <= start.tick]
+            assert not late, f"{start} did not wait for {late}"
 
 
 def check_verdicts(world):
@@ -103,7 +120,7 @@ def check_steps(world):
     for start in world.starts:
         if parent := PARENTS[start.job]:
             assert successes[parent, start.key, start.tick] < start.rows, f"before its parent: {start}"
-        assert start.args == {"tenant": start.key}
+        assert start.args == args_of(start.key)
 
 
 def check_errors(world):
@@ -113,7 +130,8 @@ def check_errors(world):
 
 
 def check_nothing_has_leaked(world):
-    before, full = len(world.starts), min(filter(None, world.setup[:2]))
-    world.add(full + 2)
+    in_teams = [2 * bound for bound in world.setup.each_team or () if bound]
+    before, full = len(world.starts), min((*filter(None, world.setup[:2]), *in_teams))
+    world.add(2 * full + 2)
     world.serve(ending=False)
     assert len(world.starts) - before == full, "the limit is not reached again"

@@ -31,3 +31,8 @@ def test_a_permit_that_lapsed_under_a_live_lease_is_not_revived(before, after):
 
 def test_a_worker_that_is_restarted_under_its_id_does_not_get_its_tokens_again():
     simulate(Setup(None, 2, 1000, ("sync",)), [step(0, WORK), step("world", "kill", 0), step(0, WORK)])
+
+
+def test_two_workers_that_each_hold_one_of_a_ticks_limits_do_not_swap_for_ever():
+    steps = [step(0, WORK), step(0, "end commit"), step(1, "poll claim"), step(2, "poll claim")]
+    simulate(Setup(2, 3, 1000, ("sync",), (None, 1)), steps)

@@ -1,4 +1,4 @@
-"""`Limit`, `Retry`, `Fail` and `after=` on a virtual clock, under faults.
+"""Limits, `Retry`, `Fail`, `after=` and `wait_for=` on a virtual clock, under faults.
 
 The examples are the same on every run. `TICKONCE_SIMULATIONS=5000` tries that many new ones instead.
 """
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.timeout(0 if MORE else 600)  # shrinking a failure may 
 
 BOUNDS = [(1, None, 0), (3, None, 0), (None, 2, 1000), (None, 4, 2500), (2, 3, 1000)]
 LIMITED = [("sync",), ("sync", "extract"), ("sync", "transform", "load")]
+EACH_TEAM = [None, None, (1, None), (None, 1), (2, 1)]
 PLACES, RESULTS = [0, 1, 0, 1, 2], ["succeeded", "succeeded", *RAISED]
 
 # Each is (weight, who, actions, the choices for each argument). A fault strikes the last of the actions.
@@ -46,7 +47,7 @@ def steps(faults):
 
 kinds = st.sampled_from(["stall", "no_answer", "outage", "crash"])
 faults = st.builds(Fault, kinds, st.integers(0, 4), st.booleans(), st.lists(steps(st.none()), max_size=4))
-setups = st.builds(lambda bounds, jobs: Setup(*bounds, jobs), st.sampled_from(BOUNDS), st.sampled_from(LIMITED))
+setups = st.builds(lambda bounds, *rest: Setup(*bounds, *rest), *map(st.sampled_from, (BOUNDS, LIMITED, EACH_TEAM)))
 
 
 @settings(

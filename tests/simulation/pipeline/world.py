@@ -18,6 +18,7 @@ from tickonce.worker import leases
 START, LEASE, PUT_OFF = 1_800_000_000_000, 8000, 3000
 NAMESPACE = "default"
 PARENTS = {"extract": None, "sync": None, "transform": "extract", "load": "transform", "mail": "extract"}
+PARENTS["report"], AWAITED = None, ("extract", "transform", "load")
 KEYS, PERIOD, TICKS, RETRIES = "ab", 5000, 6, 1
 RAISED = {"succeeded": None, "failed": RuntimeError(), "retry": Retry(PUT_OFF / 1000), "fail": Fail()}
 
@@ -28,6 +29,12 @@ class Setup(NamedTuple):
     window: int
     limited: tuple[str, ...]
     """The jobs that share the limit."""
+    each_team: tuple[int | None, int | None] | None = None
+    """A second limit of theirs, for each value of an arg: how many may run, and start in a second."""
+
+
+def args_of(key):
+    return {"tenant": key, "team": sum(key.encode()) % 2}
 
 
 class Fault(NamedTuple):
@@ -55,6 +62,7 @@ class Start:
     at: int
     beside: int
     """How many other handlers under the limit had been told nothing of a lost permit."""
+    beside_in_team: int
     rows: int
     """How long the history was."""
     result: str | None = None
@@ -103,19 +111,24 @@ class Replica(SteppedWorker):
     def __init__(self, world, name):
         self.world, self.link = world, Link(world)
         scheduler = world.scheduler_behind(self.link, lease=LEASE / 1000, worker_id=name)
-        running, starts, window, limited = world.setup
-        limit = Limit(running=running, rate=starts and f"{starts}/{window}ms", name="api")
+        running, starts, window, limited, each_team = world.setup
+        limits = [Limit(running=running, rate=starts and f"{starts}/{window}ms", name="api")]
+        if each_team:
+            limits.append(
+                Limit(running=each_team[0], rate=each_team[1] and f"{each_team[1]}/s", name="team", per="team")
+            )
         for job, parent in PARENTS.items():
             options = {"after": parent} if parent else {"missed": "all"}
-            options |= {"limit": limit} if job in limited else {}
-            scheduler.job(job, retries=RETRIES, backoff=1, **options)(lambda tenant: None)
+            options |= {"limit": limits} if job in limited else {}
+            options |= {"wait_for": AWAITED[-1]} if job == "report" else {}
+            scheduler.job(job, retries=RETRIES, backoff=1, **options)(lambda tenant, team: None)
         super().__init__(scheduler.core)
         self.handlers = {}
         self.busy = set()
 
     def act(self, action, args, fault):
         thread = {"poll": "claim"}.get(action, action)  # they share the lock around the control record
-        if thread in self.busy:
+        if thread in self.busy or (action in ("claim", "limit") and self.limiter.turn.locked()):
             return
         link = self.link
         outer, link.fault, link.calls = (link.fault, link.calls), fault, 0
@@ -153,7 +166,7 @@ class Replica(SteppedWorker):
             claim, world = self.launched.popleft(), self.world
             if (run := self.runs.begin(claim)) is not None:
                 fields = run.job, run.key, to_ms(run.scheduled_at, "tick"), run.attempt, run.args
-                start = Start(*fields, world.now, world.under_way(), len(world.rows))
+                start = Start(*fields, world.now, world.under_way(), world.under_way(run.args["team"]), len(world.rows))
                 self.handlers[claim] = run, start
                 world.starts.append(start)
                 world.say(f"  {start}")
@@ -176,8 +189,10 @@ class World:
         self.client = self.scheduler_behind(self.store)
         self.replicas, self.starts, self.story, self.errors = {}, [], [], []
         timetable = every(PERIOD / 1000).starting(from_ms(START + PERIOD)).times(TICKS)
-        self.client["extract"].schedule_many({key: (timetable, {"tenant": key}) for key in KEYS})
-        self.due = [("extract", key, START + PERIOD * (number + 1)) for key in KEYS for number in range(TICKS)]
+        schedules = [("report", KEYS[0]), *(("extract", key) for key in KEYS)]
+        for job, key in schedules:
+            self.client[job].schedule(timetable, key=key, args=args_of(key))
+        self.due = [(*schedule, START + PERIOD * (number + 1)) for schedule in schedules for number in range(TICKS)]
         self.add(6)
         self.wait(3 * PERIOD)
         self.boot(0)
@@ -205,10 +220,12 @@ class World:
     def records(self):
         return [record for job in PARENTS for record in self.store.scan(NAMESPACE, job, limit=1000)]
 
-    def under_way(self):
+    def under_way(self, team=None):
         """Nothing can stop a handler from outside, so one counts only while `run.cancelled` is false."""
         runs = (run for replica in self.replicas.values() for run, _ in replica.handlers.values())
-        return sum(run.job in self.setup.limited and not run.cancelled for run in runs)
+        return sum(
+            run.job in self.setup.limited and not run.cancelled and team in (None, run.args["team"]) for run in runs
+        )
 
     def take(self, step):
         """Take a step: (a worker's place or "world", its actions, their arguments, a fault for the last or None)."""
@@ -238,7 +255,7 @@ class World:
     def add(self, count):
         for _ in range(count):
             key = str(len(self.due))
-            self.client["sync"].once(key=key, args={"tenant": key})
+            self.client["sync"].once(key=key, args=args_of(key))
             self.due.append(("sync", key, self.now))
 
     def wait(self, ms):
