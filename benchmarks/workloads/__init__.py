@@ -24,6 +24,7 @@ _NAMES: Final = (
     "running",
     "rates",
     "waiting",
+    "quotas",
     "steps",
     "loop",
     "scale",

@@ -68,6 +68,8 @@ def workers(scheduler: Scheduler, *, json: Json = False) -> None:
         return say(f"No worker is alive in namespace {scheduler.namespace!r}.")
     table(("status", "worker", "version", "started", "jobs", "busy", "running"), (_worker(w, now) for w in found))
     for worker in found:
+        if worker.labels:
+            say(f"Worker {worker.id} has the labels: {', '.join(worker.labels)}.")
         for fault in worker.faults:
             say(f"Worker {worker.id}: {fault}.")
         for run_id in worker.lingering:

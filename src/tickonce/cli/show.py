@@ -6,7 +6,7 @@ from typing import Annotated, Final
 import msgspec
 import typer
 
-from tickonce import JobInfo, NotFound, RunRecord, ScheduleInfo, Scheduler, diagnosis
+from tickonce import JobInfo, LimitInfo, NotFound, RunRecord, ScheduleInfo, Scheduler, diagnosis
 from tickonce.cli.history import print_runs
 from tickonce.cli.listings import backfill_in_words, badges, in_words, print_problems, print_schedules
 from tickonce.cli.options import JobName, Json, Key
@@ -74,10 +74,16 @@ def _job_facts(job: JobInfo, now: datetime) -> dict[str, str]:
         "Next": moment(job.next_at, now),
         "Last success": moment(job.last_success_at, now),
         "Workers": str(job.workers),
-        "Limit in use": f"{job.limit.in_use:,} running, {job.limit.started:,} started lately" if job.limit else "",
+        "Limit in use": "; ".join(map(_use_of, job.limits)),
         "Tags": ", ".join(job.tags),
         "Options": ", ".join(f"{name}={value}" for name, value in job.options.items()),
     }
+
+
+def _use_of(limit: LimitInfo) -> str:
+    if limit.per:
+        return f"{limit.tenants_waiting:,} waiting by {limit.per}"
+    return f"{limit.in_use:,} running, {limit.started:,} started lately"
 
 
 def _key_facts(

@@ -34,5 +34,8 @@ def test_a_worker_that_is_restarted_under_its_id_does_not_get_its_tokens_again()
 
 
 def test_two_workers_that_each_hold_one_of_a_ticks_limits_do_not_swap_for_ever():
-    steps = [step(0, WORK), step(0, "end commit"), step(1, "poll claim"), step(2, "poll claim")]
+    claim = "poll claim limit claim"
+    steps = [step(1, WORK), step(1, "end commit", 2), step(1, claim), step(2, claim), step("world", "wait", 4000)]
+    steps += [step(1, claim), step("world", "wait", 7199), step(0, WORK), step(0, WORK), step("world", "wait", LEASE)]
+    steps += [step(2, WORK)]
     simulate(Setup(2, 3, 1000, ("sync",), (None, 1)), steps)
