@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import pytest
 
 from tests.timetables.oracles import ODD_ZONES, assert_round_trips, assert_ticks, first_reached, ms, shown_at, wall
+from tests.timetables.test_business_oracle import business_days, calendar_form
 from tickonce import InvalidValue, at, cron, daily, every, hourly, monthly, nth_business_day, rrule, weekly, yearly
 from tickonce.contrib.sentry.schedules import schedule_of
 from tickonce.timetables import from_spec
@@ -72,6 +73,20 @@ def test_random_unions_have_each_tick_of_their_sides_once(tz):
             timetable = timetable.starting(datetime.fromtimestamp(start / 1000 + 1, UTC)).times(count)
             ticks = ticks[:count]
         assert_ticks(assert_round_trips(timetable), ticks, start, end, chance)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_business_days_on_each_side_or_after_the_union(seed):
+    chance = random.Random(seed)
+    tz, is_after = chance.choice(ODD_ZONES), seed % 2
+    options, landing = business_days(chance)
+    while not options["roll"]:
+        options, landing = business_days(chance)
+    (first, moving), (second, other) = calendar_form(chance, tz, None), calendar_form(chance, tz, None)
+    timetable = (first | second).business_days(**options) if is_after else first.business_days(**options) | second
+    named = [datetime.combine(landing(each.date()), each.time()) for each in moving + other * is_after]
+    ticks = [first_reached(each, zone(tz)) for each in named + other * (not is_after)]
+    assert_ticks(assert_round_trips(timetable), ticks, ms(NEW_YEAR), ms(NEW_YEAR.replace(2029)), chance)
 
 
 def test_a_union_is_the_same_in_any_order_and_grouping():
