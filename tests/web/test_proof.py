@@ -61,16 +61,17 @@ def test_the_page_leads_with_the_latest_period_and_counts_its_tabs(billing):
     assert "Latest period" not in text(http.get("/jobs/bill?key=left"))
 
 
-def test_the_overview_does_not_say_that_all_is_well_while_a_tenant_is_missing(virtual):
+@pytest.mark.parametrize(("control", "state"), [("unschedule", "absent"), ("pause", "pending")])
+def test_the_overview_does_not_say_that_all_is_well_while_a_tenant_is_missing(virtual, control, state):
     scheduler, harness, http = virtual
     bill = scheduler.job("bill")(lambda: None)
     bill.schedule_many(dict.fromkeys(["acme", "left"], daily()))
     harness.advance("1d")
     assert "Everything is on schedule" in text(http.get("/"))
-    bill.unschedule("left")
+    getattr(bill, control)("left")
     harness.advance("1d")
     page = text(http.get("/"))
-    assert "1 job left keys out" in page and "bill of 2 keys in 2027-03-29 1 absent" in page
+    assert "1 job left keys out" in page and f"bill 1 of 2 keys in 2027-03-29 1 {state}" in page
 
 
 def test_a_job_that_gets_slower_shows_it(virtual):

@@ -1,13 +1,13 @@
 """What the pages count: a job's keys in a period, its trend, and the sizes of its lists."""
 
 from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple, get_args
 
 from fastapi import Request
 
-from tickonce import Coverage, InvalidValue, JobInfo, Period, Scheduler
+from tickonce import Coverage, InvalidValue, JobInfo, Period, ScheduleInfo, Scheduler
 from tickonce.cluster import listing, reads
 from tickonce.cluster.namespace import Namespace
 from tickonce.proof.coverage import check_period, coverage
@@ -15,6 +15,7 @@ from tickonce.proof.latest import latest_period
 from tickonce.proof.placing import period_before
 from tickonce.proof.reports import KeyState
 from tickonce.stores.contract import HistoryQuery
+from tickonce.values.times import from_ms
 from tickonce.views import ScheduleStatus
 from tickonce.web.charts import Reach, Trend, trend
 from tickonce.web.counting import Counted, Counter
@@ -87,22 +88,31 @@ def gaps_among(counter: Counter, scheduler: Scheduler, jobs: Sequence[JobInfo]) 
         gaps = []
         for job in names:
             if (period := latest_period(namespace, job, otherwise=None)) is not None:
-                counts = coverage(namespace, job, period, None, scheduler.core.settings.tz).counts
-                if left_out := {state: counts[state] for state in LEFT_OUT if counts[state]}:
-                    gaps.append(Gap(job, period, left_out, sum(counts.values())))
+                report = coverage(namespace, job, period, None, scheduler.core.settings.tz)
+                states = [*LEFT_OUT, "pending"] if _waits_behind_a_pause(namespace, report) else LEFT_OUT
+                if left_out := {state: count for state, count in report.counts.items() if count and state in states}:
+                    gaps.append(Gap(job, period, left_out, sum(report.counts.values())))
         return gaps
 
     return counter.count("gaps", count)
 
 
+def _waits_behind_a_pause(namespace: Namespace, report: Coverage) -> bool:
+    """Pending keys are as they should be, unless a pause keeps one from a tick that is due."""
+    pending, now = set(report.keys("pending")), from_ms(namespace.now())
+    paused = _schedules(namespace, report.job, "", "paused") if pending else ()
+    return any(each.key in pending and each.next_tick_at and each.next_tick_at <= now for each in paused)
+
+
+def _schedules(namespace: Namespace, job: str, prefix: str, status: ScheduleStatus | None) -> Iterator[ScheduleInfo]:
+    yield from (page := listing.schedules(namespace, job, prefix, status, 1000, None))
+    while page.cursor is not None:
+        yield from (page := listing.schedules(namespace, job, prefix, status, 1000, page.cursor))
+
+
 def schedules_by_tab(counter: Counter, job: str, prefix: str) -> Counted[dict[str, int]]:
     def count_one(namespace: Namespace, status: ScheduleStatus | None) -> int:
-        page = listing.schedules(namespace, job, prefix, status, 1000, None)
-        total = len(page)
-        while page.cursor is not None:
-            page = listing.schedules(namespace, job, prefix, status, 1000, page.cursor)
-            total += len(page)
-        return total
+        return sum(1 for _ in _schedules(namespace, job, prefix, status))
 
     return counter.count(
         ("schedules", job, prefix),
