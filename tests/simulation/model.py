@@ -206,7 +206,7 @@ class Model:
         for row in (row for row in self.rows if not row.attempt):
             # A takeover writes rows in the dead worker's name, and a person's edit in none.
             end = next((each for each in self.rows if each.index > row.index and each.attempt), row)
-            lost = end.worker == row.worker and (end.status == "lost" or end.attempt >= MOST_DEATHS)
+            lost = end.worker == row.worker and (end.status in ("lost", "aborted") or end.attempt >= MOST_DEATHS)
             releases = self.options.values() if lost or not row.worker else [self.options[row.worker]]
             assert any(self.may_skip(row, options) for options in releases), f"skipped without cause: {row}"
 
@@ -311,7 +311,7 @@ class Model:
                 assert deaths[retries] < MOST_DEATHS or not died_alone, f"it has killed too many workers: {starts}"
                 deaths[retries] = 0 if start.result == "interrupted" else deaths[retries] + (start.result is None)
                 others = (row for row in self.rows if row.worker == start.worker and row.id != id_)
-                died_alone = start.result is None and all(row.status != "lost" for row in others)
+                died_alone = start.result is None and all(row.status not in ("lost", "aborted") for row in others)
 
     def check_at_most_once_never_starts_twice(self):
         for id_, starts in self.starts_of.items():
