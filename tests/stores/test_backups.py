@@ -72,18 +72,18 @@ def test_mysql(mysql_server, tmp_path, made_by):
     app, staging = server.create_database(), server.create_database()
     grants = {app: f"ALL ON {app}", staging: f"ALL ON {staging}", f"{app}r": f"SELECT, LOCK TABLES, TRIGGER ON {app}"}
     for user, grant in grants.items():
-        server.sql(f"CREATE USER {user} IDENTIFIED BY 'pw'")
+        server.sql(f"CREATE USER {user}")  # MariaDB's programs cannot send a password to MySQL without TLS
         server.sql(f"GRANT {grant}.* TO {user}")
-    url = server.url_for(app, app, "pw")
+    url = server.url_for(app, app, "")
     if made_by == "the last release":
         script = "import sys, tickonce; tickonce.Scheduler(sys.argv[1]).ping()"
         subprocess.run([sys.executable, "-c", script, url], env=os.environ | {"PYTHONPATH": check_out(tmp_path)})
         assert ("tickonce_installed",) in server.sql("SHOW TABLES", database=app)
     use(url)
-    login = ["--no-defaults", f"--host={HOST}", f"--port={server.port}", "--password=pw"]
+    login = ["--no-defaults", f"--host={HOST}", f"--port={server.port}"]
     dump = subprocess.check_output([require("mariadb-dump"), *login, f"--user={app}r", "--no-tablespaces", app])
     subprocess.run([require("mariadb"), *login, f"--user={staging}", staging], input=dump, check=True)
-    assert_whole(server.url_for(staging, staging, "pw"))
+    assert_whole(server.url_for(staging, staging, ""))
 
 
 def test_redis():
