@@ -10,7 +10,7 @@ from tests.support.waiting import wait_until
 from tickonce import Limit, Run, Scheduler, at
 
 EACH = Limit(running=2, per="tenant")
-SHARE = "rate with `per`, as a share"
+SHARE = "runs/s with `per`, as a share"
 BEHIND, BEHIND_NEW = "ms behind a backlog", "ms behind one that falls due with it"
 AFTER_LAST = "`wait_for` ms after the last"
 
