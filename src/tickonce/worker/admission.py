@@ -96,7 +96,7 @@ class Admission(Part):
                         continue
                     claim.gates = gates
                     for gate in gates:
-                        gate.claims.add(claim)
+                        gate.in_use += 1
                 for gate in demand:
                     gate.give_back_soon()
                 for share in shares:

@@ -4,13 +4,11 @@ A lane waits at one gate, and its ticks are claimed only for permits and tokens 
 other limits of a tick are asked once it is claimed, as `worker.admission` describes.
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
 from math import inf
 from threading import Event
 from typing import Final
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from tickonce.cluster.clock import Clock
 from tickonce.cluster.namespace import new_op
@@ -28,21 +26,19 @@ LONGEST_SLEEP: Final = 60_000
 """The same for a tenant that has used up its rate, since thousands of those may wait for hours."""
 
 
-@dataclass(eq=False, slots=True)
-class Gate:
+class Gate(Struct, eq=False, gc=False):
     """What this worker has of one limit, or of one tenant's part of it, and what it uses."""
 
     limit: StoredLimit
     tenant: str
     clock: Clock
     needs_update: Event
-    due: dict[str, str] = field(default_factory=dict)
+    due: dict[str, str] = {}
     """The lanes that wait at it, with their jobs."""
-    planned: int = 0
-    claims: set[Hashable] = field(default_factory=set)
-    """Each stays until its handler ends, which may be after its tick does."""
+    in_use: int = 0
+    """The ticks that are being claimed for it, or have been. Each counts until its handler ends."""
     running: int = 0
-    starts: list[int] = field(default_factory=list)
+    starts: list[int] = []
     """The starts that the limit's record does not have yet."""
     closes_until: int = 0
     """What a handler's `Retry` has asked for, if the record does not have that yet."""
@@ -67,10 +63,6 @@ class Gate:
     def rank(self) -> tuple[str, str]:
         """An order that all workers agree on."""
         return self.tenant, self.limit.key
-
-    @property
-    def in_use(self) -> int:
-        return self.planned + len(self.claims)
 
     @property
     def unstarted(self) -> int:
@@ -107,7 +99,7 @@ class Gate:
         has_used_its_tokens = self.was_served and self.tokens <= self.unstarted
         if not count and (is_new or has_used_its_tokens):
             self.update_now()
-        self.planned += count
+        self.in_use += count
         return count
 
     def forget(self, lane: str) -> None:
@@ -129,14 +121,13 @@ class Gate:
             self.starts.append(self.clock.ceiling())
         self.running += 1
 
-    def leave(self, claim: Hashable, *, has_started: bool) -> None:
+    def leave(self, *, has_started: bool) -> None:
         """Take in that a handler has ended or will never start."""
-        if claim in self.claims:
-            self.claims.remove(claim)
-            self.running -= has_started
-            if self.is_contested:  # the record decides whose turn is next
-                self.share = min(self.share, self.in_use)
-            self.give_back_soon()
+        self.in_use -= 1
+        self.running -= has_started
+        if self.is_contested:  # the record decides whose turn is next
+            self.share = min(self.share, self.in_use)
+        self.give_back_soon()
 
     def close(self, until: int) -> None:
         """Start nothing before this time, and tell the other workers."""

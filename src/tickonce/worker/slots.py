@@ -60,7 +60,7 @@ class Share(Struct):
 
     def release_gate(self) -> None:
         if self.gate is not None and self.is_reserved:
-            self.gate.planned -= self.slots
+            self.gate.in_use -= self.slots
         self.is_reserved = False
 
 
@@ -211,7 +211,7 @@ class Slots:
     def _within_limit(self, gate: Gate, lane: str, job: Definition, slots: int) -> int:
         if not parse_lane(lane).spent:
             return gate.reserve(lane, job.name, slots)
-        gate.planned += slots  # such records start nothing, so they need not wait for the limit
+        gate.in_use += slots  # such records start nothing, so they need not wait for the limit
         return slots
 
     def wake_for(self, gate: Gate) -> bool:

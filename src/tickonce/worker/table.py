@@ -279,7 +279,7 @@ class ClaimTable:
         with self.lock:
             for (gate, need), (grant, now) in zip(needs.items(), answers, strict=True):
                 if gate.has_lapsed:
-                    running = (claim for claim in self._handlers if claim in gate.claims)
+                    running = (claim for claim in self._handlers if gate in claim.gates)
                     lapsed = [each for each in running if self.board.renewed_until(each) <= self._clock.monotonic()]
                     self._cancel(lapsed, "lost", effects)
                 gate.grant(need, grant, now, renew_after)
@@ -330,7 +330,8 @@ class ClaimTable:
 
     def _seat(self, job: Definition, claims: list[Claim], effects: Effects) -> None:
         if job.only_limit is not None:
-            (gate := self.gates.of(job.only_limit)).claims.update(claims)
+            gate = self.gates.of(job.only_limit)
+            gate.in_use += len(claims)
             for claim in claims:
                 claim.gates = (gate,)
         for claim in claims:
@@ -411,8 +412,9 @@ class ClaimTable:
             if claim.closes is not None:
                 claim.closes[0].close(claim.closes[1])
             for gate in claim.gates:
-                gate.leave(claim, has_started=bool(claim.started_at))
+                gate.leave(has_started=bool(claim.started_at))
                 effects.wake_claimer |= self.slots.wake_for(gate)
+            claim.gates, claim.closes = (), None
 
     def _vacate(self, job: Definition, slots: int, effects: Effects) -> None:
         """Pass slots on to the job's ticks that were claimed ahead, and return the rest."""
