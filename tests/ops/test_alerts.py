@@ -209,7 +209,7 @@ def test_a_heartbeat_that_is_told_to_wait_is_not_retried(make, endpoint):
 
 
 def test_the_last_ping_is_sent_before_the_process_exits(endpoint, spawn):
-    assert spawn("-c", EXITS_AFTER_ONE_RUN, endpoint.url).wait(60) == 0
+    assert spawn("-c", EXITS_AFTER_ONE_RUN, endpoint.url, TICKONCE_NAMESPACE="default").wait(60) == 0
     assert endpoint.suffixes == ["/start", ""]
 
 

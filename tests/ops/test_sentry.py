@@ -198,7 +198,7 @@ def test_a_run_that_is_lost_is_an_event_only_if_nothing_takes_it_over(sentry):
 
 def test_tags_set_in_a_child_process_reach_the_event(endpoint, dsn, spawn, tmp_path):
     (tmp_path / "app.py").write_text(IN_A_CHILD)
-    assert spawn(tmp_path / "app.py", DSN=dsn).wait(120) == 0
+    assert spawn(tmp_path / "app.py", DSN=dsn, TICKONCE_NAMESPACE="default").wait(120) == 0
     [event] = endpoint.status.events
     assert (event["tags"]["tenant"], event["contexts"]["tickonce"]["attempt"]) == ("acme", 2)
     assert "in report" in event["exception"]["values"][0]["value"]
