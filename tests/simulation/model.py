@@ -96,6 +96,8 @@ class Model:
             era = Era(times, anchor, first, edit.index)
             if repeats and {current.times.kind, times.kind} == {"every", "from_finish"}:
                 era = self.countdown(current, era, edit)
+            elif repeats and times.kind == "cron" and self.is_rollback(edit):
+                era.first = self.newest_tick_since(current, era, edit)
         elif edit.what in ("declare", "unschedule"):
             era = None
         else:
@@ -105,10 +107,28 @@ class Model:
         if era is not None:
             self.eras[edit.key].append(era)
 
+    def is_rollback(self, edit):
+        return edit.what == "declare" and any(era.times == edit.value for era in self.eras[edit.key])
+
+    def newest_tick_since(self, current, afresh, edit):
+        """A rollback runs the newest tick that fell due while the other timetable ruled, unless a later one has."""
+        newest, ruled_since = afresh.first - afresh.times.ms, self.journal[current.index].at
+        others = [tick for era in self.eras[edit.key] for tick in era.ticks(edit.at) if tick <= edit.at]
+        others += [
+            each.tick
+            for each in self.starts
+            if each.key == edit.key and each.index < edit.index and each.cause == "schedule"
+        ]
+        # The same timetable with other options is a new release, and the journal does not say whose edit this was.
+        options = [each.options for each in self.journal if isinstance(each, Deployed) and each.times == edit.value]
+        is_recorded = any(row.key == edit.key and row.tick <= newest <= row.last_tick for row in self.rows)
+        if any(each != options[0] for each in options) and not is_recorded:
+            return afresh.first
+        return newest if newest > max((ruled_since, *others)) else afresh.first
+
     def countdown(self, current, afresh, edit):
         """A period that is rolled back, or changed again before it has ticked, counts from the last tick."""
-        is_rollback = edit.what == "declare" and any(era.times == afresh.times for era in self.eras[edit.key])
-        if not is_rollback and current.first <= edit.at:
+        if not self.is_rollback(edit) and current.first <= edit.at:
             return afresh
         # Under `from_finish` the last tick is not known beforehand, so this only sets a bound. The ledger is exact.
         assert edit.next <= afresh.first, f"{edit} put the next tick off"
@@ -194,9 +214,9 @@ class Model:
         era = self.ticks.get(run.key, {}).get(run.tick)
         return era is not None and era.times.kind == "once"
 
-    def is_overtaken(self, key, tick, by, index=inf):
+    def is_overtaken(self, key, tick, by, index=inf, but_for=()):
         """A rollback may put a tick in the past, so `index` says which timetables were stored by then."""
-        ticks = self.ticks[key].items()
+        ticks = (each for each in self.ticks[key].items() if each[0] not in but_for)
         return any(tick < later <= by and era.times.kind != "once" and era.index < index for later, era in ticks)
 
     def has_countdown(self, key):
@@ -252,7 +272,9 @@ class Model:
             if self.is_one_shot(start):
                 continue
             assert late <= options["grace"] or options["missed"] != "skip", f"it is past the grace: {start}"
-            overtaken = self.is_overtaken(start.key, start.tick, horizon, claims[0].index)
+            backfills = [edit for edit in self.edits if (edit.what, edit.key) == ("backfill", start.key)]
+            taken = {tick for edit in backfills for tick in edit.result or ()}
+            overtaken = self.is_overtaken(start.key, start.tick, horizon, claims[0].index, but_for=taken)
             assert not overtaken or options["missed"] == "all", f"a newer tick was due: {start}"
 
     def check_state_and_watermark_are_kept(self):
