@@ -79,7 +79,7 @@ def test_a_worker_that_is_stopped_is_taken_over_and_its_helper_ends_with_it(host
     stopped = hostile.start(LEASE=2)
     hostile.client["bystander"].once()
     wait_until(lambda: hostile.notes("bystander"), "the run")
-    [helper] = psutil.Process(stopped.popen.pid).children()
+    [helper] = wait_until(psutil.Process(stopped.popen.pid).children, "the helper")
     os.kill(stopped.popen.pid, signal.SIGSTOP)
     hostile.start(LEASE=2)
     wait_until(lambda: hostile.statuses("bystander") == ["lost", "running"], "the takeover")
@@ -157,7 +157,7 @@ def test_runs_that_end_in_time_during_a_freeze_keep_their_results(hostile):
 
 def test_a_killed_helper_is_replaced_and_ends_a_stopped_workers_children(hostile):
     worker = psutil.Process(hostile.start(LEASE=2).popen.pid)
-    [helper] = worker.children()
+    [helper] = wait_until(worker.children, "the helper")
     helper.kill()
     wait_until(lambda: [each for each in worker.children() if each.pid != helper.pid], "another helper")
     hostile.client["waits"].once()
