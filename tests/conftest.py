@@ -20,6 +20,9 @@ SHARED_STORES = ["sqlite", "postgres", "mysql", "redis", "mongodb"]
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Containers often set this. Each of the many processes that the tests start would then compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def no_server_is_left_running():
