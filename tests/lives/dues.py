@@ -173,6 +173,6 @@ class Dues:
         plan = self.plan
         if not plan.starting:
             return []
-        start = instant(plan.starting, time(0), plan.zone) - MILLISECOND
+        start = instant(plan.starting - 7 * DAY, time(0), plan.zone)  # the first may roll back
         slots = replace(plan, until=None).slots(start, start + 3000 * DAY)
         return list(islice(slots, count))

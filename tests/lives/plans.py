@@ -85,27 +85,28 @@ class Plan:
             if not self.roll:
                 return None
             lands += DAY if self.roll == "forward" else -DAY
-        meets_another = lands != day and any(self.days(lands, lands))
-        return None if meets_another else lands
+        return lands
 
     def slots(self, after, through):
         """Its ticks in a stretch of time, whatever `times` says."""
         margin = DAY * (6 if self.roll else 1)
+        own_days = {}
         for day in self.days(after.date() - margin, through.date() + margin):
             lands = self.landing(day)
-            if lands and (self.starting or lands) <= lands <= (self.until or lands):
-                at = instant(lands, self.clock, self.zone)
-                if after < at <= through:
-                    yield Slot(at, lands, day)
+            # Of ticks that meet, the one that has not moved stays, or else the latest.
+            if lands and (self.starting or day) <= day <= (self.until or day) and own_days.get(lands) != lands:
+                own_days[lands] = day
+        for lands, day in own_days.items():
+            if after < (at := instant(lands, self.clock, self.zone)) <= through:
+                yield Slot(at, lands, day)
 
     def ever_fires(self):
         if self.holidays is not None and not self.roll and len(self.weekdays) < 7:
             return False  # It might, but the check needs a tick in every few periods.
         if not (self.starting and self.until):
             return True
-        return any(
-            self.slots(instant(self.starting - DAY, time(0), self.zone), instant(self.until, time.max, self.zone))
-        )
+        first, last = self.starting - 7 * DAY, self.until + 7 * DAY
+        return any(self.slots(instant(first, time(0), self.zone), instant(last, time.max, self.zone)))
 
     def __str__(self):
         text = SPELLINGS[self.spelling](self) or as_form(self) or as_cron(self)

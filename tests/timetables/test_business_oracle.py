@@ -104,6 +104,11 @@ def check(seed):
     if chance.random() < 0.2:
         calls.append(("unless_between", ["01:00", "02:20"], {}))
         named = [(at, tick) for at, tick in named if not time(1) <= at.time() < time(2, 20)]
+    # A date judges a tick before it moves, and a datetime where it lands.
+    if type(start) is date:
+        named, low = [(at, tick) for at, tick in named if at.date() >= start], 1
+    if type(until) is date:
+        named = [(at, tick) for at, tick in named if at.date() <= until]
     ticks = [tick for _, tick in named]
     if chance.random() < 0.8:
         options, landing = business_days(chance)
@@ -118,8 +123,7 @@ def check(seed):
     ticks = sorted({tick for tick in ticks if tick >= (low or (anchor + 1 if count else 0))})
     if until:
         calls.append(("until", [until], {}))
-        high = ms(until) if isinstance(until, datetime) else midnight(until + timedelta(days=1), local) - 1
-        ticks = [tick for tick in ticks if tick <= high]
+        ticks = [tick for tick in ticks if type(until) is date or tick <= ms(until)]
     if count:
         calls.append(("times", [count], {}))
         ticks = ticks[:count]

@@ -154,6 +154,24 @@ def test_its_unit_follows_from_its_ticks(timetable, unit):
         assert has_one_tick_per(timetable, unit)
 
 
+@pytest.mark.parametrize(("before", "after", "in_may"), [(1, 15, "05-14"), (15, 1, "04-30")])
+def test_sides_that_hand_over_on_a_date_give_each_month_one_rolled_tick(before, after, in_may):
+    old, new = monthly(before).until(date(2027, 4, 30)), monthly(after).starting(date(2027, 5, 1))
+    for both in (
+        old.business_days(roll="back") | new.business_days(roll="back"),
+        (old | new).business_days(roll="back"),
+    ):
+        ticks = both.upcoming(3, datetime(2027, 3, 31, tzinfo=UTC))
+        assert (both.unit, f"{ticks[1]:%m-%d}") == ("month", in_may)
+        assert [str(period_of(both, "month", ms(tick))) for tick in ticks] == ["2027-04", "2027-05", "2027-06"]
+
+
+def test_a_date_after_a_union_judges_each_side_before_it_rolls():
+    unmoved = at(datetime(2027, 4, 30, 12, tzinfo=UTC)) | monthly(30, "09:00")
+    both = (monthly(1).business_days(roll="back") | unmoved).starting(date(2027, 5, 1))
+    assert [f"{tick:%m-%dT%H}" for tick in both.upcoming(2, NEW_YEAR)] == ["04-30T00", "05-30T09"]
+
+
 def test_a_tick_that_one_side_rolls_keeps_its_period():
     both = monthly(1).business_days(roll="back").until(JUNE) | monthly(20).starting(date(2027, 8, 1))
     [tick] = both.upcoming(1, datetime(2027, 4, 2, tzinfo=UTC))

@@ -23,13 +23,14 @@ from tickonce.timetables.words import (
     read_weekdays,
 )
 from tickonce.values.checks import shown
-from tickonce.values.times import DAY
+from tickonce.values.times import DAY, END
 
 Window = tuple[int, int]
 """Milliseconds since midnight: from the first, up to but not including the second."""
 
 EVERY_DAY = frozenset(range(7))
 ALL_DAY = ((0, DAY),)
+ANY_DATE = (-END // DAY, END // DAY + 1)
 _MOST_WINDOWS = 50
 
 
@@ -40,6 +41,7 @@ class Filters(Struct, frozen=True, gc=False):
     windows: tuple[Window, ...] = ALL_DAY  # in order and apart; none crosses midnight
     business: BusinessDays | None = None  # drops the ticks on other days
     rolling: BusinessDays | None = None  # moves them, after the other filters have judged them
+    dates: tuple[int, int] = ANY_DATE  # the first and the last day; a search sets them from its bounds
 
     def on(self, days: str) -> Filters:
         """These filters, and only on the given days."""
@@ -70,8 +72,12 @@ class Filters(Struct, frozen=True, gc=False):
         if later == NO_FILTERS:
             return self
         filters = self if later.weekdays == EVERY_DAY else self.on(format_weekdays(later.weekdays))
-        filters = filters._within(later.windows, "The filters after the union")
+        filters = filters._within(later.windows, "The filters after the union").dated(*later.dates)
         return filters.business_days(later.business_calendar) if later.business_calendar else filters
+
+    def dated(self, first: int, last: int) -> Filters:
+        """These filters, and only on the days from `first` through `last`."""
+        return replace(self, dates=(max(first, self.dates[0]), min(last, self.dates[1])))
 
     def without_business_days(self) -> Filters:
         """These filters, on business days or not."""
@@ -118,6 +124,8 @@ class Filters(Struct, frozen=True, gc=False):
 
     def allows(self, day: int) -> bool:
         """Whether ticks on a day pass."""
+        if not self.dates[0] <= day <= self.dates[1]:
+            return False
         return weekday_of(day) in self.weekdays and (self.business is None or self.business.is_open(day))
 
     def days(self, start: int, end: int, backwards: bool) -> Iterator[int]:

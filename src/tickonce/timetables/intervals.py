@@ -8,7 +8,7 @@ from datetime import tzinfo
 
 from tickonce.timetables.business import BusinessDays
 from tickonce.timetables.filters import NO_FILTERS, Filters
-from tickonce.timetables.offsets import in_order, reached, stretches, wall_time
+from tickonce.timetables.offsets import in_order, local_day, reached, stretches, wall_time
 from tickonce.timetables.rule import HORIZON, ROLLS_TOO_OFTEN, Batch, Rule
 from tickonce.timetables.words import call
 from tickonce.values import times
@@ -136,7 +136,7 @@ class Instant(Rule):
     def batches(
         self, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo, backwards: bool
     ) -> Iterator[Batch]:
-        if start <= self.ms < end:
+        if start <= self.ms < end and filters.allows(local_day(zone, self.ms)):
             yield (self.ms,)
 
     def why_never(self, filters: Filters, zone: tzinfo, has_start: bool) -> str | None:

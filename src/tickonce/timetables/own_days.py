@@ -25,6 +25,7 @@ def day_before_moving(search: Search, tick: int, anchor: int) -> int:
     landing = rolling.moved(day)
     [sources] = rolling.sources(landing, landing + 1, False)
     days = (each for each, _ in rule.days(sources.start, sources.stop, True, phase, zone))
-    met = list(filter(search.filters.allows, days))
+    allowed = list(filter(search.filters.allows, days))
+    met = list(filter(search.dated.allows, allowed)) or allowed  # an earlier timetable's tick may be out of bounds
     # Where several ticks meet, the one that has not moved keeps its day. If all have moved, the latest does.
     return met[0] if met and day not in met else day

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from datetime import tzinfo
+from datetime import date, tzinfo
 from functools import lru_cache
 
 from msgspec import Struct
 
 from tickonce.timetables.bounds import Bounds
-from tickonce.timetables.filters import Filters
+from tickonce.timetables.days import day_of
+from tickonce.timetables.filters import ANY_DATE, Filters
+from tickonce.timetables.offsets import reached
 from tickonce.timetables.rule import Batch, Rule
 from tickonce.values.times import DAY, END
 
@@ -19,11 +21,13 @@ class Search(Struct, frozen=True, gc=False):
 
     rule: Rule
     filters: Filters
+    dated: Filters
+    """The same, and under `roll` also the dates of `starting` and `until`, which judge a tick before it moves."""
     zone: tzinfo
     reach: int
     rule_low: int
     rule_high: int
-    """The rule itself has no tick before `rule_low`, or at or after `rule_high`."""
+    """Under `dated`, the rule has no tick before `rule_low`, or at or after `rule_high`."""
     low: int
     high: int
     """The same, with `starting` and `until`."""
@@ -39,7 +43,7 @@ class Search(Struct, frozen=True, gc=False):
             start = low
         if start >= self.high:
             return None
-        tick = _first(self.rule, start, self.reach, self.rule_high, self._phase(anchor), self.filters, self.zone)
+        tick = _first(self.rule, start, self.reach, self.rule_high, self._phase(anchor), self.dated, self.zone)
         if tick is None or tick >= self.high:
             return None
         return tick if self.times is None or start == low or tick < self._stop(tick, anchor) else None
@@ -49,7 +53,7 @@ class Search(Struct, frozen=True, gc=False):
         low, end = self._low(anchor), min(through + 1, self._stop(through, anchor))
         if end <= low:
             return None
-        tick = _last(self.rule, max(end - self.reach, self.rule_low), end, self._phase(anchor), self.filters, self.zone)
+        tick = _last(self.rule, max(end - self.reach, self.rule_low), end, self._phase(anchor), self.dated, self.zone)
         return None if tick is None or tick < low else tick
 
     def count(self, start: int, through: int, anchor: int) -> int:
@@ -60,7 +64,7 @@ class Search(Struct, frozen=True, gc=False):
         """The ticks from `start` up to `end`."""
         start, end = max(start, self._low(anchor)), min(end, self._stop(end - 1, anchor))
         if start < end:
-            yield from self.rule.batches(start, end, self._phase(anchor), self.filters, self.zone, backwards)
+            yield from self.rule.batches(start, end, self._phase(anchor), self.dated, self.zone, backwards)
 
     def batches(self, start: int, end: int, anchor: int) -> Iterable[Batch]:
         """The rule's ticks from `start` up to `end`, whatever the bounds."""
@@ -86,7 +90,8 @@ class Search(Struct, frozen=True, gc=False):
             return self.high
         low = self._low(anchor)
         span = DAY << (max(through - low, 0) // DAY).bit_length()
-        last = _nth(self, self.times, low, min(low + span, self.high), anchor)
+        end = min(low + span, self.high)
+        last = _nth(self.rule, self.times, low, end, self._phase(anchor), self.dated, self.zone) if low < end else None
         return self.high if last is None else last + 1
 
 
@@ -100,16 +105,28 @@ def search_for(rule: Rule, filters: Filters, zone: tzinfo, bounds: Bounds) -> Se
         # No zone is over a day from UTC, and no gap moves a tick by more than a day.
         low, high = (first - 1) * DAY, END if last is None else min((last + 3) * DAY, END)
     start, stop = bounds.first(zone), bounds.stop(zone)
+    phase, dated = start if rule.has_phase else 0, filters
+    if rollings := [each for each in rule.business_calendars + filters.calendars if each.roll]:
+        # A tick of the first or the last date may roll past that date, so the search has to look as far as it lands.
+        if isinstance(bounds.starting, date):
+            day = day_of(bounds.starting)
+            dated = dated.dated(day, ANY_DATE[1])
+            low = start = max(low, reached(zone, min(day, *(each.moved(day) for each in rollings)) * DAY))
+        if isinstance(bounds.until, date):
+            day = day_of(bounds.until)
+            dated = dated.dated(ANY_DATE[0], day)
+            high = stop = min(high, reached(zone, (max(day, *(each.moved(day) for each in rollings)) + 1) * DAY))
     return Search(
         rule,
         filters,
+        dated,
         zone,
         rule.reach,
         low,
         high,
         low=low if start is None else max(low, start),
         high=high if stop is None else min(high, stop),
-        phase=start if rule.has_phase else 0,
+        phase=phase,
         times=bounds.times,
         counts_from_anchor=bounds.times is not None and start is None and not rule.has_start,
     )
@@ -131,9 +148,9 @@ def _last(rule: Rule, start: int, end: int, anchor: int, filters: Filters, zone:
 
 
 @lru_cache(maxsize=16_384)
-def _nth(search: Search, n: int, start: int, end: int, anchor: int) -> int | None:
+def _nth(rule: Rule, n: int, start: int, end: int, anchor: int, filters: Filters, zone: tzinfo) -> int | None:
     """The nth tick from `start`, if it lies before `end`."""
-    for batch in search.batches(start, end, anchor):
+    for batch in rule.batches(start, end, anchor, filters, zone, False):
         if n <= len(batch):
             return batch[n - 1]
         n -= len(batch)

@@ -96,11 +96,11 @@ class Timetable:
         return checked(self.rule, self.filters, self.tz, replace(self.bounds, **changes), self.written)
 
     def starting(self, when: date | datetime) -> Timetable:
-        """Have no tick before this local day or aware datetime. It also sets the phase of `every` and `every=`."""
+        """Have no tick for a day before this one, or before this aware datetime. It sets the phase of `every` too."""
         return self._bounded(starting=read_edge(when, "starting"))
 
     def until(self, when: date | datetime) -> Timetable:
-        """Have no tick after this local day or aware datetime."""
+        """Have no tick for a day after this one, or after this aware datetime."""
         return self._bounded(until=read_edge(when, "until"))
 
     def times(self, n: int) -> Timetable:
