@@ -7,6 +7,7 @@ import pytest
 from tests.accounting.conftest import utc
 from tickonce import InvalidValue, daily, monthly, nth_business_day, weekly
 from tickonce.stores import Change
+from tickonce.timetables import holiday_calendars
 from tickonce.timetables import timetable as timetables
 
 EARLY = {
@@ -88,6 +89,58 @@ def test_a_new_holiday_neither_doubles_nor_loses_a_tick(app, timetable, ticks):
     announce_holiday(app)
     app.advance(utc(1, 31))
     assert app.ticks() == ticks
+
+
+def upgrade_holidays(app, monkeypatch):
+    app.clean_up()
+    announce_holiday(app)
+    monkeypatch.setattr(holiday_calendars, "release", lambda: "next")
+    app.clean_up()
+
+
+@pytest.mark.parametrize("options", [{"missed": "all"}, {"missed": "skip"}, {"overlap": True}], ids=str)
+@pytest.mark.parametrize("upgraded", [utc(1, 13), utc(1, 15, 10)], ids=["in time", "just after"])
+@pytest.mark.parametrize(
+    ("timetable", "ticks"),
+    [
+        (monthly(18, "09:00").business_days("DE", roll="back"), ["01-15", "02-18"]),
+        (monthly(18, "09:00").business_days("DE", roll="back").times(1), ["01-15"]),
+        (monthly(18, "09:00", "17:00").business_days("DE", roll="back"), ["01-15", "01-15", "02-18", "02-18"]),
+        (nth_business_day(-10, "09:00", holidays="DE"), ["01-15", "02-12"]),
+        (nth_business_day(-10, "09:00", "17:00", holidays="DE"), ["01-15", "01-15", "02-12", "02-12"]),
+        (monthly(18, "09:00").business_days("DE", roll="back") | monthly(3), ["01-15", "02-03", "02-18"]),
+    ],
+    ids=repr,
+)
+def test_an_upgrade_of_the_holidays_brings_a_stored_tick_forward(app, monkeypatch, options, upgraded, timetable, ticks):
+    job = app.deploy(**options)
+    app.advance(utc(1, 12))
+    job.schedule(timetable, key="k")
+    app.advance(upgraded)
+    upgrade_holidays(app, monkeypatch)
+    app.advance(utc(1, 15, 10))
+    assert app.ticks() == ["01-15"]
+    app.advance(utc(2, 20))
+    assert (app.ticks(), app.skips(), app.problems()) == (ticks, [], [])
+
+
+def test_a_tick_is_not_brought_forward_to_one_that_has_run(app, monkeypatch):
+    job = app.deploy()
+    app.advance(utc(1, 14, 12))
+    job.schedule(weekly("mon,fri").business_days("DE", roll="back"), key="k")
+    app.advance(utc(1, 16))
+    upgrade_holidays(app, monkeypatch)
+    app.advance(utc(1, 23))
+    assert app.ticks() == ["01-15", "01-18", "01-22"]
+
+
+def test_schedules_are_read_once_for_each_release_of_the_holidays(app, monkeypatch):
+    job = app.deploy()
+    job.schedule(monthly(18).business_days("DE", roll="back"), key="k")
+    app.clean_up()
+    announce_holiday(app)
+    app.clean_up()
+    assert job.get("k").next_at == utc(1, 18)
 
 
 def test_a_tick_in_a_year_whose_holidays_are_unknown_waits_for_them(app, monkeypatch):

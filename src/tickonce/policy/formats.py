@@ -356,6 +356,8 @@ class Tally(Struct, omit_defaults=True, gc=False):
     dropped_through: int = 0
     """Later successes are gone only where their key has `key_rows` newer ones."""
     key_rows: int = 0
+    holidays: tuple[str, ...] = ()
+    """In the cleanup's own tally: the last releases of the `holidays` package that stored ticks were checked with."""
 
 
 class Bookmark(Struct, omit_defaults=True, gc=False):

@@ -16,7 +16,7 @@ from tickonce.policy.rules import Rules
 from tickonce.policy.zones import zone_in
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import Timetable, from_spec
-from tickonce.timetables.new_holidays import has_rolled_back, is_put_off
+from tickonce.timetables.new_holidays import earlier_time, has_rolled_back, is_put_off
 from tickonce.timetables.timetable import is_arithmetic
 
 _SHIFTED_BY: Final = 2 * 3_600_000
@@ -285,6 +285,22 @@ def move_off_new_holiday(schedule: Schedule) -> bool:
     if tick is None or tick == schedule.anchor or not is_put_off(timetable, tick):  # `release` sets the anchor
         return False
     schedule.next = timetable.after(tick, schedule.anchor)
+    return True
+
+
+def bring_forward(schedule: Schedule, now: int) -> bool:
+    """The same for holidays that move the stored tick earlier. It runs at once if its new time is past."""
+    tick = schedule.next
+    if not schedule.timetable or tick is None or tick <= now or tick == schedule.anchor:
+        return False
+    moved = earlier_time(from_spec(schedule.timetable), tick, schedule.anchor)
+    taken = (schedule.previous or 0, schedule.remembered_through, *(span.last for span in schedule.owed))
+    if moved is None or moved <= max(schedule.anchor, *taken):
+        return False
+    schedule.next = moved
+    if moved <= now:
+        make_owed(schedule, moved)
+        schedule.owed[-1].moved_at = now
     return True
 
 

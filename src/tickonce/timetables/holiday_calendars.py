@@ -25,6 +25,15 @@ def is_calendar_object(value: object) -> bool:
     return package is not None and isinstance(value, package.HolidayBase)
 
 
+def release() -> str:
+    """The version of the package that this process uses. It is empty if there is none."""
+    try:
+        from holidays import __version__
+    except ModuleNotFoundError:
+        return ""
+    return __version__
+
+
 @lru_cache(maxsize=1024)
 def checked_name(name: str) -> str:
     """A name such as "DE", "US-CA" or "NYSE", as it is stored."""

@@ -3,6 +3,7 @@
 from tickonce.timetables.business_day_rule import NthBusinessDay
 from tickonce.timetables.offsets import local_day
 from tickonce.timetables.search import Search
+from tickonce.timetables.tick_periods import period_of, tick_for
 from tickonce.timetables.timetable import Timetable, require_holidays
 
 
@@ -16,6 +17,15 @@ def is_put_off(timetable: Timetable, tick: int) -> bool:
     answers = [_puts_off(side, day) for side in timetable.sides if _has_named_holidays(side)]
     # The record does not say which side of a union the tick came from, so all that could have moved it must agree.
     return bool(answers) and all(answers) and not timetable.search.is_a_tick(tick)
+
+
+def earlier_time(timetable: Timetable, tick: int, anchor: int) -> int | None:
+    """The tick's new time, if the holidays now move it earlier."""
+    if not timetable.moves_with_holidays or timetable.search.is_a_tick(tick):
+        return None
+    unit = timetable.unit or ("month" if isinstance(timetable.rule, NthBusinessDay) else "day")
+    moved = tick_for(timetable, period_of(timetable, unit, tick), anchor)
+    return moved if moved is not None and moved < tick else None
 
 
 def has_rolled_back(timetable: Timetable, tick: int) -> bool:

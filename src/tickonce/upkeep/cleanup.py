@@ -28,6 +28,7 @@ from tickonce.registry.settings import Settings
 from tickonce.run import Run
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import every
+from tickonce.upkeep.holidays import follow_holidays
 from tickonce.upkeep.pruning import Pruner
 from tickonce.values.times import to_ms
 
@@ -76,6 +77,7 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
     limits.sweep(namespace)
     try:
         _prune_history(namespace, settings, run, registrations, now)
+        follow_holidays(namespace, run, NAME, reads.scheduled_jobs(wakes))
     except Cancelled:
         if not run.stopping:
             raise
