@@ -28,7 +28,7 @@ def is_calendar_object(value: object) -> bool:
 def release() -> str:
     """The version of the package that this process uses. It is empty if there is none."""
     try:
-        from holidays import __version__
+        from holidays.version import __version__
     except ModuleNotFoundError:
         return ""
     return __version__
