@@ -214,7 +214,8 @@ class _Diagnosis:
         if self._job.status == "dormant" and self._able:
             return _clause(self._job.problems[0].message).removeprefix("It ").removesuffix(". Check that name")
         if self._job.requires and not self._able and not any(map(self._has_labels, self._workers)):
-            return f"cannot run, because no live worker has the label {' and '.join(map(repr, self._job.requires))}"
+            labels = " together with ".join(map(repr, self._job.requires))
+            return f"cannot run, because no live worker has the label {labels}"
         if self._job.status == "dormant":
             return "cannot run, because no live worker has its code"
         if not self._able:

@@ -2,18 +2,23 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Final
 
 from tickonce.errors import InvalidValue, TickonceError
 from tickonce.registry.limits import Limit
 from tickonce.values.checks import shown
 from tickonce.values.times import Duration, duration_ms, format_duration, iso, to_ms
 
+LONGEST_DELAY: Final = 3650 * 86_400_000
+LONGEST_CLOSING: Final = 86_400_000
+"""No control opens a limit again, so one wrong answer from an API must not stop all who share it for good."""
+
 
 class Retry(TickonceError):
     """Try this tick again, using up none of the job's `retries`. It is no failure.
 
     `after` is a duration, a time, or the value of a `Retry-After` header. By default it is the job's first `backoff`.
-    With `limit`, which is one of the job's, nothing else starts under that limit until then either.
+    With `limit`, which is one of the job's, nothing else starts under that limit until then, or for a day at most.
     """
 
     def __init__(self, after: Duration | datetime | None = None, *, limit: Limit | None = None) -> None:
@@ -26,6 +31,11 @@ class Retry(TickonceError):
         self._delay = (
             None if after is None or isinstance(after, datetime) else duration_ms(after, "after", allow_zero=True)
         )
+        if (self._delay or 0) > LONGEST_DELAY:
+            raise InvalidValue(
+                f"after={shown(self.after)} is over ten years. "
+                "If it is a time in seconds since 1970, pass datetime.fromtimestamp(seconds, UTC)."
+            )
 
     def __str__(self) -> str:
         if self._at is not None:

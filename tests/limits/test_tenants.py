@@ -122,9 +122,18 @@ def test_retry_with_a_limit_holds_back_all_who_share_it(per, expected):
     shop.queue("two", "a", delay=1)
     shop.queue("two", "b", delay=1)
     early = shop.starts("10s")
-    assert "'crm'" in why(shop.scheduler, "two", "a-0002")
-    assert ("has closed until 2024-01-01 00:00:30" in why(shop.scheduler, "two", "a-0002")) == (per is None)
+    assert "'crm'" in (sentence := why(shop.scheduler, "two", "a-0002"))
+    assert "has closed until 2024-01-01 00:00:30" in sentence
     assert early | shop.starts("1m") == expected
+
+
+def test_a_limit_is_closed_for_a_day_at_most():
+    crm = Limit(running=1, name="crm")
+    shop = Shop(sync=crm)
+    shop.raises["a-0001"] = Retry(after="2d", limit=crm)
+    shop.queue("sync", "a")
+    shop.queue("sync", "b", delay=1)
+    assert shop.starts("3d") == {"a": [2 * 86_400], "b": [86_400]}
 
 
 def test_retry_with_another_jobs_limit_says_that_it_held_nothing_back():
@@ -168,7 +177,9 @@ def test_sweeping_keeps_what_still_counts():
         (lambda: Shop(job=[Limit(running=1), 5]), "not a Limit or a list"),
         (lambda: Shop(job=[Limit(running=1, name="a"), Limit(running=2, name="a")]), "two limits named 'a'"),
         (lambda: Shop(a=Limit(running=1, name="a"), b=[Limit(running=1, name="a", per="tenant")]), "different numbers"),
+        (lambda: Shop(job=Limit(running=1, per="run")), "takes no such arg"),
         (lambda: Retry(limit="crm"), "not a Limit"),
+        (lambda: Retry(after="1799100000"), "seconds since 1970"),
     ],
 )
 def test_bad_values_are_refused_by_name(declare, words):

@@ -157,7 +157,7 @@ def test_only_a_worker_with_the_labels_runs_a_job(make, monkeypatch):
     small.start(labels="gpu")
     [problem] = small.problems()
     assert problem.kind == "dormant" and "--label bigmem --label gpu" in problem.message
-    assert "no live worker has the label 'bigmem' and 'gpu'" in why(small, "train")
+    assert "no live worker has the label 'bigmem' together with 'gpu'" in why(small, "train")
     monkeypatch.setenv("TICKONCE_LABELS", "gpu, bigmem")
     big.start()
     [run] = wait_until(lambda: small.history("train", status="succeeded"), "the run")

@@ -20,6 +20,8 @@ from sqlalchemy.orm import Session
 from tests.support.drivers import connect, connect_async, mysqlclient, with_driver
 from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Scheduler, every
+from tickonce.cluster import transactions
+from tickonce.policy.names import parse_lane
 
 
 @pytest.fixture(params=["sqlite", "postgres", "mysql"])
@@ -308,3 +310,21 @@ def test_mysql_sets_itself_up_without_committing_the_apps_transaction(mysql_serv
         )
         with mysql_server.connect() as elsewhere, pytest.raises(InvalidValue, match="is to the database app"):
             scheduler["mail"].once(connection=elsewhere)
+
+
+def test_wait_for_counts_a_request_that_no_worker_has_applied_yet(url, namespace, make, monkeypatch):
+    app, ran = make(url, namespace=namespace, poll=0.1), []
+    mail = app.job("mail")(lambda: ran.append("mail"))
+    report = app.job("report", wait_for=mail)(lambda: ran.append("report"))
+    due = report.get(report.once()).next_at
+    with closing(connect(url)) as connection:
+        mail.once(delay="7d", connection=connection)
+        mail.once(at=due, connection=connection)
+        connection.commit()
+    with monkeypatch.context() as patch:
+        patch.setattr(transactions, "drain", lambda *args, **options: False)
+        app.start()
+        lanes = app.core.namespace.lanes
+        wait_until(lambda: ran or any(parse_lane(name).awaits for name in lanes().wakes), "the report to be claimed")
+    wait_until(lambda: len(ran) == 2, "both runs")
+    assert ran == ["mail", "report"]

@@ -137,7 +137,7 @@ def definer(
         handler = Handler(function.function if isinstance(function, Job) else function, f"Job {name!r}")
         handler.picks_args = "after" in values
         for per in (limit.per for limit in limits if limit.per and not handler.picks_args):
-            if not handler.accepted({per: None}):
+            if per == "run" or not handler.accepted({per: None}):
                 known = [each for each in handler.parameter_names if each != "run"]
                 raise InvalidValue(
                     f"Job {name!r} has a limit per {per!r}, but takes no such arg.{suggest(per, known)} "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Final
 
-from tickonce.cluster import directory
+from tickonce.cluster import directory, transactions
 from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.reads import MAX_LEASED
 from tickonce.policy import awaiting, pauses
@@ -13,6 +13,7 @@ from tickonce.policy.names import Tick, parse_lane
 from tickonce.policy.rules import Rules
 from tickonce.policy.steps import Chains
 from tickonce.stores.contract import NEVER, Lanes, Record
+from tickonce.stores.transactions import INBOX
 
 FIRST_LOOK: Final = 20
 
@@ -41,14 +42,18 @@ def unfinished(
     """Return any tick of these jobs, up to this time, that is not over. `wakes` is a recent listing of the lanes."""
     for job in jobs:
         is_paused = pauses.is_paused(pauses.of_job(control, job))
-        for record in _candidates(namespace, job, through, lease, wakes, is_paused=is_paused):
+        listing = namespace.lanes().wakes if wakes is None else wakes
+        # A request becomes a record in one commit, so looking at the requests first misses neither.
+        if INBOX in listing and (tick := transactions.requested_tick(namespace, job, through)):
+            return tick
+        for record in _candidates(namespace, job, through, lease, listing, is_paused=is_paused):
             if (tick := awaiting.earliest_unfinished(record, job_is_paused=is_paused)) and tick.at <= through:
                 return tick
     return None
 
 
 def _candidates(
-    namespace: Namespace, job: str, through: int, lease: int, wakes: Mapping[str, int] | None, *, is_paused: bool
+    namespace: Namespace, job: str, through: int, lease: int, wakes: Mapping[str, int], *, is_paused: bool
 ) -> Iterator[Record]:
     """Yield the records that could have such a tick, the likeliest first, since one is enough."""
 
@@ -56,7 +61,7 @@ def _candidates(
         return {name for name in listing if (lane := parse_lane(name)).job == job and awaiting.may_have_ticks(lane)}
 
     store = namespace.store
-    lanes = own_lanes(namespace.lanes().wakes if wakes is None else wakes) | {job}
+    lanes = own_lanes(wakes) | {job}
     yield from namespace.ask(store.peek, list(lanes), 1)
     leased = namespace.ask(store.held, job=job, limit=MAX_LEASED)
     yield from leased

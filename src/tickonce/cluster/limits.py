@@ -86,11 +86,11 @@ def prolong(namespace: Namespace, worker: str, lease: int) -> None:
     namespace.rewrite(dict.fromkeys(records, write), records)
 
 
-def describe(namespace: Namespace, stored: Iterable[StoredLimit]) -> dict[StoredLimit, LimitInfo]:
-    distinct = set(stored)
-    records, now, found = namespace.read([(LIMITS, limit.key) for limit in distinct]), namespace.now(), {}
-    for limit in distinct:
-        usage = directory.readable(records.get((LIMITS, limit.key)), Usage) or Usage()
+def describe(namespace: Namespace, stored: Iterable[StoredLimit], tenant: str = "") -> dict[StoredLimit, LimitInfo]:
+    ids = {limit: (LIMITS, limits.record_key(limit, tenant)) for limit in stored}
+    records, now, found = namespace.read(list(ids.values())), namespace.now(), {}
+    for limit, id_ in ids.items():
+        usage = directory.readable(records.get(id_), Usage) or Usage()
         in_use, started = limits.in_use(usage, now), limits.started_within(usage, limit, now)
         is_closed = usage.closed_until > now
         found[limit] = LimitInfo(

@@ -154,7 +154,7 @@ class ClusterStatus:
             if tick := awaiting.holding_back(self._namespace, record, jobs, self._control, 0, self._lanes):
                 return f"key {tick.key!r} of job {tick.job!r}" if tick.key else f"job {tick.job!r}"
         if (limit := limit_of_lane(lane, declaration.limits)) is not None:
-            return str(self._limits[record.job][declaration.limits.index(limit)])
+            return str(limits.describe(self._namespace, [limit], lane.tenant.partition(":")[2])[limit])
         return None
 
     def _lane_problems(self, jobs: list[str]) -> Iterator[Problem]:

@@ -20,6 +20,7 @@ from tickonce.cluster.namespace import Namespace, isolating
 from tickonce.errors import InvalidValue
 from tickonce.policy import codec
 from tickonce.policy.formats import Request
+from tickonce.policy.names import Tick
 from tickonce.stores.contract import Change, Committed, Record, RecordId
 from tickonce.stores.transactions import INBOX, CompletingStore, TransactionalStore
 from tickonce.timetables import from_spec
@@ -112,6 +113,16 @@ def sending_after_requests(namespace: Namespace, store: TransactionalStore) -> C
 def requested_keys(namespace: Namespace, job: str) -> list[str]:
     targets = (directory.readable(record, _Target) for record in namespace.scan(INBOX))
     return [target.key for target in targets if target is not None and target.job == job]
+
+
+def requested_tick(namespace: Namespace, job: str, through: int) -> Tick | None:
+    """Return a tick of this job, up to this time, that a request may bring once it is applied."""
+    for record, request in _waiting(namespace, set(), None):
+        if request.job == job and request.plan is not None:
+            at = request.plan.at or record.due_at + (request.delay or 0)
+            if at <= through:
+                return Tick(job, request.key, at, False)
+    return None
 
 
 def readable_request(record: Record) -> Request | None:

@@ -17,7 +17,7 @@ from tickonce.registry.limits import is_stored_as
 from tickonce.stores.contract import Change, Record
 from tickonce.values.times import format_duration
 from tickonce.values.tracebacks import describe
-from tickonce.verdicts import Retry, verdict_in
+from tickonce.verdicts import LONGEST_CLOSING, Retry, verdict_in
 from tickonce.worker.gates import Gate
 from tickonce.worker.runners.groups import ProcessGroup
 from tickonce.worker.tracer import Tracer
@@ -176,7 +176,7 @@ class Claim(Struct, eq=False, gc=False):
         text, retry_at = str(retry), retry.due_ms(now)
         if retry.limit is not None:
             if gate := next((gate for gate in self.gates if is_stored_as(retry.limit, gate.limit)), None):
-                self.closes = gate, retry_at or now + self.mark.rules.retry_delay(1, "")
+                self.closes = gate, min(retry_at or now + self.mark.rules.retry_delay(1, ""), now + LONGEST_CLOSING)
             else:
                 text += f" No other tick waits, since its job does not have {retry.limit}. Add that to `limit=`."
         return replace(self.outcome_as("deferred", now), error=text, retry_at=retry_at)
