@@ -14,12 +14,13 @@ REFERENCE = ROOT / "docs/reference.md"
 TEXT = REFERENCE.read_text(encoding="utf-8")
 PUBLIC = {name: getattr(tickonce, name) for name in tickonce.__all__}
 SECTIONS = dict(re.findall(r"(?ms)^##+ ([^\n]+)\n(.*?)(?=^##+ |\Z)", TEXT))
-CONTROLS = ["Declaring jobs", "Commands", "Scheduling and control", "Events"]
+SCHEDULING = ["Scheduling and control", "Schedules", "Running ticks yourself", "Failures", "Pausing"]
+CONTROLS = ["Declaring jobs", "Commands", *SCHEDULING, "Events"]
 HOMES = {
     "Scheduler": ["Scheduler", "Starting and stopping", "Groups", "Wrappers", "Reads", "Timers", *CONTROLS],
     "Jobs": ["Declaring jobs", "Commands", "Groups"],
     "Job": CONTROLS,
-    "StoredJob": ["Scheduling and control"],
+    "StoredJob": SCHEDULING,
     "JobOptions": ["Options"],
     "Page": ["Reads"],
     "acting_as": ["AuditEntry"],
@@ -90,7 +91,7 @@ def test_a_member_that_is_only_documented_elsewhere_is_missing():
 
 def test_the_reference_marks_the_calls_that_have_aio():
     methods = (method for public in PUBLIC.values() for method in methods_of(public).items())
-    assert set(re.findall(r"`(\w+)\([^`]*` ⇄", TEXT)) == {name for name, each in methods if isinstance(each, blocking)}
+    assert set(re.findall(r"(\w+)\([^`]*` ⇄", TEXT)) == {name for name, each in methods if isinstance(each, blocking)}
 
 
 def test_the_scheduler_has_the_stated_defaults():
