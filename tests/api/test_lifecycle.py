@@ -52,6 +52,13 @@ def test_a_scheduler_that_differs_from_the_namespace_variable_uses_no_store(monk
     staging.shutdown()
 
 
+def test_the_namespace_variable_leaves_a_store_in_memory_alone(monkeypatch):
+    monkeypatch.setenv("TICKONCE_NAMESPACE", "staging")
+    scheduler = Scheduler("memory://")
+    scheduler["billing"].once(key="kept")
+    assert scheduler.namespace == "default" and scheduler["billing"].get("kept")
+
+
 def test_the_store_comes_from_configure_or_else_the_environment_at_first_use(monkeypatch, tmp_path):
     from_environment, configured = Scheduler(), Scheduler()
     monkeypatch.setenv("TICKONCE_URL", f"sqlite:///{tmp_path}/environment.db")

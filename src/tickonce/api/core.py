@@ -8,6 +8,7 @@ from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING
 
+from tickonce import stores
 from tickonce.cluster import directory, transactions
 from tickonce.cluster.connections import OpenTransaction
 from tickonce.cluster.namespace import Namespace
@@ -16,7 +17,7 @@ from tickonce.errors import ConfigurationError, NotFound
 from tickonce.registry.children import child, refuse_in_script
 from tickonce.registry.definitions import Definition, Registry
 from tickonce.registry.settings import Settings
-from tickonce.stores import open_store
+from tickonce.stores import Store, open_store
 from tickonce.stores.support import after_fork, notice_fork
 from tickonce.values.batches import Batcher
 from tickonce.values.checks import suggest
@@ -108,8 +109,9 @@ class Core:
         self.default_store = None
 
     def _open(self, source: object) -> None:
-        _check_namespace(self.settings.namespace)
-        self.opened = Namespace(open_store(source), self.settings.namespace)
+        store = open_store(source)
+        _check_namespace(self.settings.namespace, store)
+        self.opened = Namespace(store, self.settings.namespace)
         self._source = source
 
     def close_store(self) -> None:
@@ -151,9 +153,10 @@ class Core:
             vars(self).update(before)
 
 
-def _check_namespace(own: str) -> None:
+def _check_namespace(own: str, store: Store) -> None:
     """Ignoring the variable would let staging run production's ticks. Obeying it would strand an app's schedules."""
-    if (named := os.environ.get("TICKONCE_NAMESPACE", "").strip()) not in ("", own):
+    named = os.environ.get("TICKONCE_NAMESPACE", "").strip()
+    if named not in ("", own) and not isinstance(store, stores.MemoryStore):  # a test's store is shared with nobody
         raise ConfigurationError(
             f"TICKONCE_NAMESPACE is {named!r}, and this scheduler's namespace is {own!r}. To use {named!r}, pass the "
             f"variable's value as the scheduler's `namespace`. To stay in {own!r}, unset the variable."
