@@ -261,6 +261,15 @@ def test_another_librarys_demand_for_tls_is_kept(postgres_server, option):
         PostgresStore(f"{postgres_server.url}?{option}").now()
 
 
+def test_a_role_that_may_not_see_subscriptions_is_served(postgres_server, plain_role):
+    role, database = plain_role[0], postgres_server.create_database()
+    postgres_server.sql(f"ALTER DATABASE {database} OWNER TO {role}")
+    hide = "REVOKE SELECT ON pg_subscription_rel, pg_stat_subscription FROM PUBLIC"
+    postgres_server.sql(hide, url=postgres_server.url_for(database))
+    with opened(postgres_server.url_for(database, role, "plain-s3cret")) as store:
+        run_one(store)
+
+
 def test_prismas_sslcert_is_the_authoritys():
     url, _ = respell("postgresql://db/app?sslcert=ca.pem&sslaccept=strict")
     assert "sslrootcert=ca.pem" in url and "sslcert" not in url

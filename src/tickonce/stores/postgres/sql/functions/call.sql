@@ -29,6 +29,8 @@ BEGIN
         RAISE USING ERRCODE = 'TK002', MESSAGE = 'its tickonce tables are not set up';
     ELSIF current_setting('transaction_read_only')::boolean THEN
         RAISE read_only_sql_transaction USING MESSAGE = 'it is read-only';
+    ELSIF NOT has_table_privilege('pg_subscription_rel'::regclass, 'SELECT') THEN
+        NULL;  -- a host may hide its catalogs, and then the next check cannot be made
     ELSIF EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = 'tickonce_records'::regclass) THEN
         -- A logical replica takes writes, so it would give out its publisher's ticks again.
         IF EXISTS (
