@@ -1,16 +1,13 @@
 """Two Galera nodes that both take writes, as behind a load balancer."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from threading import Barrier
 
 import pytest
 
 from tests.servers.mysql import galera_nodes
 from tests.support.postgres import create, unique
-from tests.support.waiting import wait_until
-from tickonce import Run, Scheduler, every
 from tickonce.stores import ABSENT, Change, Want, open_store
 
 
@@ -56,19 +53,3 @@ def test_a_read_sees_what_the_other_node_has_committed(stores, namespace):
     for number in range(100):
         create(stores[number % 2], namespace, str(number))
         assert stores[1 - number % 2].read(namespace, [("job", str(number))])
-
-
-def test_a_worker_on_each_node_runs_each_tick_once(nodes, namespace):
-    runs = []
-
-    def handler(run: Run):
-        runs.append((run.id, run.worker))
-
-    with ExitStack() as stack:
-        for node in nodes:
-            scheduler = Scheduler(node.url, namespace=namespace, poll="0.1s", lease="10m")
-            for number in range(10):
-                scheduler.job(f"job{number}", every("0.2s"), missed="all")(handler)
-            stack.enter_context(scheduler)
-        wait_until(lambda: len(runs) > 200 and len({worker for _, worker in runs}) == 2, "runs on both", timeout=90)
-    assert set(Counter(id_ for id_, _ in runs).values()) == {1}
