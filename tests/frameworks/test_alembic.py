@@ -73,6 +73,17 @@ def test_a_loss_between_two_deploys_is_reported_by_the_next_worker(scheduler, co
     assert "had been dropped" in report and "tickonce.contrib.alembic" in report
 
 
+@pytest.mark.parametrize("url", ["mysql"], indirect=True)
+def test_a_loss_that_no_process_has_outlived_is_logged_on_mysql(caplog, scheduler, connection, url):
+    connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32))")
+    drop_as_proposed(connection)
+    for _ in range(2):
+        with closing((web := Scheduler(url)).store):
+            assert web["mail"].get("kept") is None
+    [line] = [line for record in caplog.get_records("setup") + caplog.records if "Alembic" in (line := record.message)]
+    assert "has dropped them" in line and "tickonce.contrib.alembic" in line
+
+
 def test_a_loss_under_a_running_worker_is_reported(scheduler, connection):
     with scheduler:
         wait_until(scheduler.workers, "the worker")

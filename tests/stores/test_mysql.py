@@ -185,23 +185,36 @@ def test_a_replica_is_refused_even_to_a_user_who_could_write_to_it(strict_server
         create(store, namespace, "a")
 
 
+def follow(server, source):
+    [(log, position, *_)] = source.sql("SHOW MASTER STATUS")
+    login = "master_host = %s, master_port = %s, master_user = %s, master_password = %s"
+    start = f"master_log_file = '{log}', master_log_pos = {position}"
+    server.sql(f"CHANGE MASTER TO {login}, {start}", [HOST, source.port, USER, PASSWORD])
+    server.sql("START SLAVE")
+    wait_until(lambda: server.sql("SHOW STATUS LIKE 'Slave_running'")[0][1] == "ON", "replication")
+
+
 def test_a_replica_that_takes_writes_is_refused_unless_it_leaves_our_tables_out(strict_server):
     if not strict_server.is_mariadb:
         pytest.skip("MySQL does not tell an ordinary user whether it replicates.")
-    [(log, position, *_)] = strict_server.sql("SHOW MASTER STATUS")
     with MySQLServer(server_id=2) as replica, opened(replica.url) as store:
-        source = "master_host = %s, master_port = %s, master_user = %s, master_password = %s"
-        login = [HOST, strict_server.port, USER, PASSWORD]
-        replica.sql(f"CHANGE MASTER TO {source}, master_log_file = '{log}', master_log_pos = {position}", login)
         for ignored in ("", "app.tickonce%"):
             replica.sql("STOP SLAVE")
             replica.sql("SET GLOBAL replicate_wild_ignore_table = %s", [ignored])
-            replica.sql("START SLAVE")
-            wait_until(lambda: replica.sql("SHOW STATUS LIKE 'Slave_running'")[0][1] == "ON", "replication")
+            follow(replica, strict_server)
             if ignored:
                 run_one(store)
             else:
                 refusal(store.now, "a replica that takes writes")
+
+
+def test_a_primary_that_follows_its_standby_is_used_while_the_standby_does_not_follow_it(strict_server):
+    if not strict_server.is_mariadb:
+        pytest.skip("MySQL does not tell an ordinary user whether it replicates.")
+    with MySQLServer(server_id=2, log_bin="log") as primary, opened(primary.url) as store:
+        follow(primary, strict_server)
+        primary.create_database()  # any write of the app's
+        run_one(store)
 
 
 def test_a_session_that_a_proxy_has_swapped_is_refused(mysql_server, namespace, monkeypatch):

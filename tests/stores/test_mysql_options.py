@@ -1,6 +1,7 @@
 """What a MySQL URL, an option file or Django's settings ask of a connection. Nothing here connects."""
 
 import ssl
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -56,6 +57,8 @@ def protection(url):
         ("useSSL=true&verifyServerCertificate=true", "authority"),
         ("tls=true&parseTime=true", "host"),
         ("tls=skip-verify", "encrypted"),
+        ("sslmode=verify-full&ssl-mode=REQUIRED", "host"),
+        ('ssl={"ca":"$ca","cert":"$ca","key":"$key","passphrase":"unused"}', "host"),
     ],
 )
 def test_hosts_spellings_of_tls(files, query, expected):
@@ -71,6 +74,9 @@ def test_hosts_spellings_of_tls(files, query, expected):
         ("[client]\nssl-verify-server-cert\nskip-ssl-verify-server-cert\nssl", "", "encrypted"),
         ("[client-mariadb]\nssl-mode='verify_ca'", "", "authority"),
         ("[client]\nssl-ca=$ca", "", "host"),
+        ("[client]\nssl-ca=$ca", "ssl_mode=VERIFY_CA", "authority"),
+        ("[client]\nssl-mode=VERIFY_IDENTITY", "ssl_mode=REQUIRED", "host"),
+        ("[client]\nssl-verify-server-cert", 'ssl={"rejectUnauthorized":false}', "host"),
         ("[client]\nskip-ssl", "", "none"),
         ("[client]\nskip-ssl", "ssl_ca=$ca", "host"),
         ("[mysqld]\nssl-ca=/the/servers/own\n[client]", "", "optional"),
@@ -114,6 +120,17 @@ def test_an_option_file_that_cannot_be_followed_is_refused(with_file, text, comp
     assert "hunter" not in str(caught.value) and caught.value.__context__ is None
 
 
+@pytest.mark.parametrize("spell", [str, quote, quote_plus])
+@pytest.mark.parametrize(
+    "text",
+    ['{"passphrase": "hunter3", "odd": true}', '{"key":"-----BEGIN hunter3","cert":"x"}', "{passphrase:'hunter3'"],
+)
+def test_secrets_in_nodes_ssl_object_are_not_shown(spell, text):
+    with pytest.raises(ConfigurationError, match="charset=utf8") as caught:
+        Address(f"{URL}?ssl={spell(text)}&charset=utf8").arguments()
+    assert "hunter" not in str(caught.value)
+
+
 def test_djangos_tls_settings(files, with_file):
     def url(options, is_native=False):
         database = {"USER": "", "PASSWORD": "", "HOST": "db", "PORT": "", "NAME": "app", "OPTIONS": options}
@@ -127,6 +144,10 @@ def test_djangos_tls_settings(files, with_file):
     assert protection(url({"ssl": ca | {"check_hostname": True}}, is_native=True)) == "host"
     assert protection(url({"ssl": {"ssl_mode": "VERIFY_IDENTITY"}})) == "host"
     assert protection(with_file("[client]\nssl-mode=VERIFY_IDENTITY", url({"ssl": ca}, is_native=True))) == "host"
+    assert protection(url({"ssl": ca, "ssl_mode": "DISABLED"}, is_native=True)) == "none"
+    assert protection(url({"ssl": ca, "ssl_mode": "PREFERRED"}, is_native=True)) == "optional"
+    assert protection(url({"ssl": ca, "ssl_disabled": True})) == "none"
+    assert protection(url({"ssl": {}, "ssl_disabled": False})) == "encrypted"
     with pytest.raises(ConfigurationError, match="SSLContext"):
         url({"ssl": ssl.create_default_context()})
 

@@ -42,7 +42,11 @@ _EXAMPLES: Final = "sqlite:///jobs.db, postgresql://host/db, mysql://host/db, re
 _MASK: Final = "***"
 
 # A value runs to the next option rather than the next "&" or space, since people leave those unescaped.
-_SECRET_OPTION: Final = r"(?is)(?:password|passwd|pwd|secret|token)\s*=\s*('(?:\\.|[^'])*'|.+?(?=[&\s]\w+=|\Z))"
+_SECRET_OPTION: Final = (
+    r"(?is)(?:password|passphrase|passwd|pwd|secret|token)\s*=\s*('(?:\\.|[^'])*'|.+?(?=[&\s]\w+=|\Z))"
+)
+# Node's drivers take an object, as in ssl={"passphrase":"..."}, which may hold a private key too.
+_SECRET_IN_JSON: Final = r"(?is)(?:password|passphrase|key|pfx)(?:['\"\s+]|%2[027])*(?::|%3A)(.+?(?=&\w+=|\Z))"
 
 
 def open_store(value: object, *, create: bool = True) -> Store:
@@ -143,6 +147,8 @@ def scrub(text: str, url: str) -> str:
 
 def _secret_spans(url: str) -> list[tuple[int, int]]:
     spans = [option.span(1) for option in re.finditer(_SECRET_OPTION, url)]
+    if brace := re.search(r"(?i)=(\{|%7B)", url):
+        spans += [member.span(1) for member in re.compile(_SECRET_IN_JSON).finditer(url, brace.end())]
     scheme = re.match(r"\s*[\w+.:-]*?:/+", url)
     start = scheme.end() if scheme else 0
     end = url.rfind("@")

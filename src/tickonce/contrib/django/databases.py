@@ -54,7 +54,9 @@ def mysql_url(database: Mapping[str, Any], *, is_native: bool) -> str:
     """The same for MySQL. `is_native` says that Django's driver is mysqlclient, and not PyMySQL in its place."""
     options = {name: value for name, value in database["OPTIONS"].items() if name not in ("conv", "cursorclass")}
     if isinstance(tls := options.get("ssl"), Mapping):
-        options |= {"ssl": True} | {f"ssl_{name.removeprefix('ssl_')}": value for name, value in tls.items()}
+        options |= {f"ssl_{name.removeprefix('ssl_')}": value for name, value in tls.items()}
+        # In both drivers, the dict asks for TLS only if no other option says whether to use it.
+        options["ssl"] = None if options.get("ssl_mode") or options.get("ssl_disabled") else True
         if is_native and tls.get("ca") and "ssl_mode" not in options:  # that driver does not check the host's name
             options.setdefault("ssl_verify_cert", True)
     elif isinstance(tls, SSLContext):

@@ -52,7 +52,7 @@ class Address:
     def arguments(self) -> dict[str, Any]:
         """They have `ssl` if the connection must use TLS."""
         with self._explaining("cannot be used"):
-            given = _from_option_file(self._given) | self._given
+            given = tls.combine([*_from_option_file(self._given).items(), *self._given.items()])
             arguments: dict[str, Any] = {name: given[name] for name in given.keys() & _PASSED_ON}
             if "password" in given:  # PyMySQL would use Latin-1, unlike every other client
                 arguments["password"] = given["password"].encode(errors="surrogateescape")
@@ -82,12 +82,13 @@ def _parse(url: str) -> dict[str, str]:
     if parts.fragment or "@" in parts.path + parts.query.partition("=")[0]:
         raise Unusable("it has a bare #, / or ?.")
     own = {"user": parts.username, "password": parts.password, "host": parts.hostname, "database": parts.path[1:]}
-    given = {name: unquote(str(value)) for name, value in (own | {"port": parts.port}).items() if value}
+    options = [(name, unquote(str(value))) for name, value in (own | {"port": parts.port}).items() if value]
     for name, value in _options(parts.query):
         if (plain := _plain(name)) in _KNOWN:
-            given[plain] = value
+            options.append((plain, value))
         elif plain not in IGNORED:
             raise Unusable(f"{name!r} is not an option.{suggest(plain, sorted(_KNOWN))}")
+    given = tls.combine(options)
     if "," in given.get("host", ""):
         raise Unusable("it lists several hosts. Name the one that leads to the primary.")
     if not given.get("database") and not given.keys() & _NAMING_A_FILE:
@@ -122,7 +123,7 @@ def _from_option_file(given: dict[str, str]) -> dict[str, str]:
         written = read_options(given.get("read_default_file"), given.get("read_default_group"))
     except OSError as error:
         raise Unusable(f"its option file cannot be read: {error}.") from None
-    options = {_plain(name): value for name, value in written.items()}
+    options = tls.combine((_plain(name), value) for name, value in written.items())
     if unmet := [name for name in options if name.startswith(("ssl", "tls")) and name not in _KNOWN]:
         raise Unusable(f"its option file has {unmet[0]}, which tickonce cannot honour. Remove it, or use another file.")
     # The file's socket is for the local server. PyMySQL would use it whatever the host is.

@@ -44,7 +44,12 @@ def explain(server: str, code: int, message: str) -> StoreError:
             "output of `tickonce migrate --sql`. Then grant this user SELECT, INSERT, UPDATE and DELETE on the "
             "tickonce_* tables."
         )
-    if code in _REFUSED_LOGIN or "CERTIFICATE_VERIFY_FAILED" in said:
+    if "CERTIFICATE_VERIFY_FAILED" in said:
+        return StoreError(
+            f"Cannot log in to {server}: {said}. Set ssl_ca to the certificate of the server's authority, and connect "
+            "by the name on the server's own. To check the authority but not the name, set ssl_mode=VERIFY_CA."
+        )
+    if code in _REFUSED_LOGIN:
         return StoreError(f"Cannot log in to {server}: {said}. Check the user, password, database and options.")
     if code == _STATEMENT_LOG:
         return StoreError(f"Cannot use {server}: it has binlog_format = STATEMENT. Set that to ROW or MIXED.")

@@ -1,5 +1,6 @@
 """A store's way to its server: it runs scripts, sets the store up, and explains failures."""
 
+import logging
 import time
 from contextlib import suppress
 from functools import partial
@@ -89,6 +90,14 @@ class Link:
         session.send(schema_sql().rstrip().removesuffix(";"), deadline)
         if is_lost:
             session.send(session.render(Script().add("note_loss", loss=LOSS)), deadline)
+        elif not had_tables and _has_table(session, deadline, "alembic_version"):
+            # If Alembic dropped every table between two deploys, nothing is left to tell that from a first use.
+            logging.getLogger("tickonce").warning(
+                "Created the tickonce_* tables in %s, which Alembic manages. If this is not their first use, a "
+                "migration has dropped them, with all schedules made at run time, pauses and history. To prevent that, "
+                "pass Alembic include_name from tickonce.contrib.alembic.",
+                self.address.name,
+            )
 
 
 def _drop_old_view(session: Session, deadline: float) -> None:

@@ -16,7 +16,7 @@ TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))
 (CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only)
 
 -- name: facts
-SHOW VARIABLES WHERE variable_name LIKE 'replicate%'
+SHOW VARIABLES WHERE variable_name LIKE 'replicate%' OR variable_name IN ('server_id', 'gtid_current_pos')
     OR variable_name IN ('wsrep_on', 'group_replication_group_name', 'group_replication_single_primary_mode');
 SHOW GLOBAL STATUS LIKE 'Slave%'
 

@@ -1,7 +1,7 @@
 """What a URL's and an option file's options ask of TLS, in the spellings of drivers and hosts."""
 
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import Final
 
@@ -51,7 +51,7 @@ OPTIONS: Final = {*_FILES, *_FLAGS, *_MODES, "sslcert", "tls_version"}
 ALIASES: Final = {
     **{f"ssl{name}": f"ssl_{name}" for name in ("mode", "ca", "capath", "key", "cipher")},
     "sslrootcert": "ssl_ca",
-    "ssl_password": "ssl_key_password",
+    **dict.fromkeys(("ssl_password", "ssl_passphrase", "sslpassword"), "ssl_key_password"),
     "ssl_check_hostname": "ssl_verify_identity",
     "usessl": "ssl",
     "verifyservercertificate": "ssl_verify_cert",  # JDBC
@@ -69,6 +69,15 @@ def spread(text: str) -> list[tuple[str, str]]:
         raise Unusable('its ssl is not an object such as {"rejectUnauthorized":true}.') from None
     defaults = {"rejectUnauthorized": True}
     return [("ssl", "true"), *((f"ssl_{name}", str(value)) for name, value in (defaults | settings).items())]
+
+
+def combine(options: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Keep the last value of each option, unless an earlier one asks more of TLS."""
+    given: dict[str, str] = {}
+    for name, value in options:
+        if name not in given or mode_of({name: value}) >= mode_of({name: given[name]}):
+            given[name] = value
+    return given
 
 
 def mode_of(given: Mapping[str, str]) -> Mode:

@@ -31,6 +31,9 @@ def is_galera(facts: Mapping[str, str]) -> bool:
 
 
 def _is_plain_replica(facts: Mapping[str, str]) -> bool:
-    """The active server of a pair also replicates, but from a server that follows it. Only MariaDB tells any user."""
+    """Only MariaDB tells any user. The active server of a pair replicates too, so signs of being a primary count."""
     has_filters = any(value for name, value in facts.items() if re.match(r"replicate_(wild_)?(do|ignore)_", name))
-    return facts.get("slave_running") == "ON" and facts.get("slaves_connected") == "0" and not has_filters
+    is_followed = facts.get("slaves_connected") != "0"
+    # This still shows while the standby has stopped following. A position is a list of `domain-server-number`.
+    wrote_last = f"-{facts.get('server_id')}-" in facts.get("gtid_current_pos", "")
+    return facts.get("slave_running") == "ON" and not (has_filters or is_followed or wrote_last)
