@@ -37,28 +37,35 @@ PAGES: Final = [
     "GET /api/jobs/sync/stats",
 ]
 COVERAGE: Final = "coverage ms"
+OLDER_COVERAGE: Final = "coverage of a year ago ms"
+MONTHS_KEPT: Final = 14
 
 
 def samples(now: datetime) -> tuple[list[Record], list[Record], list[Row]]:
-    """Real registrations, and to copy, the records and the last two months' rows of a few monthly keys."""
+    """Real registrations, and to copy, the records and the rows that are kept of a few monthly keys."""
     scheduler = Scheduler()
     jobs = [scheduler.job(name, missed="all")(lambda tenant="": None) for name in ("billing", "crowd", "sync")]
-    with Harness(scheduler, start=datetime.fromtimestamp(now.timestamp() - 70 * 86_400, UTC)) as harness:
+    with Harness(
+        scheduler, start=datetime.fromtimestamp(now.timestamp() - (MONTHS_KEPT + 1) * 31 * 86_400, UTC)
+    ) as harness:
         jobs[0].schedule_many({tz: (monthly(1, tz=tz), {"tenant": "tenant-000000"}) for tz in ZONES})
         harness.advance(now)
         namespace = scheduler.core.namespace
-        rows = namespace.ask(namespace.store.latest, ["billing"], ["succeeded"], 2 * len(ZONES))
+        rows = namespace.ask(namespace.store.latest, ["billing"], ["succeeded"], MONTHS_KEPT * len(ZONES))
         return list(namespace.scan(REGISTRATIONS)), list(namespace.scan("billing")), rows
 
 
 def changes(now: datetime, keys: int, schedules: int, runs_a_day: int) -> Iterator[Change]:
     (registrations, records, rows), sequence = samples(now), count(1)
     yield from (Change(each.job, each.key, ABSENT, each.body, each.lane) for each in registrations)
+    history = (  # oldest first, as workers write it. Any record's change can bring a row
+        Row("billing", f"tenant-{number:06}", row.status, row.at, next(sequence), row.tick, row.body)
+        for row in reversed(rows)
+        for number in range([each.key for each in records].index(row.key), keys, len(ZONES))
+    )
     for number in range(schedules):
         job, key, sample = "billing" if number < keys else "crowd", f"tenant-{number:06}", records[number % len(ZONES)]
-        own = (row for row in rows if row.key == sample.key) if number < keys else ()
-        copies = [Row(job, key, row.status, row.at, next(sequence), row.tick, row.body) for row in own]
-        yield Change(job, key, ABSENT, sample.body, job, sample.due_at, rows=copies)
+        yield Change(job, key, ABSENT, sample.body, job, sample.due_at, rows=list(islice(history, 2)))
     for day in range(1, 366):
         year_of_runs = []
         for number in range(runs_a_day):
@@ -73,15 +80,17 @@ def measure_coverage(scheduler: Scheduler, keys: int, figures: Figures) -> None:
     month = period_before(Period.holding("month", scheduler.now().date()))
     if not scheduler["billing"].coverage(latest := Period("month", month.end)).ok:  # some zone's month has not begun
         latest = month
-    cover, cpu = partial(scheduler["billing"].coverage, latest), process_time()
-    figures[COVERAGE] = milliseconds(cover)
-    figures["coverage CPU ms"] = 1000 * (process_time() - cpu)
-    tracemalloc.start()
-    report = cover()
-    figures["coverage peak MB"] = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    if report.counts["succeeded"] != keys:
-        raise Failed(f"{report} has not {keys:,} keys that succeeded.")
+    older = Period("month", latest.start.replace(year=latest.start.year - 1))
+    for figure, period in ((COVERAGE, latest), (OLDER_COVERAGE, older)):
+        cover, cpu = partial(scheduler["billing"].coverage, period), process_time()
+        figures[figure] = milliseconds(cover)
+        figures[figure.replace(" ms", " CPU ms")] = 1000 * (process_time() - cpu)
+        tracemalloc.start()
+        report = cover()
+        figures[figure.replace(" ms", " peak MB")] = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        if report.counts["succeeded"] != keys:
+            raise Failed(f"{report} has not {keys:,} keys that succeeded.")
 
 
 def measure_pages(ask: Callable[[str], bytes], figures: Figures) -> None:
@@ -115,13 +124,14 @@ def measure(bench: Bench) -> None:
 
 
 WORKLOAD = Workload(
-    "The coverage of 100,000 monthly keys in four zones for their latest month, and milliseconds for the pages that "
-    "count, while they do so in the background. The store has 1,000,000 schedules, and a job with a year of stats.",
+    "The coverage of 100,000 monthly keys in four zones for their latest month and for a year before, and "
+    "milliseconds for the pages that count, while they do so in the background. The store has 14 months of those keys, "
+    "1,000,000 schedules, and a job with a year of stats.",
     measure,
     [
         Target(store, figure, bound)
         for store in NATIVE_STORES
-        for figure, bound in ((COVERAGE, 2000), *((f"`{request}`", 200) for request in PAGES))
+        for figure, bound in ((COVERAGE, 2000), (OLDER_COVERAGE, 2000), *((f"`{request}`", 200) for request in PAGES))
     ],
     most_rounds=1,
 )

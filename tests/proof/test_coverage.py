@@ -12,8 +12,10 @@ from tests.proof.conftest import states
 from tickonce import InvalidValue, NotFound, Period, Retention, cron, daily, every, monthly, weekly
 from tickonce.moves.renaming import Rename
 from tickonce.policy.deploys import PROOF
+from tickonce.proof import coverage
 from tickonce.stores.contract import Change
 from tickonce.timetables.periods import UNITS
+from tickonce.values.times import DAY
 
 WITH_AND_WITHOUT_PERIODS = pytest.mark.parametrize("missed", ["all", "latest"])
 
@@ -148,6 +150,75 @@ def test_a_step_is_pending_until_its_parent_has_run_and_absent_if_that_fails(app
     assert states(step, "2027-03") == {"a": "succeeded", "b": "absent"}
 
 
+def test_a_steps_tick_keeps_its_date_when_its_key_changes_zone(app):
+    job = app.deploy()
+    step = app.scheduler.job("mail", after=job)(lambda: None)
+    job.schedule(monthly(1, "00:30", tz="Asia/Tokyo"), key="k")
+    app.advance(utc(2, 15))
+    job.schedule(monthly(1, "00:30"), key="k")
+    app.advance(utc(3, 15))
+    assert [states(step, f"2027-0{month}").get("k") for month in (1, 2, 3)] == [None, "succeeded", "succeeded"]
+
+
+@pytest.mark.parametrize("day", [5, 20], ids=["before", "after"])
+def test_a_trigger_beside_the_periods_own_tick_is_a_repeat(app, day):
+    job = app.deploy(missed="all")
+    job.schedule_many(dict.fromkeys(["once", "twice"], monthly(10)))
+    app.advance(utc(1, day))
+    job.trigger("twice")
+    app.advance(utc(1, 31))
+    assert states(job, "2027-01") == {"once": "succeeded", "twice": "repeated"}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize(("triggered", "state"), [(["k"], "unknown"), ([], "succeeded")])
+def test_a_pruned_trigger_does_not_leave_its_month_looking_well(app, fails, triggered, state):
+    job = app.deploy(missed="all", retention=Retention(success_age="5d", failure_age="5d"))
+    job.schedule_many({"k": monthly(10), "early": monthly(2)})
+    app.failing.update(["k", "early"] if fails else [])
+    for key in triggered:
+        job.trigger(key)
+    app.advance(utc(1, 9))
+    app.failing.clear()
+    app.advance(utc(1, 11))
+    app.clean_up()
+    assert states(job, "2027-01")["k"] == state
+
+
+@WITH_AND_WITHOUT_PERIODS
+def test_a_longer_period_shows_a_repeat_and_forgives_a_mended_failure(app, missed):
+    job = app.deploy(missed=missed, retries=1)
+    job.schedule_many(dict.fromkeys(["mended", "twice"], daily("09:00")))
+    app.advance(utc(1, 10))
+    app.failing.add("mended")
+    app.advance("9h")
+    app.failing.clear()
+    app.advance(utc(2, 2))
+    job.backfill(utc(1, 10), utc(1, 11), "twice", rerun=True)
+    app.advance()
+    assert states(job, "2027-01") == {"mended": "succeeded", "twice": "repeated"}
+
+
+@pytest.mark.parametrize("name", ["job", "renamed"])
+def test_an_older_period_passes_over_later_days_but_not_over_a_late_rerun(app, monkeypatch, name):
+    monkeypatch.setattr(coverage, "_PAGE", 2)
+    job = app.deploy(missed="all")
+    job.schedule_many(dict.fromkeys("abc", daily("00:30", tz="Asia/Tokyo")))
+    app.advance(utc(2, 1))
+    job.backfill(utc(1, 4), utc(1, 5), "a", rerun=True)
+    app.advance(utc(3, 1))
+    app.clean_up()
+    app.harness.downtime("1h")
+    if name != "job":
+        Rename(app.scheduler.core.namespace, "job", name).carry_out(lambda count: None)
+    days_seen, passing_over = set(), coverage._rows_passing_over
+    monkeypatch.setattr(
+        coverage, "_rows_passing_over", lambda *args: (days_seen.add(r.at // DAY) or r for r in passing_over(*args))
+    )
+    assert states(app.scheduler[name], "2027-01-05") == {"a": "repeated", "b": "succeeded", "c": "succeeded"}
+    assert len(days_seen) < 10
+
+
 def test_a_trigger_under_once_per_is_its_periods_tick(app):
     job = app.deploy(once_per="week")
     job.schedule(weekly("sun"), key="k")
@@ -174,6 +245,15 @@ def test_13_months_outlast_a_busy_key_and_older_ones_are_unknown(app, missed):
         **dict.fromkeys(["stays", "leaves", "busy"], "unknown"),
         "never": "absent",
     }
+
+
+def test_a_move_west_does_not_hide_that_a_days_row_was_pruned(app):
+    job = app.deploy(retention=2)
+    job.schedule(daily("00:30", tz="Pacific/Kiritimati"), key="k")
+    app.advance(utc(1, 3, 12))  # it has run for the 2nd, 3rd and 4th
+    job.schedule(daily("00:30", tz="Pacific/Pago_Pago"), key="k")
+    app.clean_up()
+    assert states(job, "2027-01-02", expect=["k"]) == {"k": "unknown"}
 
 
 def test_a_failure_is_not_believed_once_a_later_success_may_be_gone(app):

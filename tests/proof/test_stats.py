@@ -20,9 +20,11 @@ from tickonce.moves.renaming import Rename
 from tickonce.policy.codec import write_entry
 from tickonce.policy.deploys import PROOF
 from tickonce.policy.formats import Entry
+from tickonce.proof.stats import days_for_dates_from
 from tickonce.stores.contract import Change, Row
 from tickonce.testing import make_run
 from tickonce.upkeep.cleanup import clean_up
+from tickonce.values.times import DAY
 
 
 def counts(job, status="succeeded", **options):
@@ -51,6 +53,17 @@ def crash_at_write(app, monkeypatch, number):
     for name in ("commit", "prune", "delete_rows", "purge"):
         monkeypatch.setattr(app.store, name, partial(write, getattr(app.store, name)))
     return lambda: next(writes) > number
+
+
+def test_the_last_day_of_a_job_that_has_gone_quiet_is_closed_once_late_rows_have_had_time(app):
+    app.deploy().once()
+    namespace, closed = app.scheduler.core.namespace, []
+    first_day = namespace.now() // DAY
+    for _ in range(2):
+        app.advance("25h")
+        app.clean_up()
+        closed.append(days_for_dates_from(namespace, "job", first_day - 1))
+    assert closed == [set(), {first_day}]
 
 
 def test_rows_have_counts_and_percentiles_oldest_first(app):

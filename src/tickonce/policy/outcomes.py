@@ -98,7 +98,7 @@ def _remember_id(draft: Draft, attempt: Attempt, now: int) -> None:
 def _entry_for(body: Schedule | OwnTick, attempt: Attempt, outcome: Outcome) -> Entry:
     entry = Entry(attempt.number, attempt.cause, attempt.worker, outcome.started_at, attempt.delay, attempt.origin)
     entry.period = attempt.period
-    if not isinstance(body, Schedule):
+    if not isinstance(body, Schedule) or (body.steps is not None and not body.timetable):
         entry.tz = attempt.tz or body.tz
     elif body.timetable and (timetable := from_spec(body.timetable)).names_times:
         entry.tz = attempt.tz or body.tz

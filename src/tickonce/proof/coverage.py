@@ -5,8 +5,10 @@ seen at least once. Last it asks what pruning has removed, since that is recorde
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Final
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final, get_args
+
+from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps
 from tickonce.cluster.namespace import Namespace
@@ -14,12 +16,12 @@ from tickonce.errors import InvalidValue
 from tickonce.policy.codec import read_entry, schedule_key
 from tickonce.policy.draft import readable_body
 from tickonce.policy.edits import waiting_in
-from tickonce.policy.formats import Attempt, Entry, Failure
+from tickonce.policy.formats import Attempt, Entry, Failure, Status
 from tickonce.policy.names import check_key
 from tickonce.policy.records import Body, Erased, Schedule
 from tickonce.policy.rules import Rules
-from tickonce.proof import losses
-from tickonce.proof.placing import Calendar, Placer, Purpose, calendar_of, period_before
+from tickonce.proof import losses, stats
+from tickonce.proof.placing import FURTHEST_ZONE, Calendar, Placer, Purpose, calendar_of, period_before
 from tickonce.proof.reports import KEY_STATES, Coverage, KeyState
 from tickonce.stores.contract import NEVER, HistoryQuery, Row
 from tickonce.stores.support import in_batches
@@ -27,10 +29,11 @@ from tickonce.timetables import Period, from_spec
 from tickonce.timetables.days import day_of
 from tickonce.timetables.own_days import LONGEST_ROLL
 from tickonce.values.checks import shown
-from tickonce.values.times import DAY, HOUR
+from tickonce.values.times import DAY
 
 _WORST_FIRST: Final[tuple[KeyState, ...]] = ("failed", "unknown", "skipped", "repeated", "pending", "succeeded")
-_FURTHEST_ZONE: Final = 14 * HOUR
+_NOT_SUCCESSES: Final = tuple(status for status in get_args(Status) if status not in ("running", "succeeded"))
+_PAGE: Final = 1000
 _YEARS: Final = range(1975, 9000)
 
 
@@ -67,7 +70,10 @@ class _Survey:
         self._own_ticks: dict[str, KeyState] = {}
         """By key, the state of the tick that has this very period."""
         self._other_ticks: dict[tuple[str, Purpose], KeyState] = {}
-        """The same for ticks that go by their local dates."""
+        """The same for ticks that go by their local dates. Of a key's plain successes, one stands for all."""
+        self._plain_successes: dict[str, Purpose] = {}
+        self._triggered: set[str] = set()
+        """Keys for which a trigger has succeeded that was not a period's own tick."""
         self._had_a_tick: set[str] = set()
         self._failing: set[str] = set()
         """Keys whose records show that a tick in the period has failed, and never succeeded."""
@@ -117,20 +123,19 @@ class _Survey:
                 self._failing.add(key)
 
     def read_history(self) -> None:
-        since, begins = self._earliest(self._before.period), self._earliest(self._period.period)
-        ends = day_of(self._period.period.end) * DAY + _FURTHEST_ZONE + LONGEST_ROLL
+        """Successes are read after other rows, so that each can be forgotten once it has replaced its tick's state."""
+        later_days = stats.days_for_dates_from(self._namespace, self._job, day_of(self._period.period.end))
         stretches: list[Row] = []
-        for row in reads.rows(self._namespace, HistoryQuery(job=self._job, since=since, limit=1000)):
-            # An earlier row matters only if its key may turn out absent, and most need not be decoded to tell.
-            if row.tick >= ends or (row.at < begins and row.key in self._own_ticks):
-                continue
-            entry = read_entry(row)
-            if entry.tz and row.key not in self._calendars:  # its key has left, and its other rows may have no zone
-                self._calendars[row.key] = self._distinct.setdefault(Calendar(entry.tz), Calendar(entry.tz))
-            if entry.ticks == 1:
-                self._note_row(row, entry, entry.tz or self._calendars.get(row.key, self._default).tz)
-            elif (entry.last_tick or 0) >= since:
+        for row, entry, tz in self._entries(_NOT_SUCCESSES, later_days):
+            if entry.ticks > 1:
                 stretches.append(row)
+            elif (purpose := self._place(row, entry, tz)) is not None and self._state(row.key, purpose) is None:
+                # An attempt that waits has decided already. Otherwise the newest row does.
+                self._set_state(row.key, purpose, "skipped" if row.status in ("skipped", "deferred") else "failed")
+        with_stretches = {row.key for row in stretches}
+        for row, entry, tz in self._entries(["succeeded"], later_days):
+            if (purpose := self._place(row, entry, tz)) is not None:
+                self._note_success(row.key, purpose, entry, may_forget=row.key not in with_stretches)
         for batch in in_batches(stretches):
             records = self._namespace.read(list({(self._job, row.key) for row in batch})).values()
             bodies = ((record.key, readable_body(record)) for record in records)
@@ -138,23 +143,49 @@ class _Survey:
             for row in batch:
                 self._note_stretch(row, read_entry(row), stored_at.get(row.key, NEVER))
 
-    def _note_row(self, row: Row, entry: Entry, tz: str) -> None:
-        """Rows come newest first. A success decides, then another attempt that waits, and then the newest row."""
-        key, tick = row.key, row.tick
+    def _entries(self, statuses: Sequence[str], later_days: set[int]) -> Iterator[tuple[Row, Entry, str]]:
+        """The rows that may bear on the period, newest first, each with its entry and its tick's zone."""
+        since, begins = self._earliest(self._before.period), self._earliest(self._period.period)
+        ends = day_of(self._period.period.end) * DAY + FURTHEST_ZONE + LONGEST_ROLL
+        query = HistoryQuery(job=self._job, statuses=statuses, since=since, limit=_PAGE)
+        for row in _rows_passing_over(later_days, self._namespace, query):
+            # An earlier row matters only if its key may turn out absent, and most need not be decoded to tell.
+            if row.tick >= ends or (row.at < begins and self._is_accounted_for(row.key)):
+                continue
+            entry = read_entry(row)
+            if entry.tz and row.key not in self._calendars:  # its key has left, and its other rows may have no zone
+                self._calendars[row.key] = self._distinct.setdefault(Calendar(entry.tz), Calendar(entry.tz))
+            if entry.ticks == 1 or (entry.last_tick or 0) >= since:
+                yield row, entry, entry.tz or self._calendars.get(row.key, self._default).tz
+
+    def _is_accounted_for(self, key: str) -> bool:
+        return key in self._first_successes or self._own_ticks.get(key) == "pending"
+
+    def _place(self, row: Row, entry: Entry, tz: str) -> Purpose | None:
+        """The purpose of a row in the period. One in the period before shows that its key had a tick then."""
+        tick = row.tick
         if entry.unrolled and self._rules.has_periods:  # an earlier release wrote this in place of the period
             tick, tz = entry.unrolled, "UTC"
-        if not self._period.has(tick, entry.period, tz):
-            if self._before.has(tick, entry.period, tz):
-                self._had_a_tick.add(key)
+        if self._period.has(tick, entry.period, tz):
+            return _purpose(tick, entry)
+        if self._before.has(tick, entry.period, tz):
+            self._had_a_tick.add(row.key)
+        return None
+
+    def _note_success(self, key: str, purpose: Purpose, entry: Entry, *, may_forget: bool) -> None:
+        is_repeat = self._state(key, purpose) in ("succeeded", "repeated")
+        self._set_state(key, purpose, "repeated" if is_repeat else "succeeded")
+        if entry.origin == "backfill":
             return
-        purpose = _purpose(tick, entry)
-        state = self._state(key, purpose)
-        if row.status == "succeeded":
-            self._set_state(key, purpose, "repeated" if state in ("succeeded", "repeated") else "succeeded")
-            if entry.origin != "backfill" and purpose == self._period.text:
-                self._first_successes.add(key)
-        elif state is None:
-            self._set_state(key, purpose, "skipped" if row.status in ("skipped", "deferred") else "failed")
+        if purpose == self._period.text:
+            self._first_successes.add(key)
+        elif entry.origin == "trigger" and not entry.period:
+            self._triggered.add(key)
+        elif may_forget and not is_repeat:
+            # The later tick succeeded as it was scheduled, so no older row is a success of that tick too.
+            later, self._plain_successes[key] = self._plain_successes.get(key), purpose
+            if later is not None and self._other_ticks[key, later] == "succeeded":
+                del self._other_ticks[key, later]
 
     def _note_stretch(self, row: Row, entry: Entry, stored_at: int) -> None:
         """It comes after all other rows, since a backfill may have run some of its ticks since."""
@@ -178,9 +209,9 @@ class _Survey:
         for status in lost:
             rows_left = Counter[str]()
             intact: set[str] = set()  # a key's oldest rows go first, so an older one shows that no later one has gone
-            for row in reads.rows(self._namespace, HistoryQuery(job=self._job, statuses=[status], limit=1000)):
+            for row in reads.rows(self._namespace, HistoryQuery(job=self._job, statuses=[status], limit=_PAGE)):
                 rows_left[row.key] += 1
-                if row.key not in intact and row.at < self._earliest_in(self._calendars.get(row.key), earliest):
+                if row.at < earliest:
                     intact.add(row.key)
             loss, others = losses.read(self._namespace, self._job)[status], {key for key, _ in self._other_ticks}
             if loss.any_key_through >= earliest:
@@ -188,9 +219,10 @@ class _Survey:
                 doubted = {*expected, *self._calendars, *self._own_ticks, *others, *self._had_a_tick, *rows_left}
             else:
                 doubted = {key for key, count in rows_left.items() if count >= loss.rows_left}
-            self._unknown.update(
-                key for key in doubted - intact if key in others or not self._is_certain_without(key, status)
-            )
+            doubted -= intact
+            if loss.triggers_through < earliest:  # a trigger is a tick apart, of which the key's own tick says nothing
+                doubted = {key for key in doubted if key in others or not self._is_certain_without(key, status)}
+            self._unknown |= doubted
         return is_complete
 
     def _is_certain_without(self, key: str, status: str) -> bool:
@@ -205,12 +237,7 @@ class _Survey:
     def _earliest(self, period: Period) -> int:
         """No row for a period is older, in any zone."""
         rolls = any(each.timetable and from_spec(each.timetable).moves_with_holidays for each in self._distinct)
-        return day_of(period.start) * DAY - _FURTHEST_ZONE - (LONGEST_ROLL if rolls else 0)
-
-    def _earliest_in(self, calendar: Calendar | None, in_any_zone: int) -> int:
-        if calendar is None or not calendar.timetable or from_spec(calendar.timetable).moves_with_holidays:
-            return in_any_zone
-        return self._period.bounds(calendar.tz).start
+        return day_of(period.start) * DAY - FURTHEST_ZONE - (LONGEST_ROLL if rolls else 0)
 
     def _state(self, key: str, purpose: Purpose) -> KeyState | None:
         return self._own_ticks.get(key) if purpose == self._period.text else self._other_ticks.get((key, purpose))
@@ -223,6 +250,9 @@ class _Survey:
 
     def keys_by_state(self, expected: list[str]) -> dict[KeyState, list[str]]:
         states = self._own_ticks
+        for key in self._triggered:
+            if states.get(key) == "succeeded":
+                states[key] = "repeated"
         for (key, _), state in self._other_ticks.items():
             states[key] = min(state, states.get(key, state), key=_WORST_FIRST.index)
         for key in self._unknown:
@@ -234,6 +264,20 @@ class _Survey:
         for key in sorted(states):
             keys[states[key]].append(key)
         return keys
+
+
+def _rows_passing_over(days: set[int], namespace: Namespace, query: HistoryQuery) -> Iterator[Row]:
+    """Leaves out most rows of these days. It jumps only after a full page, so a short history takes no more calls."""
+    while True:
+        for count, row in enumerate(reads.rows(namespace, query), 1):
+            yield row
+            if count >= query.limit and (day := row.at // DAY) in days:
+                break
+        else:
+            return
+        while day - 1 in days:
+            day -= 1
+        query = replace(query, before=(day * DAY, 0))
 
 
 def _purpose(tick: int, of: Attempt | Entry | Failure) -> Purpose:

@@ -20,12 +20,15 @@ class Loss(Struct, frozen=True, omit_defaults=True, gc=False):
     any_key_through: int = 0
     """Later rows have gone only from keys that still have `rows_left`."""
     rows_left: int = NEVER
+    triggers_through: int = 0
+    """No later row of a trigger has gone."""
 
     def __or__(self, other: "Loss") -> "Loss":
         return Loss(
             max(self.through, other.through),
             max(self.any_key_through, other.any_key_through),
             min(self.rows_left, other.rows_left),
+            max(self.triggers_through, other.triggers_through),
         )
 
 
@@ -35,7 +38,8 @@ def read(namespace: Namespace, job: str) -> dict[str, Loss]:
     registration = directory.readable(namespace.get((REGISTRATIONS, job)), Registration)
     losses = directory.readable(namespace.get(_id_of(job)), dict[str, Loss]) or {}
     if registration is not None and registration.pruned_through > losses.get("succeeded", Loss()).through:
-        return _merged(losses, {"succeeded": Loss(registration.pruned_through, registration.pruned_through)})
+        through = registration.pruned_through
+        return _merged(losses, {"succeeded": Loss(through, through, triggers_through=through)})
     return losses
 
 

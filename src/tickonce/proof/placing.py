@@ -4,22 +4,26 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+from tickonce.errors import InvalidValue
 from tickonce.policy import periods
 from tickonce.policy.backfills import walk
+from tickonce.policy.codec import read_entry
 from tickonce.policy.formats import Entry, Span
 from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.ticks import clipped, count_ticks
+from tickonce.stores.contract import Row
 from tickonce.timetables import Period, from_spec
 from tickonce.timetables.days import day_of
 from tickonce.timetables.offsets import local_day, reached
 from tickonce.timetables.own_days import LONGEST_ROLL
 from tickonce.timetables.periods import period_holding
-from tickonce.values.times import DAY, zone
+from tickonce.values.times import DAY, HOUR, zone
 
 Purpose = str | int
 """Runs of one key with the same purpose do the same work. It is their period if they have one, or else their tick."""
 
+FURTHEST_ZONE: Final = 14 * HOUR
 _CACHED: Final = 8192
 
 
@@ -115,6 +119,21 @@ def _ticks_between(calendar: Calendar, first: int, last: int) -> int:
     _, spec, anchor = calendar
     has_both = spec and all(from_spec(spec).at_or_before(tick, anchor) == tick for tick in (first, last))
     return count_ticks(Span(spec, anchor, first, last)) if has_both else 0
+
+
+def earliest_date(row: Row) -> int:
+    """The row belongs to no period that ends before this day."""
+    entry = read_entry(row)
+    try:
+        return _earliest_date(row.tick, entry.period, entry.tz, entry.unrolled)
+    except InvalidValue:  # a zone that this machine lacks must not stop the cleanup
+        return 0
+
+
+@lru_cache(maxsize=_CACHED)
+def _earliest_date(tick: int, period: str, tz: str, unrolled: int | None) -> int:
+    local = local_day(zone(tz), tick) if tz else (tick - FURTHEST_ZONE) // DAY
+    return min(local, day_of(Period.parse(period).start) if period else local, unrolled // DAY if unrolled else local)
 
 
 def period_before(period: Period) -> Period:

@@ -10,14 +10,16 @@ from datetime import datetime
 from typing import Final, get_args
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads
 from tickonce.cluster.namespace import Namespace, erase, new_op, overwrite
 from tickonce.policy.deploys import PROOF
 from tickonce.policy.names import SEPARATOR, is_built_in
+from tickonce.proof.placing import earliest_date
 from tickonce.proof.reports import Stats, StatsUnit
 from tickonce.proof.totals import Totals, sum_of
-from tickonce.stores.contract import NEVER, REPLAY_WINDOW, HistoryQuery, Record
+from tickonce.stores.contract import NEVER, REPLAY_WINDOW, HistoryQuery, Record, Row
 from tickonce.values.checks import check_choice
 from tickonce.values.times import DAY, HOUR, to_ms
 
@@ -25,6 +27,8 @@ DAYS_KEPT: Final = 400
 DAYS_KEPT_BY_HOUR: Final = 8
 COUNT_EVERY: Final = 600_000
 
+_CLOSED_AFTER: Final = 2
+"""In days. A row may be committed late, so a day's earliest date is looked up only when another has passed."""
 _LAST_DAY: Final = NEVER // DAY
 _COUNTED: Final = (PROOF, "tickonce:counted")
 """Says how far each job is counted, which only spares the cleanup from reading every job's totals."""
@@ -41,6 +45,8 @@ class Day(Struct, omit_defaults=True, gc=False):
     """By their starts."""
     whole: Totals | None = None
     """In place of the hours, once those are too old."""
+    earliest_date: int | None = None
+    """No row of this day is for an earlier date, counted from 1970. None until the day after it is over too."""
     id: str = field(default_factory=new_op)
     """Tells it from the same day of another job, with which a rename may merge it."""
 
@@ -68,6 +74,16 @@ def totals_by(namespace: Namespace, job: str, since: int, by: StatsUnit) -> dict
             return {start: _sum(parts[start]) for start in sorted(parts) if start >= first}
 
 
+def days_for_dates_from(namespace: Namespace, job: str, date: int) -> set[int]:
+    """The days on which every row that was written is for this date or a later one. Coverage need not read those."""
+    is_later: dict[int, bool] = {}
+    for _, day in _days(namespace, job, batch=8) if date < namespace.now() // DAY else ():
+        if day.number < date - 1:
+            break
+        is_later[day.number] = is_later.get(day.number, True) and (day.earliest_date or 0) >= date
+    return {number for number in is_later if is_later[number]}
+
+
 def keep_up(namespace: Namespace, newest_at: Mapping[str, int], last_cleanup: int) -> None:
     """Count new rows now and then, so that reads have few to add. `newest_at` has the time of each job's newest.
 
@@ -78,7 +94,8 @@ def keep_up(namespace: Namespace, newest_at: Mapping[str, int], last_cleanup: in
     before = directory.readable(record, dict[str, int]) or {}
     counted = {job: before.get(job, 0) for job in newest_at if not is_built_in(job)}
     for job, through in counted.items():
-        if through < min(newest_at[job], settled - COUNT_EVERY):
+        has_gone_quiet = through < newest_at[job] + _CLOSED_AFTER * DAY <= settled  # once more, to close its last day
+        if through < min(newest_at[job], settled - COUNT_EVERY) or has_gone_quiet:
             counted[job] = count_through(namespace, job, settled)
     if counted != before:
         namespace.commit([overwrite(_COUNTED, record, counted)])
@@ -110,21 +127,27 @@ def count_through(namespace: Namespace, job: str, time: int) -> int:
 
 def copy(namespace: Namespace, old: str, new: str) -> None:
     """Put a job's totals beside another's. Count both through the same time first. A second call adds nothing."""
-    copies = [
-        overwrite((PROOF, SEPARATOR.join((_key_of(new, day.number), day.id))), None, day)
-        for _, day in _days(namespace, old)
-    ]
+    copies = []
+    for _, day in _days(namespace, old):
+        day.earliest_date = day.earliest_date or 0  # or it could be looked up before the rows have followed
+        copies.append(overwrite((PROOF, SEPARATOR.join((_key_of(new, day.number), day.id))), None, day))
     namespace.commit(copies)
 
 
 def _thin_out(namespace: Namespace, job: str, today: int) -> None:
-    """Delete the days that are too old, and add up the hours that are."""
+    """Delete the days that are too old, add up the hours that are, and note the earliest date of each closed day."""
     changes = []
     for record, day in _days(namespace, job):
         if day.number < today - DAYS_KEPT or (day.number < today and not (day.hours or day.whole)):
             changes.append(erase(record))
-        elif day.number < today - DAYS_KEPT_BY_HOUR and day.hours:
+            continue
+        before = replace(day)
+        if day.number < today - DAYS_KEPT_BY_HOUR and day.hours:
             day.hours, day.whole = {}, sum_of(day.hours.values())
+        if day.number <= today - _CLOSED_AFTER and day.earliest_date is None:
+            rows = _rows(namespace, job, day.number * DAY, (day.number + 1) * DAY - 1)
+            day.earliest_date = min(map(earliest_date, rows), default=day.number)
+        if day != before:
             changes.append(overwrite((PROOF, record.key), record, day))
     namespace.commit(list(filter(None, changes)))
 
@@ -140,9 +163,13 @@ def _sum(parts: list[Totals]) -> Totals:
 
 def _by_hour(namespace: Namespace, job: str, first: int, last: int) -> dict[int, Totals]:
     hours: defaultdict[int, Totals] = defaultdict(Totals)
-    for row in reads.rows(namespace, HistoryQuery(job=job, since=first, before=(last + 1, 0), limit=200)):
+    for row in _rows(namespace, job, first, last):
         hours[row.at - row.at % HOUR].add_row(row)
     return hours
+
+
+def _rows(namespace: Namespace, job: str, first: int, last: int) -> Iterator[Row]:
+    return reads.rows(namespace, HistoryQuery(job=job, since=first, before=(last + 1, 0), limit=200))
 
 
 def _newest(namespace: Namespace, job: str) -> Day:

@@ -11,6 +11,7 @@ from tickonce.cluster import reads, tallies, tracebacks
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase
 from tickonce.errors import Cancelled
 from tickonce.policy import retention
+from tickonce.policy.codec import read_entry
 from tickonce.policy.deploys import TRACEBACKS
 from tickonce.policy.draft import readable_body
 from tickonce.policy.formats import Series, Tally
@@ -68,6 +69,7 @@ class Pruner:
     def _sweep(self, newest_at: int) -> None:
         sieve, doomed, oldest_kept = Sieve(self.bounds, self.now), array("q"), NEVER
         newest: dict[Verdict, int] = {}
+        newest_trigger = 0
         recurring: set[str] = set()
         shared: set[str] = set()
         rows = self._rows()
@@ -82,8 +84,10 @@ class Pruner:
                 else:
                     doomed.extend((row.at, row.seq))
                     newest.setdefault(verdict, row.at)
+                    if not newest_trigger and _was_triggered(row):
+                        newest_trigger = row.at
         if doomed:
-            self._note(newest)
+            self._note(newest, newest_trigger)
             self._delete_all_before(oldest_kept)
             self._delete_each(
                 [(at, seq) for at, seq in zip(doomed[-2::-2], doomed[::-2], strict=True) if at >= oldest_kept]
@@ -102,27 +106,27 @@ class Pruner:
                 self._check()
                 self.namespace.ask(self.namespace.store.delete_rows, self.job, self.status, batch)
         except NotImplementedError:
-            self._note({"dropped": oldest_first[-1][0]})
-            self._delete_all_before(oldest_first[-1][0] + 1)
+            self._drop_before(oldest_first[-1][0] + 1)
 
     def _drop_before(self, time: int) -> bool:
-        query = HistoryQuery(job=self.job, statuses=[self.status], before=(time, 0), limit=1)
-        if newest := self.namespace.ask(self.namespace.store.history, query):
-            self._note({"dropped": newest[0].at})
-            self._delete_all_before(newest[0].at + 1)
-        return bool(newest)
+        newest = next(self._rows(before=time), None)
+        if newest is not None:
+            newest_trigger = next((row.at for row in self._rows(before=time) if _was_triggered(row)), 0)
+            self._note({"dropped": newest.at}, newest_trigger)
+            self._delete_all_before(newest.at + 1)
+        return newest is not None
 
     def _delete_all_before(self, before: int) -> None:
         prune = partial(self.namespace.store.prune, keep=2**31 - 1, before=before, limit=BATCH_RECORDS)
         while self.namespace.ask(prune, self.job, self.status).count == BATCH_RECORDS:
             self._check()
 
-    def _note(self, newest: Mapping[Verdict, int]) -> None:
-        """Takes the time of the newest row that is about to go for each reason."""
+    def _note(self, newest: Mapping[Verdict, int], newest_trigger: int) -> None:
+        """Takes the time of the newest row that is about to go for each reason, and of the newest trigger's."""
         namespace, job, through = self.namespace, self.job, max(newest.values())
         if not is_built_in(job):
             stats.count_through(namespace, job, through)
-            loss = Loss(through, newest.get("dropped", 0), self.bounds.least_rows)
+            loss = Loss(through, newest.get("dropped", 0), self.bounds.least_rows, newest_trigger)
             losses.record(namespace, job, {self.status: loss})
         if self.status == "succeeded":
             dropped = max(newest.get("dropped", 0), newest.get("outlived", 0))
@@ -142,8 +146,9 @@ class Pruner:
         needed = unused & _shared_by(self._rows(since=self.now - LATE_COMMITS))
         namespace.commit([Change(TRACEBACKS, key, ABSENT, stored[key].body, stored[key].lane) for key in needed])
 
-    def _rows(self, since: int | None = None) -> Iterator[Row]:
-        query = HistoryQuery(job=self.job, statuses=[self.status], since=since, limit=BATCH_RECORDS // 4)
+    def _rows(self, since: int | None = None, before: int | None = None) -> Iterator[Row]:
+        end = None if before is None else (before, 0)
+        query = HistoryQuery(job=self.job, statuses=[self.status], since=since, before=end, limit=BATCH_RECORDS // 4)
         for count, row in enumerate(reads.rows(self.namespace, query)):
             if not count % BATCH_RECORDS:
                 self._check()
@@ -153,6 +158,10 @@ class Pruner:
         self.run.check()
         if self.run.stopping:
             raise Cancelled("The worker is shutting down.")
+
+
+def _was_triggered(row: Row) -> bool:
+    return read_entry(row).origin == "trigger"
 
 
 def _size(row: Row) -> int:

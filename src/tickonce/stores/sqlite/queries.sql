@@ -261,6 +261,13 @@ WITH RECURSIVE
     )
 SELECT $rows FROM merged CROSS JOIN tickonce_history AS h ON h.id = merged.id
 
+-- name: history_of_one_range
+-- One job and one status need no merge, which would cost a search of the index for each row.
+SELECT $rows FROM (
+    SELECT * FROM $ranges AND job = :job AND status = :status AND (at, seq) < (:at, :seq) AND $matches
+    ORDER BY at DESC, seq DESC LIMIT :limit
+) AS h
+
 -- name: latest
 SELECT $rows
 FROM json_each(:jobs) AS wanted

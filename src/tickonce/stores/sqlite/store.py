@@ -176,6 +176,9 @@ class SQLiteStore(TransactionalStore):
         statuses = None if query.statuses is None else _json(query.statuses)
         since = -END_OF_HISTORY[0] if query.since is None else query.since
         bounds = msgspec.structs.asdict(query) | {"statuses": statuses, "since": since, "at": at, "seq": seq}
+        if query.job is not None and query.statuses is not None and len(query.statuses) == 1:
+            status = query.statuses[0]
+            return self._fetch("history_of_one_range", list[Row], namespace=namespace, status=status, **bounds)
         return self._fetch("history", list[Row], namespace=namespace, **bounds)
 
     def latest(self, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
