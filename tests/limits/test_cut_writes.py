@@ -251,7 +251,7 @@ def renaming_a_step(chain):
     chain.deploy({"invoice": None, "mail": "invoice", "archive": "mail"})
     chain["mail"].pause()
     chain.advance("1h")
-    yield lambda: main(["rename", "email", "mail"], scheduler=chain.scheduler)
+    yield lambda: main(["rename", "email", "mail", "--new-ids"], scheduler=chain.scheduler)
     chain["mail"].resume()
     chain["invoice"].resume()
     chain.advance(day(18, 1))

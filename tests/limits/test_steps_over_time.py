@@ -177,7 +177,7 @@ def test_cancelling_a_backfill_drops_its_steps_and_no_others(make_chain, options
 def rename(chain, **names):
     chain.harness.downtime("1h")
     for old, new in names.items():
-        assert main(["rename", old, new], scheduler=chain.scheduler) == 0
+        assert main(["rename", old, new, "--new-ids"], scheduler=chain.scheduler) == 0
     chain.deploy({names.get(job, job): names.get(parent, parent) for job, parent in chain.jobs.items()})
 
 

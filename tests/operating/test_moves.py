@@ -187,7 +187,7 @@ def test_an_import_goes_on_wherever_it_was_cut_short(source, monkeypatch, small_
 def test_a_rename_moves_everything(store_cluster):
     client = fill(store_cluster)
     before = picture(client)
-    Rename(client.core.namespace, "job", "billing").carry_out(nothing)
+    Rename(client.core.namespace, "job", "billing", new_ids=True).carry_out(nothing)
     assert picture(client, "billing") == before and [job.name for job in client.jobs()] == ["billing"]
     assert client.history("job") == [] and client.audit("billing")[0].detail == "from job"
     store_cluster.worker(spy := store_cluster.spy(), every("7d"), name="billing")
@@ -203,10 +203,10 @@ def test_a_rename_goes_on_wherever_it_was_cut_short(source, monkeypatch, small_b
             other.worker(bill, every("7d"), name="billing", on_failure="hold", missed="all").shutdown()
             cut_at(other.store, monkeypatch, number)
             try:
-                Rename(other.client.core.namespace, "job", "billing").carry_out(nothing)
+                Rename(other.client.core.namespace, "job", "billing", new_ids=True).carry_out(nothing)
                 break
             except KeyboardInterrupt:
-                Rename(other.client.core.namespace, "job", "billing").carry_out(nothing)
+                Rename(other.client.core.namespace, "job", "billing", new_ids=True).carry_out(nothing)
                 assert picture(other.client, "billing") == picture(source), number
     assert number > 10
 

@@ -13,7 +13,7 @@ from msgspec import Raw
 
 from tickonce.api.core import Core
 from tickonce.cluster import causes, directory, failures, listing, steps, transactions
-from tickonce.cluster.audit import Audited
+from tickonce.cluster.audit import Audited, note_absent_key
 from tickonce.cluster.failures import Unresolved
 from tickonce.cluster.namespace import Namespace
 from tickonce.cluster.schedules import Schedules
@@ -161,7 +161,14 @@ class StoredJob:
         With a `connection`, it happens only if that connection's transaction commits, and the answer is always True.
         """
         request = Request(self.name, self._run_time_key(key))
-        return self._write(request, connection, lambda: self._schedules(key=key).unschedule([request.key]))
+
+        def unschedule() -> int:
+            stored = self._schedules(key=key)
+            if not (count := stored.unschedule([key])):
+                note_absent_key(stored.namespace, self.name, key)
+            return count
+
+        return self._write(request, connection, unschedule)
 
     @blocking
     def reschedule(self, timetable: Timetable | None, key: str = "") -> bool:

@@ -70,9 +70,11 @@ def rename(
     scheduler: Scheduler,
     old: Annotated[str, typer.Argument(metavar="OLD", help="The job's name.", show_default=False)],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The name that its code now has.", show_default=False)],
+    *,
+    new_ids: Annotated[bool, typer.Option("--new-ids", help="Let unfinished ticks go on under other run ids.")] = False,
 ) -> None:
     """Move a job's schedules, pauses, state and history to another name. No live worker may have the old one."""
-    move = Rename(scheduler.core.caught_up(), check_job_name(old), check_job_name(new))
+    move = Rename(scheduler.core.caught_up(), check_job_name(old), check_job_name(new), new_ids=new_ids)
     if not move.is_resumed:
         find_job(scheduler, old, recent=0)
     with progress_bar("Renaming") as advance:

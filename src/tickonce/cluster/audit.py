@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Final, Self, get_args
@@ -12,8 +12,10 @@ from msgspec import json
 
 from tickonce.cluster import reads
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace
+from tickonce.errors import UnreadableRecord
 from tickonce.policy.deploys import AUDIT
 from tickonce.policy.formats import Action, AuditBody
+from tickonce.policy.pauses import is_paused
 from tickonce.stores.contract import Change, HistoryQuery, Record, RecordId, Row
 from tickonce.values.checks import check_text
 
@@ -21,6 +23,8 @@ KEPT: Final = 10_000
 """Entries of each action, so that an app's triggers do not push out the pauses."""
 
 MOST_KEYS: Final = 5000
+
+FOUND_NOTHING: Final = "unscheduled, though it had no schedule"
 
 _actor: Final[ContextVar[str | None]] = ContextVar("actor", default=None)
 
@@ -71,6 +75,13 @@ class Audited(Namespace):
 
 def as_row(action: Action, job: str, entry: AuditBody, now: int) -> Row:
     return Row(AUDIT, job, action, now, 0, now, json.encode(entry).decode())
+
+
+def note_absent_key(namespace: Namespace, job: str, key: str) -> None:
+    """Call this when `unschedule` finds nothing. A paused job may be waiting for a rename, which must drop that key."""
+    with suppress(UnreadableRecord):
+        if is_paused(namespace.control()[0].jobs.get(job, ())):
+            Audited(namespace, "remove", job, key, FOUND_NOTHING).write_now()
 
 
 def has_entry(namespace: Namespace, action: Action, job: str, since: int) -> bool:

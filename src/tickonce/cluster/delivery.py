@@ -14,7 +14,7 @@ from functools import partial
 from itertools import islice
 from typing import Final
 
-from tickonce.cluster import directory, reads
+from tickonce.cluster import audit, directory, reads
 from tickonce.cluster.locks import AroundLocks
 from tickonce.cluster.namespace import MAX_RACES, Namespace, lost_every_race, new_op, number_rows
 from tickonce.errors import InvalidValue, UnreadableRecord
@@ -164,6 +164,8 @@ def deliver_requests(
             others: list[Draft] = []
             if request.plan is None and target.may_have_others:
                 others += map(opened, namespace.scan(request.job, prefix=codec.others_prefix(request.key)))
+            if request.plan is None and id_ not in records and not target.body.has_work:
+                audit.note_absent_key(namespace, *id_)
             has_run = partial(reads.has_run, namespace)
             job_rules = edits.rules_for_edit(None, rules.get(request.job))
             edits.carry_out(target, others, request, job_rules, posted.due_at, has_run)

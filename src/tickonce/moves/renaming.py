@@ -1,16 +1,19 @@
 """Giving a job another name. Each step can be taken again, so a rename that was cut short goes on."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 
+from msgspec import json
 from msgspec.structs import replace
 
 from tickonce.cluster import directory, reads, steps
-from tickonce.cluster.audit import Audited
+from tickonce.cluster.audit import FOUND_NOTHING, Audited
 from tickonce.cluster.namespace import Namespace, editing, erase, in_parallel, overwrite
+from tickonce.cluster.schedules import Schedules
 from tickonce.cluster.status import may_still_run
-from tickonce.errors import InvalidValue
+from tickonce.errors import InvalidValue, UnreadableRecord
 from tickonce.moves.carrying import (
     Advance,
     Place,
@@ -22,21 +25,23 @@ from tickonce.moves.carrying import (
 )
 from tickonce.policy import edits, pauses
 from tickonce.policy.codec import schedule_key
-from tickonce.policy.deploys import REGISTRATIONS, TALLIES, TRACEBACKS
+from tickonce.policy.deploys import AUDIT, REGISTRATIONS, TALLIES, TRACEBACKS
 from tickonce.policy.draft import Draft, decode, readable_body
-from tickonce.policy.formats import Control, Registration
-from tickonce.policy.names import SEPARATOR, is_built_in, parse_lane
+from tickonce.policy.formats import AuditBody, Control, Registration
+from tickonce.policy.names import SEPARATOR, Tick, is_built_in, parse_lane
 from tickonce.policy.pauses import is_paused
 from tickonce.policy.records import Letter, Schedule
+from tickonce.policy.starts import open_record
 from tickonce.proof import losses, stats
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
 
 
 class Rename:
-    def __init__(self, namespace: Namespace, old: str, new: str) -> None:
+    def __init__(self, namespace: Namespace, old: str, new: str, *, new_ids: bool = False) -> None:
+        """`new_ids` allows a tick that has had an attempt to have its next under the new name."""
         if old == new or is_built_in(old) or is_built_in(new):
             raise InvalidValue(f"{old!r} cannot become {new!r}. Give two different names of the app's own jobs.")
-        self._namespace, self._old, self._new = namespace, old, new
+        self._namespace, self._old, self._new, self._new_ids = namespace, old, new, new_ids
         self._place = Place(namespace, sha256(f"{old}{SEPARATOR}{new}".encode()).hexdigest()[:32])
         self.is_resumed = self._place.is_resumed
 
@@ -47,7 +52,11 @@ class Rename:
         self._check_keys(is_queued_twice)
         for records in batches(namespace.scan(new)) if is_queued_twice else ():
             namespace.rewrite({(new, each.key): erase for each in records if _only_follows(each)})
-        if not self.is_resumed:  # the rows that are copied must lie before the time from which the new name counts
+        if not self.is_resumed:
+            place.bookmark.began_at = namespace.now(ask=True)
+            if pause := pauses.current(namespace.control()[0].jobs.get(new, ())):
+                self._unschedule_those_that_left(old, pause.since)
+            # The rows that are copied must lie before the time from which the new name counts.
             stats.count_through(namespace, new, stats.count_through(namespace, old, namespace.now(ask=True)))
         place.save()
         self._copy_bookkeeping()  # first, so that a worker with the new name finds the pause before any schedule
@@ -63,6 +72,7 @@ class Rename:
         while any(namespace.scan(old, batch=1)):  # again for those that were edited meanwhile
             for records in batches(namespace.scan(old), 6000):
                 advance(sum(in_parallel(self._move, records)))
+        self._unschedule_those_that_left(new, place.bookmark.began_at)
         directory.purge(namespace, old)
         for job, detail in ((old, f"to {new}"), (new, f"from {old}")):
             Audited(namespace, "rename", job, None, detail).write_now()
@@ -79,6 +89,30 @@ class Rename:
                 f"Job {old!r} runs after {parent!r}, whose next success could be lost in the move. "
                 f"Run `tickonce pause {parent} --wait` first. Nothing was changed."
             )
+        if not (self._new_ids or self.is_resumed) and (begun := sorted(self._unfinished_ticks())):
+            raise InvalidValue(
+                f"Job {old!r} has {len(begun):,} tick(s) that began and did not succeed, such as {begun[0].id}. "
+                "A run id has the job's name in it, so another attempt would not be known as a repeat. Retry them "
+                "under the old name, or dismiss them. If run ids are not your idempotency keys, pass --new-ids. "
+                "Nothing was changed."
+            )
+
+    def _unfinished_ticks(self) -> set[Tick]:
+        """Those that have failed, were cut off, or wait for another attempt."""
+        ticks: set[Tick] = set()
+        for record in self._namespace.scan(self._old):
+            with suppress(UnreadableRecord):
+                body = (draft := open_record(record)).body
+                again = (attempt for attempt in body.queue if attempt.number > 1)
+                ticks.update(draft.tick_of(each) for each in (body.failure, body.running, *again) if each is not None)
+        return ticks
+
+    def _unschedule_those_that_left(self, job: str, since: int) -> None:
+        """Since the deploy, the app has unscheduled keys under the new name, and not found those of the old."""
+        query = HistoryQuery(job=AUDIT, key=self._new, statuses=["remove"], since=since, limit=200)
+        entries = (json.decode(row.body, type=AuditBody) for row in reads.rows(self._namespace, query))
+        keys = {each.key for each in entries if each.detail == FOUND_NOTHING and each.key is not None}
+        Schedules(self._namespace, job, None, "UTC").unschedule(sorted(keys))
 
     @property
     def _parents(self) -> Mapping[str, str]:

@@ -368,6 +368,7 @@ class Bookmark(Struct, omit_defaults=True, gc=False):
     line: int = 0
     before: tuple[int, int] | None = None
     is_done: bool = False
+    began_at: int = 0
 
 
 class Receipt(Struct, omit_defaults=True, gc=False):

@@ -132,7 +132,7 @@ class World:
         """It is cut short after so many writes, and then run again."""
         for self.writes_left in (writes, None):
             with suppress(Crash), self.crashing():
-                Rename(self.client.core.namespace, old, new).carry_out(lambda count: None)
+                Rename(self.client.core.namespace, old, new, new_ids=True).carry_out(lambda count: None)
                 break
         self.writes_left = None
 
