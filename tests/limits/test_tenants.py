@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 
@@ -214,3 +215,15 @@ def test_workers_keep_to_each_tenants_limit_and_to_a_shared_one(make, store_url,
     wait_until(
         lambda: not any(gate.permits for each in workers for gate in each.core.worker.slots.gates.all()), "permits"
     )
+
+
+def test_a_tenant_is_the_value_that_the_handler_gets():
+    scheduler, usual = Scheduler("memory://"), UUID(int=0xABC)
+
+    @scheduler.job("sync", limit=Limit(rate="1/1h", per="tenant"))
+    def sync(tenant: UUID = usual): ...
+
+    with Harness(scheduler) as harness:
+        for args in ({"tenant": str(usual).upper()}, {"tenant": usual}, {}, {"tenant": UUID(int=1)}):
+            sync.once(args=args)
+        assert len(harness.advance("1m")) == 2

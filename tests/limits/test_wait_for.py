@@ -110,7 +110,8 @@ def test_a_backfill_waits_for_the_other_jobs_backfill():
 def test_a_name_that_no_worker_declares_is_a_problem():
     scheduler = Scheduler("memory://")
     scheduler.job("report", daily("02:00"), wait_for="extrct")(lambda: None)
-    with Harness(scheduler):
+    with Harness(scheduler) as harness:
+        assert harness.advance("1d") == []
         assert "waits for job 'extrct', which no worker has ever declared" in scheduler.problems()[0].message
 
 
@@ -170,3 +171,23 @@ def test_a_harness_has_every_label():
     scheduler.job("train", every("1h"), requires="gpu")(lambda: None)
     with Harness(scheduler) as harness:
         assert len(harness.advance("1h")) == 1 and scheduler.problems() == []
+
+
+def test_an_earlier_tick_does_not_wait_behind_a_later_one():
+    scheduler = Scheduler("memory://")
+
+    @scheduler.job("extract")
+    def extract(run):
+        if run.attempt == 1:
+            raise Retry("4h" if run.key == "early" else "20h")
+
+    report = scheduler.job("report", wait_for=extract)(lambda: None)
+    with Harness(scheduler) as harness:
+        yesterday = harness.now - timedelta(days=1)
+        extract.once(key="early", at=yesterday)
+        extract.once(key="late")
+        report.once(key="today")
+        harness.advance("1h")
+        report.once(key="yesterday", at=yesterday)
+        runs = [(run.key, run.started_at.hour) for run in harness.advance("1d") if run.job == "report"]
+    assert runs == [("yesterday", 4), ("today", 20)]

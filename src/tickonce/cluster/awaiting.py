@@ -49,6 +49,8 @@ def unfinished(
         for record in _candidates(namespace, job, through, lease, listing, is_paused=is_paused):
             if (tick := awaiting.earliest_unfinished(record, job_is_paused=is_paused)) and tick.at <= through:
                 return tick
+        if job not in directory.rules_of(namespace, [job]):  # its name is mistyped, or its code is not deployed yet
+            return Tick(job, "", 0, False)
     return None
 
 

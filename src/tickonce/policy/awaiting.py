@@ -17,6 +17,16 @@ def may_have_ticks(lane: Lane) -> bool:
     return not lane.spent or lane.has_messages
 
 
+def place_in_lane(body: Body, due_at: int) -> int:
+    """Waiting ticks are tried in the order of their own times, since an earlier one never waits for more than a later.
+
+    A backfill's ticks keep their due times, or they would be overdue by as much as they are old.
+    """
+    if not body.queue or body.queue[0].origin == "backfill" or due_at == NEVER:
+        return due_at
+    return min(due_at, body.queue[0].tick + body.queue[0].delay)
+
+
 def earliest_unfinished(record: Record, *, job_is_paused: bool) -> Tick | None:
     try:
         at = min(_unfinished(open_record(record).body, job_is_paused), default=NEVER)

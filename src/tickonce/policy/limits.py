@@ -10,16 +10,14 @@ Under `per`, each tenant has such a record, for as long as that has anything to 
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import blake2b
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
-from msgspec import Raw, json
+from msgspec import json
 
 from tickonce.policy.formats import Allowance, StoredLimit, Usage
 from tickonce.policy.names import SEPARATOR, Lane
 from tickonce.stores.contract import NEVER
-from tickonce.values.payloads import UNDECODABLE
 from tickonce.values.times import format_duration
 
 TOKEN_LIFE: Final = 1000
@@ -27,8 +25,6 @@ WAITING_LIFE: Final = 3000
 """A worker that waits says so again within a third of this."""
 
 MOST_TIMES: Final = 128
-
-_decode_args: Final = json.Decoder(dict[str, Any]).decode
 
 
 class Need(NamedTuple):
@@ -64,13 +60,8 @@ class Grant(NamedTuple):
     """Nothing can start before this, whatever other workers do."""
 
 
-def tenant_of(limit: StoredLimit, args: Raw) -> str:
-    """What a tick counts under. Values that read alike, such as 7 and "7", are one tenant, as are all that lack one."""
-    if not limit.per:
-        return ""
-    value = None
-    with suppress(*UNDECODABLE):  # such args fit no handler, which is reported when the tick is to start
-        value = _decode_args(args).get(limit.per)
+def tenant_of(value: object) -> str:
+    """What a tick counts under, given the value of its arg. Values that read alike, such as 7 and "7", are one."""
     text = value.encode() if isinstance(value, str) else json.encode(value, order="sorted")
     return blake2b(text, digest_size=8).hexdigest()
 

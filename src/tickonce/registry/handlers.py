@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, get_type_hints
 from zlib import crc32
 
-from msgspec import MsgspecError, Raw, convert, json
+from msgspec import MsgspecError, Raw, convert, json, to_builtins
 
 from tickonce.errors import InvalidValue
 from tickonce.policy.formats import NO_ARGS
@@ -106,6 +106,18 @@ class Handler:
                         f"{self.what} cannot take {name}={value!r:.100}: {error}. Pass a value of its annotated type."
                     ) from None
         return args
+
+    def value_of(self, name: str, encoded: Raw) -> object:
+        """One arg as plain JSON data, spelt as its type spells it. A UUID, for one, may be stored in either case."""
+        stored = None
+        with suppress(MsgspecError, TypeError, RecursionError):  # a Pydantic model, or args that fit no handler
+            args = _decode_args(encoded)
+            if name not in args and name in self._names and name not in self.required:
+                return to_builtins(self._parameters[name].default)
+            stored, kind = args.get(name), self._types.get(name, Any)
+            if kind is not Any and type(stored) is not kind:
+                return to_builtins(convert(stored, kind, str_keys=True))
+        return stored
 
     def accepted(self, values: Mapping[str, Any], *, by_name_only: bool = False) -> dict[str, Any]:
         """Those of the values that it has a parameter for."""

@@ -9,7 +9,7 @@ from typing import Final
 from tickonce.cluster import deaths, reads
 from tickonce.cluster.namespace import PASSING, Patience, isolating, new_op, split
 from tickonce.errors import LeaseLost, StoreError, UnreadableRecord
-from tickonce.policy import misfits, outcomes, starts
+from tickonce.policy import awaiting, misfits, outcomes, starts
 from tickonce.policy.draft import park
 from tickonce.policy.formats import Fault
 from tickonce.policy.names import awaiting_lane, parse_lane
@@ -168,7 +168,7 @@ class Committer(Part):
             signature = claim.definition.handler.signature
             change.lane = misfits.lane_for(change.lane, parse_lane(claim.lane), signature, self.controls.born_at)
         elif claim.awaits and draft.releases:
-            change.lane = awaiting_lane(change.lane)
+            change.lane, change.due_at = awaiting_lane(change.lane), awaiting.place_in_lane(draft.body, change.due_at)
         return change
 
     def _reopen(self, claim: Claim, record: Record | None) -> bool:

@@ -201,7 +201,12 @@ class Gates:
         return gate
 
     def of_tick(self, job: Definition, args: Raw) -> tuple[Gate, ...]:
-        return tuple([self.of(limit, limits.tenant_of(limit, args)) for limit in job.limits])
+        return tuple(
+            [
+                self.of(limit, limits.tenant_of(job.handler.value_of(limit.per, args)) if limit.per else "")
+                for limit in job.limits
+            ]
+        )
 
     def of_lane(self, lane: str, job: Definition) -> Gate | None:
         """The gate at which a lane waits, if it has one."""
