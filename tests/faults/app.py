@@ -13,7 +13,7 @@ from pathlib import Path
 from chaos.journal import Journal
 from chaos.process import serve, settings, skew_clock
 from tests.support.waiting import wait_until
-from tickonce import LeaseLost, Limit, Scheduler, SchedulerError, every
+from tickonce import LeaseLost, Limit, RunStarted, Scheduler, SchedulerError, every
 
 given = settings()
 journal = Journal(Path(given["journal"]))
@@ -116,6 +116,11 @@ def run():
 
 def run_when_told():
     gate.wait()
+    run()
+
+
+def run_with_a_hook_that_hangs():
+    scheduler.on(RunStarted)(lambda event: gate.wait())
     run()
 
 

@@ -134,6 +134,17 @@ def test_a_worker_that_shuts_down_gives_its_share_back(trial, service, jobs):
     trial.end()
 
 
+@on("redis")
+def test_a_share_is_kept_while_an_exit_waits_for_a_hook(trial, service):
+    jobs = {"slow_call": SHARED, **PACED}
+    leaver = trial.begin(jobs, main="run_with_a_hook_that_hangs")
+    trial.add_workers(jobs)
+    leaver.send(signal.SIGTERM)
+    leaver.wait()
+    service.wait_for_open(RUNNING)
+    assert service.most_open == RUNNING
+
+
 @pytest.fixture(params=STORES)
 def outage(request, fleet_on, service, tmp_path):
     """Gives a trial, and a context manager in which its server has crashed, or its SQLite file is locked."""

@@ -11,9 +11,10 @@ from tickonce.stores.support import in_batches
 from tickonce.worker.gates import Gate, monotonic_ms
 from tickonce.worker.health import LIMITING
 from tickonce.worker.part import Part
+from tickonce.worker.shutdown import HAND_BACK_WAIT
 
-EXIT_TIME: Final = 1000
-"""Handlers on threads go on until their process is gone, so an exit keeps their permits for this many milliseconds."""
+EXIT_TIME: Final = round(HAND_BACK_WAIT * 1000) + 3000
+"""Threads go on until their process is gone, so their permits outlast an exit's own wait and then Python's."""
 
 
 @dataclass
