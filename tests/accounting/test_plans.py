@@ -1,11 +1,12 @@
 """Plans with a number of ticks, edits of the day, and the backfills that follow them."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 
 from tests.accounting.conftest import utc
-from tickonce import at, cron, daily, monthly
+from tickonce import Scheduler, at, cron, daily, monthly
+from tickonce.testing import Harness
 
 
 @pytest.mark.parametrize(
@@ -151,3 +152,11 @@ def test_a_due_one_shot_leaves_a_row_unless_the_same_work_stands_in(app):
         job.once(key="k", args=args)
         app.harness.downtime("1s")
     assert app.skips() == [("replaced", 1)]
+
+
+def test_a_first_tick_that_rolled_to_before_a_start_that_is_still_ahead_runs_at_once():
+    scheduler = Scheduler("memory://")
+    bill = scheduler.job("bill", missed="all")(lambda: None)
+    with Harness(scheduler, start=datetime(2027, 4, 30, 15, tzinfo=UTC)) as harness:
+        bill.schedule(monthly(1, "09:00").business_days(roll="back").starting(date(2027, 5, 1)).times(3), key="acme")
+        assert [str(run.period) for run in harness.advance("200d")] == ["2027-05", "2027-06", "2027-07"]

@@ -19,10 +19,12 @@ from tickonce.timetables.new_holidays import moves_ticks
 from tickonce.timetables.offsets import local_day, reached, wall_time
 from tickonce.timetables.periods import PeriodUnit
 from tickonce.timetables.tick_periods import first_tick_from, period_of, tick_for
-from tickonce.values.times import HOUR, zone
+from tickonce.values.times import DAY, HOUR, zone
 
 _ANY_TIME: Final = 0
 """The anchor of a timetable whose ticks do not depend on one."""
+
+_LONGEST_ROLL: Final = 31 * DAY
 
 
 class _Before(NamedTuple):
@@ -187,9 +189,15 @@ def _moved_into_the_past(
 
 
 def _just_before_start(timetable: Timetable, rules: Rules, now: int) -> int:
-    """Usually now. But `starting(now)` is past by the time that it is stored, so a start within `grace` is not."""
+    """Usually now. But `starting(now)` is past by the time that it is stored, so a start within `grace` is not.
+
+    Nor is a first tick that `roll` has moved to before a start that is still ahead.
+    """
     if timetable.bounds.starting is not None or timetable.rule.has_start:
-        first = timetable.after(now - rules.grace - 1, now)
+        since = now - rules.grace - 1
+        if timetable.filters.rolling and (timetable.bounds.first(timetable.zone) or 0) > since:
+            since -= _LONGEST_ROLL
+        first = timetable.after(since, now)
         if first is not None and first <= now and timetable.at_or_before(first - 1, now) is None:
             return first - 1
     return now
