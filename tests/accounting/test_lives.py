@@ -382,8 +382,8 @@ def test_a_time_that_has_run_still_replaces_the_pending_one_shot(app):
     assert (app.ticks(), job.get("k")) == (["01-01"], None)
 
 
-@pytest.mark.parametrize(("others", "runs"), [(4, 1), (20, 2)])
-def test_a_one_shots_time_is_remembered_for_as_long_as_its_row(app, others, runs):
+@pytest.mark.parametrize("others", [4, 20])
+def test_a_one_shots_time_is_remembered_whatever_runs_after_it(app, others):
     job = app.deploy(retention=Retention(successes=5))
     job.once(at=utc(1, 1), key="k")
     for _ in range(others):
@@ -393,7 +393,7 @@ def test_a_one_shots_time_is_remembered_for_as_long_as_its_row(app, others, runs
     app.clean_up()
     job.once(at=utc(1, 1), key="k")
     app.advance()
-    assert [run.key for run in app.ran].count("k") == runs
+    assert [run.key for run in app.ran].count("k") == 1
 
 
 @pytest.mark.parametrize("end", ["lapse", "other args"])

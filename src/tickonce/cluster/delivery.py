@@ -14,7 +14,7 @@ from functools import partial
 from itertools import islice
 from typing import Final
 
-from tickonce.cluster import audit, directory, reads
+from tickonce.cluster import audit, directory, one_shots
 from tickonce.cluster.locks import AroundLocks
 from tickonce.cluster.namespace import MAX_RACES, Namespace, lost_every_race, new_op, number_rows
 from tickonce.errors import InvalidValue, UnreadableRecord
@@ -166,7 +166,7 @@ def deliver_requests(
                 others += map(opened, namespace.scan(request.job, prefix=codec.others_prefix(request.key)))
             if request.plan is None and id_ not in records and not target.body.has_work:
                 audit.note_absent_key(namespace, *id_)
-            has_run = partial(reads.has_run, namespace)
+            has_run = partial(one_shots.has_run, namespace, from_once=request.from_once)
             job_rules = edits.rules_for_edit(None, rules.get(request.job))
             edits.carry_out(target, others, request, job_rules, posted.due_at, has_run)
         except (InvalidValue, UnreadableRecord) as error:  # its caller has returned, so it becomes a problem

@@ -5,19 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import islice
 from typing import Final
 
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, reads, steps, tallies, transactions
+from tickonce.cluster import directory, one_shots, reads, steps, tallies, transactions
 from tickonce.cluster.namespace import Edit, Namespace, edited, erase, in_parallel
 from tickonce.errors import InvalidValue, NotFound, UnreadableRecord
 from tickonce.policy import backfills, codec, edits, pauses, periods
 from tickonce.policy.codec import read_entry
 from tickonce.policy.draft import Draft, readable_body
 from tickonce.policy.formats import Attempt, Failure, Plan, Registration, SkipReason
-from tickonce.policy.names import Tick
 from tickonce.policy.records import EarlierFailure, Letter, OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.starts import open_record
@@ -28,7 +26,6 @@ from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, Recor
 from tickonce.timetables import Timetable, from_spec
 from tickonce.values.times import from_ms, iso, zone
 
-_WEEK: Final = 7 * 86_400_000
 _NO_TERMS: Final = edits.terms_of(Schedule())
 
 
@@ -66,18 +63,8 @@ class Schedules:
         may_have_run = ((key, plan) for key, plan in plans.items() if not (plan.counted or plan.has_new_key))
         timed = {key: plan.at for key, plan in may_have_run if plan.at is not None}
         now = self.namespace.now() if timed else 0
-        if not (past := {key: at for key, at in timed.items() if at <= now}):
-            return set()
-        # A sync repeats its times for ever, so one that is older than the history is taken to have run.
-        registration = None if from_once or min(past.values()) > now - _WEEK else self._registration()
-        forgotten = min(registration.pruned_through, now - _WEEK) if registration else 0
-        done = {key for key, at in past.items() if 0 < forgotten >= at}
-        query, budget = HistoryQuery(job=self.job, since=min(past.values()), limit=200), 20 * len(past)
-        rows = list(islice(reads.rows(self.namespace, query), budget)) if len(past) > 1 else []
-        if len(rows) == budget or len(past) == 1:
-            ticks = (Tick(self.job, key, at, False) for key, at in past.items() if key not in done)
-            return done | {tick.key for tick in ticks if reads.has_run(self.namespace, tick)}
-        return done | {row.key for row in rows if past.get(row.key) == row.tick and read_entry(row).attempt}
+        past = {key: at for key, at in timed.items() if at <= now}
+        return one_shots.already_run(self.namespace, self.job, past, from_once=from_once) if past else set()
 
     def _put_batch(
         self, plans: Mapping[str, Plan], rules: Rules, from_once: bool, done: Container[str], keys: Sequence[str]
@@ -169,7 +156,7 @@ class Schedules:
     def rescheduling(self, timetable: Timetable | None) -> Edit:
         if (parent := self.parent()) is not None:
             raise InvalidValue(f"Job {self.job!r} has no timetable of its own. Reschedule {parent!r}.")
-        rules, has_run = self.rules(), partial(reads.has_run, self.namespace)
+        rules, has_run = self.rules(), partial(one_shots.has_run, self.namespace)
         return lambda draft, now: edits.reschedule(draft, timetable, rules, now, has_run)
 
     def edit_with_ticks(self, key: str, edit: Edit) -> bool:

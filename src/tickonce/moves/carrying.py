@@ -93,8 +93,11 @@ def refuse_live_workers(namespace: Namespace, jobs: Collection[str], advice: str
 
 
 def add_pauses(control: Control, brought: Control) -> bool:
-    """Where both have pauses, one that is in force stays so."""
+    """Where both have pauses, one that is in force stays so, and ticks that were waived stay waived."""
     if brought.everything and not current(control.everything):
         control.everything = brought.everything
-    control.jobs |= {job: pauses for job, pauses in brought.jobs.items() if not current(control.jobs.get(job, ()))}
+    for job, pauses in brought.jobs.items():
+        own = control.jobs.get(job, ())
+        waived = tuple(pause for pause in pauses if pause.skips_all and pause not in own)
+        control.jobs[job] = waived + own if current(own) else pauses
     return True

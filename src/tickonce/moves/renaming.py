@@ -8,7 +8,7 @@ from hashlib import sha256
 from msgspec import json
 from msgspec.structs import replace
 
-from tickonce.cluster import directory, reads, steps
+from tickonce.cluster import directory, one_shots, reads, steps
 from tickonce.cluster.audit import FOUND_NOTHING, Audited
 from tickonce.cluster.namespace import Namespace, editing, erase, in_parallel, overwrite
 from tickonce.cluster.schedules import Schedules
@@ -25,7 +25,7 @@ from tickonce.moves.carrying import (
 )
 from tickonce.policy import edits, pauses
 from tickonce.policy.codec import schedule_key
-from tickonce.policy.deploys import AUDIT, REGISTRATIONS, TALLIES, TRACEBACKS
+from tickonce.policy.deploys import AUDIT, PROOF, REGISTRATIONS, TALLIES, TRACEBACKS
 from tickonce.policy.draft import Draft, decode, readable_body
 from tickonce.policy.formats import AuditBody, Control, Registration
 from tickonce.policy.names import SEPARATOR, Tick, is_built_in, parse_lane
@@ -176,6 +176,7 @@ class Rename:
         stats.copy(namespace, old, new)
         losses.record(namespace, new, losses.read(namespace, old))
         own = [*namespace.read([(TALLIES, old)]).values(), *namespace.scan(TRACEBACKS, prefix=old + SEPARATOR)]
+        own += namespace.scan(PROOF, prefix=one_shots.prefix_of(old), batch=20)
         namespace.commit([replace(without_lease(each, 0), key=new + each.key.removeprefix(old)) for each in own])
         if (registration := directory.registrations(namespace, [old]).get(old)) is not None:
             namespace.rewrite({(REGISTRATIONS, new): partial(self._register, registration)})

@@ -457,7 +457,7 @@ def resume(draft: Draft, now: int, rules: Rules, *, catch_up: bool | None = None
     if (own := pauses.current(body.pauses)) is None:
         return False
     if catch_up is False and rules.missed == "all" and isinstance(body, Schedule):
-        skip_between(draft, own.since, now, "paused", rules)
+        skip_between(draft, own.since, now, "paused", rules, now)
     body.pauses = pauses.end(body.pauses, now, catch_up=catch_up or None)
     return True
 

@@ -8,7 +8,10 @@ from tickonce.policy.names import is_built_in
 from tickonce.stores.contract import NEVER
 
 PAUSES_REMEMBERED: Final = 4
-"""A tick that fell in a pause is skipped only when a worker gets to it, so the last few ended pauses are kept."""
+"""A tick that fell in a pause is skipped only when a worker gets to it, so the last few ended pauses are kept.
+
+An older one that skips all its ticks stays until `upkeep.old_pauses` has applied it to every schedule.
+"""
 
 
 def current(pauses: tuple[Pause, ...]) -> Pause | None:
@@ -28,7 +31,8 @@ def ends_at(pauses: tuple[Pause, ...]) -> int:
 def begin(pauses: tuple[Pause, ...], reason: str, now: int, until: int = NEVER) -> tuple[Pause, ...]:
     """A second pause may make the first longer, but never cuts short what someone else has asked for."""
     if (earlier := current(pauses)) is None:
-        return (*pauses, Pause(now, reason=reason, ends_at=until))[-PAUSES_REMEMBERED:]
+        pauses += (Pause(now, reason=reason, ends_at=until),)
+        return (*(each for each in pauses[:-PAUSES_REMEMBERED] if each.skips_all), *pauses[-PAUSES_REMEMBERED:])
     if until <= earlier.ends_at:
         return pauses
     return (*pauses[:-1], Pause(earlier.since, reason=reason or earlier.reason, ends_at=until))

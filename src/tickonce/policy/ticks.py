@@ -164,13 +164,14 @@ def skip_through(draft: Draft, through: int, reason: SkipReason, rules: Rules, w
         count_from_finish(schedule, now)
 
 
-def skip_between(draft: Draft, since: int, until: int, reason: SkipReason, rules: Rules) -> None:
+def skip_between(draft: Draft, since: int, until: int, reason: SkipReason, rules: Rules, now: int) -> None:
     """The same for the ticks that fell due after `since`. Earlier ones stay owed."""
     schedule = draft.schedule
     start, end = schedule.due_by(since) + 1, schedule.due_by(until)
     if spans := list(clipped(pending_spans(schedule, end), start, end)):
-        log_skipped(draft, spans, reason, rules, "", until)
+        log_skipped(draft, spans, reason, rules, "", now)
         take_pending(schedule, start, end)
+        count_from_finish(schedule, now)
 
 
 def log_skipped(

@@ -29,6 +29,7 @@ from tickonce.run import Run
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import every
 from tickonce.upkeep.holidays import follow_holidays
+from tickonce.upkeep.old_pauses import forget_old_pauses
 from tickonce.upkeep.pruning import Pruner
 from tickonce.values.times import to_ms
 
@@ -77,6 +78,7 @@ def clean_up(namespace: Namespace, settings: Settings, run: Run) -> None:
     limits.sweep(namespace)
     try:
         _prune_history(namespace, settings, run, registrations, now)
+        forget_old_pauses(namespace, run)
         follow_holidays(namespace, run, NAME, reads.scheduled_jobs(wakes))
     except Cancelled:
         if not run.stopping:

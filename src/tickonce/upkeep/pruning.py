@@ -9,6 +9,7 @@ from typing import Final
 
 from tickonce.cluster import reads, tallies, tracebacks
 from tickonce.cluster.namespace import BATCH_RECORDS, Namespace, erase
+from tickonce.cluster.one_shots import REMEMBERED
 from tickonce.errors import Cancelled
 from tickonce.policy import retention
 from tickonce.policy.codec import read_entry
@@ -23,6 +24,7 @@ from tickonce.proof.losses import Loss
 from tickonce.run import Run
 from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Row
 from tickonce.stores.support import in_batches
+from tickonce.upkeep.pruned_one_shots import PrunedOneShots
 
 ROW_BYTES: Final = 50
 """Roughly what a row takes besides its key and its body."""
@@ -69,7 +71,7 @@ class Pruner:
     def _sweep(self, newest_at: int) -> None:
         sieve, doomed, oldest_kept = Sieve(self.bounds, self.now), array("q"), NEVER
         newest: dict[Verdict, int] = {}
-        newest_trigger = 0
+        newest_trigger, one_shots = 0, PrunedOneShots(self.namespace, self.job, self.now)
         recurring: set[str] = set()
         shared: set[str] = set()
         rows = self._rows()
@@ -86,7 +88,10 @@ class Pruner:
                     newest.setdefault(verdict, row.at)
                     if not newest_trigger and _was_triggered(row):
                         newest_trigger = row.at
+                    if row.key not in recurring:
+                        one_shots.add(row)
         if doomed:
+            one_shots.save()
             self._note(newest, newest_trigger)
             self._delete_all_before(oldest_kept)
             self._delete_each(
@@ -112,9 +117,19 @@ class Pruner:
         newest = next(self._rows(before=time), None)
         if newest is not None:
             newest_trigger = next((row.at for row in self._rows(before=time) if _was_triggered(row)), 0)
+            self._keep_one_shots(self._rows(since=self.now - REMEMBERED, before=time))
             self._note({"dropped": newest.at}, newest_trigger)
             self._delete_all_before(newest.at + 1)
         return newest is not None
+
+    def _keep_one_shots(self, doomed: Iterator[Row]) -> None:
+        one_shots = PrunedOneShots(self.namespace, self.job, self.now)
+        while page := list(islice(doomed, BATCH_RECORDS)):
+            recurring = self._recurring({row.key for row in page})
+            for row in page:
+                if row.key not in recurring:
+                    one_shots.add(row)
+        one_shots.save()
 
     def _delete_all_before(self, before: int) -> None:
         prune = partial(self.namespace.store.prune, keep=2**31 - 1, before=before, limit=BATCH_RECORDS)
