@@ -128,6 +128,18 @@ def test_a_skipped_stretch_covers_only_days_with_ticks_until_a_backfill_runs_the
     assert states(job, "2027-01-09") == {"k": "unknown"}
 
 
+def test_a_failure_that_leaves_with_its_key_is_skipped_on_its_own_date(app):
+    job = app.deploy(missed="all")
+    app.advance(utc(1, 31))
+    job.schedule(daily("00:30", tz="Asia/Tokyo"), key="k")
+    app.failing.add("k")
+    app.advance(utc(2, 3))
+    job.schedule(daily("00:30"), key="k")
+    app.advance(utc(2, 5))
+    job.unschedule("k")
+    assert [states(job, month).get("k") for month in ("2027-01", "2027-02")] == [None, "skipped"]
+
+
 def test_months_in_a_stretch_stay_skipped_after_their_key_has_left(app):
     job = app.deploy(missed="all")
     job.schedule(monthly(2), key="k")

@@ -263,8 +263,6 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
         left.last_periods, left.remembered_through = old.last_periods, max(old.previous or 0, old.remembered_through)
     elif isinstance(old, OwnTick):
         draft.body = OwnTick(running=old.running, tz=old.tz)
-    else:
-        draft.body = Erased()
     if old.running is not None:
         old.running.final = True
     for attempt in waiting_in(old):
@@ -272,6 +270,8 @@ def unschedule(draft: Draft, now: int, rules: Rules = ONE_SHOT_RULES) -> bool:
             draft.log_dropped(attempt, "unscheduled", now)
     if old.failure is not None and not any(same_tick(each, old.failure) for each in (old.running, *old.queue) if each):
         draft.log_dropped(old.failure, "unscheduled", now)
+    if not isinstance(old, Schedule | OwnTick):
+        draft.body = Erased()  # only now, since those rows take their zone from the body
     return True
 
 
