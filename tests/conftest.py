@@ -10,11 +10,12 @@ import pytest
 
 from tests.servers.base import end_leftovers
 from tests.support.project import client_of, project  # noqa: F401
+from tests.support.slow import STORES, mark_slow, uses_mongodb
 from tests.support.started import make  # noqa: F401
 from tickonce.api import declaring
 from tickonce.stores import open_store
 
-SHARED_STORES = ["sqlite", "postgres", "mysql", "redis", "mongodb"]
+SHARED_STORES = list(STORES)
 
 # A shell starts background jobs with SIGINT ignored, and the commands that tests interrupt would inherit that.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
@@ -126,8 +127,24 @@ def pytest_ignore_collect(collection_path, config):
     return None
 
 
+def pytest_configure(config):
+    """With no file, `-k` or `-m` to choose by, the slow tests are left out."""
+    if not (config.option.file_or_dir or config.option.keyword or config.option.markexpr):
+        config.option.markexpr = "not slow"
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.markexpr == "not slow":
+        terminalreporter.line("The slow tests, mostly repeats on further stores, were left out. Run them with -m slow.")
+
+
 def pytest_collection_modifyitems(items):
-    """Mark the subset that `pytest -m quick` runs."""
+    """Mark the subsets that `-m quick` and `-m slow` run, and put MongoDB's tests first.
+
+    Those then go to as few processes as may be, each of which has to start a server of its own.
+    """
+    mark_slow(items)
+    items.sort(key=lambda item: not uses_mongodb(item))
     for item in items:
         needs_server = any(each in item.name or f"{each}_server" in item.fixturenames for each in SHARED_STORES[1:])
         if item.nodeid.removeprefix("tests/").startswith(QUICK) and not needs_server:

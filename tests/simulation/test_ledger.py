@@ -5,8 +5,6 @@ The scenarios are the same on every run. `TICKONCE_SIMULATIONS=5000` tries that 
 """
 
 import logging
-import os
-import random
 
 import pytest
 
@@ -15,20 +13,19 @@ from tests.simulation.ledger.forms import MINUTE
 from tests.simulation.ledger.releases import HANDLERS
 from tests.simulation.ledger.scenarios import LEVELS, TARGETS, scenario
 from tests.simulation.ledger.world import World
+from tests.simulation.seeds import MORE, with_seeds
 from tests.simulation.shrinking import shrink
 from tickonce.values.times import iso
-
-MORE = int(os.environ.get("TICKONCE_SIMULATIONS", 0))
 
 BETWEEN_STEPS = 1003
 """No two edits share a millisecond, and none falls on a tick that an earlier one has made."""
 
 
+@with_seeds(300)
 @pytest.mark.timeout(0 if MORE else 600)
-def test_every_tick_ends_in_exactly_one_way(monkeypatch):
+def test_every_tick_ends_in_exactly_one_way(seeds, monkeypatch):
     monkeypatch.setattr(logging.getLogger("tickonce"), "disabled", True)
-    first = int(os.environ.get("TICKONCE_SEED", random.randrange(10**9) if MORE else 0))
-    for seed in range(first, first + (MORE or 300)):
+    for seed in seeds:
         if simulate(scenario(seed))[1] is not None:
             world, error = simulate(shrink(scenario(seed), simulate))
             error.add_note(f"TICKONCE_SEED={seed}, with the steps that matter:\n{story_of(world)}")

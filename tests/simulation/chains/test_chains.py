@@ -5,22 +5,19 @@ The scenarios are the same on every run. `TICKONCE_SIMULATIONS=5000` tries that 
 """
 
 import logging
-import os
-import random
 
 import pytest
 
 from tests.simulation.chains.scenarios import scenario, simulate
+from tests.simulation.seeds import MORE, with_seeds
 from tests.simulation.shrinking import shrink
 
-MORE = int(os.environ.get("TICKONCE_SIMULATIONS", 0))
 
-
+@with_seeds(100)
 @pytest.mark.timeout(0 if MORE else 600)
-def test_every_success_is_followed_exactly_once(monkeypatch):
+def test_every_success_is_followed_exactly_once(seeds, monkeypatch):
     monkeypatch.setattr(logging.getLogger("tickonce"), "disabled", True)
-    first = int(os.environ.get("TICKONCE_SEED", random.randrange(10**9) if MORE else 0))
-    for seed in range(first, first + (MORE or 100)):
+    for seed in seeds:
         if simulate(scenario(seed))[1] is not None:
             world, error = simulate(shrink(scenario(seed), simulate))
             story = "\n".join(world.story)
