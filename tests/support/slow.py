@@ -16,7 +16,7 @@ ON_ONE_STORE = {
     "upgrades/test_rolling.py": "postgres",
     "upgrades/test_shop.py": "sqlite",
     "web/test_deployments.py": "postgres",
-    "web/test_operator.py": "sqlite",
+    "web/test_operator.py": "postgres",
     "cli/test_demo.py": "sqlite",
 }
 """These start real workers on each store in turn. Where a test has a copy on this store, only that copy stays."""
