@@ -76,6 +76,10 @@ def hooks_for(hooks: Hooks, *kinds: type[Event]) -> list[Hook]:
     return [hook for wanted, hook in hooks if any(issubclass(kind, wanted) for kind in kinds)]
 
 
+def name_of(hook: Hook) -> str:
+    return getattr(hook, "__qualname__", type(hook).__name__)
+
+
 class Hookable:
     """Returns `Scheduler` and `Job` their `on`."""
 

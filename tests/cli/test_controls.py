@@ -25,6 +25,14 @@ def test_wait_follows_retries_to_the_outcome(cli, scheduler):
     assert [word for word in result.out.split() if word in ("failed", "succeeded")] == ["failed", "succeeded"]
 
 
+def test_wait_follows_the_retry_of_an_overlapping_tick(cli, scheduler):
+    job = scheduler.job("flaky", retries=1, backoff="1s", overlap=True)(lambda run: run.attempt == 2 or fail())
+    job.schedule(daily())
+    start(scheduler)
+    result = cli("trigger", "flaky", "--wait")
+    assert (result.status, "succeeded" in result.out) == (0, True)
+
+
 def test_a_failure_is_shown_and_can_be_retried(cli, scheduler):
     scheduler.job("job")(lambda run: run.attempt > 1 or fail())
     start(scheduler)

@@ -184,6 +184,22 @@ def test_tenants_rows_move_into_one_job_with_their_arguments_and_queues(namespac
     assert datetime.fromisoformat(small.headers["expires"]) == NOW + 6 * HOUR
 
 
+def test_a_tick_that_fell_due_after_beat_stopped_is_sent_once_however_often_the_rows_move(namespace):
+    app, midnight = celery_app(), models.CrontabSchedule(minute="0", hour="0", timezone="UTC")
+    task("missed", midnight, last_run_at=NOW - 24 * HOUR)
+    task("missed-twice", hours(5), last_run_at=NOW - 11 * HOUR)
+    task("sent", midnight, last_run_at=NOW - 20 * SECOND)
+    scheduler = Scheduler()
+    job = dispatch(scheduler, app, "tasks.send", options={"queue": namespace})
+    with Harness(scheduler, start=NOW) as harness:
+        for _ in range(2):
+            move_periodic_tasks(job, app)
+            harness.advance("1m")
+        sent = {(run.key, run.scheduled_at) for run in scheduler.history(status="succeeded")}
+        assert sent == {("missed", NOW - 30 * SECOND), ("missed-twice", NOW - HOUR)}
+        assert len(scheduler.history(status="succeeded")) == 2
+
+
 def test_no_row_moves_if_any_cannot():
     app, scheduler = celery_app(), Scheduler()
     rows = [task("fine", hours(1)), task("bad-json", hours(1), args="[1"), task("other", hours(1))]

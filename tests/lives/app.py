@@ -105,7 +105,7 @@ class App:
             file.flush()
             self.store = VirtualStore(self.clock.now)
             self.open(tickonce.Scheduler(), None, has_job=False)
-            self.command("import", file.name, output=io.StringIO())
+            self.command("import", file.name, "--backup", output=io.StringIO())
         self.deploy(self.plan)
 
     def command(self, *words, output):

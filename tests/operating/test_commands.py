@@ -93,6 +93,18 @@ def test_an_export_is_piped_into_another_store_and_renamed(cli, scheduler, tmp_p
     assert moved == original | {"job": "new"}
 
 
+def test_a_copy_made_while_workers_ran_is_imported_only_as_a_backup(cli, scheduler, tmp_path):
+    scheduler.job("bill")(lambda: None).schedule(daily(), key="k")
+    file, other = tmp_path / "jobs.jsonl", f"sqlite:///{tmp_path}/other.db"
+    with scheduler:
+        file.write_text(cli("export").out)
+    refused = cli("import", str(file), "--url", other)
+    assert refused.status == 1 and "--backup" in refused.err
+    assert cli("schedules", "--json", "--url", other).json == []
+    assert cli("import", str(file), "--backup", "--url", other).status == 0
+    assert [each["key"] for each in cli("schedules", "--json", "--url", other).json] == ["k"]
+
+
 def test_call_runs_a_handler_here_with_no_store(cli, tmp_path):
     (tmp_path / "app.py").write_text(APP)
     called = cli("call", "report", "--app", "app", "--at", "2027-03-01T03:00", "--args", '{"month": "2027-02-01"}')

@@ -87,7 +87,7 @@ def test_an_event_is_not_lost_with_its_worker(make, spawn, sqlite_url):
     assert wait_until(lambda: heard, "the event to be heard") == [("raised", "report", "failing")]
 
 
-def test_a_failing_hook_is_reported_and_repeats_nothing(make):
+def test_a_failing_hook_is_reported_and_repeats_nothing_to_the_others(make):
     scheduler, errors = make(), []
     switchable(scheduler, "report")
     scheduler.on(ProblemRaised)(lambda event: 1 / 0)
@@ -98,6 +98,31 @@ def test_a_failing_hook_is_reported_and_repeats_nothing(make):
     assert [run_now(scheduler, PROBLEMS).status for _ in range(2)] == ["succeeded"] * 2
     assert heard == [("raised", "report", "failing")]
     assert "ZeroDivisionError" in wait_until(lambda: errors, "the hook's error")[0].message
+
+
+def test_a_hook_that_raised_hears_of_the_problem_again_on_any_worker_until_it_returns(make):
+    outage, paged = [ConnectionError], []
+
+    def replica():
+        switchable(scheduler := make(), "report")
+
+        @scheduler.on(ProblemRaised)
+        def page(event):
+            if outage:
+                raise outage[0]
+            paged.append(event.problem.job)
+
+        return scheduler
+
+    with replica() as first:
+        run_now(first, "report")
+        run_now(first, PROBLEMS)
+        run_now(first, PROBLEMS)
+    outage.clear()
+    with replica() as second:
+        run_now(second, PROBLEMS)
+        run_now(second, PROBLEMS)
+    assert paged == ["report"]
 
 
 @pytest.mark.parametrize("on_the_job", [False, True])

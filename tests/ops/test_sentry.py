@@ -251,6 +251,20 @@ def test_a_tick_is_one_check_in_whatever_its_attempts(sentry):
     assert list(ticks.values()) == [["in_progress", "ok"], ["in_progress", "error"], ["in_progress", "ok"]]
 
 
+def test_a_monitor_follows_a_reschedule_and_its_reset(sentry):
+    scheduler = Scheduler()
+    monitor(report := scheduler.job("report", daily("09:00", tz="Europe/Paris"))(lambda: None))
+    with Harness(scheduler) as harness:
+        for timetable, value, zone in (
+            (cron("0 4 * * *", tz="Asia/Tokyo"), "0 4 * * *", "Asia/Tokyo"),
+            (None, "0 9 * * *", "Europe/Paris"),
+        ):
+            report.reschedule(timetable)
+            harness.advance("2d")
+            config = sentry().monitors["report"]
+            assert (config["schedule"]["value"], config["timezone"]) == (value, zone)
+
+
 def test_only_the_same_project_environment_and_namespace_share_a_check_in_id(sentry, endpoint, dsn):
     def id_from(dsn, environment, namespace):
         endpoint.status = Sentry()

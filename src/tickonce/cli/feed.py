@@ -9,6 +9,9 @@ from typing import Any, Final
 from tickonce import JobInfo, RunRecord, Scheduler, TickonceError
 from tickonce.api.client import MAX_PAGE
 from tickonce.diagnosis import why
+from tickonce.policy.codec import own_key
+from tickonce.policy.draft import readable_body
+from tickonce.policy.names import parse_run_id
 from tickonce.wording import length
 
 POLL: Final = 0.2
@@ -78,6 +81,15 @@ class Outcomes:
             sleep(POLL)
 
     def _coming(self) -> set[str]:
+        return self._coming_in_schedules() | self._coming_apart()
+
+    def _coming_apart(self) -> set[str]:
+        """Under `overlap=True`, a tick waits for its retry in a record of its own."""
+        ids = {(self._job.name, own_key(parse_run_id(run.id))): run.id for run in self.bad}
+        records = self._scheduler.core.namespace.read(list(ids))
+        return {ids[id_] for id_, record in records.items() if (body := readable_body(record)) and body.has_work}
+
+    def _coming_in_schedules(self) -> set[str]:
         if self._key is not None:
             schedules = [*filter(None, [self._scheduler[self._job.name].get(self._key)])]
         else:  # only a tick that has ended badly can have another attempt to come

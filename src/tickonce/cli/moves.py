@@ -29,14 +29,14 @@ def export(scheduler: Scheduler) -> None:
         raise InvalidValue(f"Namespace {scheduler.namespace!r} has no jobs. Check the store and --namespace.")
     if sys.stdout.isatty():
         raise InvalidValue("An export is no reading for a terminal. Write `tickonce export > FILE`.")
-    if may_still_run(scheduler.core.namespace):
+    if is_live := may_still_run(scheduler.core.namespace):
         complain(
             "Workers are running jobs, so this copy will repeat what they do from now on. "
             "For a move, stop them first, or run `tickonce pause --all --wait`.",
             "yellow",
         )
     with progress_bar("Exporting") as advance:
-        trailer = exporting.export(scheduler.core.caught_up(), sys.stdout.buffer, advance)
+        trailer = exporting.export(scheduler.core.caught_up(), sys.stdout.buffer, advance, is_live=is_live)
     sys.stdout.buffer.flush()
     complain(f"Exported {_amount(trailer)}.", "dim")
 
@@ -45,6 +45,8 @@ def export(scheduler: Scheduler) -> None:
 def import_(
     target: Target,
     path: Annotated[Path, typer.Argument(metavar="FILE", help="From `export`, or - for stdin.", show_default=False)],
+    *,
+    backup: Annotated[bool, typer.Option("--backup", help="Accept a file that was made while workers ran.")] = False,
 ) -> None:
     """Copy an export into this store. A bad file or a clash changes nothing, and it can be run again if cut short."""
     with ExitStack() as stack:
@@ -54,9 +56,14 @@ def import_(
             file = copy
         scheduler = stack.enter_context(target.open(create=True))
         with progress_bar("Checking") as advance:
-            checked = Import(scheduler.core.caught_up(), Reader(file, str(path)), advance)
+            checked = Import(scheduler.core.caught_up(), reader := Reader(file, str(path)), advance)
         if checked.was_done:
             return say(f"Nothing changed: this export is already in namespace {scheduler.namespace!r}.")
+        if reader.is_live and not backup:
+            raise InvalidValue(
+                f"{path} was exported while workers ran, so the ticks that they have run since would run again. "
+                "Run `tickonce pause --all --wait` and export again, or pass --backup. Nothing was changed."
+            )
         with progress_bar("Importing", checked.trailer.records + checked.trailer.rows) as advance:
             checked.write(ascii(path.name)[1:-1], advance)
         say(f"Imported {_amount(checked.trailer)} into namespace {scheduler.namespace!r}.")

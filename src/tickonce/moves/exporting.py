@@ -18,7 +18,7 @@ CARRIED: Final = (CONTROL[0], STEPS[0], REGISTRATIONS, TALLIES, PROOF, TRACEBACK
 """The rest of the bookkeeping is about live workers, which make it again, as they do the built-in jobs."""
 
 
-def export(namespace: Namespace, file: IO[bytes], advance: Advance) -> Trailer:
+def export(namespace: Namespace, file: IO[bytes], advance: Advance, *, is_live: bool = False) -> Trailer:
     lanes, writer = namespace.lanes(), Writer(file)
     if INBOX in lanes.wakes:
         raise InvalidValue(
@@ -44,7 +44,7 @@ def export(namespace: Namespace, file: IO[bytes], advance: Advance) -> Trailer:
         trailer.rows += len(rows)
         advance(len(rows))
 
-    writer.write([Header(FORMAT, VERSION, namespace.name)])
+    writer.write([Header(FORMAT, VERSION, namespace.name, is_live)])
     # Records come first, so that a run which ends meanwhile is at worst repeated, with its success in the history.
     for batch in batches(records()):
         lines = [RecordLine(e.job, e.key, e.lane, e.due_at, e.body) for e in batch if e.body is not None]

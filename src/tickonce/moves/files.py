@@ -19,6 +19,8 @@ class Header(Struct, tag="tickonce"):
     format: int
     release: str
     namespace: str
+    is_live: bool = False
+    """Workers were running jobs, so the store has moved on since."""
 
 
 class RowLine(Struct, tag="row", gc=False):
@@ -67,7 +69,8 @@ class Reader:
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self._name = file, name
         self.trailer = Trailer(0, 0, 0, "")
-        """Known after the first pass."""
+        self.is_live = False
+        """Both are known after the first pass."""
 
     def __iter__(self) -> Iterator[RowLine | RecordLine]:
         digest, trailer = sha256(), None
@@ -101,6 +104,7 @@ class Reader:
             raise self._foreign()
         if line.format != FORMAT:
             raise InvalidValue(f"{self._name} has format {line.format}. Import it with tickonce {line.release}.")
+        self.is_live = line.is_live
 
     def _foreign(self) -> InvalidValue:
         return InvalidValue(

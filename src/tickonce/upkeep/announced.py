@@ -34,6 +34,8 @@ class Announced:
 
     def __init__(self, packed: str | None) -> None:
         self._since = _unpack(packed) if packed else {}
+        self.open: list[Problem] = []
+        """Those that had been announced, and that the last call of `news` still found."""
 
     def pack(self) -> str:
         return _pack(self._since)
@@ -49,6 +51,7 @@ class Announced:
         # Workers take turns at this, so one that reused an old count would clear what another has just raised.
         status = ClusterStatus(namespace, is_fresh=True)
         found = {_id(each): each for each in status.problems() if concerns(each.job)}
+        self.open = [each for id_, each in found.items() if id_ in self._since]
         # A cause that has only dropped among the others is not over. Nor are the problems that dormancy hides.
         going_on = {*found, *((job, kind, "") for job, kind, _ in found)}
         dormant = {job for job, kind, _ in found if kind == "dormant"}

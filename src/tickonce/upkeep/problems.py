@@ -14,6 +14,7 @@ from tickonce.registry.settings import Settings
 from tickonce.run import Run
 from tickonce.timetables import every
 from tickonce.upkeep.announced import Announced, News
+from tickonce.upkeep.problem_hooks import ProblemHooks
 from tickonce.worker.reporter import Reporter
 from tickonce.worker.worker import Worker
 
@@ -62,14 +63,17 @@ def announce(worker: Worker, run: Run) -> None:
 
     raised = Announced(run.state)
     changes = raised.news(worker.namespace, is_heard_here)
+    hooks = ProblemHooks(worker.namespace, worker.reporter, NAME)
+    hooks.try_again(raised.open, run)
     saved_at = monotonic()
     for news in changes:
         run.check()
         _log(news, worker.reporter)
-        worker.reporter.deliver(news)  # a hook that fails is reported; asking again would repeat it to the others
+        hooks.tell(news)
         raised.note(news)
         stopping = run.stopping
         if stopping or news is changes[-1] or monotonic() - saved_at > SAVE_EVERY:
+            hooks.save()
             run.save(raised.pack())
             saved_at = monotonic()
         if stopping:

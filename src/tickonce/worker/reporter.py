@@ -101,7 +101,7 @@ class Reporter:
         now = time()
         lines = (line_for_row(row, now, raised, will_retry) for row in rows)
         self._say([line for line in lines if logger.isEnabledFor(line.level)], raised)
-        unheard = {job for job in {row.job for row in rows} if not self._hooks_for(job, events.RunSucceeded)}
+        unheard = {job for job in {row.job for row in rows} if not self.hooks_for(job, events.RunSucceeded)}
         for row in rows:
             if (row.status != "succeeded" or row.job not in unheard) and not is_built_in(row.job):
                 self.emit(_event_for(row, raised, will_retry), len(row.body), raised)
@@ -134,25 +134,32 @@ class Reporter:
 
     def emit(self, event: events.Event, size: int = 0, raised: Raised | None = None) -> None:
         """`raised` counts as unreported until the event is delivered."""
-        if self._hooks_for(event.job, type(event)):
+        if self.hooks_for(event.job, type(event)):
             if_full = "Hooks are too far behind, so new events are dropped."
-            self._put(self.for_hooks, lambda: (self.deliver(event), raised), size, if_full)
+            self._put(self.for_hooks, partial(self._deliver_holding, event, raised), size, if_full)
 
-    def deliver(self, event: events.Event) -> bool:
-        """Call an event's hooks on this thread, and say whether all of them returned."""
-        delivered = True
-        for hook in self._hooks_for(event.job, type(event)):
-            try:
-                if inspect.isawaitable(result := hook(event)):
-                    self._wait_for(result)
-            except BaseException as error:
-                delivered = False
-                report = self.log_error if isinstance(event, events.SchedulerError) else self.error
-                name = getattr(hook, "__qualname__", type(hook).__name__)
-                report(f"The hook {name} failed on {type(event).__name__}: {summary(error)}", error, event.job)
-        return delivered
+    def _deliver_holding(self, event: events.Event, raised: Raised | None) -> None:
+        self.deliver(event)
 
-    def _hooks_for(self, job: str | None, kind: type[events.Event]) -> list[events.Hook]:
+    def deliver(self, event: events.Event) -> None:
+        """Call an event's hooks on this thread."""
+        for hook in self.hooks_for(event.job, type(event)):
+            self.call(hook, event)
+
+    def call(self, hook: events.Hook, event: events.Event) -> bool:
+        """Say whether the hook returned."""
+        try:
+            if inspect.isawaitable(result := hook(event)):
+                self._wait_for(result)
+        except BaseException as error:
+            report = self.log_error if isinstance(event, events.SchedulerError) else self.error
+            report(
+                f"The hook {events.name_of(hook)} failed on {type(event).__name__}: {summary(error)}", error, event.job
+            )
+            return False
+        return True
+
+    def hooks_for(self, job: str | None, kind: type[events.Event]) -> list[events.Hook]:
         definition = self._registry.jobs.get(job or "")
         return events.hooks_for(self._registry.hooks + (definition.hooks if definition else []), kind)
 

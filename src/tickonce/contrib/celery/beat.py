@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from hashlib import blake2b
 from typing import Any, Final, Unpack
 
@@ -11,11 +12,14 @@ from celery import Celery, schedules
 from celery.app.backends import by_url
 
 from tickonce import InvalidValue, Job, JobOptions, Jobs, Timetable
+from tickonce.cluster.namespace import editing
 from tickonce.contrib.celery import rows
 from tickonce.contrib.celery.schedules import read_schedule
 from tickonce.contrib.celery.sending import as_args, dispatch, task_of
+from tickonce.policy.draft import Draft
 from tickonce.policy.names import check_job_name, check_key
 from tickonce.values.checks import shown
+from tickonce.values.times import to_ms
 
 _ENTRY_KEYS: Final = {"task", "schedule", "args", "kwargs", "options", "relative"}
 _CLEANUP: Final = "celery.backend_cleanup"
@@ -54,7 +58,7 @@ def move_periodic_tasks(job: Job[..., Any], app: Celery, tasks: Iterable[Any] | 
         The names of the rows that were left out because beat would not send them again, each with the reason.
     """
     task = task_of(job)
-    plans, left_out, refusals = {}, {}, []
+    plans, due, left_out, refusals = {}, {}, {}, []
     for name, row in rows.by_name(tasks, task).items():
         try:
             if row.task != task:
@@ -63,12 +67,31 @@ def move_periodic_tasks(job: Job[..., Any], app: Celery, tasks: Iterable[Any] | 
                 left_out[name] = f"It {found}."
             else:
                 plans[check_key(name)] = found, as_args(rows.message_of(row))
+                if (first := rows.next_due(row, app)) is not None:
+                    due[name] = to_ms(first, "Its next time")
         except InvalidValue as error:
             refusals.append(f"\n  {name!r}: {error}")
     if refusals:
         raise InvalidValue(f"Change these periodic tasks, or leave them out of tasks=:{''.join(refusals)}")
     job.schedule_many(plans)
+    if (transaction := job.cores[-1].open_transaction()) is None:
+        _go_on_where_beat_stopped(job, due)
+    else:
+        transaction.on_commit(partial(_go_on_where_beat_stopped, job, due))
     return left_out
+
+
+def _go_on_where_beat_stopped(job: Job[..., Any], due: Mapping[str, int]) -> None:
+    """A new schedule has no past. This gives it the ticks that beat never sent, which then count as missed."""
+
+    def start_at(tick: int, draft: Draft, now: int) -> bool:
+        schedule = draft.schedule
+        if is_new := bool(schedule.timetable) and schedule.previous is None and tick < (schedule.next or 0):
+            schedule.next = tick
+        return is_new
+
+    namespace = job.cores[-1].caught_up(job.name)
+    namespace.rewrite({(job.name, key): editing(job.name, key, partial(start_at, tick)) for key, tick in due.items()})
 
 
 def to_timetable(schedule: object, app: Celery) -> Timetable:

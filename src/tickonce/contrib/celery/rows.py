@@ -74,6 +74,11 @@ def timetable_of(row: Any, app: Celery) -> Timetable | str:
     return timetable.until(expires - _INSTANT) if expires else timetable
 
 
+def next_due(row: Any, app: Celery) -> datetime | None:
+    """When beat would next send a row that has a timetable. That is past if it fell due after beat stopped."""
+    return _first_due(row, read_schedule(schedule_in(row.scheduler), app))
+
+
 def message_of(row: Any) -> dict[str, Any]:
     """The `args`, `kwargs` and `options` with which beat sends a `PeriodicTask`."""
     given = {name: getattr(row, name) for name in ("queue", "exchange", "routing_key", "priority")}

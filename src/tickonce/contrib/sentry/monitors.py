@@ -1,6 +1,7 @@
 """Check-ins for a Sentry cron monitor: one for each tick, however many attempts it takes."""
 
 import re
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, Final
 from urllib.parse import urlsplit
@@ -12,7 +13,7 @@ from sentry_sdk.crons import capture_checkin
 from tickonce.api.jobs import Job
 from tickonce.contrib.endings import goes_on
 from tickonce.contrib.sentry.schedules import schedule_of, zone_for_sentry
-from tickonce.errors import InvalidValue
+from tickonce.errors import InvalidValue, TickonceError
 from tickonce.events import RunFinished, RunSkipped, RunStarted
 from tickonce.policy.rules import Rules
 from tickonce.registry.definitions import running_under
@@ -66,9 +67,10 @@ def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **set
     def check_in_start(event: RunStarted) -> None:
         run = event.run
         if run.key == key and run.attempt == 1:
+            current = config if "schedule" in settings else _limits(rules) | _rescheduled(job, config) | settings
             # Only a run knows the zone of a timetable that takes its scheduler's.
-            zone = {"timezone": zone_for_sentry(run.scheduled_at.tzinfo or "UTC")} if _needs_zone(config) else {}
-            check_in(run, "in_progress", monitor_config=config | zone)
+            zone = {"timezone": zone_for_sentry(run.scheduled_at.tzinfo or "UTC")} if _needs_zone(current) else {}
+            check_in(run, "in_progress", monitor_config=current | zone)
 
     @job.on(RunFinished)
     def check_in_end(event: RunFinished) -> None:
@@ -81,6 +83,15 @@ def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **set
     def check_in_nothing_to_do(event: RunSkipped) -> None:
         if event.run.key == key and event.run.reason == "when":  # it has begun, so silence would look like a hang
             check_in(event.run, "ok")
+
+
+def _rescheduled(job: Job[..., Any], declared: dict[str, Any]) -> dict[str, Any]:
+    """The stored timetable as a monitor's schedule, if the store answers and Sentry can follow it."""
+    with suppress(TickonceError):
+        if (stored := job.get()) is not None and stored.timetable is not None:
+            found = {"schedule": schedule_of(stored.timetable, job.name)}
+            return found | {"timezone": zone_for_sentry(stored.timetable.zone)} if _needs_zone(found) else found
+    return declared
 
 
 def _check_in_id(job: Job[..., Any], slug: str, run: Run | RunRecord) -> str:
