@@ -195,6 +195,15 @@ def test_a_rename_moves_everything(store_cluster):
     wait_until(lambda: {run.key for run in spy.runs} == {"bad", "behind"}, "the retry and the backfill")
 
 
+def test_a_rename_carries_out_an_unschedule_that_came_before_it(store_cluster):
+    client = store_cluster.client
+    client["job"].schedule_many(dict.fromkeys(("leaves", "stays"), every("30d")))
+    store_cluster.worker(bill, name="billing")["billing"].pause()
+    client["billing"].unschedule("leaves")
+    Rename(client.core.namespace, "job", "billing").carry_out(nothing)
+    assert [(each.job, each.key) for each in client.schedules()] == [("billing", "stays")]
+
+
 def test_a_rename_goes_on_wherever_it_was_cut_short(source, monkeypatch, small_batches):
     data = exported(source)
     for number in count(1):

@@ -150,12 +150,13 @@ def test_history_can_be_bounded_by_age(cluster):
 @on_quick_stores
 def test_cleanup_prunes_on_each_store_even_while_everything_is_paused(store_cluster):
     worker = store_cluster.scheduler(retention=Retention(successes=2))
-    worker.job("job")(store_cluster.spy()).schedule_many(dict.fromkeys("abcd", at(store_cluster.now())))
+    worker.job("job")(store_cluster.spy()).schedule_many(dict.fromkeys("abcd", at(time := store_cluster.now())))
     store_cluster.start(worker)
     store_cluster.ended(4)
     worker.pause_all()
     store_cluster.clean_up()
     assert len(worker.history()) == 2
+    assert worker["job"].schedule_many(dict.fromkeys("abcde", at(time))) == 1  # the pruned ones are known to have run
 
 
 def test_a_backfill_refuses_to_guess_about_ticks_whose_history_is_pruned(cluster):
