@@ -1,5 +1,6 @@
 """Whatever happens to a schedule's zone or day, each period is run for once, and its runs can tell which it is."""
 
+from datetime import date
 from itertools import permutations
 
 import pytest
@@ -7,7 +8,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from tests.accounting.conftest import utc
-from tickonce import cron, daily, monthly, weekly
+from tickonce import InvalidValue, Period, cron, daily, every, monthly, weekly
 
 NEW_YORK, CHICAGO, TOKYO = "America/New_York", "America/Chicago", "Asia/Tokyo"
 
@@ -231,3 +232,51 @@ def test_rows_of_older_releases_name_no_zone_and_still_count(app, monkeypatch, n
     app.advance(utc(5, 3))
     monkeypatch.setattr(app.store, "history", without_zones)
     assert job.backfill(utc(1, 1), app.harness.now, "k") == []
+
+
+@pytest.mark.parametrize(
+    "timetable",
+    [
+        monthly(1, tz="Pacific/Kiritimati"),
+        monthly("last", "23:00", tz="Pacific/Pago_Pago"),
+        monthly(1).business_days(roll="back"),  # 1 May is a Saturday
+        monthly("last").business_days(roll="forward"),
+    ],
+    ids=str,
+)
+def test_a_backfill_takes_periods_wherever_their_ticks_fall(app, timetable):
+    job = app.deploy(missed="all")
+    app.advance(utc(9, 15))
+    job.schedule(timetable, key="k")
+    job.backfill("2027-05", key="k")
+    app.advance()
+    assert job.backfill("2027-05", key="k") == []
+    job.backfill(Period.parse("2027-Q2"), "2027-07", "k")
+    app.advance()
+    assert app.periods() == ["2027-05", "2027-04", "2027-06", "2027-07"]
+    assert app.scheduler.audit("job")[0].detail == "from 2027-Q2 to 2027-07"
+
+
+def test_a_backfill_of_a_period_runs_only_its_past_ticks(app):
+    job = app.deploy(missed="all")
+    app.advance(utc(3, 10))
+    ended = monthly(5).starting(date(2027, 2, 1)).until(date(2027, 3, 31))
+    job.schedule_many(
+        {"ahead": monthly(20), "grid": every("6h"), "short": ended | monthly(25).until(date(2027, 3, 31))}
+    )
+    assert job.backfill("2027-03", key="ahead") == job.backfill("2027-04", key="short") == []
+    assert job.backfill("2027-03", "2028", "short") == [utc(3, 5)]
+    app.advance("3d")
+    assert len(job.backfill("2027-03-11", key="grid", rerun=True)) == 4
+    with pytest.raises(InvalidValue, match="starts at 2027-03, after its end at 2027-02"):
+        job.backfill("2027-03", "2027-02", "ahead")
+
+
+def test_a_new_key_can_be_backfilled_for_this_month_after_other_keys_rows_were_pruned(app):
+    job = app.deploy(missed="all", retention=20)
+    job.schedule_many({f"old-{number}": monthly(2) for number in range(30)})
+    app.advance(utc(6, 15).replace(year=2028))
+    job.unschedule("old-0")
+    app.clean_up()
+    job.schedule(monthly(1), key="new")
+    assert job.backfill("2028-06", key="new") == [utc(6, 1).replace(year=2028)]

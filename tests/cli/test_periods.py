@@ -102,3 +102,15 @@ def test_why_counts_the_ticks_that_wait_at_a_step(shop, keys, in_all):
     load.resume()
     shop.harness.advance()
     assert "wait" not in shop.says("why load")
+
+
+def test_a_backfill_takes_months(shop):
+    assert "2 ticks" in shop.says("backfill bill --key acme --from 2027-02 --rerun --dry-run")
+    assert "1 tick " in shop.says("backfill bill --key plan --from 2027-02 --to 2027-02 --rerun --dry-run")
+
+
+@pytest.mark.parametrize("action", ["retry", "dismiss"])
+def test_one_keys_failures_are_chosen_without_those_of_longer_keys(shop, action):
+    assert "Nothing to" in shop.says(f"{action} --job bill --failing --key decline")
+    assert "1 failed tick" in shop.says(f"{action} --job bill --failing --key declined")
+    assert [(entry.action, entry.key) for entry in shop.scheduler.audit("bill")] == [(action, "declined")]

@@ -34,7 +34,7 @@ def test_each_state(app, missed):
     job.resume("suspended", catch_up=False)
     job.backfill(utc(2, 1), utc(2, 3), "twice", rerun=True)
     app.advance()
-    assert states(job, "2027-02", expect=iter(["paid", "forgotten"])) == {
+    assert states(job, "2027-02", expect=iter(["paid", "suspended", "left", "forgotten"])) == {
         "paid": "succeeded",
         "twice": "repeated",
         "declined": "failed",
@@ -46,6 +46,19 @@ def test_each_state(app, missed):
     report = asyncio.run(job.coverage.aio(Period.parse("2027-02")))
     assert (report.ok, report.counts["unknown"], list(report.keys("absent"))) == (False, 0, ["left"])
     assert not job.coverage("2026-06").ok
+
+
+def test_a_month_is_ok_if_the_books_do_not_expect_those_who_left_or_were_suspended(app):
+    job = app.deploy(missed="all")
+    job.schedule_many(dict.fromkeys(["paid", "suspended", "left"], monthly(2)))
+    app.advance(utc(1, 31))
+    job.unschedule("left")
+    job.pause("suspended")
+    app.advance(utc(2, 3))
+    job.resume("suspended", catch_up=False)
+    assert states(job, "2027-02") == {"paid": "succeeded", "suspended": "skipped", "left": "absent"}
+    assert states(job, "2027-02", expect=["paid"]) == {"paid": "succeeded"}
+    assert job.coverage("2027-02", expect=["paid"]).ok
 
 
 @WITH_AND_WITHOUT_PERIODS
@@ -325,6 +338,7 @@ def test_a_key_whose_record_cannot_be_read_is_unknown(app):
     ("period", "expect", "message"),
     [
         ("January", None, "'January' is not a period"),
+        (None, None, 'give its job missed="all" or once_per'),
         ("9999", None, "out of range"),
         ("2027-01", "acme", "not a list of keys"),
         ("2027-01", [7], "must be text, not int"),

@@ -32,7 +32,10 @@ def billing(virtual):
 
 def test_the_api_counts_keys_and_pages_through_them(billing):
     _, _, http = billing
-    asked, listed = {"period": "2027-03-29", "state": ["absent", "failed"], "expect": ["", "new"], "limit": 1}, []
+    asked, listed = (
+        {"period": "2027-03-29", "state": ["absent", "failed"], "expect": ["", "left", "new"], "limit": 1},
+        [],
+    )
     while "cursor" not in asked or asked["cursor"]:
         answer = http.get("/api/jobs/bill/coverage", params=asked).json()
         asked["cursor"], listed = answer["cursor"], listed + [tuple(item.values()) for item in answer["items"]]

@@ -222,14 +222,27 @@ class StoredJob:
 
     @blocking
     def backfill(
-        self, start: datetime, end: datetime, key: str = "", *, rerun: bool = False, dry_run: bool = False
+        self,
+        start: datetime | Period | str,
+        end: datetime | Period | str | None = None,
+        key: str = "",
+        *,
+        rerun: bool = False,
+        dry_run: bool = False,
     ) -> list[datetime]:
         """Run the timetable's past ticks from `start` to `end`, both included, in order. Returns those ticks.
 
+        Each is a time, or a period such as "2027-01". A period needs no `end`.
         Ticks that succeeded are left out unless `rerun`, and so are those that are about to run anyway.
         """
-        first, last = _in_order(to_ms(start, "start"), to_ms(end, "end"))
-        audited = self._audited("backfill", key, f"from {iso(first)} to {iso(last)}{', with rerun' if rerun else ''}")
+        first = _time_or_period(start, "start")
+        last = first if end is None and isinstance(first, Period) else _time_or_period(end, "end")
+        if isinstance(first, int) and isinstance(last, int):
+            _in_order(first, last)
+        elif isinstance(first, Period) and isinstance(last, Period) and first.start >= last.end:
+            raise InvalidValue(f"The range starts at {first}, after its end at {last}. Swap them.")
+        since, until = (iso(each) if isinstance(each, int) else str(each) for each in (first, last))
+        audited = self._audited("backfill", key, f"from {since} to {until}{', with rerun' if rerun else ''}")
         return self._schedules(audited).backfill(key, first, last, rerun=rerun, dry_run=dry_run)
 
     @blocking
@@ -254,12 +267,13 @@ class StoredJob:
         *,
         until: datetime | None = None,
         cause: str | None = None,
+        key: str | None = None,
     ) -> list[str]:
         """Retry every unresolved failure, or those of keys with this prefix, from `since` to `until`. Returns run ids.
 
-        `cause` chooses those of one `Problem`. Those that are already on their way are left out.
+        `cause` chooses those of one `Problem`, and `key` those of one key. Any that are on their way are left out.
         """
-        audited, found = self._failures("retry", prefix, since, until, cause)
+        audited, found = self._failures("retry", key, prefix, since, until, cause)
         queued = failures.retry_all(audited, self.name, found, self._core.settings.tz, dry_run=dry_run)
         if queued and not dry_run:
             directory.alert_workers(audited)  # which also has every process count the failures again
@@ -274,9 +288,10 @@ class StoredJob:
         *,
         until: datetime | None = None,
         cause: str | None = None,
+        key: str | None = None,
     ) -> list[str]:
         """Give up on every unresolved failure, chosen as for `retry_failed`. Returns the run ids."""
-        audited, found = self._failures("dismiss", prefix, since, until, cause)
+        audited, found = self._failures("dismiss", key, prefix, since, until, cause)
         if dry_run:
             return [each.tick.id for each in found]
         if dismissed := failures.dismiss_all(audited, self.name, found):
@@ -404,16 +419,23 @@ class StoredJob:
         return Audited(self._core.namespace, "remove", self.name, only_key, detail).on_keys(keys)
 
     def _failures(
-        self, action: Action, prefix: str, since: datetime | None, until: datetime | None, cause: str | None
+        self,
+        action: Action,
+        key: str | None,
+        prefix: str,
+        since: datetime | None,
+        until: datetime | None,
+        cause: str | None,
     ) -> tuple[Audited, list[Unresolved]]:
         """By key, and then oldest first."""
         if not isinstance(cause, str | None) or cause == "":
             raise InvalidValue(f"cause={shown(cause)} is not a cause. Give the `cause` of one of `problems()`.")
-        audited, prefix = self._audited(action, None), check_key(prefix)
+        audited, prefix = self._audited(action, key), check_key(prefix)
         first, last = 0 if since is None else to_ms(since, "since"), to_ms(until, "until") if until else NEVER
         every = sorted(failures.unresolved(audited, self.name, audited.lanes().wakes), key=lambda each: each.tick)
         chosen = every if cause is None else causes.having(cause, every)
-        found = [each for each in chosen if each.tick.key.startswith(prefix) and first <= each.failure.at <= last]
+        of_keys = (each for each in chosen if key in (None, each.tick.key) and each.tick.key.startswith(prefix))
+        found = [each for each in of_keys if first <= each.failure.at <= last]
         terms = [
             "all failures" if cause is None else f"failures with the cause {cause!r:.300}",
             prefix and f"of keys that start with {prefix!r}",
@@ -457,6 +479,10 @@ def pause_terms(core: Core, reason: str, until: datetime | Duration | None) -> t
     if end <= now:
         raise InvalidValue(f"until={iso(end)} is past: it is now {iso(now)}. Give a later time, or a duration.")
     return end, f"until {iso(end)}: {reason}" if reason else f"until {iso(end)}"
+
+
+def _time_or_period(value: Any, name: str) -> int | Period:
+    return check_period(value) if isinstance(value, Period | str) else to_ms(value, name)
 
 
 def _in_order(first: int, last: int) -> tuple[int, int]:

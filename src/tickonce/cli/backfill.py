@@ -1,11 +1,12 @@
 """`tickonce backfill`."""
 
-from datetime import UTC
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from tickonce import InvalidValue, Scheduler
+from tickonce import InvalidValue, Period, Scheduler
 from tickonce.cli.controls import await_all, warn_if_unserved, watch
 from tickonce.cli.listings import backfill_in_words
 from tickonce.cli.options import JobName, Key, Timeout, Wait, read_time
@@ -14,7 +15,7 @@ from tickonce.cli.target import targeted
 from tickonce.diagnosis import find_job, find_schedule, refuse_forgotten_key
 from tickonce.wording import counted
 
-_WHEN = "A date or time in the job's zone, or how long ago, such as 3d."
+_WHEN = "A date or time in the job's zone, a period such as 2027-01, or how long ago, such as 3d."
 
 
 @targeted
@@ -41,13 +42,13 @@ def backfill(
         raise InvalidValue(
             "--cancel takes neither --rerun nor --dry-run. `tickonce show` lists the backfills that wait."
         )
-    if start is None and not cancel:
+    if not start and not cancel:
         raise InvalidValue("Give the range with --from. To drop a backfill, pass --cancel, with or without its range.")
     schedule = find_schedule(scheduler, job, key or "")
     zone = schedule.timetable.zone if schedule and schedule.timetable else UTC
-    first = read_time(start, "--from", now, zone) if start else None
-    last = read_time(end, "--to", now, zone, end=True) if end else None
-    if cancel or first is None:
+    if cancel or not start:
+        first = read_time(start, "--from", now, zone) if start else None
+        last = read_time(end, "--to", now, zone, end=True) if end else None
         if schedule and len(schedule.backfills) > 1 and not (first or last):
             waiting = "; ".join(map(backfill_in_words, schedule.backfills))
             raise InvalidValue(f"Several backfills wait: {waiting}. Give --from and --to, around one or all of them.")
@@ -55,7 +56,9 @@ def backfill(
         nothing = f"Nothing changed: no backfill waits{' in that range' if first or last else ''}."
         return say(f"Cancelled {counted(dropped, 'tick')}." if dropped else nothing)
     outcomes = watch(scheduler, info, key or "", timeout)
-    ticks = scheduler[job].backfill(first, last or now, key or "", rerun=rerun, dry_run=dry_run)
+    since: Period | datetime = _longer_period(start) or read_time(start, "--from", now, zone)
+    until: Period | datetime = (_longer_period(end) or read_time(end, "--to", now, zone, end=True)) if end else now
+    ticks = scheduler[job].backfill(since, until, key or "", rerun=rerun, dry_run=dry_run)
     if not ticks:
         return say("Nothing to run: that range has no past tick, except any that succeeded or are on their way.")
     span = f"{counted(len(ticks), 'tick')} of job {job!r}, from {clock(ticks[0])} to {clock(ticks[-1])}"
@@ -67,3 +70,11 @@ def backfill(
     if wait or timeout:
         wanted = {tick.astimezone(UTC) for tick in ticks}  # a time in a DST fold equals none in another zone
         await_all(outcomes, lambda run: run.scheduled_at in wanted, len(wanted))
+
+
+def _longer_period(text: str) -> Period | None:
+    """The week, month, quarter or year that the text names. A date is read as a time, as in every other command."""
+    with suppress(InvalidValue):
+        if (period := Period.parse(text)).unit != "day":
+            return period
+    return None

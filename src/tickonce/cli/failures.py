@@ -8,7 +8,7 @@ import typer
 
 from tickonce import InvalidValue, JobInfo, Scheduler
 from tickonce.cli.controls import await_all, await_run, refuse_job_name, warn_if_unserved, watch
-from tickonce.cli.options import Prefix, Since, Timeout, Wait, read_time
+from tickonce.cli.options import Key, Prefix, Since, Timeout, Wait, read_time
 from tickonce.cli.output import console, defuse, say
 from tickonce.cli.target import targeted
 from tickonce.diagnosis import find_job
@@ -33,6 +33,7 @@ def retry(
     *,
     job: OfJob = None,
     failing: Failing = False,
+    key: Key = None,
     prefix: Prefix = "",
     since: Since = None,
     cause: Cause = None,
@@ -41,17 +42,17 @@ def retry(
     timeout: Timeout = None,
 ) -> None:
     """Run a tick that ended badly again, with the same id and args; or all of a job's."""
-    _check_choice(scheduler, run, job, failing, bool(prefix or since or dry_run) or cause is not None)
+    _check_choice(scheduler, run, job, failing, bool(prefix or since or dry_run) or (key, cause) != (None, None))
     tick = None if run is None else parse_run_id(run)
     info = find_job(scheduler, tick.job if tick else job or "")
-    outcomes = watch(scheduler, info, tick.key if tick else None, timeout)
+    outcomes = watch(scheduler, info, tick.key if tick else key, timeout)
     if tick is not None:
         say(f"Queued {tick.id}" if scheduler.retry(tick.id) else f"{tick.id} is already on its way.")
         warn_if_unserved(info)
         if wait or timeout:
             await_run(outcomes, tick.id)
     elif ids := set(
-        _in_bulk(scheduler, info, scheduler[info.name].retry_failed, "retry", prefix, since, cause, dry_run)
+        _in_bulk(scheduler, info, scheduler[info.name].retry_failed, "retry", key, prefix, since, cause, dry_run)
     ):
         warn_if_unserved(info)
         if wait or timeout:
@@ -65,18 +66,19 @@ def dismiss(
     *,
     job: OfJob = None,
     failing: Failing = False,
+    key: Key = None,
     prefix: Prefix = "",
     since: Since = None,
     cause: Cause = None,
     dry_run: DryRun = False,
 ) -> None:
     """Give up on a tick that failed or was lost, or on all of a job's. Its problem and its hold end."""
-    _check_choice(scheduler, run, job, failing, bool(prefix or since or dry_run) or cause is not None)
+    _check_choice(scheduler, run, job, failing, bool(prefix or since or dry_run) or (key, cause) != (None, None))
     if run is not None:
         say(f"Dismissed {run}" if scheduler.dismiss(run) else f"Nothing changed: {run} is not an open failure.")
     else:
         info = find_job(scheduler, job or "", recent=0)
-        _in_bulk(scheduler, info, scheduler[info.name].dismiss_failed, "dismiss", prefix, since, cause, dry_run)
+        _in_bulk(scheduler, info, scheduler[info.name].dismiss_failed, "dismiss", key, prefix, since, cause, dry_run)
 
 
 def _check_choice(scheduler: Scheduler, run: str | None, job: str | None, failing: bool, is_narrowed: bool) -> None:
@@ -84,7 +86,7 @@ def _check_choice(scheduler: Scheduler, run: str | None, job: str | None, failin
         refuse_job_name(scheduler, run, _ENDED_BADLY)
     if (job is None or not failing) if run is None else (job is not None or failing or is_narrowed):
         raise InvalidValue(
-            "Give one run's id, or else --job JOB --failing, with --prefix, --since, --cause or --dry-run."
+            "Give one run's id, or else --job JOB --failing, with --key, --prefix, --since, --cause or --dry-run."
         )
 
 
@@ -93,6 +95,7 @@ def _in_bulk(
     job: JobInfo,
     act: Callable[..., list[str]],
     verb: str,
+    key: str | None,
     prefix: str,
     since: str | None,
     cause: str | None,
@@ -100,7 +103,7 @@ def _in_bulk(
 ) -> list[str]:
     """Return the ids that it has acted on."""
     first = read_time(since, "--since", scheduler.now()) if since else None
-    ids = act(prefix, first, dry_run, cause=cause)
+    ids = act(prefix, first, dry_run, cause=cause, key=key)
     amount = f"{counted(len(ids), 'failed tick')} of job {job.name!r}"
     if not ids:
         say(

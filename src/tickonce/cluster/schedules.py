@@ -22,8 +22,8 @@ from tickonce.policy.starts import open_record
 from tickonce.policy.steps import Chains
 from tickonce.policy.ticks import pending_spans
 from tickonce.registry.definitions import Definition
-from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
-from tickonce.timetables import Timetable, from_spec
+from tickonce.stores.contract import ABSENT, NEVER, Change, HistoryQuery, Record, RecordId
+from tickonce.timetables import Period, Timetable, from_spec
 from tickonce.values.times import from_ms, iso, zone
 
 _NO_TERMS: Final = edits.terms_of(Schedule())
@@ -212,7 +212,9 @@ class Schedules:
             self._edit_own_ticks(job, key, cancel)
         return in_letters + sum(counts.values())
 
-    def backfill(self, key: str, first: int, last: int, *, rerun: bool, dry_run: bool) -> list[datetime]:
+    def backfill(
+        self, key: str, start: int | Period, end: int | Period, *, rerun: bool, dry_run: bool
+    ) -> list[datetime]:
         queued: list[datetime] = []
         job_pauses, rules = pauses.of_job(self.namespace.control()[0], self.job), self.rules()
 
@@ -222,10 +224,13 @@ class Schedules:
                 raise InvalidValue(f"Job {self.job!r} has no ticks of its own. Backfill {parent!r}, with rerun=True.")
             if not schedule.timetable:  # one that has ended still has its past ticks
                 edits.require_schedule(draft)
+            first, last = backfills.time_range(draft, start, end)
+            if first == NEVER:  # the timetable ends before that period
+                return False
             # Read between the record's read and its write, so that a tick that succeeds meanwhile is seen.
             overlapping, unresolved = self._in_other_records(draft)
             unresolved += [schedule.failure] if schedule.failure else []
-            succeeded = None if rerun or not schedule.timetable else self._succeeded(draft, first, rules)
+            succeeded = None if rerun else self._succeeded(draft, first, rules)
             known = backfills.Known(succeeded, unresolved, overlapping)
             pending, failed = pending_spans(schedule, now), {each.tick for each in unresolved}
             ticks = backfills.backfill(draft, first, last, known, rules, now)

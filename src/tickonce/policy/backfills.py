@@ -25,7 +25,7 @@ from tickonce.policy.ticks import (
 )
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import Period, from_spec
-from tickonce.timetables.tick_periods import tick_for
+from tickonce.timetables.tick_periods import first_tick_from, tick_for
 
 MAX_BACKFILL: Final = 100_000
 MAX_BACKFILL_SPANS: Final = 5_000
@@ -41,11 +41,24 @@ class Known(NamedTuple):
     overlapping: Sequence[Attempt]
 
 
-def backfill(draft: Draft, start: int, end: int, known: Known, rules: Rules, now: int) -> list[int]:
-    """Queue the timetable's past ticks from `start` to `end`, except those whose work is done or on its way."""
+def time_range(draft: Draft, start: int | Period, end: int | Period) -> tuple[int, int]:
+    """A period stands for the ticks that are for it, in the schedule's zone and wherever `roll` has moved them."""
     schedule = draft.schedule
     if not schedule.timetable or from_spec(schedule.timetable).from_finish:
         raise InvalidValue(f"Job {draft.job!r} has no fixed past ticks for key {draft.key!r}. Use trigger instead.")
+
+    def first_tick(period: Period) -> int:
+        tick = first_tick_from(from_spec(schedule.timetable), period, schedule.anchor)
+        return NEVER if tick is None else tick
+
+    first = first_tick(start) if isinstance(start, Period) else start
+    last = first_tick(Period(end.unit, end.end)) - 1 if isinstance(end, Period) else end
+    return first, last
+
+
+def backfill(draft: Draft, start: int, end: int, known: Known, rules: Rules, now: int) -> list[int]:
+    """Queue the timetable's past ticks from `start` to `end`, except those whose work is done or on its way."""
+    schedule = draft.schedule
     end = min(end, now)
     asked = _not_pending(schedule, start, end)
     is_left_out = _done_or_coming(schedule, known, rules) if asked else lambda tick: False

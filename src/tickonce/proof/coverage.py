@@ -32,12 +32,18 @@ from tickonce.values.checks import shown
 from tickonce.values.times import DAY
 
 _WORST_FIRST: Final[tuple[KeyState, ...]] = ("failed", "unknown", "skipped", "repeated", "pending", "succeeded")
+_DID_NOT_RUN: Final[tuple[KeyState, ...]] = ("skipped", "absent")
 _NOT_SUCCESSES: Final = tuple(status for status in get_args(Status) if status not in ("running", "succeeded"))
 _PAGE: Final = 1000
 _YEARS: Final = range(1975, 9000)
 
 
 def check_period(period: Period | str) -> Period:
+    if period is None:
+        raise InvalidValue(
+            'None is not a period. If that was `run.period`, give its job missed="all" or once_per=, '
+            "without which runs have none. A one-shot or a plain trigger has none either."
+        )
     period = period if isinstance(period, Period) else Period.parse(period)
     if period.start.year not in _YEARS:
         raise InvalidValue(f"The period {period} is out of range. Give one from {_YEARS[0]} to {_YEARS[-1]}.")
@@ -55,7 +61,12 @@ def coverage(namespace: Namespace, job: str, period: Period, expect: Iterable[st
         survey.read_records(each)
     survey.read_history()
     is_complete = survey.read_losses(expected)
-    return Coverage(job, period, survey.keys_by_state(expected), complete=is_complete or expect is not None)
+    keys = survey.keys_by_state(expected)
+    if expect is not None:  # a customer who has left or was suspended is rightly not billed
+        should_have_run = set(expected)
+        for state in _DID_NOT_RUN:
+            keys[state] = [key for key in keys[state] if key in should_have_run]
+    return Coverage(job, period, keys, complete=is_complete or expect is not None)
 
 
 class _Survey:

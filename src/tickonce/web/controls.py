@@ -206,7 +206,7 @@ def _in_bulk(
     caller: _Caller, action: Action, job: str, control: Callable[..., list[str]], order: models.Failures
 ) -> models.Resolved:
     def resolve() -> models.Resolved:
-        run_ids = control(order.prefix, order.since, order.dry_run, until=order.until, cause=order.cause)
+        run_ids = control(order.prefix, order.since, order.dry_run, until=order.until, cause=order.cause, key=order.key)
         return models.Resolved(count=len(run_ids), run_ids=run_ids[:MOST_RUN_IDS])
 
     return caller.does(action, job, models.Resolved, resolve, dry_run=order.dry_run)

@@ -216,6 +216,7 @@ class Pause(PauseAll):
 class Failures(Order):
     """Which of a job's unresolved failures. By default, all."""
 
+    key: str | None = Field(default=None, description="Those of this key.")
     prefix: str = Field(default="", description="Those of keys that start with this.")
     since: Instant | None = None
     until: Instant | None = None
