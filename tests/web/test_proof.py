@@ -45,6 +45,12 @@ def test_the_api_counts_keys_and_pages_through_them(billing):
     assert http.get("/api/jobs/nobody/coverage?period=2027").status_code == 404
 
 
+def test_the_api_retries_the_failures_of_one_key(billing):
+    _, _, http = billing
+    for key, count in ((MARKUP[:-1], 0), (MARKUP, 1)):
+        assert http.post("/api/jobs/bill/retry_failed", json={"key": key, "dry_run": True}).json()["count"] == count
+
+
 def test_the_api_gives_stats(billing):
     _, _, http = billing
     [row] = http.get("/api/jobs/bill/stats?by=hour&since=2027-03-29T00:00:00Z").json()["items"]
