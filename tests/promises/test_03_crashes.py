@@ -102,7 +102,10 @@ def test_a_tick_that_keeps_killing_its_workers_fails_after_a_few(cluster):
 
 
 def test_a_tick_whose_live_worker_loses_it_every_time_backs_off_and_fails(cluster):
+    claimed_at = {}
+
     def handler(run):
+        claimed_at[run.attempt] = run.token // 1000  # the back-off counts from the claim, and the start may be later
         wait_until(lambda: run.cancelled, "the loss of the lease")
 
     worker = cluster.worker(handler, lease="1s")
@@ -110,7 +113,7 @@ def test_a_tick_whose_live_worker_loses_it_every_time_backs_off_and_fails(cluste
     cluster.client["job"].once()
     rows = cluster.ended(6)
     assert [row.status for row in rows] == ["lost"] * 5 + ["failed"]
-    assert (rows[4].started_at - rows[3].started_at).total_seconds() >= 2
+    assert claimed_at[5] - claimed_at[4] >= 2000
 
 
 def test_after_an_outage_a_finished_run_is_reported_before_anything_is_claimed(cluster):
