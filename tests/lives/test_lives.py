@@ -10,9 +10,10 @@ from tests.lives.playing import play, tell
 FIRST = int(os.environ.get("TICKONCE_FIRST_LIFE", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("TICKONCE_LIVES", 1000)))
 BATCH = 250
+FURTHER_BATCHES = [pytest.param(first, marks=pytest.mark.slow) for first in SEEDS[BATCH::BATCH]]
 
 
-@pytest.mark.parametrize("first", SEEDS[::BATCH])
+@pytest.mark.parametrize("first", [FIRST, *FURTHER_BATCHES])
 def test_every_period_runs_once_or_has_a_row_that_says_why_not(first):
     lives = map(draw_life, range(first, min(first + BATCH, SEEDS.stop)))
     broken = [life for life in lives if play(life)[0]]
