@@ -204,6 +204,20 @@ def test_a_rename_carries_out_an_unschedule_that_came_before_it(store_cluster):
     assert [(each.job, each.key) for each in client.schedules()] == [("billing", "stays")]
 
 
+def test_a_key_that_is_unscheduled_and_scheduled_under_the_new_name_in_mid_rename_stays(cluster):
+    client = cluster.client
+    client["job"].schedule(every("30d"), key="old")
+    cluster.worker(bill, name="billing")["billing"].pause()
+
+    def sign_up(count):
+        if client["billing"].get("new") is None:
+            client["billing"].unschedule("new")
+            client["billing"].schedule(every("30d"), key="new")
+
+    Rename(client.core.namespace, "job", "billing").carry_out(sign_up)
+    assert [each.key for each in client.schedules("billing")] == ["new", "old"]
+
+
 def test_a_rename_goes_on_wherever_it_was_cut_short(source, monkeypatch, small_batches):
     data = exported(source)
     for number in count(1):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
+from typing import Final
 
 from msgspec import json
 from msgspec.structs import replace
@@ -34,6 +35,9 @@ from tickonce.policy.records import Letter, Schedule
 from tickonce.policy.starts import open_record
 from tickonce.proof import losses, stats
 from tickonce.stores.contract import ABSENT, Change, HistoryQuery, Record, RecordId
+
+CLOCKS_DIFFER_BY: Final = 100
+"""Each process estimates the store's time, so an entry may be dated this many milliseconds before an earlier event."""
 
 
 class Rename:
@@ -109,10 +113,17 @@ class Rename:
 
     def _unschedule_those_that_left(self, job: str, since: int) -> None:
         """Since the deploy, the app has unscheduled keys under the new name, and not found those of the old."""
-        query = HistoryQuery(job=AUDIT, key=self._new, statuses=["remove"], since=since, limit=200)
-        entries = (json.decode(row.body, type=AuditBody) for row in reads.rows(self._namespace, query))
-        keys = {each.key for each in entries if each.detail == FOUND_NOTHING and each.key is not None}
-        Schedules(self._namespace, job, None, "UTC").unschedule(sorted(keys))
+        query = HistoryQuery(job=AUDIT, key=self._new, statuses=["remove"], since=since - CLOCKS_DIFFER_BY, limit=200)
+        left_at: dict[str, int] = {}
+        for row in reads.rows(self._namespace, query):
+            entry = json.decode(row.body, type=AuditBody)
+            if entry.detail == FOUND_NOTHING and entry.key is not None:
+                left_at.setdefault(entry.key, row.at)
+        if job == self._new:  # a key that has been scheduled here since then has come back
+            for (_, key), record in self._namespace.read([(job, key) for key in left_at]).items():
+                if isinstance(body := readable_body(record), Schedule) and body.anchor >= left_at[key]:
+                    del left_at[key]
+        Schedules(self._namespace, job, None, "UTC").unschedule(sorted(left_at))
 
     @property
     def _parents(self) -> Mapping[str, str]:
