@@ -37,7 +37,7 @@ def measure(bench: Bench) -> None:
                 figures |= run("export", "--url", full_store(bench, contender.store), stdout=file)
             figures["file MB"] = path.stat().st_size / 1e6
             with bench.servers.database(contender.store) as empty:
-                figures |= run("import", path, "--url", empty)
+                figures |= run("import", "--backup", path, "--url", empty)
 
 
 WORKLOAD = Workload(
