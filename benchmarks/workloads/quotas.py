@@ -1,3 +1,4 @@
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -23,6 +24,9 @@ def app(bench: Bench, contender: Contender) -> Iterator[Scheduler]:
             yield scheduler
         finally:
             scheduler.shutdown()
+            # These two may be in a last call to the store, whose files are about to be deleted.
+            last = ("tickonce-poll", "tickonce-listen")
+            wait_until(lambda: not any(thread.name in last for thread in threading.enumerate()), "the worker's end")
 
 
 def rate(scheduler: Scheduler, tenants: int, limit: Limit | None) -> float:
