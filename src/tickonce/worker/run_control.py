@@ -114,6 +114,8 @@ class ClaimControl(Struct, gc=False):
         # A process that was frozen past its lease must learn that here, as its watchdog may not have run yet.
         if claim.phase == "running" and self._runs.table.has_lapsed(claim):
             self._runs.carry_out(self._runs.table.check_times())
+        if claim.group is not None and self._runs.table.board.was_killed(claim):
+            self._runs.cancel(claim, "lost")  # even if its lease has been renewed since
         claim.noticed = claim.cancellation is not None
         return claim.cancellation
 

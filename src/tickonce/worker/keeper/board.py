@@ -16,6 +16,9 @@ _OWNER: Final = Struct("=i?")
 _OWNER_AT, _RECORDED_AT, _CELLS_AT = 20, 25, 16
 PULSE, CUTOFF = 0, 1
 
+KILLED: Final = -1.0
+"""In place of `renewed_until`: the helper has killed the run's processes, since its lease was about to end."""
+
 
 class Cell(NamedTuple):
     """A run that has started. It stays until another run gets its place."""
@@ -89,6 +92,9 @@ class Board:
         if self.never_lapses:
             return inf
         return _TIME.unpack_from(self._memory, claim.cell)[0] if claim.cell >= 0 else 0.0
+
+    def was_killed(self, claim: Claim) -> bool:
+        return self.renewed_until(claim) == KILLED
 
     def set_renewed_until(self, place: int, until: float) -> None:
         _TIME.pack_into(self._memory, place, until)

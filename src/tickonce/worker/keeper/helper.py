@@ -29,7 +29,7 @@ from tickonce.stores.contract import NEVER, Change, Record
 from tickonce.stores.support import caller
 from tickonce.values.times import format_duration
 from tickonce.worker import leases
-from tickonce.worker.keeper.board import CUTOFF, PULSE, Board, fingerprint
+from tickonce.worker.keeper.board import CUTOFF, KILLED, PULSE, Board, fingerprint
 from tickonce.worker.keeper.holders import possible_holders
 from tickonce.worker.keeper.keeper import SHORT_LEASE, Brief, silence_for
 from tickonce.worker.table import TRUSTED_SHARE
@@ -131,7 +131,8 @@ class Helper:
             for run in self._own_claims(now)[0]:
                 if run.record.lease_until - now > self._silence * 500:
                     groups.pop(run.place, None)
-        for group in groups.values():
+        for place, group in groups.items():
+            self._board.set_renewed_until(place, KILLED)
             with suppress(OSError):
                 os.killpg(group, signal.SIGKILL)
 

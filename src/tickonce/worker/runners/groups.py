@@ -97,7 +97,7 @@ class ProcessGroup:
         By default, systemd stops a service by sending SIGTERM to all of its processes. The exit status does not show
         that, since a program such as pg_dump then exits with 1. The run may also fail before its worker has reacted.
         """
-        if self.was_stopped:
+        if self.was_stopped or (self.process.poll() == -signal.SIGKILL and run.cancelled):  # as by the helper
             run.check()
         elif self._has_had_sigterm():
             limit = monotonic() + SHUTDOWN_LAG
