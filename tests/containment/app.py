@@ -86,6 +86,7 @@ async def freezes(how):
 
 script = "echo began > ends_in_time.notes; while [ ! -e go_on ]; do sleep 0.05; done"
 scheduler.command("ends_in_time", ["sh", "-c", script], timeout="5s")
+scheduler.command("waits_as_command", ["sh", "-c", "echo $$ >> waits_as_command.notes; sleep 600"])
 
 
 @scheduler.job("litters", **in_process)

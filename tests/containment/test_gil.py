@@ -155,6 +155,19 @@ def test_runs_that_end_in_time_during_a_freeze_keep_their_results(hostile):
     assert finished(hostile.client, "ends_in_time", ["succeeded", "timed_out"])[0].status == "succeeded"
 
 
+@pytest.mark.parametrize("job", ["waits", "waits_as_command"])
+def test_a_run_that_the_helper_has_killed_is_run_again_when_its_worker_thaws(hostile, job):
+    worker = psutil.Process(hostile.start(LEASE=2).popen.pid)
+    wait_until(worker.children, "the helper")
+    hostile.client[job].once()
+    [child] = wait_until(lambda: hostile.notes(job), "the run")
+    worker.suspend()
+    wait_until(lambda: is_gone(child), "its process to be killed")
+    worker.resume()
+    wait_until(lambda: hostile.statuses(job) != ["running"] and hostile.statuses(job) != ["lost"], "its end")
+    assert hostile.statuses(job)[0] == "lost"
+
+
 def test_a_killed_helper_is_replaced_and_ends_a_stopped_workers_children(hostile):
     worker = psutil.Process(hostile.start(LEASE=2).popen.pid)
     [helper] = wait_until(worker.children, "the helper")
