@@ -3,24 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from tickonce.cluster import directory
-from tickonce.cluster.namespace import Namespace, erase
+from tickonce.cluster.namespace import Namespace, erase, new_op, split
 from tickonce.policy import limits
 from tickonce.policy.deploys import LIMITS, lane_of
 from tickonce.policy.formats import Declaration, StoredLimit, Usage
 from tickonce.policy.limits import Grant, Need
 from tickonce.policy.names import SEPARATOR, parse_lane
-from tickonce.stores.contract import ABSENT, NEVER, Change, Record
+from tickonce.stores.contract import ABSENT, NEVER, Change, Record, RecordId
 from tickonce.values.times import from_ms
 from tickonce.views import LimitInfo
 
 
-class Ask(NamedTuple):
+class Ask(Struct, gc=False):
     limit: StoredLimit
     tenant: str
     need: Need
@@ -34,30 +33,53 @@ def lane_of_limit(key: str) -> str:
     return f"{lane_of(LIMITS)}{SEPARATOR}limit:{key.replace(SEPARATOR, ':')}"
 
 
-def update(namespace: Namespace, asks: Sequence[Ask], worker: str, lease: int) -> list[tuple[Grant, int]]:
-    """Return what this worker may do under each limit, and the time from which that counts."""
-    answers: dict[str, tuple[Grant, int]] = {}
+class LimitRecords(Namespace):
+    """One worker's way to the limits' records, for one thread at a time.
 
-    def write(key: str, ask: Ask, record: Record | None, now: int) -> Change | None:
-        limit, tenant, need, _ = ask
-        usage = directory.readable(record, Usage) or Usage()
+    Between taking a permit and giving it back, a worker is usually the only one to write a tenant's record.
+    So it keeps what it wrote, which spares it a read. A wrong guess costs one more commit.
+    """
+
+    def __init__(self, namespace: Namespace, worker: str) -> None:
+        super().__init__(namespace.store, namespace.name, namespace.clock)
+        self._worker = worker
+        self._answers: dict[str, tuple[Grant, int]] = {}
+        self._written: dict[RecordId, Record] = {}
+
+    def update(self, asks: Sequence[Ask], lease: int) -> list[tuple[Grant, int]]:
+        """Return what this worker may do under each limit, and the time from which that counts."""
+        by_id = {(LIMITS, limits.record_key(ask.limit, ask.tenant)): ask for ask in asks}
+        known = {id_: self._written.pop(id_) for id_ in by_id if id_ in self._written}
+        known |= self.read([id_ for id_, ask in by_id.items() if not (ask.tenant and ask.is_new) and id_ not in known])
+        self.rewrite({id_: partial(self._updated, id_[1], ask, lease) for id_, ask in by_id.items()}, known)
+        return [self._answers.pop(key) for _, key in by_id]
+
+    def _updated(self, key: str, ask: Ask, lease: int, record: Record | None, now: int) -> Change | None:
+        worker, need = self._worker, ask.need
+        usage = Usage() if record is None else directory.readable(record, Usage) or Usage()
         before = usage.workers.get(worker)
-        answers[key] = limits.update(usage, limit, worker, need, lease, now), now
+        self._answers[key] = limits.update(usage, ask.limit, worker, need, lease, now), now
         if not (need.starts or need.closes_until or limits.is_worth_writing(usage, worker, before, now)):
             return None
         if not (usage.workers or usage.starts or usage.closed_until):
             return erase(record)
-        has_listeners = not tenant or len(usage.workers) > (worker in usage.workers)
+        has_listeners = not ask.tenant or len(usage.workers) > (worker in usage.workers)
         is_news = need.closes_until or (
             has_listeners and limits.is_news(before, usage.workers.get(worker), len(need.starts))
         )
         version, body = record.version if record else ABSENT, json.encode(usage).decode()
-        return Change(LIMITS, key, version, body, lane_of_limit(limit.key), now if is_news else NEVER)
+        return Change(LIMITS, key, version, body, lane_of_limit(ask.limit.key), now if is_news else NEVER)
 
-    by_key = {limits.record_key(ask.limit, ask.tenant): ask for ask in asks}
-    known = namespace.read([(LIMITS, key) for key, ask in by_key.items() if not (ask.tenant and ask.is_new)])
-    namespace.rewrite({(LIMITS, key): partial(write, key, ask) for key, ask in by_key.items()}, known)
-    return [answers[key] for key in by_key]
+    def commit(self, changes: Sequence[Change]) -> dict[RecordId, Record | None]:
+        conflicts: dict[RecordId, Record | None] = {}
+        for part in split(changes):
+            conflicts |= self.commit_as(op := new_op(), changes[part])
+            for change in changes[part]:
+                id_, (grant, _) = (LIMITS, change.key), self._answers[change.key]
+                # Whoever holds something writes at its next update, and so finds out if the record has changed.
+                if change.body is not None and (grant.permits or grant.tokens) and id_ not in conflicts:
+                    self._written[id_] = Record(*id_, op, change.lane, change.due_at, change.body)
+        return conflicts
 
 
 def sweep(namespace: Namespace) -> None:

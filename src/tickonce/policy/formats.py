@@ -276,6 +276,10 @@ class Allowance(Struct, omit_defaults=True, gc=False):
     life: str = ""
     """Tells its worker from an earlier one with the same id."""
 
+    @property
+    def holds_any(self) -> bool:
+        return bool(self.permits or self.tokens)
+
 
 class Usage(Struct, omit_defaults=True, gc=False):
     """The body of a limit's record."""

@@ -11,9 +11,9 @@ Under `per`, each tenant has such a record, for as long as that has anything to 
 
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Final, NamedTuple
+from typing import Final
 
-from msgspec import json
+from msgspec import Struct, json
 
 from tickonce.policy.formats import Allowance, StoredLimit, Usage
 from tickonce.policy.names import SEPARATOR, Lane
@@ -27,7 +27,7 @@ WAITING_LIFE: Final = 3000
 MOST_TIMES: Final = 128
 
 
-class Need(NamedTuple):
+class Need(Struct, gc=False):
     """What a worker says of itself."""
 
     under_way: int
@@ -44,7 +44,7 @@ class Need(NamedTuple):
     """One of its handlers has asked that nothing start before this."""
 
 
-class Grant(NamedTuple):
+class Grant(Struct, gc=False):
     """What the worker may do now. The counts include what is under way."""
 
     permits: int
@@ -81,29 +81,23 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
     own = usage.workers.pop(worker, None) or Allowance(0, life=need.life)
     if own.life != need.life:  # the worker was restarted under its id, and knows nothing of what it had used
         usage.workers[f"{worker}{SEPARATOR}{own.life}"], own = own, Allowance(0)
-    _count_starts(usage, limit, need.starts, now)
+    if limit.starts is not None or usage.starts or usage.workers:
+        _count_starts(usage, limit, need.starts, now)
     usage.closed_until = max(usage.closed_until, need.closes_until)
     if usage.closed_until <= now:
         usage.closed_until = 0
     others = usage.workers
     rivals = [each for each in others.values() if each.waiting_until > now and not set(each.jobs) <= set(need.jobs)]
-
-    def turn(total: int, *, of_permits: bool = False) -> int:
-        """An even part. What is left over goes to those who have waited longest, or who still hold it."""
-        part, left_over = divmod(max(total, 0), len(rivals) + 1)
-        ahead = (each.served_at < own.served_at or (of_permits and each.permits > part) for each in rivals)
-        return part + (sum(ahead) < left_over)
-
     share, permits, tokens, again_at, shut_until = need.under_way + need.more, 0, 0, NEVER, 0
     if limit.running is not None:
         free = limit.running - sum(each.permits for each in others.values())
-        share = max(0, min(share, free, turn(limit.running, of_permits=True)))
+        share = max(0, min(share, free, _even_part(limit.running, own, rivals, of_permits=True)))
         # If its permits had lapsed, others may have those that it has not started to use.
         permits = max(need.under_way - need.unstarted, min(need.under_way, free))
     if limit.starts is not None:
         free = max(0, limit.starts - started_within(usage, limit, now))
         tokens = min(need.unstarted, free)
-        part = turn(free - tokens)
+        part = _even_part(free - tokens, own, rivals)
         if new := min(part, need.more, share):
             tokens += max(new, min(part, limit.starts // 20))  # a larger helping spares a write for each claim
         elif need.more:
@@ -132,10 +126,19 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
     return Grant(permits, share, tokens, again_at, bool(rivals), must_wait, shut_until)
 
 
+def _even_part(total: int, own: Allowance, rivals: list[Allowance], *, of_permits: bool = False) -> int:
+    """What is left over goes to those who have waited longest, or who still hold it."""
+    part, left_over = divmod(max(total, 0), len(rivals) + 1)
+    if not left_over:
+        return part
+    ahead = (each.served_at < own.served_at or (of_permits and each.permits > part) for each in rivals)
+    return part + (sum(ahead) < left_over)
+
+
 def is_worth_writing(usage: Usage, worker: str, before: Allowance | None, now: int) -> bool:
     """A worker that has nothing and gets nothing need not say so, if another is there for the same jobs."""
     own = usage.workers.get(worker)
-    if any(each is not None and (each.permits or each.tokens) for each in (before, own)):
+    if (own and own.holds_any) or (before and before.holds_any):
         return True
     if own is None:
         return before is not None

@@ -24,6 +24,9 @@ class Limiter(Part):
     turn: Lock = field(default_factory=Lock)
     """Held around each `ask`, which the claimer calls too. Two at once could each give up what the other gets."""
 
+    def __post_init__(self) -> None:
+        self._records = limits.LimitRecords(self.namespace, self.reporter.worker_id)
+
     def hear(self, wakes: dict[str, int] | None) -> None:
         """Take in a hint, which may say that another worker has written a limit's record."""
         now = self.namespace.clock.now()
@@ -74,13 +77,13 @@ class Limiter(Part):
 
     def ask(self, wanted: Mapping[Gate, int]) -> None:
         """Tell the records what these gates use, and ask for this many more ticks of each."""
-        namespace, table, sent = self.namespace, self.table, self.namespace.clock.monotonic()
+        table, sent = self.table, self.namespace.clock.monotonic()
         with table.lock:
             needs = {gate: gate.need(more, table.gates.life) for gate, more in wanted.items()}
         asks = [limits.Ask(gate.limit, gate.tenant, need, not gate.tokens_until) for gate, need in needs.items()]
         try:
             lease = EXIT_TIME if table.is_exiting else self.lease
-            answers = limits.update(namespace, asks, self.reporter.worker_id, lease)
+            answers = self._records.update(asks, lease)
         except BaseException:
             self._try_later(list(needs))
             raise
