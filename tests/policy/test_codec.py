@@ -100,7 +100,7 @@ def test_bodies(key, body, text):
 
 
 SPAN = Span("spec", 0, 5, 7)
-NEWER_ATTEMPT = Attempt(5, period="2027-01", wait_until=9, was_owed=True, failed_before=True)
+NEWER_ATTEMPT = Attempt(5, period="2027-01", wait_until=9, was_owed=True, failed_before=True, first_call=3)
 NEWER_FAILURE = replace(FAILURE, period="2027-01")
 NEWER_STEP = replace(STEP, period="2027-W01")
 

@@ -217,6 +217,7 @@ class _NewerInAttempt(Struct, omit_defaults=True):
     wait_until: int = 0
     was_owed: bool = False
     failed_before: bool = False
+    first_call: int = 0
     traceparent: str = ""
 
 

@@ -102,7 +102,8 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if is_same and was_scheduled:
         schedule.args = plan.args
         return is_new_args
-    first_call = (schedule.anchor or now) if schedule.next is not None and not schedule.timetable else now
+    first_call = _first_call(schedule, now)
+    _follow_claimed(schedule, plan, now)
     if plan.at is not None and plan.max_delay is not None and first_call < now:
         plan = replace(plan, at=min(plan.at, first_call + plan.max_delay))
     if plan.counted and plan.at is not None:
@@ -112,11 +113,29 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     may_share_an_id = plan.counted and draft.record_key and not plan.has_new_key
     schedule.last_once = (schedule.last_once or 0) if may_share_an_id else None
     if (schedule.queue or schedule.failure) and not schedule.timetable and schedule.steps is None:
-        _replace_one_shot(draft, now)
+        _replace_one_shot(draft, plan, now)
     retime(draft, plan, rules, now)
     if plan.at is not None and not plan.has_new_key:
         schedule.anchor = first_call  # a one-shot has no ticks to anchor, so this is where it keeps that
     return True
+
+
+def _first_call(schedule: Schedule, now: int) -> int:
+    """The first call that the pending one-shot stands for. One that a worker has given back is still pending."""
+    given_back = next(filter(schedule.is_first_at_one_shot, schedule.queue), None)
+    if schedule.timetable or (given_back is None and schedule.next is None):
+        return now
+    return (given_back.first_call if given_back else 0) or schedule.anchor or now
+
+
+def _follow_claimed(schedule: Schedule, plan: Plan, now: int) -> None:
+    """A claimed one-shot that has not started gives way to any edit but a call with `max_delay`."""
+    if (claimed := schedule.running) is None or not schedule.is_first_at_one_shot(claimed):
+        return
+    if plan.max_delay is None:
+        claimed.first_call = 0
+    elif schedule.next is None and not schedule.timetable:
+        claimed.first_call = claimed.first_call or schedule.anchor or now
 
 
 def terms_of(schedule: Schedule) -> tuple[str | int | None, bytes]:
@@ -164,7 +183,7 @@ def _prepare_for_new_args(schedule: Schedule, args: Raw, rules: Rules, now: int)
                 span.args = schedule.args_for(span)
 
 
-def _replace_one_shot(draft: Draft, now: int) -> None:
+def _replace_one_shot(draft: Draft, plan: Plan, now: int) -> None:
     """Its retries and its hold go."""
     schedule, failure = draft.schedule, draft.schedule.failure
 
@@ -175,7 +194,8 @@ def _replace_one_shot(draft: Draft, now: int) -> None:
     dropped = [each for each in schedule.queue if each.cause != "takeover" and not each.manual and is_one_shot(each)]
     schedule.queue = tuple(each for each in schedule.queue if each not in dropped)
     for attempt in dropped:
-        draft.log_dropped(attempt, "replaced", now)
+        if attempt.tick != plan.at or attempt.number > 1:  # or else that very tick still runs
+            draft.log_dropped(attempt, "replaced", now)
     if failure is not None and failure.held and is_one_shot(failure):
         schedule.failure = None
         if not any(same_tick(each, failure) for each in dropped):

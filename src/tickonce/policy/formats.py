@@ -82,6 +82,8 @@ class Attempt(Stored):
     failed_before: bool = False
     """The tick has an `EarlierFailure`."""
     traceparent: str = ""
+    first_call: int = 0
+    """For a claimed one-shot that a call with `max_delay` follows: the first call that it stands for itself."""
 
     @property
     def is_step(self) -> bool:

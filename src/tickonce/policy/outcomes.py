@@ -147,9 +147,9 @@ def withdraw(draft: Draft) -> None:
 
 
 def _is_replaced_one_shot(schedule: Schedule, attempt: Attempt) -> bool:
-    """Taking a timetable's tick moves `previous`, so a first attempt at a later tick is a one-shot's."""
-    is_one_shot = schedule.steps is None and attempt.cause == "schedule" and attempt.tick > (schedule.previous or 0)
-    return is_one_shot and (schedule.next is not None or bool(schedule.timetable))
+    """A call with `max_delay` follows a claimed one-shot, or else calls that keep coming could put it off for good."""
+    has_successor = schedule.next is not None or bool(schedule.timetable)
+    return has_successor and schedule.is_first_at_one_shot(attempt) and not attempt.first_call
 
 
 def recover(draft: Draft, rules: Rules, now: int) -> None:

@@ -201,6 +201,10 @@ class Schedule(Runnable):
             due = min(due, self.steps.waiting[0].not_before)
         return min(due, self.falls_due(self.owed[0].first)) if self.owed else due
 
+    def is_first_at_one_shot(self, attempt: Attempt) -> bool:
+        """Taking a timetable's tick moves `previous`, so a first attempt at a later tick is a one-shot's."""
+        return self.steps is None and attempt.cause == "schedule" and attempt.tick > (self.previous or 0)
+
     def span_of(self, tick: int) -> Span:
         """The span that has one of its pending ticks. The last is that of all the ticks which are not owed."""
         for span in self.owed:

@@ -216,7 +216,7 @@ class Account:
 
     @property
     def has_pending_one_shot(self):
-        due = (tick for tick in self if tick.origin == "once" and tick.wants == "schedule" and not tick.is_taken)
+        due = (tick for tick in self if tick.origin == "once" and tick.wants == "schedule")
         return self.one_shot is not None or any(due)
 
     @property

@@ -11,7 +11,7 @@ def schedule(account, form, args, rules, now):
         for tick in account:
             if tick.origin == "once" and tick.wants == "schedule":
                 is_moved = form.kind == "at" and tick.at > now - max(rules.grace, MINUTE) and not tick.is_taken
-                drop(tick, "replaced", silently=is_moved)
+                drop(tick, "replaced", silently=is_moved or (form.kind == "at" and form.ms == tick.at))
             elif tick.origin in ("once", "trigger", "request") or tick.at < account.unscheduled_at:
                 tick.allowed_rows.add("replaced")  # its retries and its hold may go
     if args != account.args:
