@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from chaos.journal import Line
 from chaos.timeline import ClockStep, when_store_reached
-from chaos.workload import AWAITED, HAS_LABEL, LABELLED, LEDGER, NEIGHBOURS, OPTIONS, PARENTS, WAITS
+from chaos.workload import AWAITED, DEBOUNCED, FAILS, HAS_LABEL, LABELLED, LEDGER, NEIGHBOURS, OPTIONS, PARENTS, WAITS
 from tickonce import RunRecord
 
 CRASHES_BEFORE_GIVING_UP: Final = 5
@@ -38,7 +38,7 @@ class Evidence:
 
     Args:
         due: The ticks that had to run or be recorded. Each success adds those of its job's steps.
-        uncertain: One-shots whose scheduling call failed, so that they may or may not have been stored.
+        uncertain: Ticks that may or may not have been due, such as one-shots whose scheduling call failed.
         booked: The rows of the ledger table.
         clock_steps: When the store's clock differed from the journal's.
     """
@@ -68,8 +68,13 @@ class Evidence:
                 (self.skips if row.status == "skipped" else self.rows[tick]).append(row)
         # Unscheduling a key, as the catching up does, records that its failed and lost ticks are given up.
         self.skips = [row for row in self.skips if row.reason != "unscheduled" or not self._has_rows(row)]
+        # A debounce replaces a one-shot that is due and has not started. `Edits` judges when its ticks were due.
+        self.skips = [row for row in self.skips if (row.job, row.reason) != (DEBOUNCED, "replaced")]
+        self.dismissed = [row for row in self.skips if (row.job, row.reason) == (FAILS, "dismissed")]
+        self.skips = [row for row in self.skips if row not in self.dismissed]
         self.due = {tick for tick in due if tick.at <= horizon}
         self.due.update(tick for tick in uncertain if tick in self.starts or tick in self.rows)
+        self.due.update(tick for tick in self.rows if tick.job == DEBOUNCED)
         successes = [tick for tick, rows in self.rows.items() if any(row.status == "succeeded" for row in rows)]
         for step, parent in PARENTS.items():
             self.due.update(tick._replace(job=step) for tick in successes if tick.job == parent)
@@ -234,8 +239,9 @@ def _verdicts(evidence: Evidence) -> Iterator[Violation]:
         later = [start for start in evidence.starts.get(tick, ()) if start.attempt > attempt]
         if row.status != VERDICTS[line.event]:
             yield Violation("wrong verdict", tick, f"attempt {attempt} asked to {line.event}, and is {row.status}")
-        elif line.event == "fail" and later:
-            yield Violation("retry after Fail", tick, f"attempt {later[0].attempt} started")
+        elif line.event == "fail":
+            if later and tick.job != FAILS:  # `Causes` knows which of that job's ticks a person has retried
+                yield Violation("retry after Fail", tick, f"attempt {later[0].attempt} started")
         elif later and (early := evidence.true_time_of(line.detail) - later[0].at) > 0:
             yield Violation("early retry", tick, f"it started {early:.1f} ms early")
     for tick, rows in evidence.rows.items():
@@ -292,7 +298,8 @@ def _starts_by_lease(evidence: Evidence) -> Iterator[list[Line]]:
 
 def _lease_of(line: Line) -> object:
     """Runs that give the same value must never hold a lease together."""
-    return _tick_of(line) if OPTIONS[line.job].get("overlap") else (line.job, line.key)
+    is_out_of_order = OPTIONS[line.job].get("overlap") or line.job == FAILS  # whose earlier ticks are retried last
+    return _tick_of(line) if is_out_of_order else (line.job, line.key)
 
 
 def _tick_of(line: Line) -> Tick:

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -14,14 +14,17 @@ from typing import Final, NamedTuple
 from msgspec import json
 
 from chaos import faults
-from chaos.checker import Evidence, Tick, check, to_ms, unaccounted
+from chaos.causes import Causes
+from chaos.checker import Evidence, Tick, Violation, check, to_ms, unaccounted
 from chaos.cluster import Cluster
 from chaos.containment import Containment
+from chaos.editor import Editor
+from chaos.edits import Edits
 from chaos.journal import true_time
 from chaos.limits import Limits
 from chaos.plan import Plan, choose_visits
 from chaos.replica import Replica, supervising
-from chaos.workload import LEDGER, NAMESPACE, NEIGHBOURS, PARENTS, PUNCTUAL, jobs_for
+from chaos.workload import LEDGER, MENDED, NAMESPACE, NEIGHBOURS, PARENTS, PUNCTUAL, jobs_for
 from tickonce import RunRecord, Scheduler, StoreUnavailable
 
 MOST_TICKS_A_SECOND: Final = 700
@@ -64,14 +67,21 @@ def run(options: Options, directory: Path) -> Result:
             cluster.server.sql("CREATE TABLE ledger (key text, tick timestamptz)")
         plan = Plan(client, jobs, ticks / seconds, lease, random)
         plan.schedule_intervals()
+        editor, causes = Editor(client, round(lease * 1000), random), Causes(reader)
+        edits = Edits(editor.reschedules, editor.debounces, round(lease * 1000), cluster.clock_steps)
         cluster.start_workers(before_store=fault_count > 0)
+        editor.schedule()
+        causes.schedule(seconds)
 
         chosen = faults.choose(fault_count, store, random)
         visits = choose_visits(neighbours, random)
         stack.enter_context(supervising(cluster.replicas))
         with ThreadPoolExecutor() as pool:
             calm = threading.Event()
-            adding = pool.submit(plan.add_one_shots, calm)
+            callers = [
+                pool.submit(each, calm)
+                for each in (plan.add_one_shots, editor.keep_rescheduling, editor.keep_debouncing)
+            ]
             visiting = pool.submit(plan.add_visits, visits, workers, seconds)
             try:
                 faults.inflict(cluster, chosen, seconds / max(1, fault_count), random)
@@ -79,20 +89,26 @@ def run(options: Options, directory: Path) -> Result:
                 _wait_for_neighbours(reader)
                 while sum(1 for _ in plan.due(int(true_time()))) < ticks:
                     time.sleep(0.5)
-                horizon = int(true_time())
             finally:
                 calm.set()
-            adding.result()
+            for caller in callers:
+                caller.result()
+        horizon = max(int(true_time()), edits.last_due(), *(tick.at for tick in causes.due))
 
         def gather() -> Evidence:
             rows = cluster.server.sql("SELECT key, tick FROM ledger") if LEDGER in jobs else []
             booked = [Tick(LEDGER, key, to_ms(tick)) for key, tick in rows]
             journal, history = cluster.journal.read(), _history(reader)
-            return Evidence(plan.due(horizon), horizon, journal, history, plan.uncertain, booked, cluster.clock_steps)
+            due = [*plan.due(horizon), *edits.due(horizon), *causes.due]
+            uncertain = [*plan.uncertain, *edits.possible(horizon)]
+            return Evidence(due, horizon, journal, history, uncertain, booked, cluster.clock_steps)
 
-        _catch_up(plan, gather)
+        evidence = _catch_up(plan, gather, edits.unfired)
+        (directory / MENDED).touch()
+        causes.deal_with(evidence)
         plan.fill_limit(horizon)  # only now, since a backlog would have its turns at the permits
-        _catch_up(plan, gather)
+        _catch_up(plan, gather, causes.waiting)
+        causes.look_again()
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(Replica.retire, cluster.replicas))
         evidence = gather()
@@ -101,13 +117,15 @@ def run(options: Options, directory: Path) -> Result:
     containment = Containment(evidence, timeline, lease * 1000)
     limits = Limits(evidence, lease * 1000)
     found = check(evidence) + containment.check(timed=not untimed) + limits.check()
+    found += edits.check(evidence) + causes.check(evidence)
     violations = [f"{rule}: {tick.job}/{tick.key}@{tick.at}: {detail}" for rule, tick, detail in found]
     violations += [f"traceback: see {each.log}" for each in cluster.replicas if "Traceback" in each.log.read_text()]
     if violations:  # the server is gone by now, so nothing else has these
         rows = [row for rows in evidence.rows.values() for row in rows]
         (directory / "history").write_bytes(json.Encoder().encode_lines(rows))
+        calls = {"reschedules": editor.reschedules, "debounces": editor.debounces}
         (directory / "timeline").write_bytes(
-            json.format(json.encode(timeline._asdict() | {"clock_steps": cluster.clock_steps}))
+            json.format(json.encode(timeline._asdict() | {"clock_steps": cluster.clock_steps} | calls))
         )
     broken = Counter(violation.partition(":")[0] for violation in violations)
     verdict = f"FAILED ({', '.join(f'{count} {rule}' for rule, count in broken.items())})" if broken else "ok"
@@ -115,12 +133,19 @@ def run(options: Options, directory: Path) -> Result:
     clean = sum(shutdown.was_clean for shutdown in timeline.shutdowns)
     among = f"{len(timeline.shutdowns)} shutdowns, {clean} of them clean; {len(cluster.clock_steps)} clock steps"
     setting = f"{fault_count} faults ({among}), {neighbours} visits, {workers} workers, seed {seed}, {took:.0f} s"
-    return Result(f"{store}: {verdict}: {_tally(evidence)}; {limits}; {_timing(containment)}{setting}", violations)
+    return Result(
+        f"{store}: {verdict}: {_tally(evidence)}; {limits}; {edits}; {_timing(containment)}{setting}", violations
+    )
 
 
-def _catch_up(plan: Plan, gather: Callable[[], Evidence]) -> None:
+def _catch_up(plan: Plan, gather: Callable[[], Evidence], also: Callable[[Evidence], Iterable[Violation]]) -> Evidence:
+    """Wait until every tick is accounted for, and `also` finds nothing."""
     fewest, limit = math.inf, math.inf
-    while (left := [violation.tick for violation in unaccounted(gather())]) and time.monotonic() < limit:
+    while True:
+        evidence = gather()
+        left = [violation.tick for violation in (*unaccounted(evidence), *also(evidence))]
+        if not left or time.monotonic() >= limit:
+            return evidence
         if len(left) < fewest:  # on a busy machine the backlog takes long, so only a standstill ends the wait
             fewest, limit = len(left), time.monotonic() + CATCH_UP_SECONDS
         with suppress(StoreUnavailable):

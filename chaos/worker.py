@@ -10,26 +10,32 @@ from pathlib import Path
 from random import uniform
 from threading import Thread
 from typing import Any
+from uuid import uuid4
 
 from chaos import neighbours
 from chaos.journal import Journal, true_time
 from chaos.process import serve, settings, skew_clock
 from chaos.pulse import Pulse
 from chaos.workload import (
+    CAUSES,
     CONCURRENCY,
     HANDED_BACK,
     HAS_LABEL,
     LABEL,
     LEDGER,
+    MENDED,
     NAMESPACE,
     NEIGHBOURS,
     PACE,
     PACED,
     PROCESSES,
     PUNCTUAL,
+    RESCHEDULED,
     RUNNING,
     THREADS,
     UNSCHEDULED,
+    cause_of,
+    grid,
     jobs_for,
 )
 from tests.support.waiting import wait_until
@@ -143,6 +149,19 @@ class Handlers:
         self._write("fail", run)
         raise Fail("This tick gets no retry.")
 
+    async def show_args(self, run: Run, **args: int) -> None:
+        self._write("args", run, args)
+        await self.nap(run)
+
+    async def fail_until_mended(self, run: Run) -> None:
+        if (self._directory / MENDED).exists():
+            return await self.blink(run)
+        self._write("start", run)
+        await asyncio.sleep(uniform(0, 0.3))
+        self._write("fail", run)
+        cause = cause_of(run.key, round(run.scheduled_at.timestamp() * 1000))
+        raise CAUSES[cause](cause.partition(": ")[2].replace("#", str(uuid4()), 1).replace("#", str(run.token)))
+
     async def _sleep(self, run: Run, seconds: float) -> None:
         self._write("start", run)
         await asyncio.sleep(seconds)
@@ -180,7 +199,8 @@ def main(url: str, journal: str, lease: float, worker_id: str, pulse: str) -> No
     )
     for name, kind in (jobs_for(url) | PUNCTUAL | UNSCHEDULED).items():
         handlers = Handlers(Journal(Path(journal)), url)  # a child gets a copy, which another job's connections prevent
-        scheduler.job(name, **kind.options)(getattr(handlers, kind.handler))
+        timetable = grid(round(lease * 1000)) if name == RESCHEDULED else None
+        scheduler.job(name, timetable, **kind.options)(getattr(handlers, kind.handler))
     setting = neighbours.Setting(Path(journal), lease)
     for name, neighbour in NEIGHBOURS.items():
         scheduler.job(name, **neighbour.options)(partial(getattr(neighbours, neighbour.handler), setting))

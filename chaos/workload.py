@@ -1,9 +1,11 @@
 """The jobs of a chaos run, and what the checker may expect of each."""
 
+from datetime import UTC, datetime
 from math import inf
 from typing import Final, NamedTuple
+from zlib import crc32
 
-from tickonce import Limit
+from tickonce import Limit, Timetable, every
 from tickonce.api.declaring import JobOptions
 
 NAMESPACE: Final = "chaos"
@@ -22,6 +24,9 @@ GIVES_UP: Final = "gives-up"
 PER_TENANT: Final = "limited-tenant"
 WAITS, AWAITED = "waits", "step-of-step"
 LABELLED: Final = "labelled"
+RESCHEDULED: Final = "rescheduled"
+DEBOUNCED: Final = "debounced"
+FAILS: Final = "fails"
 
 RUNNING: Final = 3
 SHARED: Final = Limit(running=RUNNING, name="shared")
@@ -30,6 +35,16 @@ WINDOW: Final = 250
 PACE: Final = Limit(rate=f"{STARTS}/{WINDOW}ms")
 TENANTS: Final = 2
 LABEL, HAS_LABEL = "big", ("worker-0.", "worker-1.")
+DELAY_LEASES, MAX_DELAY_LEASES = 0.75, 2
+CAUSES: Final[dict[str, type[Exception]]] = {
+    "PermissionError: key # was revoked": PermissionError,
+    "PermissionError: card # was declined": PermissionError,
+    "LookupError: key # was revoked": LookupError,
+    "ConnectionError: host # did not answer request #": ConnectionError,
+}
+"""Some share a type, and some a message. The handler puts an id in place of each #."""
+MENDED: Final = "mended"
+"""Once there is a file of this name beside the journal, the job that fails succeeds."""
 
 CONCURRENCY: Final = 300
 THREADS: Final = 32
@@ -85,8 +100,11 @@ UNSCHEDULED: Final = {
     "step-of-ledger": Kind("blink", 0, {"after": LEDGER}),
     "step-limited": Kind("call", 0, {"after": PACED, "limit": SHARED}),
     FILLS_LIMIT: Kind("meet", 0, {"limit": SHARED}),
+    RESCHEDULED: Kind("show_args", 0, {"missed": "all"}),
+    DEBOUNCED: Kind("show_args", 0, {}),
+    FAILS: Kind("fail_until_mended", 0, {"missed": "all"}),
 }
-"""The steps, each after its parent, and the job that shows at the end that no permit has leaked."""
+"""The steps, each after its parent, and the jobs that are scheduled in ways of their own."""
 
 PUNCTUAL: Final = {
     PUNCTUAL_ASYNC: Kind("blink", 1, {"missed": "all"}),
@@ -128,7 +146,18 @@ PARENTS: Final = {name: str(options["after"]) for name, options in OPTIONS.items
 
 
 def args_of(job: str, key: str) -> dict[str, int] | None:
-    return {"tenant": int(key) % TENANTS} if job == PER_TENANT else None
+    return {"tenant": int(key) % TENANTS} if key and job in (PER_TENANT, RESCHEDULED) else None
+
+
+def grid(period: int, phase: int = 0) -> Timetable:
+    """Give a timetable whose ticks leave `phase` when divided by `period`, whenever it is stored."""
+    long_ago = 1_700_000_000_000 // period * period
+    return every(f"{period}ms").starting(datetime.fromtimestamp((long_ago + phase) / 1000, UTC))
+
+
+def cause_of(key: str, tick: int) -> str:
+    """Give the cause with which a tick of the job that fails does so."""
+    return list(CAUSES)[crc32(f"{key}@{tick}".encode()) % len(CAUSES)]
 
 
 def jobs_for(url: str) -> dict[str, Kind]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from chaos.checker import Evidence, Tick, check
 from chaos.containment import Containment
+from chaos.edits import Call, Edits
 from chaos.journal import Line
 from chaos.limits import Limits
 from chaos.timeline import ClockStep, Shutdown, Span, Strike, Timeline
@@ -361,3 +362,56 @@ def test_a_start_before_what_it_waits_for_or_without_its_label_is_named():
     early = Story("waits").ran(1000).then("step-of-step").ran(1000)
     assert early.broken_rules() - in_order.broken_rules() >= {"not waited for"}
     assert "no label" in Story("labelled").ran(1000).broken_rules()
+
+
+def edits_broken(story, reschedules=(), debounces=()):
+    """The lease is a second, so a debounce has a delay of 750 ms and a `max_delay` of two seconds."""
+    edits = Edits({"1": reschedules}, {"1": debounces}, 1000)
+    journal, history = ([replace(each, key="1") for each in kind] for kind in (story.journal, story.history))
+    evidence = Evidence(edits.due(7000), 7000, journal, history, edits.possible(7000))
+    return {violation.rule for violation in check(evidence) + edits.check(evidence)}
+
+
+SHIFT = [Call(Span(500, 510)), Call(Span(2100, 3500), tries=2, phase=400)]
+"""Ticks at whole seconds, and then 400 ms past them. The change may have come at any time from 2,040 to 4,960."""
+
+RESCHEDULES = {
+    "a change at the first try": (None, [1000, 2000, 2400, 3400, 4400, 5400, 6400]),
+    "a change at the second": (None, [1000, 2000, 3000, 3400, 4400, 5400, 6400]),
+    "a due tick dropped": ("unaccounted", [1000, 2400, 3400, 4400, 5400, 6400]),
+    "the new timetable's tick dropped": ("unaccounted", [1000, 2000, 2400, 3400, 4400, 5400]),
+    "a gap at the change": ("lost by reschedule", [1000, 2000, 4400, 5400, 6400]),
+    "both timetables at once": ("doubled by reschedule", [1000, 2000, 2400, 3000, 3400, 4400, 5400, 6400]),
+    "a tick from before the call": ("never due", [1000, 1400, 2000, 2400, 3400, 4400, 5400, 6400]),
+}
+
+
+@pytest.mark.parametrize(("rule", "ticks"), RESCHEDULES.values(), ids=RESCHEDULES)
+def test_a_tick_that_reschedule_loses_or_doubles_is_named(rule, ticks):
+    story = Story("rescheduled")
+    for tick in ticks:
+        story.did("args", tick, saw={"tenant": 1}).ran(tick)
+    assert edits_broken(story, SHIFT) == {rule} - {None}
+    assert "args changed" in edits_broken(story.did("args", 1000, saw={}), SHIFT)
+
+
+DEBOUNCES = {
+    "by max_delay, and then by delay": (None, 1, [(3, 3000), (4, 4150)]),
+    "all by max_delay": (None, 1, [(4, 3000)]),
+    "a call that applied twice": (None, 2, [(3, 3000), (4, 4150), (4, 4160)]),
+    "a call that ran twice": ("fired twice", 1, [(3, 3000), (4, 4150), (4, 4160)]),
+    "the last call dropped": ("never fired", 1, [(3, 3000)]),
+    "before max_delay": ("fired early", 1, [(3, 2900), (4, 4150)]),
+    "before delay": ("fired early", 1, [(3, 3000), (4, 4000)]),
+    "past max_delay": ("fired late", 1, [(4, 4150)]),
+    "past delay": ("fired late", 1, [(3, 3000), (4, 4300)]),
+}
+
+
+@pytest.mark.parametrize(("rule", "tries", "runs"), DEBOUNCES.values(), ids=DEBOUNCES)
+def test_a_debounce_that_fires_wrongly_is_named(rule, tries, runs):
+    calls = [Call(Span(at, at + 10), tries) for at in range(1000, 3401, 600)]
+    story = Story("debounced")
+    for number, tick in runs:
+        story.did("args", tick, saw={"call": number}).ran(tick)
+    assert edits_broken(story, debounces=calls) == {rule} - {None}
