@@ -118,12 +118,12 @@ class Timeline:
         self.stored_at, self.has_ticked = now, bool(self.moved)
 
     def keep_periods(self, old, now):
-        """A period that had a tick coming keeps it, even if its new time is past."""
+        """A period that had a tick coming keeps it, even if its new time is past. One that has had a tick gets none."""
         for slot in self.form.slots_from(self.period_of(self.slot).start):
             if (at := self.form.instant(slot)) > now:
                 break
             period = self.period_of(slot)
-            if self.period_of(next(old.slots_from(period.start))) == period:
+            if self.period_of(next(old.slots_from(period.start))) == period and not self.has_had(period):
                 self.move(at, slot)
 
     def move(self, at, slot):
