@@ -10,13 +10,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.accounting.conftest import utc
 from tests.support.waiting import wait_until
-from tickonce import InvalidValue, ProblemCleared, ProblemRaised, daily
+from tickonce import Fail, InvalidValue, NotFound, ProblemCleared, ProblemRaised, daily
 from tickonce.cluster import listing, status
 from tickonce.contrib import prometheus
 from tickonce.contrib.alerts import Alert
 from tickonce.contrib.alerts.formats import choose_format
 from tickonce.diagnosis import why
-from tickonce.policy.causes import digest_of
+from tickonce.policy.causes import cause_of, digest_of
 from tickonce.upkeep.announced import Announced
 
 DECLINED, REVOKED = "ValueError: card # of # was declined", "PermissionError: the key was revoked"
@@ -173,3 +173,19 @@ def test_on_every_store(store_cluster, monkeypatch, few):
     assert [(each.cause, each.count) for each in store_cluster.problems("failing")] == [(REVOKED, 2), (DECLINED, 1)]
     assert len(job.dismiss_failed(cause=REVOKED)) == 2
     assert [each.key for each in store_cluster.problems("failing")] == ["acme"]
+
+
+@pytest.mark.parametrize("error", [Fail("the card was stolen"), Fail(), NotFound("no such plan")], ids=repr)
+def test_our_own_exceptions_are_named_as_users_write_them(app, error):
+    billing = Billing(app)
+    billing.fail({"acme": error})
+    line = f"{type(error).__name__}: {error}".removesuffix(": ")
+    assert billing.causes() == [(line, 1)]
+    assert billing.job.get("acme").error == app.scheduler.history()[0].error.partition("\n")[0] == line
+    assert len(billing.job.dismiss_failed(cause=line)) == 1
+
+
+def test_a_failure_that_the_last_release_stored_has_the_same_cause():
+    assert cause_of("tickonce.verdicts.Fail: card 7 was stolen") == "Fail: card # was stolen"
+    for other in ("tickonce_shop.errors.Fail: stolen", "shop.tickonce.Fail: see tickonce.verdicts.Fail"):
+        assert cause_of(other) == other

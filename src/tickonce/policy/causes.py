@@ -4,6 +4,8 @@ import re
 from typing import Final, Literal
 from zlib import crc32
 
+from tickonce.values.tracebacks import with_public_name
+
 MOST_CAUSES: Final = 10
 OTHERS: Final = "others"
 """Stands for all of a job's causes beyond the most common."""
@@ -27,6 +29,7 @@ def type_of(error: str) -> str:
 
 def cause_of(error: str, key: str = "") -> str:
     """An error's first line, with # for each id and number in its message. The schedule's key is an id too."""
+    error = with_public_name(error)  # release 0.2.0 stores the module too
     start = type_of(error)
     message = error.removeprefix(start)
     if key and key in message:

@@ -1,5 +1,6 @@
 """Exceptions as text."""
 
+import re
 import traceback
 from typing import Final
 
@@ -35,9 +36,14 @@ def _with_traceback(error: BaseException) -> str:
         report = traceback.TracebackException.from_exception(error.with_traceback(frames), compact=True)
         # A syntax error starts with the code that it is about, which is indented.
         first = next(line for line in report.format_exception_only() if not line.startswith(" ")).partition("\n")[0]
-        return f"{first[:1000]}\n\n{''.join(report.format())}"
+        return f"{with_public_name(first)[:1000]}\n\n{''.join(report.format())}"
     except Exception:  # an exception's own attributes may raise
         return f"{type(error).__name__}\n\n{''.join(traceback.format_tb(frames))}"
+
+
+def with_public_name(line: str) -> str:
+    """An error's first line, with one of tickonce's own exceptions named as users write it."""
+    return re.sub(r"^tickonce\.(\w+\.)*", "", line)
 
 
 def drop_frames(error: BaseException) -> None:
