@@ -380,3 +380,26 @@ def test_ticks_between_two_runs_in_a_hold_are_held(app):
     app.advance()
     app.scheduler.dismiss(job.get().failed_run_id)
     assert app.skips() == [("busy", 1), ("held", 2), ("dismissed", 1)]
+
+
+@pytest.mark.parametrize("missed", ["latest", "skip"])
+@pytest.mark.parametrize("overlap", [False, True])
+@pytest.mark.parametrize("by", ["dismiss", "retry"])
+def test_the_tick_that_a_hold_leaves_to_run_is_held_if_it_is_skipped_after_all(app, missed, overlap, by):
+    def handler(run):
+        assert run.scheduled_at > utc(1, 1, 1) or run.attempt > 1
+        app.scheduler.worker.pause()  # so that it starts nothing after the retry
+
+    options = {"missed": missed, "overlap": overlap, "on_failure": "hold", "grace": "40m"}
+    job = app.deploy(hourly(), handler=handler, **options)
+    app.advance("270m")
+    if by == "dismiss":
+        app.scheduler.dismiss(job.get().failed_run_id)
+    else:
+        app.scheduler.retry(job.get().failed_run_id)
+        app.advance()
+    app.harness.downtime(utc(1, 1, 6))
+    app.deploy(hourly(), **options)
+    app.advance()
+    reasons = [reason for reason, ticks in app.skips() if reason != "dismissed" for _ in range(ticks)]
+    assert (reasons, app.ticks("%H")) == (["held", "held", "held", "missed"], ["06"])

@@ -20,7 +20,7 @@ def letter_key(tick):
 def deliver_letters(schedule, ticks):
     """Return the ticks whose letters have to wait. The others are to be deleted."""
     mail = [Draft("job", letter_key(tick), Letter(Attempt(tick), "UTC", 100 + tick)) for tick in ticks]
-    messages.apply(Draft("job", "k", schedule), mail, {}, Rules())
+    messages.apply(Draft("job", "k", schedule), mail, {}, Rules(), 10)
     return [each.body.step.tick for each in mail if each.body != Erased() and each.body.has_to_wait]
 
 
@@ -60,7 +60,7 @@ def test_a_schedule_forgets_a_letter_once_it_is_deleted():
 
 def deliver_report(schedule, report, earlier=None):
     target, message = Draft("job", "k", schedule), Draft("job", "k\t5", report)
-    messages.apply(target, [message], {earlier.record_id: earlier} if earlier else {}, Rules(missed="all"))
+    messages.apply(target, [message], {earlier.record_id: earlier} if earlier else {}, Rules(missed="all"), 10)
     assert (message.body, target.spawn) == (Erased(), ())
 
 

@@ -54,7 +54,7 @@ def deliver(namespace: Namespace, ids: Sequence[RecordId], rules: Mapping[str, R
         earlier = _earlier_failures(namespace, mail)
         for address, own in mail.items():
             job_rules = rules.get(address[0], Rules())
-            messages.apply(targets[address], [own[key] for key in sorted(own)], earlier, job_rules)
+            messages.apply(targets[address], [own[key] for key in sorted(own)], earlier, job_rules, now)
         changes = [change for address in mail if _is_a_write(change := targets[address].change(now))]
         raced = writer.commit(changes)
         undone = raced.keys() | writer.locked

@@ -293,6 +293,8 @@ def _read_pause(stored: Pause) -> Pause:
     match stored.reason.split(SEPARATOR):
         case ["", ""]:
             return Pause(stored.since, stored.until, skips_all=True)
+        case ["held", since] if since.isdecimal():
+            return Pause(int(since), stored.until, is_downtime=True, is_hold=True)
         case ["", end, reason] if end.isdecimal():
             return Pause(stored.since, stored.until, reason, ends_at=int(end))
     return stored
@@ -304,7 +306,7 @@ def _stored_pauses(own: tuple[Pause, ...]) -> tuple[Pause, ...]:
 
 def _stored_pause(pause: Pause) -> Pause:
     if pause.is_downtime:
-        return Pause(pause.until, pause.until, str(pause.since))
+        return Pause(pause.until, pause.until, f"held{SEPARATOR}{pause.since}" if pause.is_hold else str(pause.since))
     if pause.skips_all:
         return Pause(pause.since, pause.until, SEPARATOR)
     if pause.ends_at < NEVER:

@@ -15,7 +15,7 @@ from tickonce.policy.names import Tick
 from tickonce.policy.periods import forget_old
 from tickonce.policy.records import FAILURE_LASTS, EarlierFailure, Erased, Report, Runnable, Schedule
 from tickonce.policy.rules import Rules
-from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken
+from tickonce.policy.ticks import Obstacle, count_from_finish, remember_hold, skip_overtaken
 from tickonce.values.tracebacks import headline
 
 _LAPSED: Final = "nobody retried it within a week of its failure"
@@ -115,6 +115,7 @@ def dismiss(draft: Draft, tick: Tick, rules: Rules, now: int) -> bool:
         drop(draft, failure, now)
         if failure.held and isinstance(body, Schedule):
             skip_overtaken(draft, rules, [Obstacle(failure.at - 1, now, "held")], "", now)
+            remember_hold(body, failure, rules, now)
     elif not retries:
         return False
     elif not retries[0].failed_before:  # or else the row comes when that failure's record is deleted

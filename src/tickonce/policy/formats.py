@@ -44,6 +44,8 @@ class Pause(Stored):
     """It has ended, and no tick is skipped merely for having fallen in it."""
     skips_all: bool = False
     """It has ended, and its ticks are skipped even under `missed="all"`."""
+    is_hold: bool = False
+    """It stands for a hold that has ended, and counts as downtime too."""
 
 
 class Attempt(Stored):

@@ -9,11 +9,14 @@ from tickonce.policy.draft import Draft
 from tickonce.policy.formats import same_tick
 from tickonce.policy.records import EarlierFailure, Erased, Letter, Report, Schedule
 from tickonce.policy.rules import Rules
+from tickonce.policy.ticks import remember_hold
 from tickonce.policy.zones import own_zone
 from tickonce.stores.contract import RecordId
 
 
-def apply(target: Draft, messages: Sequence[Draft], earlier_failures: Mapping[RecordId, Draft], rules: Rules) -> None:
+def apply(
+    target: Draft, messages: Sequence[Draft], earlier_failures: Mapping[RecordId, Draft], rules: Rules, now: int
+) -> None:
     """Change the schedule, and leave each message erased, or marked as having to wait. Doing it twice does no harm.
 
     `messages` are in the order of their keys. They include each letter that the schedule has received and that still
@@ -32,7 +35,7 @@ def apply(target: Draft, messages: Sequence[Draft], earlier_failures: Mapping[Re
         if isinstance(body, Report):
             earlier = earlier_failures.get((target.job, codec.failure_key(target.tick_of(body.attempt))))
             if earlier is None or body.failure is None:
-                _take_report(target, body, rules)
+                _take_report(target, body, rules, now)
             if earlier is not None:
                 _update(earlier, schedule, body)
         message.body = Erased()
@@ -49,7 +52,7 @@ def _update(earlier: Draft, schedule: Schedule, report: Report) -> None:
             schedule.failure = None
 
 
-def _take_report(target: Draft, report: Report, rules: Rules) -> None:
+def _take_report(target: Draft, report: Report, rules: Rules, now: int) -> None:
     schedule, failure = target.schedule, report.failure
     if failure is None and not schedule.has_work and schedule.steps is None:
         return  # it has ended or been removed since, and only a failure is worth a record
@@ -61,4 +64,6 @@ def _take_report(target: Draft, report: Report, rules: Rules) -> None:
         tz = own_zone(failure.tick, failure.tz or report.tz, schedule.tz)
         failures.record(target, replace(failure, tz=tz), report.attempt.args, rules)
     elif report.has_succeeded:
+        earlier = schedule.failure
         failures.succeed(schedule, report.attempt, rules)
+        remember_hold(schedule, earlier, rules, now)

@@ -12,7 +12,14 @@ from tickonce.policy.formats import Attempt, Cause, Entry, Failure, Status, Trac
 from tickonce.policy.records import ID_REMEMBERED, OwnTick, Report, Schedule
 from tickonce.policy.rules import Rules
 from tickonce.policy.steps import NO_STEPS, Chains, write_letters
-from tickonce.policy.ticks import Obstacle, count_from_finish, skip_overtaken, skip_through, wake_for_retry
+from tickonce.policy.ticks import (
+    Obstacle,
+    count_from_finish,
+    remember_hold,
+    skip_overtaken,
+    skip_through,
+    wake_for_retry,
+)
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
 from tickonce.timetables.offsets import wall_time
@@ -122,6 +129,7 @@ def _account_for_its_time(
         runs = [] if outcome.status == "lost" else [Obstacle(started_at, now, "busy")]  # nobody knows when that ended
         holds = [Obstacle(failure.at - 1, now, "held")] if failure is not None and failure.held else []
         skip_overtaken(draft, rules, holds + runs, attempt.worker, now)
+        remember_hold(schedule, failure, rules, now)
         if runs and rules.missed == "latest" and started_at < schedule.next_tick_due <= now:
             schedule.busy = started_at, now  # for the tick that is left, should a later one overtake it
     if rules.missed == "skip":

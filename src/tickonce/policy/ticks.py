@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from tickonce.policy.draft import Draft
-from tickonce.policy.formats import Attempt, Control, Entry, Mark, Origin, Pause, SkipReason, Span
+from tickonce.policy.formats import Attempt, Control, Entry, Failure, Mark, Origin, Pause, SkipReason, Span
 from tickonce.policy.pauses import current
 from tickonce.policy.periods import period_for
 from tickonce.policy.records import Runnable, Schedule
@@ -90,8 +90,16 @@ def skip_overtaken(draft: Draft, rules: Rules, obstacles: list[Obstacle], worker
         _skip_explained(draft, newest if is_too_late else newest - 1, obstacles, "missed", rules, worker, now)
 
 
+def remember_hold(schedule: Schedule, failure: Failure | None, rules: Rules, now: int) -> None:
+    """If this failure's hold has just ended, keep its times for the ticks that it leaves, which may yet be skipped."""
+    if failure is None or not failure.held or schedule.is_held or rules.missed == "all":
+        return
+    if ticks_between(schedule, failure.at - 1, now):
+        schedule.pauses = (Pause(failure.at - 1, now, is_downtime=True, is_hold=True), *schedule.pauses)
+
+
 def _pauses(pauses: tuple[Pause, ...]) -> list[Obstacle]:
-    return [Obstacle(pause.since, pause.until, "paused") for pause in pauses]
+    return [Obstacle(pause.since, pause.until, "held" if pause.is_hold else "paused") for pause in pauses]
 
 
 def _busy(schedule: Schedule) -> list[Obstacle]:

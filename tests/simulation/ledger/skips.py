@@ -95,7 +95,5 @@ def _true_reasons(account, tick, row, ledger):
     # A tick that an edit put in the past had no chance, and a backlog that `missed="all"` built up keeps no reasons.
     has_backlog = any(each.meets(tick.at, row.written_at) for each in ledger.keeping_all[account.job])
     has_lost_its_turn = any(run.since == tick.at for run in account.runs)  # to a run that started in its millisecond
-    # A known gap: the end of a hold leaves its newest tick to run, and the hold is forgotten if that is then skipped.
-    was_left_to_run = any(hold.since < tick.at <= hold.until < chance[1] for hold in account.holds)
-    has_no_reason = tick.at < tick.known_at or has_backlog or has_lost_its_turn or was_left_to_run
+    has_no_reason = tick.at < tick.known_at or has_backlog or has_lost_its_turn
     return reasons | {"lookback"} | ({"missed"} if has_no_reason else set())
