@@ -94,3 +94,22 @@ def test_a_loss_under_a_running_worker_is_reported(scheduler, connection):
         else:
             connection.exec_driver_sql("DROP TABLE tickonce_records CASCADE")
         wait_until(lambda: scheduler.losses, "the report")
+
+
+@pytest.mark.parametrize("witness", ["client", "worker"])
+def test_a_loss_is_reported_although_a_new_process_sets_the_tables_up_again(scheduler, connection, url, witness):
+    """The process that knew the old tables may not create any, so it never gets there first."""
+    with closing(scheduler.store.opener()()) as store:
+        old = Scheduler(store)
+        old.on(SchedulerError)(lambda event: "Alembic" in event.message and scheduler.losses.append(event.message))
+        assert old["mail"].get("kept") is not None
+        drop_as_proposed(connection)
+        with closing((new := Scheduler(url)).store):
+            assert new["mail"].get("kept") is None
+        if witness == "worker":
+            with old:
+                wait_until(lambda: scheduler.losses, "the report")
+        else:
+            assert old["mail"].get("kept") is None
+        with closing(Scheduler(url).store) as later:
+            assert len([sentence for sentence in later.inspect() if "had been dropped" in sentence]) == 1

@@ -138,7 +138,7 @@ os.close(opener)
 sys.exit(any([os.wait()[1] for _ in range(8)]))
 """
     subprocess.run([sys.executable, "-c", script, mysql_server.url_for(database)], check=True)
-    counts = "SELECT (SELECT count(*) FROM tickonce_records), (SELECT count(*) FROM tickonce_receipts)"
+    counts = "SELECT count(*), (SELECT count(*) FROM tickonce_receipts) FROM tickonce_records WHERE namespace = 'app'"
     assert mysql_server.sql(counts, database=database) == [(1, 8)]
 
 
@@ -158,6 +158,20 @@ def test_a_user_without_ddl_works_once_another_has_migrated(mysql_server, databa
         store.migrate()
 
 
+def test_a_user_who_may_only_read_goes_on_after_the_tables_are_created_again(mysql_server, database):
+    mysql_server.sql(f"CREATE USER {database} IDENTIFIED BY 'plain-s3cret'")
+    mysql_server.sql(f"GRANT SELECT ON {database}.* TO {database}")
+    reading = mysql_server.url_for(database, database, "plain-s3cret")
+    with opened(mysql_server.url_for(database)) as owner, opened(reading) as reader:
+        create(owner, "app", "a")
+        assert len(reader.scan("app", "job", limit=9)) == 1
+        mysql_server.sql("DROP TABLE tickonce_records", database=database)
+        for statement in owner.migration_sql().strip().split(";\n"):
+            mysql_server.sql(statement, database=database)
+        assert reader.scan("app", "job", limit=9) == []
+        assert "had been dropped" in str(owner.inspect())
+
+
 def test_a_reader_sets_nothing_up(mysql_server, database):
     refusal(open_store(mysql_server.url_for(database), create=False).now, "has no tickonce tables")
     assert mysql_server.sql("SHOW TABLES", database=database) == []
@@ -170,7 +184,9 @@ def test_a_newer_format_is_refused_and_left_alone(mysql_server, database):
         for call in (store.now, store.migrate, lambda: create(store, "app", "a")):
             with pytest.raises(IncompatibleStore, match=r"format 99.*Upgrade tickonce"):
                 call()
-    assert mysql_server.sql("SELECT count(*) FROM tickonce_records", database=database) == [(0,)]
+    assert mysql_server.sql("SELECT count(*) FROM tickonce_records WHERE namespace = 'app'", database=database) == [
+        (0,)
+    ]
 
 
 def test_a_replica_is_refused_even_to_a_user_who_could_write_to_it(strict_server, namespace):

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.postgres import create, unique
 from tests.support.waiting import wait_until
-from tickonce.stores import ABSENT, Change, HistoryQuery, Row, Want, open_store
+from tickonce.stores import ABSENT, NEVER, Change, HistoryQuery, Row, Want, open_store
 from tickonce.stores.mysql import claims, writes
 from tickonce.stores.mysql.address import Address
-from tickonce.stores.mysql.script import queries
+from tickonce.stores.mysql.script import Script
 from tickonce.stores.mysql.session import Session
 
 WANTS = [Want("lane", 9, "mark")]
@@ -29,7 +29,9 @@ def cuts(mysql_server, store):
     def cut(script, place):
         gate = unique()
         with mysql_server.connect("app") as keeper, closing(Session(Address(mysql_server.url))) as session:
-            statements = f"{queries()['guard']};\n{session.render(script)}".split(";\n")
+            statements = f"{session.render(Script().add('guard', created_at=NEVER))};\n{session.render(script)}".split(
+                ";\n"
+            )
             if place >= len(statements):
                 return False
             keeper.cursor().execute("DO GET_LOCK(%s, 0)", [gate])

@@ -53,7 +53,7 @@ def waiting(mysql_server, database):
 def sent_and_never_read(store, script):
     """As by a worker that is frozen from then on."""
     with closing(Session(Address(store._link.address.url))) as session:
-        request = f"{queries()['guard']};\n{session.render(script)}"
+        request = f"{session.render(Script().add('guard', created_at=NEVER))};\n{session.render(script)}"
         session._mysql._execute_command(pymysql.constants.COMMAND.COM_QUERY, request)
         yield
 
@@ -80,7 +80,7 @@ def test_a_transaction_that_fails_behind_a_frozen_client_is_ended_by_the_server(
     version = create(store, "app", "a", "b")
     changes = [Change("job", key, version, "edited", rows=[Row("job", key, "ok", 1, 1, 1, None)]) for key in "ab"]
     with locking("b") as app, sent_and_never_read(store, writes.commit("app", "frozen", changes)):
-        probe = "SELECT `key` FROM tickonce_records FORCE INDEX (PRIMARY) FOR UPDATE SKIP LOCKED"
+        probe = "SELECT `key` FROM tickonce_records FORCE INDEX (PRIMARY) WHERE job = 'job' FOR UPDATE SKIP LOCKED"
         wait_until(lambda: mysql_server.sql(probe, database=database) == [], "it to lock the first record")
         app.rollback()  # it goes on, and fails at the row that has no body
         wait_until(lambda: is_free(mysql_server, database), "its locks to go")

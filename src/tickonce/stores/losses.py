@@ -2,7 +2,8 @@
 
 SQLite and PostgreSQL leave something that such tools pass over: a view, or functions. Whoever finds that without the
 tables sets them up again and writes `LOSS`, so that the workers learn of it even if they start afterwards. On MySQL
-either would break an ordinary user's backup, so the sign is that a process saw the tables, or a table that is left.
+either would break an ordinary user's backup, so the sign is a table that is left, or a process that saw earlier tables
+than the present ones, whoever has created those.
 """
 
 from typing import Final

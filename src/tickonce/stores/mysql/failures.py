@@ -8,9 +8,9 @@ NO_TABLE: Final = 1146
 SECOND_ROW: Final = 1172
 DEADLOCK: Final = 1213
 READ_ONLY: Final = 1290
+NO_PRIVILEGE: Final = {1142, 1143, 1227}
 
 _READ_ONLY: Final = {READ_ONLY, 1792, 1836}
-_NO_PRIVILEGE: Final = {1142, 1143, 1227}
 _REFUSED_LOGIN: Final = {1044, 1045, 1049, 1129, 1130, 1251, 1698, 1820, 1862, 2026, 2059, 3118, 3159, 4151}
 _STATEMENT_LOG: Final = 1665
 _PASSING: Final = frozenset(
@@ -38,7 +38,7 @@ def explain(server: str, code: int, message: str) -> StoreError:
         )
     if code == NO_TABLE:
         return StoreError(f"{server} has no tickonce tables. Check the URL, or run `tickonce migrate`.")
-    if code in _NO_PRIVILEGE:
+    if code in NO_PRIVILEGE:
         return StoreError(
             f"Cannot use {server}: {said}. Run `tickonce migrate` as a user that may create tables, or apply the "
             "output of `tickonce migrate --sql`. Then grant this user SELECT, INSERT, UPDATE and DELETE on the "

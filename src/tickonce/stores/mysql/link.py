@@ -9,6 +9,7 @@ from typing import Final
 import pymysql
 
 from tickonce.errors import IncompatibleStore, StoreUnavailable
+from tickonce.stores.contract import NEVER
 from tickonce.stores.losses import LOSS
 from tickonce.stores.mysql import failures
 from tickonce.stores.mysql.address import Address
@@ -26,7 +27,8 @@ class Link:
     def __init__(self, url: str, create: bool) -> None:
         self.address = Address(url)
         self._create = create
-        self._has_seen_tables = False
+        self._created_at = NEVER
+        """When the tables that this process knows were created. It is NEVER until it has seen any."""
         self._pool = Pool(partial(Session, self.address))
 
     def run(self, script: Script) -> list[Rows]:
@@ -49,28 +51,31 @@ class Link:
         self._pool.close()
 
     def _run(self, session: Session, deadline: float, script: Script) -> list[Rows]:
-        request, may_set_up = f"{queries()['guard']};\n{session.render(script)}", self._create
+        statements, may_set_up = session.render(script), self._create
         while True:
             try:
-                results = session.send(request.removesuffix(";\n"), deadline)
+                known = self._created_at if self._created_at < NEVER else _created_at(session, deadline)
+                guard = session.render(Script().add("guard", created_at=known))
+                results = session.send(f"{guard};\n{statements}".removesuffix(";\n"), deadline)
                 break
             except pymysql.MySQLError as error:
                 code = failures.code_of(error)
                 if code == failures.SECOND_ROW:
-                    self._raise_objection(session, deadline)
+                    self._answer_objection(session, deadline, known)
                 elif code == failures.NO_TABLE and may_set_up:
                     may_set_up = False
                     self._set_up(session, deadline)
                 # InnoDB can find a deadlock among its own index locks, and has then undone the whole transaction.
                 elif code != failures.DEADLOCK or time.monotonic() > deadline:
                     raise
-        if not self._has_seen_tables:
-            self._has_seen_tables = True
+        if self._created_at == NEVER:
+            self._created_at = known
             if self._create:
                 _drop_old_view(session, deadline)
         return results
 
-    def _raise_objection(self, session: Session, deadline: float) -> None:
+    def _answer_objection(self, session: Session, deadline: float, known: int) -> None:
+        """Raise it, unless it is that someone else has created the tables again."""
         [[(stored, is_read_only)]] = session.send(queries()["objections"], deadline)
         if (stored or FORMAT) > FORMAT:
             raise IncompatibleStore(
@@ -79,17 +84,21 @@ class Link:
             )
         if is_read_only:
             raise pymysql.OperationalError(failures.READ_ONLY, "it is read-only")
-        raise pymysql.OperationalError(failures.SECOND_ROW, "it is not our session")
+        if (created_at := _created_at(session, deadline)) <= known:
+            raise pymysql.OperationalError(failures.SECOND_ROW, "it is not our session")
+        if self._created_at < NEVER:
+            _note_loss(session, deadline)
+            self._created_at = created_at
 
     def _set_up(self, session: Session, deadline: float) -> None:
         # What shows an earlier set-up is made last and looked for first, so another process's is not taken for a loss.
-        had_tables = self._has_seen_tables or any(
+        had_tables = self._created_at < NEVER or any(
             _has_table(session, deadline, name) for name in ("tickonce_format", OLD_VIEW)
         )
         is_lost = had_tables and not _has_table(session, deadline, "tickonce_records")
         session.send(schema_sql().rstrip().removesuffix(";"), deadline)
         if is_lost:
-            session.send(session.render(Script().add("note_loss", loss=LOSS)), deadline)
+            _note_loss(session, deadline)
         elif not had_tables and _has_table(session, deadline, "alembic_version"):
             # If Alembic dropped every table between two deploys, nothing is left to tell that from a first use.
             logging.getLogger("tickonce").warning(
@@ -98,6 +107,18 @@ class Link:
                 "pass Alembic include_name from tickonce.contrib.alembic.",
                 self.address.name,
             )
+
+
+def _created_at(session: Session, deadline: float) -> int:
+    return int(session.send(queries()["created_at"], deadline)[0][0][0])
+
+
+def _note_loss(session: Session, deadline: float) -> None:
+    try:
+        session.send(session.render(Script().add("note_loss", loss=LOSS)), deadline)
+    except pymysql.MySQLError as error:
+        if failures.code_of(error) not in failures.NO_PRIVILEGE:  # a user who may only read goes on reading
+            raise
 
 
 def _drop_old_view(session: Session, deadline: float) -> None:

@@ -35,12 +35,19 @@ $facts
 -- wait for what other nodes have committed.
 SET SESSION wsrep_retry_autocommit = 0, wsrep_sync_wait = 1
 
+-- name: creation
+tickonce_records WHERE namespace = '' AND job = '$created' AND `key` = ''
+
+-- name: created_at
+SELECT COALESCE(MAX(due_at), 0) FROM $creation
+
 -- name: guard
 -- It starts every request. Only stored programs can raise an error on a condition, so it fails by finding a second row.
 -- It also clears what the session's last request has left.
 SELECT '', 0, FALSE INTO @wakes, @count, @gives_way FROM (
     SELECT 1 AS one
     UNION ALL SELECT 1 FROM tickonce_format WHERE version > $format
+    UNION ALL SELECT 1 FROM $creation AND due_at > :created_at
     UNION ALL SELECT 1 FROM DUAL WHERE $is_read_only OR @is_our_session IS NULL
 ) AS objections
 

@@ -23,6 +23,11 @@ CREATE TABLE IF NOT EXISTS tickonce_records (
     KEY by_wake (namespace, is_leased, lane, wake)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
 
+-- When the table was created. A process that knew an earlier one sees from this that it was dropped. See losses.py.
+INSERT INTO tickonce_records (namespace, version, job, `key`, lane, due_at, wake, holder, mark, `body`)
+SELECT '', 'created', '$created', '', '$created', $now, $now, '', '', '' FROM DUAL
+WHERE NOT EXISTS (SELECT 1 FROM tickonce_records) ON DUPLICATE KEY UPDATE version = 'created';
+
 CREATE TABLE IF NOT EXISTS tickonce_history (
     namespace VARBINARY(400) NOT NULL,
     job       VARBINARY(255) NOT NULL,

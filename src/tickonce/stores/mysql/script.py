@@ -16,6 +16,9 @@ from tickonce.stores.support import in_batches
 FORMAT: Final = 1
 """This release may write to a store whose `tickonce_format.version` is no higher."""
 
+CREATED: Final = "tickonce:created"
+"""The job and lane of a record that is due when its table was created. Release 0.2.0 writes none."""
+
 # The server acknowledges each statement, and would wait in mid-transaction once a frozen client's socket is full. So
 # many lanes share a statement, though not so many that it opens the table too often.
 PER_UNION: Final = 100
@@ -27,12 +30,13 @@ Escape = Callable[[object], str]
 @cache
 def queries() -> dict[str, str]:
     constants = {"format": FORMAT, "replay_window": REPLAY_WINDOW, "control_job": CONTROL[0], "control_key": CONTROL[1]}
-    return read_queries(Path(__file__).with_name("queries.sql"), **constants)
+    return read_queries(Path(__file__).with_name("queries.sql"), created=CREATED, **constants)
 
 
 def schema_sql() -> str:
     """What sets up an empty database. It is safe to repeat."""
-    return Template(Path(__file__).with_name("schema.sql").read_text("utf-8")).substitute(format=FORMAT)
+    template = Template(Path(__file__).with_name("schema.sql").read_text("utf-8"))
+    return template.substitute(format=FORMAT, created=CREATED, now=queries()["now"])
 
 
 class Script:
