@@ -19,6 +19,7 @@ from tests.support.services import ROUTING_KEY, Sentry
 from tests.support.waiting import wait_until
 from tickonce import (
     InvalidValue,
+    Jobs,
     Retry,
     RunFinished,
     Scheduler,
@@ -263,6 +264,59 @@ def test_a_monitor_follows_a_reschedule_and_its_reset(sentry):
             harness.advance("2d")
             config = sentry().monitors["report"]
             assert (config["schedule"]["value"], config["timezone"]) == (value, zone)
+
+
+@pytest.mark.parametrize("scope", ["job", "key", "all"])
+@pytest.mark.parametrize("timetable", [cron("*/10 * * * *"), every("10m")], ids=repr)
+@pytest.mark.parametrize("outcome", ["ok", "error"])
+def test_each_tick_in_a_pause_repeats_the_last_outcome(sentry, scope, timetable, outcome):
+    scheduler, jobs = Scheduler(), Jobs()
+    report = jobs.job("report", timetable)(lambda: 1 / (outcome == "ok"))
+    monitor(report)
+    with Harness(scheduler) as harness:
+        scheduler.include(jobs)  # a harness leaves out the built-in jobs that were declared before it
+        harness.advance("15m", raise_errors=False)
+        {"job": report.pause, "key": lambda: report.pause(""), "all": scheduler.pause_all}[scope]()
+        for ticks in (1, 2, 3):
+            harness.advance("10m")
+            assert [each["status"] for each in sentry().check_ins] == ["in_progress", outcome, *[outcome] * ticks]
+
+
+def test_a_tick_just_before_a_pause_ends_checks_in_and_one_that_waits_for_another_reason_does_not(sentry):
+    scheduler = Scheduler()
+    report = scheduler.job("report", cron("*/10 * * * *"))(lambda: None)
+    with Harness(scheduler) as harness:
+        harness.advance("7s")
+        monitor(report)
+        report.pause()
+        harness.advance("9m55s")
+        assert sentry().check_ins == []
+        report.resume()
+        harness.advance("1m")
+        assert [each["status"] for each in sentry().check_ins] == ["ok"]
+        scheduler.worker.pause("report")
+        harness.advance("30m")
+    assert len(sentry().check_ins) == 1
+
+
+def test_a_failure_that_a_success_has_followed_raises_no_alarm_in_a_pause(sentry):
+    scheduler = Scheduler()
+    report = scheduler.job("report", cron("*/10 * * * *"), missed="all")(lambda run: 1 / (run.scheduled_at.minute - 10))
+    with Harness(scheduler) as harness:
+        monitor(report)
+        harness.advance("25m", raise_errors=False)
+        report.pause()
+        harness.advance("10m")
+    assert [each["status"] for each in sentry().check_ins] == ["in_progress", "error", "in_progress", "ok", "ok"]
+
+
+def test_a_worker_that_starts_in_a_pause_checks_in(make, clock, sentry):
+    scheduler = make()
+    monitor(report := scheduler.job("report", every("1m"))(lambda: None))
+    report.pause()
+    with scheduler:
+        wait_until(lambda: clock.jump(10) or sentry().check_ins, "a check-in")
+    assert {each["status"] for each in sentry().check_ins} == {"ok"} and not scheduler.history("report")
 
 
 def test_only_the_same_project_environment_and_namespace_share_a_check_in_id(sentry, endpoint, dsn):

@@ -454,6 +454,8 @@ class Job(StoredJob, Hookable, Generic[Params, Result]):
         self.function = function
         self.definition = definition
         self._hooks = definition.hooks
+        self.set_ups: list[Callable[[Core], None]] = []
+        """What integrations do for each scheduler that adopts it."""
 
     def __call__(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         return self.function(*args, **kwargs)

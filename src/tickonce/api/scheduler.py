@@ -206,6 +206,8 @@ class Scheduler(Timers, Declarer, Hookable):
         core.register(replace(declared, timetable=declared.timetable and declared.timetable.in_zone(core.settings.tz)))
         self._handles[job.name] = job
         job.cores = [*(each for each in job.cores if each is not core), core]
+        for set_up in job.set_ups:
+            set_up(core)
 
     def _adopt(self, job: Job[..., Any]) -> None:
         """Another scheduler may include the group too, so this one hands out controls of its own."""

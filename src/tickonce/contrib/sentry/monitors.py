@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import tzinfo
 from hashlib import blake2b
 from typing import Any, Final
 from urllib.parse import urlsplit
@@ -10,11 +11,14 @@ from uuid import NAMESPACE_URL, uuid5
 import sentry_sdk
 from sentry_sdk.crons import capture_checkin
 
+from tickonce.api.core import Core
 from tickonce.api.jobs import Job
 from tickonce.contrib.endings import goes_on
+from tickonce.contrib.sentry.pauses import pause_watcher, stored_schedule
 from tickonce.contrib.sentry.schedules import schedule_of, zone_for_sentry
 from tickonce.errors import InvalidValue, TickonceError
 from tickonce.events import RunFinished, RunSkipped, RunStarted
+from tickonce.policy.records import Schedule
 from tickonce.policy.rules import Rules
 from tickonce.registry.definitions import running_under
 from tickonce.run import Run
@@ -63,14 +67,28 @@ def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **set
     def check_in(run: Run | RunRecord, status: str, **more: Any) -> None:
         capture_checkin(name, _check_in_id(job, name, run), status, **more)
 
+    def current_config(zone: str | tzinfo) -> Any:
+        """Only a run or a stored schedule knows the zone of a timetable that takes its scheduler's."""
+        current = config if "schedule" in settings else _limits(rules) | _rescheduled(job, config) | settings
+        return current | {"timezone": zone_for_sentry(zone)} if _needs_zone(current) else current
+
+    def repeat_outcome(schedule: Schedule) -> None:
+        """No check-in can mute a monitor. This keeps it as it is, so that a pause neither raises nor ends an alarm."""
+        has_failed = schedule.failure is not None and schedule.failure.tick >= (schedule.watermark or 0)
+        capture_checkin(name, status="error" if has_failed else "ok", monitor_config=current_config(schedule.tz))
+
+    def watch_pauses(core: Core) -> None:
+        core.register(pause_watcher(core, name, job.name, key, repeat_outcome))
+
+    job.set_ups.append(watch_pauses)
+    for core in job.cores:
+        watch_pauses(core)
+
     @job.on(RunStarted)
     def check_in_start(event: RunStarted) -> None:
         run = event.run
         if run.key == key and run.attempt == 1:
-            current = config if "schedule" in settings else _limits(rules) | _rescheduled(job, config) | settings
-            # Only a run knows the zone of a timetable that takes its scheduler's.
-            zone = {"timezone": zone_for_sentry(run.scheduled_at.tzinfo or "UTC")} if _needs_zone(current) else {}
-            check_in(run, "in_progress", monitor_config=current | zone)
+            check_in(run, "in_progress", monitor_config=current_config(run.scheduled_at.tzinfo or "UTC"))
 
     @job.on(RunFinished)
     def check_in_end(event: RunFinished) -> None:
@@ -83,6 +101,13 @@ def monitor(job: Job[..., Any], slug: str | None = None, *, key: str = "", **set
     def check_in_nothing_to_do(event: RunSkipped) -> None:
         if event.run.key == key and event.run.reason == "when":  # it has begun, so silence would look like a hang
             check_in(event.run, "ok")
+
+    @job.on(RunSkipped)
+    def check_in_paused(event: RunSkipped) -> None:
+        """The pause may have ended before the watcher saw this tick."""
+        was_paused = event.run.key == key and event.run.reason == "paused"
+        if was_paused and (schedule := stored_schedule(_running_core(job), job.name, key)) is not None:
+            repeat_outcome(schedule)
 
 
 def _rescheduled(job: Job[..., Any], declared: dict[str, Any]) -> dict[str, Any]:
@@ -98,9 +123,12 @@ def _check_in_id(job: Job[..., Any], slug: str, run: Run | RunRecord) -> str:
     """Every worker of a cluster gives a tick the same id. Sentry drops one that it has had from anywhere else."""
     options = sentry_sdk.get_client().options
     dsn = urlsplit(options.get("dsn") or "")  # its key is left out, since a project may have several
-    core = next((core for core in job.cores if core.registry is running_under.get()), job.cores[-1])
-    parts = dsn.path, options.get("environment"), core.settings.namespace, slug, run.id
+    parts = dsn.path, options.get("environment"), _running_core(job).settings.namespace, slug, run.id
     return uuid5(NAMESPACE_URL, repr(parts)).hex
+
+
+def _running_core(job: Job[..., Any]) -> Core:
+    return next((core for core in job.cores if core.registry is running_under.get()), job.cores[-1])
 
 
 def _needs_zone(config: dict[str, Any]) -> bool:
