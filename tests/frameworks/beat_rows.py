@@ -14,8 +14,10 @@ from django.test import override_settings
 from kombu.utils.json import dumps
 
 from tests.frameworks.test_celery import celery_app, random_crontab
+from tests.support.waiting import wait_until
 from tickonce import InvalidValue, Scheduler, at, cron, every
 from tickonce.contrib.celery import dispatch, from_periodic_tasks, move_periodic_tasks, to_timetable
+from tickonce.stores import MemoryStore
 from tickonce.testing import Harness
 
 settings.configure(
@@ -198,6 +200,37 @@ def test_a_tick_that_fell_due_after_beat_stopped_is_sent_once_however_often_the_
         sent = {(run.key, run.scheduled_at) for run in scheduler.history(status="succeeded")}
         assert sent == {("missed", NOW - 30 * SECOND), ("missed-twice", NOW - HOUR)}
         assert len(scheduler.history(status="succeeded")) == 2
+
+
+def run_rows(app, start, **options):
+    """The ticks that a worker sends in its first minute, on an empty store."""
+    scheduler = Scheduler()
+    scheduler.include(from_periodic_tasks(app, **options))
+    with Harness(scheduler, start=start) as harness:
+        return sorted((run.job, run.scheduled_at) for run in harness.advance("1m") if run.status == "succeeded")
+
+
+@pytest.mark.parametrize("missed", ["latest", "all"])
+def test_a_rows_job_goes_on_from_beats_last_run_unless_that_is_long_past(namespace, missed):
+    app, midnight = celery_app(), models.CrontabSchedule(minute="0", hour="0", timezone="UTC")
+    task("missed", midnight, last_run_at=NOW - 24 * HOUR, queue=namespace)
+    task("missed-twice", hours(5), last_run_at=NOW - 11 * HOUR, queue=namespace)
+    task("sent", midnight, last_run_at=NOW - 20 * SECOND, queue=namespace)
+    earlier = [("missed-twice", NOW - 6 * HOUR)] if missed == "all" else []
+    assert run_rows(app, NOW, missed=missed) == [("missed", NOW - 30 * SECOND), *earlier, ("missed-twice", NOW - HOUR)]
+    assert run_rows(app, NOW + 50 * HOUR, missed=missed) == []
+
+
+def test_workers_that_read_the_same_rows_send_beats_missed_tick_once(namespace):
+    app, store = celery_app(), MemoryStore(clock=lambda: int(NOW.timestamp() * 1000))
+    task("missed", hours(5), last_run_at=NOW - 6 * HOUR, queue=namespace)
+    for _ in range(2):
+        scheduler = Scheduler(store)
+        scheduler.include(from_periodic_tasks(app))
+        with scheduler:
+            wait_until(lambda: scheduler.history(status="succeeded"), "the tick")  # noqa: B023
+            assert scheduler["missed"].get().next_tick_at == NOW + 4 * HOUR
+    assert [run.scheduled_at for run in scheduler.history()] == [NOW - HOUR]
 
 
 def test_no_row_moves_if_any_cannot():

@@ -43,6 +43,8 @@ class Core:
         """The delays of timers that were set before the start."""
         self.timeouts: dict[str, Definition] = {}
         """The one-shot timers that are stored. Once one has run, its function is let go."""
+        self.before_beat: list[Callable[[], None]] = []
+        """What integrations have a worker do before each heartbeat, and so before it first declares its jobs."""
         self._source: object = None
         self._reset(worker_id)
         after_fork(self, Core._reset)

@@ -85,7 +85,9 @@ class Timers(Client):
 
 
 def sync_timers(core: Core) -> None:
-    """Store the timers that were set before the start, and let go of timeouts that are over."""
+    """Store what integrations and timers have set before the start, and let go of timeouts that are over."""
+    for prepare in core.before_beat:
+        prepare()
     for name, delay in list(core.unset_timers.items()):
         with suppress(UnreadableRecord):  # the worker that claims it will park and report it
             _store_timer(core, core.registry.jobs[name], delay)

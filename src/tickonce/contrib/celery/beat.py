@@ -12,11 +12,10 @@ from celery import Celery, schedules
 from celery.app.backends import by_url
 
 from tickonce import InvalidValue, Job, JobOptions, Jobs, Timetable
-from tickonce.cluster.namespace import editing
 from tickonce.contrib.celery import rows
+from tickonce.contrib.celery.resuming import resume_jobs, resume_keys
 from tickonce.contrib.celery.schedules import read_schedule
 from tickonce.contrib.celery.sending import as_args, dispatch, task_of
-from tickonce.policy.draft import Draft
 from tickonce.policy.names import check_job_name, check_key
 from tickonce.values.checks import shown
 from tickonce.values.times import to_ms
@@ -45,7 +44,10 @@ def from_periodic_tasks(app: Celery, tasks: Iterable[Any] | None = None, **job_o
     if not isinstance(app, Celery):
         raise InvalidValue(f"{shown(app)} is not a Celery app. Write from_periodic_tasks(app, tasks).")
     advice = "Change these periodic tasks, or leave them out of tasks= and declare them with dispatch()"
-    return _declare_all(rows.by_name(tasks), _declare_row, app, job_options, advice)
+    due: dict[str, int] = {}
+    jobs = _declare_all(rows.by_name(tasks), partial(_declare_row, due), app, job_options, advice)
+    resume_jobs(jobs, due)
+    return jobs
 
 
 def move_periodic_tasks(job: Job[..., Any], app: Celery, tasks: Iterable[Any] | None = None) -> dict[str, str]:
@@ -75,23 +77,10 @@ def move_periodic_tasks(job: Job[..., Any], app: Celery, tasks: Iterable[Any] | 
         raise InvalidValue(f"Change these periodic tasks, or leave them out of tasks=:{''.join(refusals)}")
     job.schedule_many(plans)
     if (transaction := job.cores[-1].open_transaction()) is None:
-        _go_on_where_beat_stopped(job, due)
+        resume_keys(job, due)
     else:
-        transaction.on_commit(partial(_go_on_where_beat_stopped, job, due))
+        transaction.on_commit(partial(resume_keys, job, due))
     return left_out
-
-
-def _go_on_where_beat_stopped(job: Job[..., Any], due: Mapping[str, int]) -> None:
-    """A new schedule has no past. This gives it the ticks that beat never sent, which then count as missed."""
-
-    def start_at(tick: int, draft: Draft, now: int) -> bool:
-        schedule = draft.schedule
-        if is_new := bool(schedule.timetable) and schedule.previous is None and tick < (schedule.next or 0):
-            schedule.next = tick
-        return is_new
-
-    namespace = job.cores[-1].caught_up(job.name)
-    namespace.rewrite({(job.name, key): editing(job.name, key, partial(start_at, tick)) for key, tick in due.items()})
 
 
 def to_timetable(schedule: object, app: Celery) -> Timetable:
@@ -140,12 +129,17 @@ def _declare_entry(jobs: Jobs, app: Celery, name: str, entry: Mapping[str, Any],
     dispatch(jobs, app, task, to_timetable(schedule, app), name=_job_name(name, task), **sent, **job_options)
 
 
-def _declare_row(jobs: Jobs, app: Celery, name: str, row: Any, job_options: JobOptions) -> None:
+def _declare_row(due: dict[str, int], jobs: Jobs, app: Celery, name: str, row: Any, job_options: JobOptions) -> None:
+    """If the row recurs, `due` gets the time at which beat would next send it."""
     found = rows.timetable_of(row, app)
     if row.crontab is not None:
         job_options = _with_deadline(app, job_options)
     timetable = None if isinstance(found, str) else found
-    dispatch(jobs, app, row.task, timetable, name=_job_name(name, row.task), **rows.message_of(row), **job_options)
+    job = dispatch(
+        jobs, app, row.task, timetable, name=_job_name(name, row.task), **rows.message_of(row), **job_options
+    )
+    if timetable is not None and timetable.instant is None and (first := rows.next_due(row, app)) is not None:
+        due[job.name] = to_ms(first, "Its next time")
 
 
 def _with_deadline(app: Celery, job_options: JobOptions) -> JobOptions:
