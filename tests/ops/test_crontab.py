@@ -108,6 +108,11 @@ def test_unnamed_lines_keep_their_names_when_reordered_or_read_elsewhere(read, h
     assert len(set(names(read("@daily dump\n" * 3)))) == 3
 
 
+def test_an_edited_line_can_keep_the_name_that_it_had(read):
+    [old] = names(read("@daily dump"))
+    assert names(read(f"# tickonce: name={old}\n@hourly dump --all")) == [old]
+
+
 def test_prose_between_a_comment_and_its_line_does_not_part_them(read):
     text = "# tickonce: name=backup\n# 2 copies go to the other site\n# @ops owns it\n\n# tickonce: retries=1\n@daily a"
     [entry] = read(text).entries
