@@ -403,3 +403,15 @@ def test_the_tick_that_a_hold_leaves_to_run_is_held_if_it_is_skipped_after_all(a
     app.advance()
     reasons = [reason for reason, ticks in app.skips() if reason != "dismissed" for _ in range(ticks)]
     assert (reasons, app.ticks("%H")) == (["held", "held", "held", "missed"], ["06"])
+
+
+def test_the_tick_that_a_hold_leaves_to_run_is_paused_if_a_pause_skips_it(app):
+    job = app.deploy(hourly(), on_failure="hold")
+    app.failing.add("")
+    app.advance("90m")
+    job.pause("")
+    app.advance("1h")
+    job.resume("")
+    app.scheduler.dismiss(job.get().failed_run_id)
+    app.advance()
+    assert app.skips() == [("dismissed", 1), ("paused", 1)]

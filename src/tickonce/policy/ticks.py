@@ -51,6 +51,7 @@ def take_tick(draft: Draft, mark: Mark, now: int, stored_tick: bool) -> Attempt 
         if reason or tick != oldest:
             obstacles = _pauses(mark.pauses + schedule.pauses) + _busy(schedule)
             obstacles += [Obstacle(mark.limited_since - 1, NEVER, "limited")] if mark.limited_since else []
+            obstacles.sort(key=lambda each: each.reason == "held")  # a hold only delays a tick that a pause may skip
             otherwise: SkipReason = "lookback" if reason == "lookback" else "missed"
             _skip_explained(draft, tick if reason else tick - 1, obstacles, otherwise, rules, mark.worker, now)
         if reason:
