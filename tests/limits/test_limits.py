@@ -219,3 +219,19 @@ def test_a_permit_that_lapsed_before_its_run_began_is_not_used():
     assert update(usage, limit, "a", Need(0, 0, 1, ("job",), (), ""), 5000, 0).permits == 1
     assert update(usage, limit, "b", Need(0, 0, 1, ("job",), (), ""), 5000, 6000).permits == 1
     assert update(usage, limit, "a", Need(1, 1, 0, ("job",), (), ""), 5000, 6001).permits == 0
+
+
+@pytest.mark.parametrize("refusal", ["closed", "full"])
+def test_a_token_stays_counted_while_its_worker_waits_to_hear_that_it_is_withdrawn(refusal):
+    """The worker's run may start before the answer arrives, and nobody else may get that token meanwhile."""
+    usage, limit = Usage(), StoredLimit("crm", starts=1, window=250)
+    assert update(usage, limit, "a", Need(0, 0, 1, ("job",), (), ""), 5000, 1000).tokens == 1
+    if refusal == "closed":
+        usage.closed_until = 1020
+    else:  # a start that was counted when its token ran out, and again when its worker reported it
+        usage.starts, usage.window = [(760, 1)], 255
+    assert update(usage, limit, "a", Need(1, 1, 0, ("job",), (), ""), 5000, 1010).tokens == 0
+    asking = Need(0, 0, 1, ("job",), (), "")
+    assert update(usage, limit, "b", asking, 5000, 1030).tokens == 0
+    update(usage, limit, "a", Need(0, 0, 0, (), (), ""), 5000, 1040)  # it has handed the tick back
+    assert update(usage, limit, "b", asking, 5000, 1050).tokens == 1

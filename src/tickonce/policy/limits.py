@@ -112,12 +112,14 @@ def update(usage: Usage, limit: StoredLimit, worker: str, need: Need, lease: int
     if limit.running is not None:
         permits = max(permits, share)
     must_wait = need.more > 0 and (share < need.under_way + need.more or limit.starts is not None)
-    if permits or tokens or (must_wait and not (limit.per and shut_until)):
+    # Until this answer reaches it, the worker may use the tokens that it has for its unstarted runs.
+    counted_tokens = max(tokens, min(need.unstarted, own.tokens))
+    if permits or counted_tokens or (must_wait and not (limit.per and shut_until)):
         others[worker] = Allowance(
             until=now + max(lease if permits else 0, WAITING_LIFE if must_wait else 0),
             permits=permits,
-            tokens=tokens,
-            tokens_until=now + TOKEN_LIFE if tokens else 0,
+            tokens=counted_tokens,
+            tokens_until=now + TOKEN_LIFE if counted_tokens else 0,
             jobs=need.jobs,
             waiting_until=now + WAITING_LIFE if must_wait else 0,
             served_at=now if share > need.under_way else own.served_at,
