@@ -54,6 +54,12 @@ def holds_gil(run):
     note("holds_gil", "ended")
 
 
+@scheduler.job("blocks_its_sibling", delivery="at_most_once")
+async def blocks_its_sibling(run):
+    note("blocks_its_sibling", run.key)
+    hold_gil_until("let_go")
+
+
 @scheduler.job("never_lets_go", timeout="2s", retries=3, backoff=0)
 def never_lets_go():
     note("never_lets_go", os.getpid())

@@ -3,13 +3,16 @@
 import logging
 import os
 import signal
+from datetime import timedelta
 
 import httpx
 import psutil
 import pytest
 
+from chaos.store_clock import StoreClock
 from tests.containment.conftest import is_gone
 from tests.servers.base import free_port
+from tests.servers.redis import RedisServer
 from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, StoreUnavailable
@@ -153,6 +156,47 @@ def test_runs_that_end_in_time_during_a_freeze_keep_their_results(hostile):
     outlast_leases(hostile, "ends_in_time", 3, 2)
     hostile.open("let_go")
     assert finished(hostile.client, "ends_in_time", ["succeeded", "timed_out"])[0].status == "succeeded"
+
+
+@pytest.fixture
+def store_clock(hostile):
+    server = RedisServer()
+    clock = StoreClock(server.directory)
+    server.popen_options["env"] = os.environ | clock.environment
+    with server:
+        hostile.use(server.url, "default")
+        yield clock
+
+
+def freeze_beside_an_unstarted_tick(hostile):
+    """One claim gets both ticks. The first to start holds the GIL, so the helper hands the other back."""
+    job, long_ago = hostile.client["blocks_its_sibling"], hostile.client.now() - timedelta(hours=2)
+    for key in "ab":
+        job.once(key=key, at=long_ago)
+    hostile.start(LEASE=60)
+    wait_until(lambda: hostile.notes(job.name), "the freeze")
+    wait_until(lambda: hostile.statuses(job.name) == ["running"], "the other tick to be handed back")
+
+
+def test_a_tick_that_was_handed_back_starts_once_if_the_stores_clock_is_set_back(hostile, store_clock):
+    freeze_beside_an_unstarted_tick(hostile)
+    before = hostile.client.now() - timedelta(minutes=30)
+    store_clock.set(-3_600_000)
+    wait_until(lambda: any(each.seen_at < before for each in hostile.client.workers()), "the helper's next heartbeat")
+    hostile.open("let_go")
+    finished(hostile.client, "blocks_its_sibling", "succeeded")
+    store_clock.set(0)  # the other tick is due from the time at which it was handed back
+    wait_until(lambda: hostile.statuses("blocks_its_sibling") == ["succeeded"] * 2, "both ticks")
+    assert sorted(hostile.notes("blocks_its_sibling")) == ["a", "b"]
+
+
+def test_a_worker_that_has_thawed_still_starts_ticks_if_the_stores_clock_is_set_back(hostile, store_clock):
+    freeze_beside_an_unstarted_tick(hostile)
+    hostile.open("let_go")
+    wait_until(lambda: hostile.statuses("blocks_its_sibling") == ["succeeded"] * 2, "both ticks")
+    store_clock.set(-3_600_000)
+    hostile.client["blocks_its_sibling"].once(key="c", at=hostile.client.now() - timedelta(hours=2))
+    wait_until(lambda: "c" in hostile.notes("blocks_its_sibling"), "the next tick")
 
 
 @pytest.mark.parametrize("job", ["waits", "waits_as_command"])

@@ -79,9 +79,8 @@ class Bench:
         definition, token = self.jobs[job], next(self._tokens)
         draft = Draft(job, key or str(token), Schedule(running=replace(attempt)), "op", True, token)
         mark, deadline = Mark("op", "w", definition.rules), self.table.deadline_from(self.now)
-        return CheckedClaim(
-            definition, mark, job, size, draft, phase, deadline, draft.schedule.running if phase == "waiting" else None
-        )
+        running = draft.schedule.running if phase == "waiting" else None
+        return CheckedClaim(definition, mark, job, size, self.now, draft, phase, deadline, running)
 
     @property
     def now(self):

@@ -60,6 +60,8 @@ class Claim(Struct, eq=False, gc=False):
     """The one that it was claimed from."""
     size: int
     """The length of its record's body."""
+    asked_at: float
+    """The monotonic time at which the store was first asked for it."""
 
     # The committer writes this, while the claim is preparing or ending.
     draft: Draft

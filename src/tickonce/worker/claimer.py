@@ -35,6 +35,8 @@ REFUSED_WAIT: Final = 1000
 class _Answer(NamedTuple):
     claimed: Claimed
     marks: _Marks
+    asked_at: float
+    """When the claim was first sent. If its reply was lost, `sent` is the time of the replay that was answered."""
     sent: float
 
 
@@ -123,17 +125,17 @@ class Claimer(Part):
             return patience(error, failures)
 
         errors: list[Exception] = []
-        patience = self.health.persisting(CLAIMING)
+        patience, asked_at = self.health.persisting(CLAIMING), namespace.clock.monotonic()
         claimed, sent = namespace.call(claim, persist)
         if errors and not claimed.records and not isinstance(errors[0], PASSING):
             raise errors[0]  # the replay has only shown that the refused claim got nothing
         namespace.clock.observe(claimed.now, sent)
         self.health.answered(CLAIMING)
-        return _Answer(claimed, marks, sent)
+        return _Answer(claimed, marks, asked_at, sent)
 
     def _open(self, answer: _Answer, claims: dict[str, list[Claim]]) -> list[Change]:
         """Add each record to its lane's claims, and return the changes that park those that cannot be read."""
-        claimed, marks, sent = answer
+        claimed, marks, asked_at, sent = answer
         if INBOX in claimed.wakes and claimed.records:
             claimed.records = self._after_requests(claimed.records, next(iter(marks.values()))[1].op)
         parked, deadline = [], self.table.deadline_from(sent)
@@ -149,12 +151,12 @@ class Claimer(Part):
                 continue
             if may_start:
                 claims[lane].append(
-                    Claim(job, mark, lane, len(record.body), draft, "waiting", deadline, draft.body.running)
+                    Claim(job, mark, lane, len(record.body), asked_at, draft, "waiting", deadline, draft.body.running)
                 )
                 for row in draft.rows:
                     self.reporter.recorded(row)
             else:
-                claims[lane].append(Claim(job, mark, lane, len(record.body), draft, "preparing", deadline))
+                claims[lane].append(Claim(job, mark, lane, len(record.body), asked_at, draft, "preparing", deadline))
         return parked
 
     def _park(self, record: Record, mark: Mark, error: Exception, now: int) -> Change:

@@ -163,7 +163,7 @@ class ClaimTable:
             assert attempt is not None
             # Publish the start before reading the helper's cutoff, or both could act on the tick.
             self.board.add(claim)
-            is_late = now >= claim.deadline or attempt.started_at < self.board.times[CUTOFF]
+            is_late = now >= claim.deadline or claim.asked_at < self.board.times[CUTOFF]
             may_start = not (is_late or claim.is_unsafe or attempt.aborted or self.stopping)
             job = claim.definition
             if not may_start or ((claim.gates or job.is_checked_after_claim) and not claim.pass_gates()):

@@ -54,8 +54,8 @@ class Board:
     def __init__(self, memory: mmap | bytearray) -> None:
         self._memory = memory
         self.times = memoryview(memory)[:_CELLS_AT].cast("d")
-        """`PULSE` is the monotonic time at which the worker last showed that its threads run. The helper hands back
-        whatever was claimed before the store's time `CUTOFF` and has not started."""
+        """`PULSE` is when the worker last showed that its threads run. The helper may hand back whatever the worker
+        asked for before `CUTOFF` and has not started. Both are monotonic, since the store's clock can be set back."""
         self._thread = _ThisThread()
         self._free: list[int] = []
         self._unused = _CELLS_AT

@@ -103,9 +103,10 @@ class Helper:
 
     def _keep_leases(self) -> None:
         namespace, lease = self._namespace, self._brief.lease
-        now = self._board.times[CUTOFF] = namespace.now(ask=True)
+        now, held = namespace.now(ask=True), self._held()
+        self._board.times[CUTOFF] = monotonic()  # after the read, so that it covers every claim in `held`
         sleep(0.01)  # for a start that had just passed its look at the cutoff, to show on the board
-        runs, unstarted = self._own_claims(now)
+        runs, unstarted = self._own_claims(held, now)
         if self._frozen_for() * 1000 > freezes.RENEWED_LEASES * lease:
             threads = {run.owner for run in runs if run.owner > 0}
             staying = freezes.threads_to_keep(threads, possible_holders(self._worker, threads))
@@ -128,7 +129,7 @@ class Helper:
         """The worker's commands and children go on without it, and would run beside their takeovers."""
         if groups := {place: -cell.owner for place, cell in self._board.cells() if cell.owner < 0}:
             now = self._namespace.now()
-            for run in self._own_claims(now)[0]:
+            for run in self._own_claims(self._held(), now)[0]:
                 if run.record.lease_until - now > self._silence * 500:
                     groups.pop(run.place, None)
         for place, group in groups.items():
@@ -136,11 +137,14 @@ class Helper:
             with suppress(OSError):
                 os.killpg(group, signal.SIGKILL)
 
-    def _own_claims(self, now: int) -> tuple[list[_Run], list[Draft]]:
+    def _held(self) -> list[Record]:
+        return self._namespace.ask(self._namespace.store.held, limit=MAX_LEASED)
+
+    def _own_claims(self, held: list[Record], now: int) -> tuple[list[_Run], list[Draft]]:
         """Return those that have started, and those that have not."""
         cells = {(cell.record, cell.token): (place, cell) for place, cell in self._board.cells()}
         started, unstarted = [], []
-        for record in self._namespace.ask(self._namespace.store.held, limit=MAX_LEASED):
+        for record in held:
             with suppress(UnreadableRecord):
                 draft = open_record(record)
                 if found := cells.get((fingerprint(record.job, record.key), record.token)):
@@ -151,13 +155,13 @@ class Helper:
         return started, unstarted
 
     def _is_own(self, record: Record, attempt: Attempt, now: int) -> bool:
-        """Whether this worker leased a record before the cutoff, and still does."""
+        """Whether this worker leased a record, and still does."""
         born_at = now - (monotonic() - self._brief.born_at) * 1000  # an earlier process may have had the same id
         # Until a takeover is committed, only its token, which is its time in microseconds, tells it from our claim.
         is_taken_over = (
             record.version != attempt.claim and record.token // 1000 > attempt.started_at + self._brief.lease / 2
         )
-        is_leased = born_at < attempt.started_at < now < record.lease_until
+        is_leased = born_at < attempt.started_at and now < record.lease_until
         return attempt.worker == self._brief.worker_id and is_leased and not is_taken_over
 
     def _renew(self, runs: list[_Run]) -> list[_Run]:
