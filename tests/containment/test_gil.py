@@ -16,9 +16,12 @@ from tests.servers.redis import RedisServer
 from tests.support.started import finished
 from tests.support.waiting import wait_until
 from tickonce import Scheduler, StoreUnavailable
+from tickonce.cluster.namespace import new_op
 from tickonce.diagnosis import why
 from tickonce.policy.freezes import RENEWED_LEASES, threads_to_keep
+from tickonce.stores.contract import Want
 from tickonce.stores.sqlite import SQLiteStore
+from tickonce.values.times import from_ms
 
 
 def outlast_leases(hostile, job, lease, count):
@@ -197,6 +200,30 @@ def test_a_worker_that_has_thawed_still_starts_ticks_if_the_stores_clock_is_set_
     store_clock.set(-3_600_000)
     hostile.client["blocks_its_sibling"].once(key="c", at=hostile.client.now() - timedelta(hours=2))
     wait_until(lambda: "c" in hostile.notes("blocks_its_sibling"), "the next tick")
+
+
+def test_a_started_tick_is_not_handed_back_during_its_takeover_if_the_stores_clock_is_set_back(hostile, store_clock):
+    worker, namespace = psutil.Process(hostile.start(LEASE=2).popen.pid), hostile.client.core.namespace
+    wait_until(worker.children, "the helper")
+    hostile.client["holds_gil"].once()
+    wait_until(lambda: hostile.notes("holds_gil"), "the freeze")
+    store_clock.set(-3_600_000)
+
+    def leases():
+        return namespace.store.held(namespace.name, job="holds_gil", limit=1)
+
+    def take_over():
+        """As a worker does that has claimed the record, and has yet to commit."""
+        wants, control = [Want(record.lane, 1, record.mark)], namespace.store.lanes(namespace.name).control
+        return namespace.store.claim(namespace.name, new_op(), wants, 600_000, control).records
+
+    [record] = wait_until(lambda: [each for each in leases() if each.lease_until < each.claimed_at], "a renewal")
+    worker.suspend()
+    [taken] = wait_until(take_over, "the lease to run out")
+    resumed_at = from_ms(namespace.store.now())
+    worker.resume()
+    wait_until(lambda: any(each.seen_at > resumed_at for each in hostile.client.workers()), "the helper")
+    assert leases() == [taken]
 
 
 @pytest.mark.parametrize("job", ["waits", "waits_as_command"])

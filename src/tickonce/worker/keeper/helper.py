@@ -143,15 +143,20 @@ class Helper:
     def _own_claims(self, held: list[Record], now: int) -> tuple[list[_Run], list[Draft]]:
         """Return those that have started, and those that have not."""
         cells = {(cell.record, cell.token): (place, cell) for place, cell in self._board.cells()}
+        newest_tokens = dict(sorted(cells))
         started, unstarted = [], []
         for record in held:
             with suppress(UnreadableRecord):
-                draft = open_record(record)
-                if found := cells.get((fingerprint(record.job, record.key), record.token)):
+                draft, name = open_record(record), fingerprint(record.job, record.key)
+                if found := cells.get((name, record.token)):
                     place, cell = found
                     started.append(_Run(record, draft, place, cell.owner, cell.has_succeeded))
-                elif draft.body.running and self._is_own(record, draft.body.running, now):
-                    unstarted.append(draft)
+                elif (attempt := draft.body.running) and self._is_own(record, attempt, now):
+                    # After the store's clock is set back, a takeover's token can pass for ours. If the board has
+                    # a start of this attempt under an older token, handing it back would run it twice unflagged.
+                    has_started = newest_tokens.get(name, 0) // 1000 >= attempt.started_at
+                    if not has_started:
+                        unstarted.append(draft)
         return started, unstarted
 
     def _is_own(self, record: Record, attempt: Attempt, now: int) -> bool:
