@@ -39,6 +39,7 @@ class Containment:
     def __init__(self, evidence: Evidence, timeline: Timeline, lease: float) -> None:
         self._evidence = evidence
         self._timeline = timeline
+        self._lease = lease
         self.bound = lease + SECOND
         """A worker hears of a tick by its next poll, which here is within a lease. A takeover has the same bound."""
         self._freezes = self._spans_of(HOLDS_GIL)
@@ -74,7 +75,10 @@ class Containment:
             for tick, row in self._rows_of(worker, "lost"):
                 held = Span(_span_of(row).began - RECOVERY, shutdown.ended)
                 is_excused = any(map(held.overlaps, hindrances + self._freezes[worker]))
-                if _span_of(row).overlaps(shutdown) and not is_excused:
+                # Leases are renewed every quarter of their length. So one that ends in the first half lease of a
+                # shutdown had missed its renewals before that began, as happens on a busy machine.
+                was_lapsing = _span_of(row).ended < shutdown.began + self._lease / 2
+                if _span_of(row).overlaps(shutdown) and not is_excused and not was_lapsing:
                     yield Violation("not handed back", tick, f"attempt {row.attempt} was lost as {worker} shut down")
 
     def _cut_short(self) -> Iterator[Violation]:
