@@ -10,6 +10,7 @@ from threading import RLock
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from tickonce.errors import ProcessFailed
 from tickonce.values.tracebacks import describe, headline
@@ -92,14 +93,15 @@ class Channel:
         return message
 
     def _send(self, message: _Call | _Answer) -> None:
+        """Only the fields are sent. Pickle imports a class each time it meets one, which would slow quick runs."""
         if not self.is_in_fork:
             with self._sending, suppress(OSError):  # if the other side is gone, the next read says so
-                self._connection.send_bytes(pickle.dumps(message))
+                self._connection.send_bytes(pickle.dumps((isinstance(message, _Call), astuple(message))))
 
     def _receive(self) -> _Call | _Answer:
         self._before_read()
         try:
-            message: _Call | _Answer = self._connection.recv()
+            is_call, fields = self._connection.recv()
         except (EOFError, OSError):
             raise Gone from None
-        return message
+        return _Call(*fields) if is_call else _Answer(*fields)

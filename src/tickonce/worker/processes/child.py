@@ -13,7 +13,7 @@ from threading import Lock, Thread
 from time import monotonic
 from typing import Any, Final
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from tickonce.cluster.connections import executor_for
 from tickonce.errors import InvalidValue, LeaseLost, ProcessFailed
@@ -90,12 +90,13 @@ class Child:
         self._surroundings = Surroundings()  # this is the last step of importing a job
 
     def run(
-        self, job: str, key: str, body: str, token: int, attempt: Attempt, variables: Iterable[tuple[str, str]]
+        self, job: str, key: str, body: str, token: int, attempt_json: bytes, variables: Iterable[tuple[str, str]]
     ) -> tuple[bool, Thrown | None, bool]:
         """Return whether `when` let it run, what it raised, and whether it has left threads or processes."""
         self._surroundings.restore()
         os.environ.update(variables)
         definition, arounds = self._jobs[job]
+        attempt = json.decode(attempt_json, type=Attempt)
         control = self._control = _Control(self.channel, self._progress_file)
         run = Run(Draft(job, key, read_body(key, body)[0], token=token), attempt, control)
         ran, error = drive(self._caller.call(definition, definition.handler.decode_args(attempt.args), run, arounds))

@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from math import inf
+from mmap import mmap
 from multiprocessing.connection import Connection
 from threading import Lock
 from time import monotonic
 from typing import Any, Final
 
 import psutil
+from msgspec import json
 
 from tickonce.errors import ConfigurationError, ProcessFailed
 from tickonce.policy.codec import write_body
@@ -38,6 +40,9 @@ from tickonce.worker.runners.groups import ProcessGroup, python_calling
 LONGEST_IMPORT: Final = 120.0
 LOOK_EVERY: Final = 0.02
 """Seconds between looks at a run's progress and memory. Its descendants are searched for in every twenty-fifth."""
+
+MOST_PROGRESS: Final = 2000
+"""The bytes that hold a run's progress, pickled. The first is 0 until the child has written any."""
 
 MOST_GROWTH: Final = 500_000_000
 """A child that has grown by this many bytes since its imports is replaced."""
@@ -103,6 +108,8 @@ class ChildProcess:
         self._connection = Connection(ours.detach())
         self._channel = Channel(self._connection, self, self._wait_for_message)
         self._crash_file, self._progress_file = nameless_file(), nameless_file()
+        self._progress_file.truncate(MOST_PROGRESS)
+        self._progress = mmap(self._progress_file.fileno(), MOST_PROGRESS)
         with theirs:
             passed = (theirs.fileno(), self._crash_file.fileno(), self._progress_file.fileno())
             argv = python_calling("tickonce.worker.processes.child", *passed)
@@ -117,7 +124,7 @@ class ChildProcess:
         """Called now and then during an import or a run. It stays set if that did not end properly."""
         self._control: ClaimControl | None = None
         self._size_when_loaded = 0
-        self._next_look = self._next_search = 0.0
+        self._next_look = self._next_search = self._next_weighing = 0.0
         self._descendants: list[psutil.Process] = []
 
     @property
@@ -128,6 +135,9 @@ class ChildProcess:
         """What earlier runs have leaked must not fail this one."""
         if self._group.process.poll() is not None or self._group.was_stopped or self.kept_for not in (None, job.name):
             return False
+        if job.max_memory is None and monotonic() < self._next_weighing:
+            return True  # reading its size before each quick run would slow those by a fifth
+        self._next_weighing = monotonic() + LOOK_EVERY
         size, most = self._memory(), job.max_memory or inf
         if job.name not in self._loaded and size > most / 2:
             return False  # another job's imports are large
@@ -159,12 +169,12 @@ class ChildProcess:
         assert isinstance(run.control, ClaimControl)
         draft, self._control = claim.draft, run.control
         self._check, self._next_look = partial(self._check_run, run, claim.definition.max_memory), 0
-        self._progress_file.truncate(0)
+        self._progress[0] = 0
         run.control.adopt(self._group)
         try:
-            body = write_body(draft.body, is_leased=True)
+            body, attempt = write_body(draft.body, is_leased=True), json.encode(claim.attempt)
             ran, thrown, has_leftovers = self._call(
-                "run", *draft.record_id, body, draft.token, claim.attempt, run_variables.get()
+                "run", *draft.record_id, body, draft.token, attempt, run_variables.get()
             )
             self._check, self.kept_for = None, run.job if has_leftovers else None
             if thrown is not None:
@@ -210,8 +220,9 @@ class ChildProcess:
             self._check_memory(max_memory)
 
     def _pass_on_progress(self, run: Run) -> None:
-        with suppress(Exception):  # there is none yet, or the child is in the middle of writing it
-            run.control.report(pickle.loads(os.pread(self._progress_file.fileno(), 2000, 0)))
+        if self._progress[0]:
+            with suppress(Exception):  # the child is in the middle of writing it
+                run.control.report(pickle.loads(self._progress[:]))
 
     def _check_memory(self, most: int) -> None:
         """The proportional size counts a shared page once. It is slow to read, and never exceeds the resident size."""
@@ -258,5 +269,5 @@ class ChildProcess:
         if self._group.process.poll() is None:
             self._group.kill()
         self._group.close()
-        for file in (self._connection, self._crash_file, self._progress_file):
+        for file in (self._connection, self._crash_file, self._progress, self._progress_file):
             file.close()
