@@ -112,6 +112,20 @@ def test_unscheduling_records_what_was_due_failed_or_queued(app):
     assert (app.skips("due"), app.skips("later"), app.problems()) == ([("unscheduled", 1)], [], [])
 
 
+def test_a_skipped_row_does_not_span_a_tick_that_was_taken_from_among_its_own(app):
+    job = app.deploy()
+    job.schedule(daily(), key="k")
+    app.harness.downtime("5d")
+    job.backfill(utc(1, 4), utc(1, 4, 12), "k")
+    job.unschedule("k")
+    rows = app.scheduler.history("job", status="skipped")
+    assert sorted((run.scheduled_at.day, run.last_tick_at.day, run.ticks) for run in rows) == [
+        (2, 3, 2),
+        (4, 4, 1),
+        (5, 6, 2),
+    ]
+
+
 def test_an_overdue_one_shot_that_is_replaced_leaves_a_row(app):
     job = app.deploy()
     job.once(key="k")

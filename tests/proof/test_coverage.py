@@ -138,7 +138,8 @@ def test_a_skipped_stretch_covers_only_days_with_ticks_until_a_backfill_runs_the
     days = [states(job, f"2027-01-{day:02}").get("k") for day in range(6, 14)]
     assert days == ["succeeded", "skipped", "skipped", "absent", None, "succeeded", "skipped", "pending"]
     job.schedule(daily("09:00"), key="k")
-    assert states(job, "2027-01-09") == {"k": "unknown"}
+    # Under "latest", the ticks were skipped after the backfill had split them, so no row spans the weekend.
+    assert states(job, "2027-01-09") == {"k": "unknown" if missed == "all" else "absent"}
 
 
 def test_a_failure_that_leaves_with_its_key_is_skipped_on_its_own_date(app):

@@ -165,7 +165,7 @@ def first_pending(schedule: Schedule) -> int:
 
 
 def skip_through(draft: Draft, through: int, reason: SkipReason, rules: Rules, worker: str, now: int) -> None:
-    """Record every pending tick up to `through` in one history row."""
+    """Record every pending tick up to `through` as skipped."""
     schedule = draft.schedule
     if spans := pending_spans(schedule, through):
         log_skipped(draft, spans, reason, rules, worker, now)
@@ -192,11 +192,11 @@ def log_skipped(
     now: int,
     origin: Origin = "schedule",
 ) -> None:
-    period = period_for(spans[0], spans[0].first, rules)
-    entry = Entry(0, origin, worker, None, origin=origin, reason=reason, period=period)
-    entry.ticks, entry.last_tick = sum(map(count_ticks, spans)), spans[-1].last
-    entry.tz = from_spec(spans[0].timetable).tz or ""
-    draft.log("skipped", spans[0].first, now, entry)
+    """Write a row for each span. A tick between two of them may have run, so one row for all would hide it."""
+    for span in spans:
+        entry = Entry(0, origin, worker, None, origin=origin, reason=reason, period=period_for(span, span.first, rules))
+        entry.ticks, entry.last_tick, entry.tz = count_ticks(span), span.last, from_spec(span.timetable).tz or ""
+        draft.log("skipped", span.first, now, entry)
 
 
 def take_pending(schedule: Schedule, start: int, end: int) -> list[Span]:
