@@ -22,9 +22,6 @@ from tickonce.policy.ticks import (
 )
 from tickonce.stores.contract import NEVER
 from tickonce.timetables import from_spec
-from tickonce.timetables.offsets import wall_time
-from tickonce.timetables.tick_periods import own_day
-from tickonce.values.times import DAY
 
 MAX_DEFERRALS: Final = 1000
 
@@ -109,8 +106,8 @@ def _entry_for(body: Schedule | OwnTick, attempt: Attempt, outcome: Outcome) -> 
         entry.tz = attempt.tz or body.tz
     elif body.timetable and (timetable := from_spec(body.timetable)).names_times:
         entry.tz = attempt.tz or body.tz
-        if timetable.moves_with_holidays and not attempt.period and timetable.search.is_a_tick(attempt.tick):
-            entry.unrolled = own_day(timetable, attempt.tick) * DAY + wall_time(timetable.zone, attempt.tick) % DAY
+        if timetable.moves_with_holidays and not attempt.period:
+            entry.unrolled = periods.unrolled_time(body.timetable, attempt.tick)
     if outcome.status == "skipped":
         entry.reason = "when"
     elif outcome.status != "succeeded":

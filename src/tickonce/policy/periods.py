@@ -42,6 +42,15 @@ def _period_text(spec: str, once_per: PeriodUnit | None, tick: int) -> str:
     return "" if unit is None else str(period_of(timetable, unit, tick))
 
 
+@lru_cache(maxsize=8192)
+def unrolled_time(spec: str, tick: int) -> int | None:
+    """The time on the wall clock that a tick had before `roll` moved it. None if it is not this timetable's."""
+    timetable = from_spec(spec)
+    if not timetable.search.is_a_tick(tick):
+        return None
+    return own_day(timetable, tick) * DAY + wall_time(timetable.zone, tick) % DAY
+
+
 def period_for(span: Span, tick: int, rules: Rules) -> str:
     """The period of one of a span's ticks, as text. It is empty if the tick or the job has none."""
     return _period_in(span, tick, rules) if rules.has_periods else ""

@@ -72,7 +72,7 @@ class Search(Struct, frozen=True, gc=False):
 
     def is_a_tick(self, instant: int) -> bool:
         """Whether a rule that needs no anchor ticks at this instant, whatever the bounds."""
-        return any(self.batches(instant, instant + 1, 0))
+        return _first(self.rule, instant, 1, instant + 1, self._phase(0), self.filters, self.zone) is not None
 
     def _phase(self, anchor: int) -> int:
         return anchor if self.phase is None else self.phase
