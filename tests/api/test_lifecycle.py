@@ -242,3 +242,24 @@ def test_shutdown_closes_a_clients_connections(tmp_path):
     assert (tmp_path / "jobs.db-wal").exists()
     assert client.shutdown() is True
     assert not (tmp_path / "jobs.db-wal").exists()  # which SQLite removes with its last connection
+
+
+@pytest.mark.parametrize("listener_is", ["waiting", "connecting"])
+def test_the_store_is_closed_before_shutdown_returns_and_never_under_the_apps_next_call(monkeypatch, listener_is):
+    scheduler, happened, threads = Scheduler("memory://"), [], set(threading.enumerate())
+    subscribe = scheduler.store.subscribe
+
+    def connect(namespace):
+        happened.append("connecting")
+        if listener_is == "connecting":
+            wait_until(lambda: not scheduler.workers(), "the worker to leave")
+        happened.append("waiting")
+        return subscribe(namespace)
+
+    monkeypatch.setattr(scheduler.store, "subscribe", connect)
+    monkeypatch.setattr(scheduler.store, "close", lambda: happened.append("closed"))
+    with scheduler:
+        wait_until(lambda: listener_is in happened, "the listener")
+    happened.append("returned")
+    wait_until(lambda: set(threading.enumerate()) <= threads, "the threads to end")
+    assert happened == ["connecting", "waiting", "closed", "returned"]

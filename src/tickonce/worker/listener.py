@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
+from threading import Lock
 
 from tickonce.cluster.namespace import Namespace
 from tickonce.stores.contract import CONTROL, Change
@@ -17,12 +18,17 @@ from tickonce.worker.part import Part
 @dataclass
 class Listener(Part):
     tell_limiter: Callable[[dict[str, int] | None], None]
+    _connecting: Lock = field(default_factory=Lock, init=False)
 
     def serve(self) -> None:
         """Listen until the worker stops."""
         while not self.table.stopping:
             try:
-                with closing(self.namespace.store.subscribe(self.namespace.name) or OwnWrites(self.namespace)) as hints:
+                with self._connecting:
+                    if self.table.stopping:
+                        return
+                    hints = self.namespace.store.subscribe(self.namespace.name) or OwnWrites(self.namespace)
+                with closing(hints):
                     self.health.recovered(LISTENING)
                     self.poll_again()  # for what was written while nobody was listening
                     while not self.table.stopping:
@@ -31,6 +37,11 @@ class Listener(Part):
                 if not self.table.stopping:
                     self.health.failed(LISTENING, error)
                     self.health.closed.wait(1)
+
+    def wait_while_connecting(self, timeout: float) -> None:
+        """A shutdown calls this before it closes the store, which a subscription under way would open again."""
+        if self._connecting.acquire(timeout=timeout):
+            self._connecting.release()
 
     def _hear(self, wakes: dict[str, int] | None) -> None:
         if wakes is None or CONTROL[0] in wakes or INBOX in wakes:

@@ -190,7 +190,7 @@ class ThreadedWorker(Worker):
         except BaseException as error:  # the other threads would keep leases on ticks that can no longer finish
             self.reporter.error(f"One of the worker's threads failed, so it shuts down: {summary(error)}", error)
             self._shutdown.ask(0)
-        if self.health.closed.is_set() and name in ("poll", "listen"):
+        if self.health.closed.is_set() and name == "poll":
             self._on_closed(self)  # it was still in a call at the shutdown, which may have connected again
 
     def _poll(self) -> None:
@@ -337,6 +337,7 @@ class ThreadedWorker(Worker):
         self._poll_now.set()
         self._limit_now.set()
         self._loops["poll"].join(limit - monotonic())
+        self.listener.wait_while_connecting(max(0, limit - monotonic()))
         self.reporter.for_hooks.flush(max(0, limit - monotonic()))
         # Permits that are not given back would stall their jobs for a lease, which is worth a little more waiting.
         self._loops["limit"].join(max(limit - monotonic(), HAND_BACK_WAIT / 2))

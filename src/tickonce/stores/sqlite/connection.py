@@ -13,7 +13,7 @@ from itertools import compress, takewhile
 from operator import methodcaller
 from pathlib import Path
 from string import Template
-from typing import Any, Final
+from typing import Any, Final, TypeVar, cast
 from weakref import WeakSet
 
 import msgspec
@@ -23,6 +23,8 @@ from tickonce.stores.losses import LOSS
 from tickonce.stores.queries import PARAMETER, read_queries
 from tickonce.stores.sqlite.checkpoints import LOG_BYTES, Log
 from tickonce.stores.support import after_fork, caller, notice_fork
+
+Shape = TypeVar("Shape")
 
 FORMAT: Final = 1
 OLDEST_SQLITE: Final = (3, 33)
@@ -242,6 +244,10 @@ class Connection:
                 raise
         finally:
             list(releases)
+
+    def fetch(self, name: str, shape: type[Shape], **parameters: object) -> Shape:
+        with self.session() as session:
+            return cast(Shape, session.fetch(name, shape, **parameters))
 
     def close(self) -> None:
         """Close the connection once it is free. The next use opens it again."""

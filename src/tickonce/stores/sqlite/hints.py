@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 from typing import Any, Final
 
+from tickonce.stores.sqlite.connection import Connection
 from tickonce.stores.support import merge_hints
 from tickonce.values.linux import FileWatch
 
@@ -26,11 +26,11 @@ QUIET_READ: Final = 1.0
 class Subscriber:
     """The store's own commits set its `nudges`, and are heard of at once."""
 
-    def __init__(self, fetch: Callable[..., Any], nudges: set[threading.Event], namespace: str, path: Path) -> None:
-        self._fetch = fetch
+    def __init__(self, reader: Connection, nudges: set[threading.Event], namespace: str, path: Path) -> None:
+        self._reader = reader
         self._nudges = nudges
         self._namespace = namespace
-        self._seen: int = fetch("last_commit", int)
+        self._seen = reader.fetch("last_commit", int)
         self._log = f"{path.resolve()}-wal"
         self._written = 0
         self._read_at = self._settled_at = 0.0
@@ -48,7 +48,8 @@ class Subscriber:
                 is_nudged, now = self._sleep(deadline), monotonic()
                 if not self._closed and (self._may_have_news(now) or is_nudged):
                     self._read_at = now
-                    self._seen, commits = self._fetch("hints", Any, namespace=self._namespace, after=self._seen)
+                    with self._reader.session() as session:
+                        self._seen, commits = session.fetch("hints", Any, namespace=self._namespace, after=self._seen)
                     for written in commits:
                         merge_hints(hints, written)
                 if now >= deadline:
@@ -80,3 +81,4 @@ class Subscriber:
         self._nudge.set()
         with self._in_use:
             self._watch.close()
+        self._reader.close()  # a wait that outlasted the store's own `close` has opened it again

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any, Final, TypeVar, cast
+from typing import Any, Final
 
 import msgspec
 
@@ -35,8 +35,6 @@ from tickonce.stores.sqlite.disks import report_network_disk
 from tickonce.stores.sqlite.hints import Subscriber
 from tickonce.stores.support import END_OF_HISTORY, after_fork, hints_for, notice_fork
 from tickonce.stores.transactions import INBOX, Execute, TransactionalStore
-
-Shape = TypeVar("Shape")
 
 _Answer = tuple[int, list[RecordId], list[Record], int]
 _CONTROL: Final = {"job": CONTROL[0], "key": CONTROL[1]}
@@ -69,7 +67,7 @@ class SQLiteStore(TransactionalStore):
         return "sqlite:///" + str(self.path).replace("%", "%25").replace("?", "%3F")
 
     def now(self) -> int:
-        return self._fetch("time", int)
+        return self._reader.fetch("time", int)
 
     def claim(
         self, namespace: str, op: str, wants: Sequence[Want], lease: int, control: str, *, replay: bool = False
@@ -151,25 +149,25 @@ class SQLiteStore(TransactionalStore):
         return [leases[index][:2] for index in lost]
 
     def lanes(self, namespace: str) -> Lanes:
-        return Lanes(*self._fetch("lanes", tuple[int, str, dict[str, int]], namespace=namespace, **_CONTROL))
+        return Lanes(*self._reader.fetch("lanes", tuple[int, str, dict[str, int]], namespace=namespace, **_CONTROL))
 
     def read(self, namespace: str, ids: Sequence[RecordId]) -> list[Record]:
-        return self._fetch("read", list[Record], namespace=namespace, ids=_json(list(dict.fromkeys(ids))))
+        return self._reader.fetch("read", list[Record], namespace=namespace, ids=_json(list(dict.fromkeys(ids))))
 
     def scan(self, namespace: str, job: str, *, prefix: str = "", after: str | None = None, limit: int) -> list[Record]:
         start = max(prefix, after or "")
-        return self._fetch(
+        return self._reader.fetch(
             "scan", list[Record], namespace=namespace, job=job, prefix=prefix, start=start, after=after, limit=limit
         )
 
     def held(self, namespace: str, *, job: str | None = None, limit: int) -> list[Record]:
-        return self._fetch("held", list[Record], namespace=namespace, job=job, limit=limit)
+        return self._reader.fetch("held", list[Record], namespace=namespace, job=job, limit=limit)
 
     def peek(self, namespace: str, lanes: Sequence[str], limit: int) -> list[Record]:
-        return self._fetch("peek", list[Record], namespace=namespace, lanes=_json(lanes), limit=limit)
+        return self._reader.fetch("peek", list[Record], namespace=namespace, lanes=_json(lanes), limit=limit)
 
     def count(self, namespace: str, lanes: dict[str, int], limit: int) -> dict[str, int]:
-        return self._fetch("count", dict[str, int], namespace=namespace, lanes=_json(lanes), limit=limit)
+        return self._reader.fetch("count", dict[str, int], namespace=namespace, lanes=_json(lanes), limit=limit)
 
     def history(self, namespace: str, query: HistoryQuery) -> list[Row]:
         at, seq = query.before or END_OF_HISTORY
@@ -178,11 +176,11 @@ class SQLiteStore(TransactionalStore):
         bounds = msgspec.structs.asdict(query) | {"statuses": statuses, "since": since, "at": at, "seq": seq}
         if query.job is not None and query.statuses is not None and len(query.statuses) == 1:
             status = query.statuses[0]
-            return self._fetch("history_of_one_range", list[Row], namespace=namespace, status=status, **bounds)
-        return self._fetch("history", list[Row], namespace=namespace, **bounds)
+            return self._reader.fetch("history_of_one_range", list[Row], namespace=namespace, status=status, **bounds)
+        return self._reader.fetch("history", list[Row], namespace=namespace, **bounds)
 
     def latest(self, namespace: str, jobs: Sequence[str], statuses: Sequence[str], limit: int) -> list[Row]:
-        return self._fetch(
+        return self._reader.fetch(
             "latest", list[Row], namespace=namespace, jobs=_json(jobs), statuses=_json(statuses), limit=limit
         )
 
@@ -205,7 +203,7 @@ class SQLiteStore(TransactionalStore):
 
     def subscribe(self, namespace: str) -> Hints:
         notice_fork()
-        return Subscriber(self._fetch, self._nudges, namespace, self.path)
+        return Subscriber(self._reader, self._nudges, namespace, self.path)
 
     def inspect(self) -> list[str]:
         return report_network_disk(self.path) + report_loss(self)
@@ -216,10 +214,6 @@ class SQLiteStore(TransactionalStore):
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
-
-    def _fetch(self, name: str, shape: type[Shape], **parameters: object) -> Shape:
-        with self._reader.session() as session:
-            return cast(Shape, session.fetch(name, shape, **parameters))
 
     def _reset_subscribers(self) -> None:
         self._nudges: set[threading.Event] = set()
