@@ -10,11 +10,12 @@ from tickonce.policy.formats import Plan
 from tickonce.values.times import from_ms
 
 
-def call(stored, minute, max_delay=60):
+def call(stored, minute, max_delay=60, stored_at=None):
     """Call `once` with a delay of 30 minutes, and the minute in its args."""
     args = Raw(b'{"call":%d}' % minute)
     plan = Plan(at=ms(minute + 30), args=args, counted=True, max_delay=max_delay and max_delay * 60_000)
-    stored.edit(minute, lambda draft, now: edits.put(draft, plan, edits.ONE_SHOT_RULES, now, from_once=True))
+    clock = minute if stored_at is None else stored_at
+    stored.edit(clock, lambda draft, now: edits.put(draft, plan, edits.ONE_SHOT_RULES, now, from_once=True))
 
 
 def claimed_at_its_bound():
@@ -74,3 +75,10 @@ def test_a_call_without_max_delay_replaces_it_all_the_same(given_back_at):
     if given_back_at == 64:
         give_back(stored, 64)
     assert runs(stored) == [(93, b'{"call":63}')]
+
+
+def test_the_bound_holds_when_the_stores_clock_goes_back_in_the_middle_of_a_call():
+    stored = Stored(at(from_ms(ms(30))))
+    call(stored, 20)
+    call(stored, 45, stored_at=-10)
+    assert runs(stored) == [(60, b'{"call":45}')]

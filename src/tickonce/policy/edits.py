@@ -102,9 +102,9 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
     if is_same and was_scheduled:
         schedule.args = plan.args
         return is_new_args
-    first_call = _first_call(schedule, now)
+    first_call = _first_call(schedule)
     _follow_claimed(schedule, plan, now)
-    if plan.at is not None and plan.max_delay is not None and first_call < now:
+    if plan.at is not None and plan.max_delay is not None and first_call:
         plan = replace(plan, at=min(plan.at, first_call + plan.max_delay))
     if plan.counted and plan.at is not None:
         before = schedule.running or schedule.failure
@@ -116,16 +116,16 @@ def put(draft: Draft, plan: Plan, rules: Rules, now: int, *, from_once: bool = F
         _replace_one_shot(draft, plan, now)
     retime(draft, plan, rules, now)
     if plan.at is not None and not plan.has_new_key:
-        schedule.anchor = first_call  # a one-shot has no ticks to anchor, so this is where it keeps that
+        schedule.anchor = first_call or now  # a one-shot has no ticks to anchor, so this is where it keeps that
     return True
 
 
-def _first_call(schedule: Schedule, now: int) -> int:
-    """The first call that the pending one-shot stands for. One that a worker has given back is still pending."""
+def _first_call(schedule: Schedule) -> int:
+    """The first call that the pending one-shot stands for, or 0. One that a worker has given back is still pending."""
     given_back = next(filter(schedule.is_first_at_one_shot, schedule.queue), None)
     if schedule.timetable or (given_back is None and schedule.next is None):
-        return now
-    return (given_back.first_call if given_back else 0) or schedule.anchor or now
+        return 0
+    return (given_back.first_call if given_back else 0) or schedule.anchor
 
 
 def _follow_claimed(schedule: Schedule, plan: Plan, now: int) -> None:
