@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 from time import monotonic
-from typing import Any, Final
+from typing import Final
 
 from tickonce.stores.sqlite.connection import Connection
 from tickonce.stores.support import merge_hints
@@ -48,8 +48,9 @@ class Subscriber:
                 is_nudged, now = self._sleep(deadline), monotonic()
                 if not self._closed and (self._may_have_news(now) or is_nudged):
                     self._read_at = now
-                    with self._reader.session() as session:
-                        self._seen, commits = session.fetch("hints", Any, namespace=self._namespace, after=self._seen)
+                    self._seen, commits = self._reader.fetch(
+                        "hints", tuple[int, list[dict[str, int]]], namespace=self._namespace, after=self._seen
+                    )
                     for written in commits:
                         merge_hints(hints, written)
                 if now >= deadline:
